@@ -1,0 +1,35 @@
+cmake_minimum_required(VERSION 3.21...3.31)
+project(
+    missmeter
+    VERSION 0.1.0
+    DESCRIPTION "Count the L1, L2, LLC and TLB misses of a region of C++"
+    LANGUAGES CXX)
+
+option(MISSMETER_INSTALL "Install the headers and the package files" ${PROJECT_IS_TOP_LEVEL})
+
+add_library(missmeter INTERFACE)
+add_library(missmeter::missmeter ALIAS missmeter)
+target_compile_features(missmeter INTERFACE cxx_std_20)
+target_include_directories(missmeter INTERFACE "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
+
+include(include/missmeter/cmake/simulated.cmake OPTIONAL)
+if(TARGET missmeter_simulated)
+    target_link_libraries(missmeter_simulated INTERFACE missmeter)
+    if(NOT TARGET missmeter::simulated)
+        add_library(missmeter::simulated ALIAS missmeter_simulated)
+    endif()
+endif()
+
+include(include/missmeter/cmake/add_test.cmake OPTIONAL)
+
+if(MISSMETER_INSTALL)
+    include(include/missmeter/cmake/install.cmake)
+endif()
+
+if(PROJECT_IS_TOP_LEVEL)
+    option(BUILD_TESTING "Build the tests and the examples" ON)
+    if(BUILD_TESTING)
+        enable_testing()
+        add_subdirectory(tests)
+    endif()
+endif()

@@ -1,0 +1,2 @@
+include("${CMAKE_CURRENT_LIST_DIR}/missmeter-targets.cmake")
+include("${CMAKE_CURRENT_LIST_DIR}/add_test.cmake" OPTIONAL)

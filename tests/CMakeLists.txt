@@ -1,0 +1,46 @@
+# Each folder here that has a CMakeLists.txt is added, and so is examples/. They can use:
+#
+# missmeter_test(<name> SOURCES <file>... [SIMULATED] [FAKE_PMU] [LIBRARIES <target>...])
+#     The doctest executable <name>, with main() supplied and warnings as errors. Each case is the CTest test
+#     "<name>: <case>" and runs in a process of its own. tests/ is on the include path.
+#     SIMULATED links missmeter::simulated in place of missmeter::missmeter.
+#     FAKE_PMU links tests/fakepmu. Where that cannot run, the test is skipped and no target is made.
+#     The sources compile as one translation unit, so file-local names must differ. To compile one apart:
+#     set_source_files_properties(<file> PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON).
+#
+# missmeter_skipped_test(<name> <reason>)
+#     A test that shows as skipped, for what is known to be missing when CMake runs.
+#
+# MISSMETER_SKIP("reason"), from <support/skip.hpp>
+#     Ends a case as skipped, unless it has already failed. A script prints "skipped: <reason>" and exits 77.
+#     CI lets a test skip only if its name contains "hardware".
+#
+# missmeter_strict(<target>)
+#     Warnings as errors and tests/ on the include path, for any other target.
+#
+# if(MISSMETER_SLOW_TESTS)
+#     Goes around benchmarks and around tests that run a compiler, CMake, valgrind or the arm64 guest.
+#     CI runs those in its first configuration only.
+
+option(MISSMETER_SLOW_TESTS "Include benchmarks, and tests that run a compiler or an emulator" ON)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+find_package(Threads REQUIRED)
+include(support/doctest.cmake)
+include(support/testing.cmake)
+add_subdirectory(support)
+
+file(GLOB areas CONFIGURE_DEPENDS */CMakeLists.txt)
+list(TRANSFORM areas REPLACE "/CMakeLists.txt$" "")
+list(REMOVE_ITEM areas "${CMAKE_CURRENT_SOURCE_DIR}/support")
+foreach(area IN LISTS areas)
+    add_subdirectory("${area}")
+endforeach()
+
+if(EXISTS "${PROJECT_SOURCE_DIR}/examples/CMakeLists.txt")
+    add_subdirectory("${PROJECT_SOURCE_DIR}/examples" "${PROJECT_BINARY_DIR}/examples")
+endif()

@@ -1,0 +1,23 @@
+# Read by CTest: adds one test for each case of a doctest executable.
+function(add_cases target program)
+    if(NOT EXISTS "${program}")
+        add_test("${target}: not built" "${program}")
+        return()
+    endif()
+    execute_process(COMMAND "${program}" --list-test-cases OUTPUT_VARIABLE listing RESULT_VARIABLE status)
+    if(NOT status EQUAL 0 OR NOT listing MATCHES "=\n(.+\n)=+\n")
+        add_test("${target}: cannot list its cases" "${program}" --first=1000000)
+        return()
+    endif()
+
+    # Names may hold any character, so they stay out of CMake's lists and doctest's filters.
+    set(rest "${CMAKE_MATCH_1}")
+    set(number 0)
+    while(rest MATCHES "^([^\n]*)\n(.*)")
+        set(name "${target}: ${CMAKE_MATCH_1}")
+        set(rest "${CMAKE_MATCH_2}")
+        math(EXPR number "${number} + 1")
+        add_test("${name}" "${program}" --first=${number} --last=${number})
+        set_tests_properties("${name}" PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 300)
+    endwhile()
+endfunction()
