@@ -1,0 +1,63 @@
+#pragma once
+
+#include <missmeter/events/counter_spec.hpp>
+#include <missmeter/values/bounded_vector.hpp>
+#include <missmeter/values/count_data.hpp>
+#include <missmeter/values/event_list.hpp>
+
+#include <cstddef>
+#include <cstdint>
+
+// What the planner is told, and what it answers.
+namespace missmeter::detail {
+
+inline constexpr std::size_t max_group_counters = 16;
+
+// The members of one kernel group, leader first.
+using counter_list = bounded_vector<counter_spec, max_group_counters>;
+// Bit i stands for member i of a counter_list.
+using member_set = std::uint16_t;
+
+enum class narrowing : bool {
+    allowed,     // to fit more events into one pass
+    last_resort  // the caller will run further passes: narrow only what cannot be counted fully even alone
+};
+
+struct request {
+    event_list events;
+    privilege group_mode = privilege::user;
+    detail::narrowing narrowing = narrowing::allowed;
+};
+
+// What the kernel has taught the engine about earlier plans for the same request.
+struct lessons {
+    struct refusal {
+        std::size_t core_type;  // an index into machine::core_types, or max_core_types for software
+        counter_spec counter;
+        cause why;
+    };
+    // Never planned again. An event with no other way to be counted is absent with the refusal's cause.
+    bounded_vector<refusal, 96> refusals;
+    // A core type's group may have at most this many members, fixed counters included.
+    std::size_t most_members[max_core_types] = {max_group_counters, max_group_counters, max_group_counters,
+                                                max_group_counters};
+};
+
+struct planned_event {
+    cause absent;  // empty when the event is counted; then it is counted on every core type
+    privilege mode = privilege::user;
+    bool narrowed = false;
+    // The event's count is the sum of these members, over all groups.
+    member_set core_members[max_core_types] = {};
+    member_set software_members = 0;
+    const definition* defined[max_core_types] = {};  // where the tables know it
+};
+
+struct plan {
+    counter_list core_groups[max_core_types];  // parallel to machine::core_types
+    counter_list software_group;               // software events and breakpoints
+    const char* cpu_names[max_core_types] = {};
+    bounded_vector<planned_event, max_events> events;  // parallel to request::events
+};
+
+}  // namespace missmeter::detail

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <missmeter/os/platform.hpp>
+
+#if MISSMETER_DETAIL_LINUX
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <string_view>
+
+// Reads of /sys and /proc. They go through libc's open and opendir, which is where tests replace them.
+namespace missmeter::detail::os {
+
+// A path of up to three pieces, without allocation.
+class path {
+  public:
+    path(const char* first, const char* second = "", const char* third = "") noexcept {
+        if (std::snprintf(text_, sizeof text_, "%s%s%s", first, second, third) >= int{sizeof text_})
+            text_[0] = '\0';
+    }
+    [[nodiscard]] const char* c_str() const noexcept { return text_; }
+
+  private:
+    char text_[256];
+};
+
+// The first page of a file, which is all of any sysfs attribute. False if it cannot be read.
+class small_file {
+  public:
+    explicit small_file(const path& where) noexcept {
+        text_[0] = '\0';
+        const int descriptor = ::open(where.c_str(), O_RDONLY | O_CLOEXEC);
+        if (descriptor < 0) return;
+        const ssize_t size = ::read(descriptor, text_, sizeof text_ - 1);
+        ::close(descriptor);
+        readable_ = size >= 0;
+        if (readable_) text_[size] = '\0';
+    }
+
+    explicit operator bool() const noexcept { return readable_; }
+    [[nodiscard]] const char* c_str() const noexcept { return text_; }
+    [[nodiscard]] std::string_view text() const noexcept { return text_; }
+
+    // The decimal or 0x number that the file starts with.
+    [[nodiscard]] long long number_or(long long otherwise) const noexcept {
+        char* end = nullptr;
+        const long long number = std::strtoll(text_, &end, 0);
+        return end == text_ ? otherwise : number;
+    }
+
+  private:
+    char text_[4096];
+    bool readable_ = false;
+};
+
+// Calls visit(const char* name) for each entry that is not hidden. False if there is no such directory.
+template <class Visit>
+bool for_each_entry(const path& directory, Visit&& visit) {
+    DIR* const stream = ::opendir(directory.c_str());
+    if (stream == nullptr) return false;
+    while (const dirent* entry = ::readdir(stream)) {
+        if (entry->d_name[0] != '.') visit(static_cast<const char*>(entry->d_name));
+    }
+    ::closedir(stream);
+    return true;
+}
+
+// Calls visit(int cpu) for each CPU of a kernel list such as "0-3,8".
+template <class Visit>
+void for_each_cpu_in(const char* list, Visit&& visit) {
+    for (char* end = nullptr; *list >= '0' && *list <= '9'; list = *end == ',' ? end + 1 : end) {
+        const long first = std::strtol(list, &end, 10);
+        const long last = *end == '-' ? std::strtol(end + 1, &end, 10) : first;
+        for (long cpu = first; cpu <= last; ++cpu) visit(static_cast<int>(cpu));
+    }
+}
+
+}  // namespace missmeter::detail::os
+
+#endif

@@ -1,0 +1,21 @@
+#pragma once
+
+// 1 where missmeter can count. Elsewhere the same code compiles, and every count is absent.
+#ifndef MISSMETER_DETAIL_LINUX
+#if defined(__linux__) && (defined(__x86_64__) || defined(__aarch64__)) && defined(__LP64__)
+#define MISSMETER_DETAIL_LINUX 1
+#else
+#define MISSMETER_DETAIL_LINUX 0
+#endif
+#endif
+
+#ifdef __GNUC__
+// One object for the whole process, even under -fvisibility=hidden.
+#define MISSMETER_DETAIL_SHARED [[gnu::visibility("default")]]
+#define MISSMETER_DETAIL_COLD [[gnu::cold, gnu::noinline]]
+#define MISSMETER_DETAIL_HOT [[gnu::always_inline]]
+#else
+#define MISSMETER_DETAIL_SHARED
+#define MISSMETER_DETAIL_COLD
+#define MISSMETER_DETAIL_HOT
+#endif

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <missmeter/values/cause.hpp>
+
+// The reasons that do not belong to one engine.
+namespace missmeter::detail::reasons {
+
+inline constexpr reason never_measured{"never_measured", "nothing was measured",
+                                       "Take the value from a group, a tally or mm::measure."};
+inline constexpr reason not_in_group{"not_in_group", "this event is not in the group",
+                                     "Add it to the list of events, in the same privilege mode."};
+inline constexpr reason too_many_events{"too_many_events", "a group holds at most 32 events",
+                                        "Measure the other events with a second group."};
+inline constexpr reason no_free_counter{
+    "no_free_counter", "the CPU has no counter left for it beside the group's other events",
+    "Ask for fewer events, or give mm::measure .allow_passes = true so that it may repeat the region."};
+inline constexpr reason foreign_thread{
+    "foreign_thread", "the group belongs to another thread",
+    "Give each thread its own group, and end a region on the thread that began it."};
+inline constexpr reason forked{"forked", "the group was opened before a fork, and belongs to the parent",
+                               "Open a new group in the child."};
+inline constexpr reason foreign_snapshot{"foreign_snapshot", "the snapshot was not taken from this group",
+                                         "Pass since() what now() of the same group returned."};
+inline constexpr reason moved_from{"moved_from", "the group was moved from",
+                                   "Use the group it was moved to."};
+inline constexpr reason out_of_memory{"out_of_memory", "there was no memory for it",
+                                      "Free some memory, or raise the process's limit."};
+inline constexpr reason different_sources{"different_sources",
+                                          "the counts come from different CPUs, engines or cache models",
+                                          "Compare only counts that were measured in the same way."};
+inline constexpr reason zero_denominator{"zero_denominator", "the divisor is not above zero",
+                                         "Divide by a positive number of items or events."};
+inline constexpr reason below_zero{
+    "below_zero", "the difference is below zero",
+    "Subtract only an event that the first one includes, from the same reading."};
+inline constexpr reason coverage_unknown{"coverage_unknown",
+                                         "it is not known how much of the region was counted",
+                                         "Remove what made the count partial, and measure again."};
+inline constexpr reason too_short_to_estimate{
+    "too_short_to_estimate", "the region is too short to scale: counters rotate only every few milliseconds",
+    "Measure at least 50 ms, or free the counters."};
+inline constexpr reason narrowed{
+    "narrowed", "only loads were counted: the CPU has no event, or no counter left, for the rest",
+    "Ask for fewer events, or give mm::measure .allow_passes = true; or use the load-only event by its "
+    "name."};
+inline constexpr reason no_floor{"no_floor", "no empty region was measured beside this one",
+                                 "Use mm::measure, which does that."};
+
+}  // namespace missmeter::detail::reasons
