@@ -32,6 +32,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 find_package(Threads REQUIRED)
 include(support/doctest.cmake)
 include(support/testing.cmake)
+include(fakepmu/available.cmake)
 add_subdirectory(support)
 
 file(GLOB areas CONFIGURE_DEPENDS */CMakeLists.txt)
