@@ -18,6 +18,9 @@
 # missmeter_strict(<target>)
 #     Warnings as errors and tests/ on the include path, for any other target.
 #
+# missmeter_guest_program and missmeter_guest_test
+#     See arm64_guest/guest.cmake.
+#
 # if(MISSMETER_SLOW_TESTS)
 #     Goes around benchmarks and around tests that run a compiler, CMake, valgrind or the arm64 guest.
 #     CI runs those in its first configuration only.
@@ -33,6 +36,7 @@ find_package(Threads REQUIRED)
 include(support/doctest.cmake)
 include(support/testing.cmake)
 include(fakepmu/available.cmake)
+include(arm64_guest/guest.cmake)
 add_subdirectory(support)
 
 file(GLOB areas CONFIGURE_DEPENDS */CMakeLists.txt)

@@ -1,6 +1,7 @@
 # The functions that tests/CMakeLists.txt describes.
 
 set(MISSMETER_STRICT_FLAGS -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Werror)
+set(MISSMETER_DOCTEST_DEFINITIONS DOCTEST_CONFIG_SUPER_FAST_ASSERTS DOCTEST_CONFIG_USE_STD_HEADERS)
 
 function(missmeter_strict target)
     target_compile_options(${target} PRIVATE ${MISSMETER_STRICT_FLAGS})
