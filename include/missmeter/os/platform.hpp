@@ -9,13 +9,7 @@
 #endif
 #endif
 
-#ifdef __GNUC__
 // One object for the whole process, even under -fvisibility=hidden.
 #define MISSMETER_DETAIL_SHARED [[gnu::visibility("default")]]
 #define MISSMETER_DETAIL_COLD [[gnu::cold, gnu::noinline]]
 #define MISSMETER_DETAIL_HOT [[gnu::always_inline]]
-#else
-#define MISSMETER_DETAIL_SHARED
-#define MISSMETER_DETAIL_COLD
-#define MISSMETER_DETAIL_HOT
-#endif

@@ -57,8 +57,8 @@ class [[nodiscard]] count : detail::like_nan<count> {
 
     // The runs of mm::measure that counted this event completely, and their extremes.
     [[nodiscard]] std::uint32_t runs() const noexcept { return complete() ? data_.runs : 0; }
-    count min() const noexcept { return data_.runs > 1 ? with_value(data_.min) : *this; }
-    count max() const noexcept { return data_.runs > 1 ? with_value(data_.max) : *this; }
+    count min() const noexcept { return data_.max != 0 ? with_value(data_.min) : *this; }
+    count max() const noexcept { return data_.max != 0 ? with_value(data_.max) : *this; }
     // What an empty region counted in mm::measure. It is never subtracted for you.
     count floor() const noexcept {
         count result = with_value(data_.floor);
@@ -95,10 +95,11 @@ class [[nodiscard]] count : detail::like_nan<count> {
     }
 
     // On a CPU with several core types, calls visit(std::string_view core_type, count part) for each.
+    // The split is known for a single run of a region, and not for a median or a tally.
     template <class Visit>
     void for_each_core_type(Visit&& visit) const {
         for (const detail::share& part : data_.shares) {
-            if (part.cpu == nullptr) continue;
+            if (part.cpu == nullptr || !data_.split_known) continue;
             count alone = with_value(part.value);
             for (detail::share& other : alone.data_.shares) other = {};
             alone.data_.shares[0] = part;
@@ -163,6 +164,8 @@ class [[nodiscard]] count : detail::like_nan<count> {
         count result = *this;
         if (!absent()) result.data_.value = value;
         result.data_.runs = 1;
+        result.data_.min = result.data_.max = 0;
+        result.data_.split_known = false;
         return result;
     }
 

@@ -42,13 +42,14 @@ struct count_data {
     std::uint64_t whole = 0;
     bool covered_by_calls = false;
 
-    // Over the complete runs; with one, value stands for both extremes.
+    // After repeats: the complete runs, and the extremes. While max is 0, value stands for both.
     std::uint32_t runs = 1;
     std::uint64_t min = 0;
     std::uint64_t max = 0;
     std::uint64_t floor = 0;  // what an empty region counted
 
     share shares[max_core_types] = {};
+    bool split_known = false;  // whether the shares' values add up to value
 
     void set_complete(std::uint64_t total) noexcept {
         value = total;

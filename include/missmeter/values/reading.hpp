@@ -27,6 +27,14 @@ struct reading_data {
     const reason* unlisted = &reasons::never_measured;  // why any other event is absent
     procedure run;
     bounded_vector<count, max_events> counts;
+
+    // counts.size() if the event is not here. In a user-mode group, e and e.user() are the same event.
+    [[nodiscard]] std::size_t index_of(const event& wanted) const noexcept {
+        const auto resolved = [this](const event& e) { return with_mode(e, mode_within(e, group_mode)); };
+        std::size_t index = 0;
+        while (index < counts.size() && resolved(counts[index].event()) != resolved(wanted)) ++index;
+        return index;
+    }
 };
 
 }  // namespace detail
@@ -38,10 +46,8 @@ class reading {
 
     // Absent for an event that was not in the group.
     count operator[](const event& wanted) const noexcept {
-        const event resolved = in_group_mode(wanted);
-        for (const count& candidate : data_.counts) {
-            if (in_group_mode(candidate.event()) == resolved) return candidate;
-        }
+        const std::size_t index = data_.index_of(wanted);
+        if (index < size()) return data_.counts[index];
         return count{{.counted = wanted, .simulated = simulated(), .missing = *data_.unlisted}};
     }
 
@@ -67,10 +73,6 @@ class reading {
 
   private:
     friend detail::access;
-
-    [[nodiscard]] event in_group_mode(const event& e) const noexcept {
-        return detail::with_mode(e, detail::mode_within(e, data_.group_mode));
-    }
 
     detail::reading_data data_;
 };
@@ -102,6 +104,14 @@ inline void make_absent(reading& result, const cause& why) noexcept {
     for (count& each : data_of(result).counts) {
         if (!each.absent()) data_of(each).set_absent(why);
     }
+}
+
+// The cause and fix of the first gap in a reading; empty if it is complete.
+[[nodiscard]] inline std::string why_incomplete(const reading& result) {
+    for (const count& each : result) {
+        if (!each.complete()) return each.why();
+    }
+    return result.complete() ? std::string() : cause(*data_of(result).unlisted).text();
 }
 
 // A reading with no counts, in which every event is absent for one reason.
