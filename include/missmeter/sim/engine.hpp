@@ -1,0 +1,190 @@
+#pragma once
+
+#include <missmeter/events/plan.hpp>
+#include <missmeter/os/owner.hpp>
+#include <missmeter/sim/feed.hpp>
+#include <missmeter/sim/geometry.hpp>
+#include <missmeter/values/reading.hpp>
+
+#include <cstdint>
+#include <utility>
+
+namespace missmeter::detail {
+
+namespace reasons {
+inline constexpr reason not_modelled{"not_modelled", "the cache model does not have this event",
+                                     "Link missmeter::missmeter to count it on the machine itself."};
+inline constexpr reason kernel_not_modelled{"kernel_not_modelled", "the cache model sees user mode only",
+                                            "Count user mode, or link missmeter::missmeter."};
+inline constexpr reason target_not_modelled{"target_not_modelled",
+                                            "the cache model sees the calling thread only",
+                                            "Give each thread its own group, or link missmeter::missmeter."};
+}  // namespace reasons
+
+namespace sim {
+
+// Counts on a model that the compiler's instrumentation feeds. idle_engine describes the members.
+class engine {
+  public:
+    struct mark {
+        std::uint64_t engine_id = 0;
+        totals counted;
+    };
+    using backstage = sim::backstage;
+
+    static constexpr bool idle = false;
+
+    MISSMETER_DETAIL_UNINSTRUMENTED engine(const request& what, const group_options& how) noexcept {
+        const backstage opening;
+        open(what, how);
+    }
+    MISSMETER_DETAIL_UNINSTRUMENTED engine(engine&& other) noexcept { *this = static_cast<engine&&>(other); }
+    MISSMETER_DETAIL_UNINSTRUMENTED engine& operator=(engine&& other) noexcept {
+        const backstage moving;
+        if (this == &other) return *this;
+        close();
+        fed_ = std::exchange(other.fed_, nullptr);
+        owner_ = other.owner_;
+        id_ = std::exchange(other.id_, owner_.new_serial());
+        refusal_ = std::exchange(other.refusal_, &reasons::moved_from);
+        for (std::size_t i = 0; i < max_events; ++i) selections_[i] = other.selections_[i];
+        events_ = other.events_;
+        blank_ = other.blank_;
+        make_absent(other.blank_, reasons::moved_from);
+        return *this;
+    }
+    MISSMETER_DETAIL_UNINSTRUMENTED ~engine() {
+        const backstage closing;
+        close();
+    }
+
+    [[nodiscard]] MISSMETER_DETAIL_HOT std::uint64_t id() const noexcept { return id_; }
+    [[nodiscard]] MISSMETER_DETAIL_HOT bool usable_here() const noexcept {
+        return fed_ != nullptr && owner_.is_this_thread();
+    }
+    [[nodiscard]] const reading& blank() const noexcept { return blank_; }
+    [[nodiscard]] read_path path() const noexcept {
+        return fed_ != nullptr ? read_path::model : read_path::none;
+    }
+    [[nodiscard]] static cause why_not_direct() noexcept { return {}; }
+
+    MISSMETER_DETAIL_UNINSTRUMENTED void begin(mark& start) noexcept {
+        const backstage bookkeeping;
+        enter(start);
+    }
+    [[nodiscard]] MISSMETER_DETAIL_UNINSTRUMENTED reading since(const mark& start) noexcept {
+        const backstage bookkeeping;
+        return read(start, false);
+    }
+
+    // These two are called backstage.
+    MISSMETER_DETAIL_UNINSTRUMENTED void enter(mark& start) noexcept {
+        start.engine_id = usable_here() ? id_ : ~id_;
+        if (start.engine_id != id_) return;
+        drain();
+        start.counted = fed_->model.counted();
+    }
+    [[nodiscard]] MISSMETER_DETAIL_UNINSTRUMENTED const reason* leave(const mark& start,
+                                                                      std::uint64_t* differences) noexcept {
+        if (fed_ == nullptr) return refusal_;
+        if (!owner_.is_this_process()) return &reasons::forked;
+        if (!owner_.is_this_thread() || start.engine_id == ~id_) return &reasons::foreign_thread;
+        if (start.engine_id != id_) return &reasons::foreign_snapshot;
+        drain();
+        for (std::size_t i = 0; i < events_; ++i) {
+            const selection& chosen = selections_[i];
+            const std::uint64_t* const now = fed_->model.counted().at[chosen.stage];
+            const std::uint64_t* const then = start.counted.at[chosen.stage];
+            differences[i] = (chosen.loads ? now[0] - then[0] : 0) + (chosen.stores ? now[1] - then[1] : 0);
+        }
+        return nullptr;
+    }
+
+    template <class Region>
+    MISSMETER_DETAIL_UNINSTRUMENTED reading measure(Region& region) {
+        mark start;
+        begin(start);
+        region();
+        const backstage bookkeeping;
+        return read(start, true);
+    }
+    template <class Region>
+    MISSMETER_DETAIL_UNINSTRUMENTED reading trial(Region& region, missmeter::start caches) {
+        if (caches == missmeter::start::cold) empty();
+        reading result = measure(region);
+        const backstage bookkeeping;
+        for (count& each : data_of(result).counts) data_of(each).has_floor = true;
+        return result;
+    }
+
+  private:
+    void open(const request& what, const group_options& how) noexcept {
+        owner_ = os::owner::calling_thread();
+        id_ = owner_.new_serial();
+        const source from{.engine = engine_kind::simulated,
+                          .model = how.model,
+                          .covers = how.covers,
+                          .thread = os::thread_id()};
+        blank_ = blank_reading(what.events, what.group_mode, from);
+        for (count& each : data_of(blank_).counts) selections_[events_++] = plan(data_of(each), how.model);
+
+        cause refused = fault_in(how.model);
+        if (how.covers != this_thread) refused = reasons::target_not_modelled;
+        if (!refused && owner_.exists()) fed_ = start_feeding(how.model);
+        if (fed_ != nullptr) return;
+        if (!refused) refused = reasons::out_of_memory;
+        refusal_ = refused.kind();
+        make_absent(blank_, refused);
+    }
+
+    static selection plan(count_data& blank, const cache_model& shape) noexcept {
+        const modelled_event* const counted = find_modelled(blank.counted);
+        if (counted == nullptr) {
+            blank.set_absent(reasons::not_modelled);
+        } else if (blank.mode != privilege::user) {
+            blank.set_absent(reasons::kernel_not_modelled);
+        } else {
+            blank.shares[0] = {"the model", &counted->defined};
+            blank.split_known = true;
+            return select(*counted, shape);
+        }
+        return {};
+    }
+
+    void close() noexcept {
+        if (fed_ == nullptr) return;
+        let_go(std::exchange(fed_, nullptr));
+        stop_feeding(false);
+    }
+
+    MISSMETER_DETAIL_UNINSTRUMENTED void empty() noexcept {
+        const backstage emptying;
+        if (!usable_here()) return;
+        drain();
+        fed_->model.empty();
+    }
+
+    reading read(const mark& start, bool audited) noexcept {
+        std::uint64_t differences[max_events];
+        const reason* const why = leave(start, differences);
+        reading result = blank_;
+        if (why != nullptr) make_absent(result, *why);
+        for (std::size_t i = 0; i < events_ && why == nullptr; ++i) {
+            count_data& each = data_of(data_of(result).counts[i]);
+            each.value = each.shares[0].value = differences[i];
+            each.unaudited = !audited;
+        }
+        return result;
+    }
+
+    fed_model* fed_ = nullptr;
+    const reason* refusal_ = nullptr;  // why fed_ is null
+    os::owner owner_;
+    std::uint64_t id_ = 0;
+    std::size_t events_ = 0;
+    selection selections_[max_events];
+    reading blank_;
+};
+
+}  // namespace sim
+}  // namespace missmeter::detail

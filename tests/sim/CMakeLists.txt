@@ -1,0 +1,1 @@
+missmeter_test(sim_test SIMULATED SOURCES closed_form_test.cpp)
