@@ -1,0 +1,116 @@
+#pragma once
+
+#include <missmeter/events/counter_pool.hpp>
+#include <missmeter/events/plan.hpp>
+#include <missmeter/events/recipes.hpp>
+
+#include <cstddef>
+
+namespace missmeter::detail {
+
+// One core type's group while it is planned: the events admitted so far, each with its recipes.
+class group_draft {
+  public:
+    group_draft(const machine& computer, std::size_t core_index, const lessons& learnt) noexcept
+        : computer_(&computer),
+          learnt_(&learnt),
+          core_index_(core_index),
+          pool_(free_counters(computer.core_types[core_index], computer.nmi_watchdog),
+                computer.core_types[core_index].counters.offcore_registers, learnt.most_members[core_index]) {
+    }
+
+    // Adds the request's event number `index`, whether or not it fits. Says why if it has no recipe.
+    [[nodiscard]] cause add(const request& asked, std::size_t index, privilege mode) noexcept {
+        entries_.push_back({index, pool_.size(), {}, 0});
+        recipe_list& recipes = entries_[entries_.size() - 1].recipes;
+        const cause why_not = recipe_finder(*computer_, core_index_, *learnt_, pool_, recipes)
+                                  .find(data_of(asked.events[index]), mode);
+        if (asked.narrowing == narrowing::last_resort) recipes.truncate(1);
+        return why_not;
+    }
+
+    void remove_last() noexcept {
+        pool_.truncate(entries_[entries_.size() - 1].pool_size_before);
+        entries_.truncate(entries_.size() - 1);
+    }
+
+    // Chooses a recipe for each event so that all fit, giving earlier events the better ones.
+    [[nodiscard]] bool choose() noexcept {
+        // Starting from what each event needs in any case cuts most dead ends short.
+        counter_pool::selection certain = 0;
+        for (const entry& e : entries_) {
+            counter_pool::selection in_all = ~counter_pool::selection{0};
+            for (const recipe& r : e.recipes) in_all &= r.counters;
+            certain |= in_all;
+        }
+        return choose_from(0, certain);
+    }
+
+    // Writes the group. Only for events that choose() has accepted.
+    void write_to(plan& result) noexcept {
+        avoid_narrowing();
+        counter_pool::selection group = 0;
+        for (const entry& e : entries_) group |= e.recipes[e.chosen].counters;
+
+        counter_list& members = result.core_groups[core_index_];
+        for (const entry& e : entries_) {
+            const recipe& chosen = e.recipes[e.chosen];
+            planned_event& planned = result.events[e.index];
+            planned.narrowed = planned.narrowed || chosen.narrowed;
+            planned.defined[core_index_] = chosen.defined;
+            const counter_pool::selection opened = pool_.to_open(chosen.counters, group);
+            for (std::size_t i = 0; i < pool_.size(); ++i) {
+                if ((opened & counter_pool::bit(i)) != 0)
+                    join(members, pool_[i], planned.core_members[core_index_]);
+            }
+        }
+    }
+
+    // Makes the counter a member, unless it is one, and adds it to `sum`. False if the group is full.
+    static bool join(counter_list& members, const counter_spec& counter, member_set& sum) noexcept {
+        const std::size_t place = members.index_of(counter);
+        if (place == members.size() && !members.push_back(counter)) return false;
+        sum = static_cast<member_set>(sum | 1U << place);
+        return true;
+    }
+
+  private:
+    struct entry {
+        std::size_t index;  // in the request
+        std::size_t pool_size_before;
+        recipe_list recipes;
+        std::size_t chosen;
+    };
+
+    bool choose_from(std::size_t first, counter_pool::selection group) noexcept {
+        if (first == entries_.size()) return true;
+        entry& e = entries_[first];
+        for (e.chosen = 0; e.chosen < e.recipes.size(); ++e.chosen) {
+            const counter_pool::selection larger = group | e.recipes[e.chosen].counters;
+            if (pool_.fits(larger) && choose_from(first + 1, larger)) return true;
+            if (larger == group) break;  // it cost nothing, so no other recipe can do better
+        }
+        return false;
+    }
+
+    // Losing an event's stores is worse than losing some of an earlier event's prefetches.
+    void avoid_narrowing() noexcept {
+        for (entry& e : entries_) {
+            const recipe_list all = e.recipes;
+            std::size_t full = 0;
+            while (full < all.size() && !all[full].narrowed) ++full;
+            if (full == 0 || full == all.size()) continue;
+            e.recipes.truncate(full);
+            if (!choose()) e.recipes = all;
+        }
+        static_cast<void>(choose());
+    }
+
+    const machine* computer_;
+    const lessons* learnt_;
+    std::size_t core_index_;
+    counter_pool pool_;
+    bounded_vector<entry, max_events> entries_;
+};
+
+}  // namespace missmeter::detail

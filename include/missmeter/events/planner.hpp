@@ -1,0 +1,106 @@
+#pragma once
+
+#include <missmeter/events/group_draft.hpp>
+#include <missmeter/events/machine.hpp>
+#include <missmeter/events/plan.hpp>
+#include <missmeter/events/reasons.hpp>
+#include <missmeter/values/reasons.hpp>
+
+#include <cstddef>
+#include <cstdint>
+
+namespace missmeter::detail {
+
+// The PERF_COUNT_SW_* values that need care.
+enum class software_event : std::uint64_t {
+    cpu_clock = 0,
+    task_clock = 1,
+    page_faults = 2,
+    context_switches = 3,
+    cpu_migrations = 4,
+    cgroup_switches = 11,
+};
+
+// The software event that a portable name stands for; any other event as it is.
+[[nodiscard]] constexpr event_data with_software_resolved(event_data e) noexcept {
+    const auto as = [&e](software_event id) {
+        return event_data{
+            .kind = event_kind::software, .mode = e.mode, .config = static_cast<std::uint64_t>(id)};
+    };
+    if (e.kind != event_kind::portable) return e;
+    switch (static_cast<meaning>(e.config)) {
+        case meaning::page_faults: return as(software_event::page_faults);
+        case meaning::context_switches: return as(software_event::context_switches);
+        case meaning::cpu_migrations: return as(software_event::cpu_migrations);
+        case meaning::task_clock: return as(software_event::task_clock);
+        default: return e;
+    }
+}
+
+// For a software event or a breakpoint. The result says why it is absent, if it is.
+[[nodiscard]] inline cause plan_software(const event_data& e, const lessons& learnt, counter_list& group,
+                                         planned_event& planned) noexcept {
+    const auto is = [&e](software_event id) {
+        return e.kind == event_kind::software && e.config == static_cast<std::uint64_t>(id);
+    };
+    // These happen in the kernel: without it they would open, and read 0.
+    const bool in_kernel = is(software_event::context_switches) || is(software_event::cpu_migrations) ||
+                           is(software_event::cgroup_switches);
+    if (in_kernel && planned.mode == privilege::user) planned.mode = privilege::user_and_kernel;
+    counter_spec counter{e.kind == event_kind::software ? pmu_type::software : pmu_type::breakpoint,
+                         planned.mode, e.config, e.config1};
+
+    // The clocks run in both modes whatever is excluded, so they need no privilege either.
+    if (is(software_event::task_clock) || is(software_event::cpu_clock)) {
+        if (e.mode == privilege::user || e.mode == privilege::kernel) return reasons::clock_has_no_modes;
+        counter.mode = privilege::user;
+        planned.mode = privilege::user_and_kernel;
+    }
+
+    if (const cause* refused = refusal_of(counter, max_core_types, learnt)) return *refused;
+    return group_draft::join(group, counter, planned.software_members) ? cause{} : reasons::no_free_counter;
+}
+
+using group_drafts = bounded_vector<group_draft, max_core_types>;
+
+// Adds a hardware event to every core type's group, or to none: a thread may run on any of them.
+[[nodiscard]] inline cause admit(group_drafts& drafts, const request& asked, std::size_t index,
+                                 privilege mode) noexcept {
+    cause why_not;
+    for (group_draft& draft : drafts) {
+        const cause here = draft.add(asked, index, mode);
+        if (!why_not) why_not = here;
+    }
+    for (group_draft& draft : drafts) {
+        if (!why_not && !draft.choose()) why_not = reasons::no_free_counter;
+    }
+    if (why_not) {
+        for (group_draft& draft : drafts) draft.remove_last();
+    }
+    return why_not;
+}
+
+// Which counters to open for a request. Events are admitted in order; each may push earlier ones to a
+// cheaper recipe, but never out of the group.
+[[nodiscard]] inline plan make_plan(const request& asked, const machine& computer,
+                                    const lessons& learnt) noexcept {
+    plan result;
+    group_drafts drafts;
+    for (std::size_t core = 0; core < computer.core_types.size(); ++core) {
+        drafts.push_back({computer, core, learnt});
+        result.cpu_names[core] = computer.core_types[core].table->name;
+    }
+    for (std::size_t index = 0; index < asked.events.size(); ++index) {
+        const event_data wanted = with_software_resolved(data_of(asked.events[index]));
+        planned_event planned;
+        planned.mode = mode_within(asked.events[index], asked.group_mode);
+        const bool in_software = wanted.kind == event_kind::software || wanted.kind == event_kind::breakpoint;
+        planned.absent = in_software ? plan_software(wanted, learnt, result.software_group, planned)
+                                     : admit(drafts, asked, index, planned.mode);
+        result.events.push_back(planned);
+    }
+    for (group_draft& draft : drafts) draft.write_to(result);
+    return result;
+}
+
+}  // namespace missmeter::detail
