@@ -1,0 +1,90 @@
+#include <missmeter/report/escape.hpp>
+#include <missmeter/report/json_writer.hpp>
+#include <missmeter/report/numbers.hpp>
+#include <missmeter/report/text_table.hpp>
+
+#include <doctest/doctest.h>
+
+#include <cstdint>
+#include <limits>
+#include <random>
+#include <string>
+
+using namespace missmeter::detail;
+
+TEST_CASE("a terminal gets no control character, reordering mark or broken UTF-8") {
+    CHECK(printable("a\x1b[2J\n\r\t\x7f") == "a\\x1b[2J\\n\\x0d\\x09\\x7f");
+    CHECK(printable(std::string("a\0b", 3)) == "a\\x00b");
+    CHECK(printable("\xc2\x9b") == "\\u009b");
+    CHECK(printable(std::string{'\xe2', '\x80', '\xae'}) == "\\u202e");
+    CHECK(printable("größe 节点 🚀") == "größe 节点 🚀");
+    CHECK(printable("\xff") == "\\xff");
+    CHECK(printable("\xe8\x8a") == "\\xe8\\x8a");                    // cut short
+    CHECK(printable("\xe0\x80\x8a") == "\\xe0\\x80\\x8a");           // an overlong newline
+    CHECK(printable("\xed\xa0\x80") == "\\xed\\xa0\\x80");           // a surrogate
+    CHECK(printable("\xf4\x90\x80\x80") == "\\xf4\\x90\\x80\\x80");  // past U+10FFFF
+}
+
+TEST_CASE("JSON strings") {
+    CHECK(json_string("say \"hi\"\\\n") == R"("say \"hi\"\\\n")");
+    CHECK(json_string("\x1b\xff节") == "\"\\u001b\\ufffd节\"");
+    CHECK(scalar("").json() == "\"\"");
+    CHECK(scalar(std::numeric_limits<double>::infinity()).json() == "null");
+    CHECK(scalar(std::numeric_limits<double>::quiet_NaN()).csv().empty());
+    CHECK(scalar(UINT64_MAX).json() == "18446744073709551615");
+}
+
+TEST_CASE("CSV fields are quoted, and never start a formula") {
+    CHECK(csv_field("plain") == "plain");
+    CHECK(csv_field("a,\"b\"\nc") == "\"a,\"\"b\"\"\nc\"");
+    CHECK(csv_field("=1+1") == "'=1+1");
+    CHECK(csv_field("+x") == "'+x");
+    CHECK(csv_field("-x") == "'-x");
+    CHECK(csv_field("@x") == "'@x");
+    CHECK(csv_field(" =x") == "\"' =x\"");
+    CHECK(csv_field("\t=x") == "\\x09=x");
+    CHECK(csv_field("a;=x") == "\"a;=x\"");
+    CHECK(csv_field("a-b") == "a-b");
+}
+
+TEST_CASE("random bytes come out as valid UTF-8 without controls") {
+    std::mt19937 random(1);
+    for (int i = 0; i < 2'000; ++i) {
+        std::string text(random() % 12, ' ');
+        for (char& each : text) each = static_cast<char>(random());
+        bool clean = true;
+        for_each_character(printable(text) + json_string(text), [&](const character& each) {
+            clean = clean && each.valid && !is_control(each.code);
+        });
+        REQUIRE(clean);
+    }
+}
+
+TEST_CASE("columns line up by display width, and empty ones are left out") {
+    text_table table;
+    table.add_column("name", align::left, {{"节点表"}, {"e\xcc\x81"}, {"a\n"}});
+    table.add_column("unused", align::left, {{}, {}, {}});
+    table.add_column("n", align::right, {{"1"}, {"200"}, {}});
+    CHECK(table.text() == "name      n\n节点表    1\ne\xcc\x81       200\na\\n\n");
+}
+
+TEST_CASE("one very long cell does not widen every row") {
+    text_table table;
+    table.add_column("name", align::left, {{std::string(100'000, 'x')}, {"y"}});
+    table.add_column("n", align::right, {{"1"}, {"2"}});
+    CHECK(table.text().size() < 101'000);
+    CHECK(table.text().find("x 1\n") != std::string::npos);
+}
+
+TEST_CASE("rounding never turns a little into nothing, or most into all") {
+    CHECK(grouped(1'234'567) == "1,234,567");
+    CHECK(grouped(999) == "999");
+    CHECK(rounded(0) == "0");
+    CHECK(rounded(0.00003) == "3.0e-05");
+    CHECK(rounded(0.002) == "0.0020");
+    CHECK(rounded(12.345678) == "12.35");
+    CHECK(rounded(999.999) == "1,000");
+    CHECK(percent(0.99999) == ">99.9%");
+    CHECK(percent(0.00001) == "<0.1%");
+    CHECK(percent(1) == "100.0%");
+}
