@@ -53,6 +53,11 @@ class group {
     [[nodiscard]] MISSMETER_DETAIL_EDGE reading since(const snapshot& start) const noexcept {
         return data_.since(start.mark_);
     }
+    // Ends one region and begins the next, with nothing lost between them.
+    template <class Engine = detail::engine>
+    [[nodiscard]] MISSMETER_DETAIL_EDGE reading lap(snapshot& start) const noexcept {
+        return static_cast<Engine&>(data_).lap(start.mark_);
+    }
 
     // Whether every event is being counted, or this one is.
     explicit operator bool() const noexcept { return data_.blank().complete(); }

@@ -40,6 +40,8 @@ class idle_engine {
 
     static void begin(mark& /*start*/) noexcept {}
     [[nodiscard]] static reading since(const mark& /*start*/) noexcept { return blank(); }
+    // since() and begin() in one, so that nothing falls between the two regions.
+    [[nodiscard]] static reading lap(mark& /*start*/) noexcept { return blank(); }
 
     // A scope's cheaper begin and since. leave returns why the call was not counted completely, or else
     // null, having stored a difference for each count of blank() (0 for the absent ones).
@@ -60,6 +62,8 @@ class idle_engine {
     static reading trial(Region& region, start /*caches*/) {
         return measure(region);
     }
+    // After the last trial: makes absent each zero that may come from a dead counter.
+    static void vouch_for(reading& /*result*/) noexcept {}
 };
 
 }  // namespace missmeter::detail

@@ -53,7 +53,11 @@ reading run_pass(const event_list& events, const measure_options& options, const
         [[maybe_unused]] const engine::backstage bookkeeping;
         runs.add(once);
     }
-    return runs.result();
+    reading result = runs.result();
+    [&](auto& e) {
+        if constexpr (requires { e.vouch_for(result); }) e.vouch_for(result);
+    }(counters);
+    return result;
 }
 
 }  // namespace MISSMETER_DETAIL_BUILD

@@ -56,6 +56,19 @@ MISSMETER_DETAIL_SHARED inline thread_local std::uint64_t the_thread_identity = 
     return state;
 }
 
+// Holds the process's one mutex. this_process() must have succeeded.
+class process_lock {
+  public:
+    process_lock() noexcept : state_(*this_process()) { ::pthread_mutex_lock(&state_.mutex); }
+    process_lock(const process_lock&) = delete;
+    process_lock& operator=(const process_lock&) = delete;
+    ~process_lock() { ::pthread_mutex_unlock(&state_.mutex); }
+    [[nodiscard]] process_state& state() const noexcept { return state_; }
+
+  private:
+    process_state& state_;
+};
+
 class owner {
   public:
     // Owned by nobody.
@@ -88,6 +101,8 @@ class owner {
     [[nodiscard]] MISSMETER_DETAIL_HOT bool is_this_thread() const noexcept {
         return thread_ == the_thread_identity && is_this_process();
     }
+
+    friend bool operator==(const owner&, const owner&) = default;
 
   private:
     static constexpr std::uint64_t nobody = 0;

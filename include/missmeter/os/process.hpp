@@ -4,6 +4,7 @@
 
 #if MISSMETER_DETAIL_LINUX
 
+#include <sched.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -46,6 +47,27 @@ namespace missmeter::detail::os {
     return static_cast<long long>(limit.rlim_cur);
 }
 
+// The CPUs that the calling thread may run on; all of them if the kernel will not say.
+class affinity {
+  public:
+    affinity() noexcept : known_(::sched_getaffinity(0, sizeof cpus_, &cpus_) == 0) {}
+    [[nodiscard]] bool allows(int cpu) const noexcept {
+        return !known_ || CPU_ISSET(static_cast<std::size_t>(cpu), &cpus_);
+    }
+
+  private:
+    cpu_set_t cpus_{};
+    bool known_;
+};
+
+inline void yield() noexcept { ::sched_yield(); }
+
+// Whether a seccomp filter applies to the calling thread.
+[[nodiscard]] inline bool thread_has_seccomp_filter() noexcept {
+    constexpr long get_seccomp = 21;
+    return ::syscall(SYS_prctl, get_seccomp, 0, 0, 0, 0) == 2;
+}
+
 [[nodiscard]] inline std::size_t page_size() noexcept {
     return static_cast<std::size_t>(::sysconf(_SC_PAGESIZE));
 }
@@ -54,6 +76,10 @@ namespace missmeter::detail::os {
 [[nodiscard]] inline void* map_memory(std::size_t size) noexcept {
     void* const memory = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     return memory == MAP_FAILED ? nullptr : memory;
+}
+
+inline void keep_pages_small(void* memory, std::size_t size) noexcept {
+    ::madvise(memory, size, MADV_NOHUGEPAGE);
 }
 
 inline void unmap(const volatile void* memory, std::size_t size) noexcept {

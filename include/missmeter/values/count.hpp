@@ -67,7 +67,7 @@ class [[nodiscard]] count : detail::like_nan<count> {
         return result;
     }
 
-    // The cause and the fix; for a complete count, empty unless it is narrowed.
+    // The cause and the fix; for a complete count, empty unless it is narrowed or a doubtful zero.
     [[nodiscard]] std::string why() const {
         if (absent()) return detail::explain_missing(data_.counted, "not counted", data_.missing);
         if (partial()) {
@@ -76,6 +76,9 @@ class [[nodiscard]] count : detail::like_nan<count> {
                 state.append(" (").append(std::to_string(static_cast<int>(share.value() * 100))).append("%)");
             }
             return detail::explain_missing(data_.counted, state.c_str(), data_.missing);
+        }
+        if (data_.unproven_zero) {
+            return detail::explain_missing(data_.counted, "unproven", detail::reasons::never_counted);
         }
         return narrowed() ? detail::explain_missing(data_.counted, "narrowed", detail::reasons::narrowed)
                           : "";

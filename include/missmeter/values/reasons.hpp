@@ -13,7 +13,8 @@ inline constexpr reason too_many_events{"too_many_events", "a group holds at mos
                                         "Measure the other events with a second group."};
 inline constexpr reason no_free_counter{
     "no_free_counter", "the CPU has no counter left for it beside the group's other events",
-    "Ask for fewer events, or give mm::measure .allow_passes = true so that it may repeat the region."};
+    "Ask for fewer events, or give mm::measure .allow_passes = true so that it may repeat the region. "
+    "If kernel.nmi_watchdog is 1, setting it to 0 frees a counter."};
 inline constexpr reason foreign_thread{
     "foreign_thread", "the group belongs to another thread",
     "Give each thread its own group, and end a region on the thread that began it."};
@@ -43,6 +44,9 @@ inline constexpr reason narrowed{
     "narrowed", "only loads were counted: the CPU has no event, or no counter left, for the rest",
     "Ask for fewer events, or give mm::measure .allow_passes = true; or use the load-only event by its "
     "name."};
+inline constexpr reason never_counted{
+    "never_counted", "it reads 0, and has never counted in this process, so it may be dead",
+    "A hypervisor may filter this event: run the doctor's self-test, or link missmeter::simulated."};
 inline constexpr reason no_floor{"no_floor", "no empty region was measured beside this one",
                                  "Use mm::measure, which does that."};
 

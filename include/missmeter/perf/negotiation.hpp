@@ -1,0 +1,247 @@
+#pragma once
+
+#include <missmeter/events/planner.hpp>
+#include <missmeter/perf/diagnosis.hpp>
+#include <missmeter/perf/places.hpp>
+#include <missmeter/perf/sharing.hpp>
+
+#if MISSMETER_DETAIL_LINUX
+
+#include <new>
+#include <utility>
+
+namespace missmeter::detail::perf {
+
+// Gets from a request to counters that really run: plans, opens, and plans again with whatever the kernel
+// refused. That is how one member that cannot open leaves the others counting.
+class negotiation {
+  public:
+    static constexpr std::size_t software = max_core_types;  // the index after the core types'
+
+    negotiation(const request& what, const machine& host, const place_list& places,
+                const os::owner& owner) noexcept
+        : request_(what), host_(host), places_(places), owner_(owner) {
+        plan_ = make_plan(request_, host_, lessons_);
+        failure_ = places_.failure();
+        while (!failure_ && !(open_plan() && confirm_plan())) plan_ = make_plan(request_, host_, lessons_);
+        if (!failure_ && !pmu_failure_ && sets_[0] == nullptr) look_for_a_missing_pmu();
+        for (std::size_t index = 0; index <= software && !failure_; ++index) open_other_places(index);
+        if (failure_) abandon(failure_);
+    }
+    negotiation(const negotiation&) = delete;
+    negotiation& operator=(const negotiation&) = delete;
+    ~negotiation() { abandon({}); }
+
+    [[nodiscard]] const plan& agreed() const noexcept { return plan_; }
+    [[nodiscard]] const counter_list& planned(std::size_t index) const noexcept {
+        return index == software ? plan_.software_group : plan_.core_groups[index];
+    }
+    // A running set with at least the planned members, now the caller's; or null.
+    [[nodiscard]] held_set* take(std::size_t index) noexcept { return std::exchange(sets_[index], nullptr); }
+
+    [[nodiscard]] bool opened_any() const noexcept {
+        return sets_[0] != nullptr || sets_[software] != nullptr;
+    }
+    // Closes everything, and makes every event absent.
+    void abandon(const cause& why) noexcept {
+        failure_ = why;
+        for (std::size_t index = 0; index <= software; ++index) drop(index);
+    }
+
+    // What overrules the plan for an event, or else the plan's own cause.
+    [[nodiscard]] cause why_absent(std::size_t event) const noexcept {
+        const cause& planned_cause = plan_.events[event].absent;
+        if (failure_) return failure_;
+        const bool overruled =
+            pmu_failure_ && needs_pmu(request_.events[event]) && !is_users_mistake(planned_cause);
+        return overruled ? pmu_failure_ : planned_cause;
+    }
+
+    [[nodiscard]] bool may_read_directly() const noexcept {
+        return *places_.begin() == place{} && host_.core_types.size() == 1 &&
+               !(os::is_arm && host_.mixed_cores);
+    }
+
+  private:
+    [[nodiscard]] static bool needs_pmu(const event& e) noexcept {
+        const event_kind kind = data_of(e).kind;
+        if (kind == event_kind::portable) return meaning_of(e) < meaning::page_faults;
+        return kind != event_kind::software && kind != event_kind::breakpoint;
+    }
+    [[nodiscard]] static bool is_users_mistake(const cause& why) noexcept {
+        return why.is(reasons::wrong_cpu_id);
+    }
+
+    void drop(std::size_t index) noexcept { release(std::exchange(sets_[index], nullptr)); }
+
+    [[nodiscard]] bool serves(std::size_t index, const place& where) const noexcept {
+        if (index == software || where.cpu < 0 || !host_.mixed_cores) return true;
+        return has_any_cpu(host_.core_types[index], [&](int cpu) { return cpu == where.cpu; });
+    }
+    [[nodiscard]] const place& first_place(std::size_t index) const noexcept {
+        for (const place& where : places_) {
+            if (serves(index, where)) return where;
+        }
+        return *places_.begin();
+    }
+
+    // These return false once they have learnt something that calls for a new plan.
+    bool open_plan() noexcept {
+        for (std::size_t index = 0; index < host_.core_types.size() && !pmu_failure_; ++index) {
+            if (!open_set(index)) return false;
+        }
+        return open_set(software);
+    }
+
+    bool open_set(std::size_t index) noexcept {
+        const counter_list& wanted = planned(index);
+        const place& where = first_place(index);
+        held_set*& set = sets_[index];
+        if (set != nullptr && !can_grow_into(*set, wanted)) drop(index);
+        if (wanted.empty()) return true;
+        if (set == nullptr && index != software && where == place{}) {
+            set = set_list().share(wanted, host_.core_types[index].type);
+        }
+        if (set == nullptr) set = new (std::nothrow) held_set(where, owner_);
+        if (set == nullptr) return give_up(reasons::out_of_memory);
+
+        const bool ask =
+            index != software && may_read_directly() && host_.core_types[index].asks_for_direct_reads;
+        for (const counter_spec& counter : wanted) {
+            if (set->counters.members().contains(counter)) continue;
+            if (const int error = set->counters.add(counter, ask)) return learn(index, counter, error);
+        }
+        return true;
+    }
+
+    [[nodiscard]] static bool can_grow_into(const held_set& set, const counter_list& wanted) noexcept {
+        bool fits = !set.started && !wanted.empty();
+        for (const counter_spec& member : set.counters.members()) fits = fits && wanted.contains(member);
+        return fits;
+    }
+
+    bool learn(std::size_t index, const counter_spec& counter, int error) noexcept {
+        const place& where = first_place(index);
+        const std::size_t opened = sets_[index]->counters.members().size();
+        const bool may_be_crowded = index != software && opened != 0 && (error == EINVAL || error == ENOSPC);
+        if (may_be_crowded && error_alone(counter, where) == 0) {
+            lessons_.most_members[index] = opened;
+            return false;
+        }
+        cause why = diagnose(error, counter, where, host_);
+        // Half a group would only use up descriptors that the program itself is about to need.
+        if (why.is(reasons::process_descriptor_limit)) return give_up(why);
+        if (index != software && rules_out_the_pmu(why)) {
+            if (opened == 0) return give_up_on_the_pmu(why);
+            why = cause(reasons::unexpected_error).from("perf_event_open", error);  // its siblings did open
+        }
+        return lessons_.refusals.push_back({index, counter, why}) ? false : give_up(why);
+    }
+
+    bool give_up(const cause& why) noexcept {
+        failure_ = why;
+        return false;
+    }
+    bool give_up_on_the_pmu(const cause& why) noexcept {
+        pmu_failure_ = why;
+        for (std::size_t index = 0; index < software; ++index) drop(index);
+        return false;
+    }
+
+    // The kernel checks a group against an empty PMU, so one can open and yet never run.
+    bool confirm_plan() noexcept {
+        bool all_shared = true;
+        for (std::size_t index = 0; index <= software; ++index) {
+            if (sets_[index] == nullptr) continue;
+            all_shared = all_shared && (index == software || sets_[index]->started);
+            start(index);
+        }
+        // With sysfs hidden there is one set for several core types, and the thread may be on another just
+        // now.
+        const bool cannot_tell = host_.mixed_cores && host_.core_types[0].pmu_name[0] == '\0';
+        if (all_shared || cannot_tell || a_core_set_runs()) return true;
+        for (std::size_t index = 0; index < host_.core_types.size(); ++index) {
+            if (planned(index).size() <= 1) return give_up_on_the_pmu(reasons::never_scheduled);
+            lessons_.most_members[index] = planned(index).size() - 1;
+        }
+        return false;
+    }
+
+    void start(std::size_t index) noexcept {
+        held_set& set = *sets_[index];
+        if (index == software || first_place(index) != place{}) {
+            set.counters.start();
+        } else {
+            if (!set.started) {
+                if (may_read_directly()) set.counters.map(host_.mixed_cores);
+                set.pmu = host_.core_types[index].type;
+                set.mixed_cores = host_.mixed_cores;
+            }
+            set_list().claim(set);
+        }
+        set.started = true;
+    }
+
+    [[nodiscard]] bool a_core_set_runs() const noexcept {
+        // Among other users' events, a group may wait for a few rotations of up to 10 ms each.
+        const nanoseconds deadline = os::thread_cpu_nanoseconds() + 30 * millisecond;
+        do {
+            for (std::size_t index = 0; index < software; ++index) {
+                if (sets_[index] != nullptr && sets_[index]->counters.is_running()) return true;
+            }
+        } while (os::thread_cpu_nanoseconds() < deadline);
+        return false;
+    }
+
+    // When nothing was worth opening, a missing PMU is still the cause that the user needs to hear.
+    void look_for_a_missing_pmu() noexcept {
+        bool wanted = false;
+        for (const event& e : request_.events) wanted = wanted || needs_pmu(e);
+        const int error = wanted ? error_alone(any_hardware_counter) : 0;
+        if (error == 0) return;
+        const cause why = diagnose(error, any_hardware_counter, {}, host_);
+        if (rules_out_the_pmu(why)) pmu_failure_ = why;
+    }
+
+    void open_other_places(std::size_t index) noexcept {
+        held_set* const first = sets_[index];
+        if (first == nullptr) return;
+        const place done = first_place(index);
+        for (const place& where : places_) {
+            if (failure_ || where == done || !serves(index, where)) continue;
+            held_set* const set = new (std::nothrow) held_set(where, owner_);
+            if (set == nullptr) return void(give_up(reasons::out_of_memory));
+            if (copy_members(*first, *set, where)) {
+                set->counters.start();
+                set->next_place = std::exchange(first->next_place, set);
+            } else {
+                release(set);
+            }
+        }
+    }
+
+    bool copy_members(const held_set& from, held_set& to, const place& where) noexcept {
+        for (const counter_spec& counter : from.counters.members()) {
+            const int error = to.counters.add(counter, false);
+            if (error == 0) continue;
+            // A thread that has exited since it was listed has nothing more to count.
+            const bool exited = where.thread > 0 && (error == ESRCH || error_alone(counter, where) == ESRCH);
+            return exited ? false : give_up(diagnose(error, counter, where, host_));
+        }
+        return true;
+    }
+
+    const request& request_;
+    const machine& host_;
+    const place_list& places_;
+    const os::owner& owner_;
+    lessons lessons_;
+    plan plan_;
+    held_set* sets_[software + 1] = {};
+    cause failure_;      // of every event
+    cause pmu_failure_;  // of every event that needs a PMU
+};
+
+}  // namespace missmeter::detail::perf
+
+#endif

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <missmeter/perf/difference.hpp>
+
+#if MISSMETER_DETAIL_LINUX
+
+namespace missmeter::detail::perf {
+
+// Takes the samples at a region's ends, each lane by the cheapest path that is open to it.
+class sampler {
+  public:
+    open_counters group;
+
+    [[nodiscard]] bool reads_directly() const noexcept { return !group.why_not_direct; }
+    [[nodiscard]] bool watches_others() const noexcept {
+        return data_of(group.blank).from.covers != this_thread;
+    }
+
+    // With `timed`, a region that turns out partial can say by how much.
+    void begin(sample* start, bool timed) noexcept {
+        for (const lane& each : group.lanes) {
+            if (each.set->counters.is_paused()) set_list().claim(*each.set);
+        }
+        // Where the page has no clock only a system call has the time, so pay for one while there is
+        // contention.
+        const bool by_system_call = timed && timed_starts_ != 0 && !core_set().has_clock();
+        if (by_system_call) --timed_starts_;
+        for (std::size_t i = 0; i < group.lanes.size(); ++i) take(i, start[i], timed, by_system_call);
+    }
+
+    void end(const sample* start, sample* end, bool timed) noexcept {
+        for (std::size_t i = group.lanes.size(); i-- > 0;) {
+            take(i, end[i], false, false);
+            if (!timed || !is_direct(i) || end[i].lost == start[i].lost) continue;
+            timed_starts_ = 64;
+            if (end[i].timed == 0) take(i, end[i], true, !core_set().has_clock());
+        }
+    }
+
+    // Makes the next start a timed one at no cost to its region, by reading the time a moment early.
+    void note_time() noexcept {
+        early_.lost = sample::failed;
+        if (reads_directly() && !core_set().has_clock()) core_set().take_by_system_call(early_);
+    }
+    void lend_time(sample* start) const noexcept {
+        sample& core = start[group.first_core_lane];
+        if (!reads_directly() || core.timed != 0 || core.lost != early_.lost) return;
+        core.timed = 1;
+        core.totals.enabled = early_.totals.enabled;
+    }
+
+  private:
+    [[nodiscard]] counter_set& core_set() const noexcept {
+        return group.lanes[group.first_core_lane].set->counters;
+    }
+    [[nodiscard]] bool is_direct(std::size_t lane) const noexcept {
+        return lane == group.first_core_lane && reads_directly();
+    }
+
+    void take(std::size_t lane, sample& now, bool timed, bool by_system_call) const noexcept {
+        counter_set& counters = group.lanes[lane].set->counters;
+        if (is_direct(lane) && !by_system_call) {
+            counters.take_directly(now, timed);
+        } else if (watches_others()) {
+            group.lanes[lane].take_all_places(now);
+        } else {
+            counters.take_by_system_call(now);
+        }
+    }
+
+    int timed_starts_ = 0;
+    sample early_{};
+};
+
+}  // namespace missmeter::detail::perf
+
+#endif

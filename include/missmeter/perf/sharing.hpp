@@ -1,0 +1,121 @@
+#pragma once
+
+#include <missmeter/perf/counter_set.hpp>
+
+#if MISSMETER_DETAIL_LINUX
+
+// A thread has few counters, and the kernel would rotate sets that do not fit together, leaving every one of
+// them partial. So groups share a set wherever they can, and otherwise the set in use pauses the others.
+namespace missmeter::detail::perf {
+
+// A counter_set, with what its users need to know of each other.
+struct held_set {
+    held_set(const place& where, const os::owner& opener) noexcept : counters(where, opener) {}
+
+    counter_set counters;
+    held_set* next_place = nullptr;  // the same members, on another thread or CPU
+    bool started = false;
+
+    // For a set on the process's list, guarded by the process's mutex.
+    bool listed = false;
+    bool mixed_cores = false;
+    pmu_type pmu{};
+    std::size_t users = 1;
+    held_set* next = nullptr;  // most recently claimed first
+    const held_set* paused_by = nullptr;
+};
+
+// The sets that count one thread each on a core PMU. Holds the process's mutex while it lives.
+class set_list {
+  public:
+    // A set of the calling thread with all of these members, and as few others as possible.
+    [[nodiscard]] held_set* share(const counter_list& wanted, pmu_type pmu) noexcept {
+        held_set* best = nullptr;
+        for (held_set* set = first(); set != nullptr; set = set->next) {
+            const counter_list& members = set->counters.members();
+            bool fits = set->pmu == pmu && set->counters.owner().is_this_thread();
+            for (const counter_spec& counter : wanted) fits = fits && members.contains(counter);
+            if (fits && (best == nullptr || members.size() < best->counters.members().size())) best = set;
+        }
+        if (best != nullptr) ++best->users;
+        return best;
+    }
+
+    // Puts one of the calling thread's sets on the PMU, pausing the least recently claimed ones if it must.
+    void claim(held_set& set) noexcept {
+        if (set.listed) unlink(set);
+        set.next = first();
+        lock_.state().open_counters = &set;
+        if (set.counters.is_paused()) set.counters.resume();
+        if (!set.listed) set.counters.start();
+        set.listed = true;
+        set.paused_by = nullptr;
+        while (held_set* const rival = rival_in_the_way(set)) {
+            rival->counters.pause();
+            rival->paused_by = &set;
+        }
+    }
+
+    // From any thread of the process. The last user closes the set, and hands the PMU back.
+    void release(held_set* set) noexcept {
+        if (--set->users != 0) return;
+        unlink(*set);
+        const bool frees_counters = !set->counters.is_paused() && set->counters.owner().is_this_thread();
+        if (frees_counters) set->counters.pause();
+        for (held_set* other = first(); other != nullptr; other = other->next) {
+            if (other->paused_by != set) continue;
+            other->paused_by = frees_counters ? nullptr : set->paused_by;
+            if (frees_counters) other->counters.resume();
+        }
+        delete set;
+    }
+
+  private:
+    [[nodiscard]] held_set* first() const noexcept {
+        return static_cast<held_set*>(lock_.state().open_counters);
+    }
+
+    void unlink(const held_set& set) noexcept {
+        if (first() == &set) lock_.state().open_counters = set.next;
+        for (held_set* other = first(); other != nullptr; other = other->next) {
+            if (other->next == &set) other->next = set.next;
+        }
+    }
+
+    // Asks the kernel, which alone knows the constraints and the other users. It cannot be asked about a core
+    // type that the thread is not on, but any four events that we plan fit every such core.
+    [[nodiscard]] static held_set* rival_in_the_way(const held_set& set) noexcept {
+        held_set* oldest = nullptr;
+        std::size_t members = set.counters.members().size();
+        bool all_run = true;
+        for (held_set* other = set.next; other != nullptr; other = other->next) {
+            if (other->pmu != set.pmu || !other->counters.owner().is_this_thread()) continue;
+            if (other->counters.is_paused()) continue;
+            oldest = other;
+            members += other->counters.members().size();
+            all_run = all_run && (set.mixed_cores || other->counters.is_running());
+        }
+        if (oldest == nullptr) return nullptr;
+        const bool all_fit = set.mixed_cores ? members <= 4 : all_run && set.counters.is_running();
+        return all_fit ? nullptr : oldest;
+    }
+
+    os::process_lock lock_;
+};
+
+// Gives up a set and those chained to it.
+inline void release(held_set* set) noexcept {
+    while (set != nullptr) {
+        held_set* const next = set->next_place;
+        if (set->listed && set->counters.owner().is_this_process()) {
+            set_list().release(set);
+        } else if (__atomic_sub_fetch(&set->users, 1, __ATOMIC_ACQ_REL) == 0) {
+            delete set;
+        }
+        set = next;
+    }
+}
+
+}  // namespace missmeter::detail::perf
+
+#endif
