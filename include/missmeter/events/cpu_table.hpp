@@ -40,7 +40,7 @@ struct cpu_table {
     cpu_match matches;
     pmu_size counters;
     block<row> blocks[6];
-    block<generic_row> generic_blocks[3];
+    block<generic_row> generic_blocks[4];
 
     [[nodiscard]] constexpr bool is_for_unknown_cpus() const noexcept { return matches.family == 0; }
 
@@ -85,23 +85,24 @@ struct cpu_table {
 // The hardware events that a row adds up. Empty if the row does not apply to the table's CPU.
 class row_parts {
   public:
+    static constexpr std::size_t capacity = 4;
+
+    // No pointer is tested for null here: under -fsanitize=undefined, GCC cannot do that in a static_assert.
     constexpr row_parts(const cpu_table& table, const row& whole) noexcept {
         if (whole.is_hardware_event()) {
             parts_[size_++] = &whole;
             return;
         }
-        constexpr std::string_view plus = " + ";
-        for (std::string_view rest = whole.defined.name;;) {
-            const std::size_t end = rest.find(plus);
-            const row* const part = table.named(rest.substr(0, end));
-            if (part == nullptr) {
-                size_ = 0;
-                return;
-            }
-            parts_[size_++] = part;
-            if (end == std::string_view::npos) return;
-            rest.remove_prefix(end + plus.size());
+        std::size_t wanted = 0;
+        for (std::string_view rest = whole.defined.name; !rest.empty(); ++wanted) {
+            std::size_t end = 0;
+            while (end < rest.size() && rest[end] != ' ') ++end;
+            table.for_each_row([&](const row& r) {
+                if (r.is_hardware_event() && rest.substr(0, end) == r.defined.name) parts_[size_++] = &r;
+            });
+            rest.remove_prefix(end < rest.size() ? end + std::string_view(" + ").size() : end);
         }
+        if (size_ != wanted) size_ = 0;
     }
 
     [[nodiscard]] constexpr std::size_t size() const noexcept { return size_; }
@@ -110,7 +111,7 @@ class row_parts {
     [[nodiscard]] constexpr const row* const* end() const noexcept { return parts_ + size_; }
 
   private:
-    const row* parts_[4] = {};
+    const row* parts_[capacity] = {};
     std::size_t size_ = 0;
 };
 

@@ -10,6 +10,9 @@ inline constexpr const char* not_fill_buffer_hits = "loads that joined a fill un
 inline constexpr const char* unfinished_walks = "walks that never finish count too";
 inline constexpr const char* not_a_walk = "second-level hits, not walks";
 inline constexpr const char* with_remote_caches = "lines from another socket's caches count too; streaming stores are left out";
+inline constexpr const char* without_l3_prefetch = "prefetches into the L3 alone, and streaming stores, are left out";
+inline constexpr const char* data_from_beyond_llc = "code and streaming stores are left out";
+inline constexpr const char* all_fills = "all fills, for stores and prefetch too";
 
 // From Sandy Bridge on, big cores and small give these events the same names, though not the same codes.
 inline constexpr row intel_tlb_sums[] = {
@@ -27,6 +30,13 @@ inline constexpr row intel_architectural[] = {
 inline constexpr generic_row intel_generic[] = {
     {cache_references, {"LONGEST_LAT_CACHE.REFERENCE", all_demand, "prefetches count too on later cores"}},
     {cache_misses,     {"LONGEST_LAT_CACHE.MISS", all_demand, "prefetches count too on later cores"}},
+};
+
+// Linux's masks differ from Intel's on some recent cores, and between kernel versions.
+inline constexpr generic_row offcore_generic[] = {
+    {ll_loads,        {"offcore demand data reads", demand_loads}},
+    {ll_load_misses,  {"offcore demand data reads that miss the LLC", demand_loads, "no stores and no prefetch, so not memory traffic"}},
+    {ll_store_misses, {"offcore demand RFOs that miss the LLC", demand_stores}},
 };
 
 inline constexpr cpu_table intel_unknown{"intel_unknown", "unknown Intel CPU", {cpu_vendor::intel}, {4, 3, 2},

@@ -57,20 +57,20 @@ inline constexpr generic_row golden_cove_generic[] = {
 };
 
 inline constexpr cpu_table spr{"spr", "Sapphire Rapids", {cpu_vendor::intel, 6, {{0x8f}}}, {8, 4, 2},
-    {golden_cove_server, sapphire_rapids_l3_prefetch, golden_cove_rows, ice_lake_on_llc, skylake_on_retired, intel_tlb_sums}, {intel_generic, skylake_on_generic, golden_cove_generic}};
+    {golden_cove_server, sapphire_rapids_l3_prefetch, golden_cove_rows, ice_lake_on_llc, skylake_on_retired, intel_tlb_sums}, {intel_generic, offcore_generic, skylake_on_generic, golden_cove_generic}};
 inline constexpr cpu_table emr{"emr", "Emerald Rapids", {cpu_vendor::intel, 6, {{0xcf}}}, {8, 4, 2},
-    {golden_cove_server, sapphire_rapids_l3_prefetch, golden_cove_rows, ice_lake_on_llc, skylake_on_retired, intel_tlb_sums}, {intel_generic, skylake_on_generic, golden_cove_generic}};
+    {golden_cove_server, sapphire_rapids_l3_prefetch, golden_cove_rows, ice_lake_on_llc, skylake_on_retired, intel_tlb_sums}, {intel_generic, offcore_generic, skylake_on_generic, golden_cove_generic}};
 inline constexpr cpu_table gnr{"gnr", "Granite Rapids", {cpu_vendor::intel, 6, {{0xad, 0xae}}}, {8, 4, 2},
-    {golden_cove_server, golden_cove_rows, ice_lake_on_llc, skylake_on_retired, intel_tlb_sums}, {intel_generic, skylake_on_generic, golden_cove_generic}};
+    {golden_cove_server, golden_cove_rows, ice_lake_on_llc, skylake_on_retired, intel_tlb_sums}, {intel_generic, offcore_generic, skylake_on_generic, golden_cove_generic}};
 
 inline constexpr cpu_table adl_p{"adl_p", "Alder/Raptor Lake P-core", {cpu_vendor::intel, 6, {{0x97}, {0x9a}, {0xb7}, {0xba}, {0xbf}}, core_role::performance}, {8, 4, 2},
-    {golden_cove_client, golden_cove_rows, ice_lake_on_llc, skylake_on_retired, intel_tlb_sums}, {intel_generic, skylake_on_generic, golden_cove_generic}};
+    {golden_cove_client, golden_cove_rows, ice_lake_on_llc, skylake_on_retired, intel_tlb_sums}, {intel_generic, offcore_generic, skylake_on_generic, golden_cove_generic}};
 inline constexpr cpu_table mtl_p{"mtl_p", "Meteor Lake P-core", {cpu_vendor::intel, 6, {{0xaa}, {0xac}, {0xb5}}, core_role::performance}, {8, 4, 2},
-    {golden_cove_client, golden_cove_rows, ice_lake_on_llc, skylake_on_retired, intel_tlb_sums}, {intel_generic, skylake_on_generic, golden_cove_generic}};
+    {golden_cove_client, golden_cove_rows, ice_lake_on_llc, skylake_on_retired, intel_tlb_sums}, {intel_generic, offcore_generic, skylake_on_generic, golden_cove_generic}};
 inline constexpr cpu_table lnl_p{"lnl_p", "Lunar Lake P-core", {cpu_vendor::intel, 6, {{0xbd}}, core_role::performance}, {10, 4, 2},
-    {lion_cove_rows, ice_lake_on_llc, skylake_on_retired, intel_tlb_sums}, {intel_generic, skylake_on_generic, golden_cove_generic}};
+    {lion_cove_rows, ice_lake_on_llc, skylake_on_retired, intel_tlb_sums}, {intel_generic, offcore_generic, skylake_on_generic, golden_cove_generic}};
 inline constexpr cpu_table arl_p{"arl_p", "Arrow Lake P-core", {cpu_vendor::intel, 6, {{0xc5, 0xc6}}, core_role::performance}, {10, 4, 2},
-    {lion_cove_rows, ice_lake_on_llc, skylake_on_retired, intel_tlb_sums}, {intel_generic, skylake_on_generic, golden_cove_generic}};
+    {lion_cove_rows, ice_lake_on_llc, skylake_on_retired, intel_tlb_sums}, {intel_generic, offcore_generic, skylake_on_generic, golden_cove_generic}};
 inline constexpr cpu_table ptl_p{"ptl_p", "Panther Lake P-core", {cpu_vendor::intel, 6, {{0xcc}, {0xd5}, {0xe5}}, core_role::performance}, {10, 4, 2},
     {lion_cove_rows, ice_lake_on_llc, skylake_on_retired, intel_tlb_sums}, {intel_generic}};
 

@@ -75,7 +75,7 @@ inline constexpr row ice_lake_rows[] = {
 };
 
 inline constexpr row icl_rows[] = {
-    {memory_reads,     "OCR.DEMAND_DATA_RD|DEMAND_RFO|HWPF_L1D_AND_SWPF|HWPF_L2_DATA_RD|HWPF_L2_RFO.L3_MISS", offcore(0xb7, 0x3fffc00433), on_counters(0, 3), all_data, "code and streaming stores are left out"},
+    {memory_reads,     "OCR.DEMAND_DATA_RD|DEMAND_RFO|HWPF_L1D_AND_SWPF|HWPF_L2_DATA_RD|HWPF_L2_RFO.L3_MISS", offcore(0xb7, 0x3fffc00433), on_counters(0, 3), all_data, data_from_beyond_llc},
     {local_dram_reads, "OCR.DEMAND_DATA_RD.LOCAL_DRAM", offcore(0xb7, 0x184000001), on_counters(0, 3), demand_loads},
 };
 
@@ -83,7 +83,6 @@ inline constexpr row tgl_rows[] = {
     {l2_misses, "L2_RQSTS.MISS", intel(0x24, 0x3f), on_counters(0, 3), all_requests},
 };
 
-inline constexpr const char* without_l3_prefetch = "prefetches into the L3 alone, and streaming stores, are left out";
 inline constexpr const char* write_estimate = "Intel's estimate, from the requests that will end as writes";
 
 inline constexpr row icx_rows[] = {
@@ -95,9 +94,6 @@ inline constexpr row icx_rows[] = {
 
 inline constexpr generic_row skylake_on_generic[] = {
     {l1_dcache_loads,             {"MEM_INST_RETIRED.ALL_LOADS", retired_loads}},
-    {ll_loads,                    {"offcore demand data reads", demand_loads}},
-    {ll_load_misses,              {"offcore demand data reads that miss the L3", demand_loads, "no stores and no prefetch, so not memory traffic"}},
-    {ll_store_misses,             {"offcore demand RFOs that miss the L3", demand_stores}},
     {data_tlb_loads,              {"MEM_INST_RETIRED.ALL_LOADS", retired_loads}},
     {data_tlb_load_misses,        {"DTLB_LOAD_MISSES.WALK_COMPLETED", demand_loads}},
     {data_tlb_store_misses,       {"DTLB_STORE_MISSES.WALK_COMPLETED", demand_stores}},
@@ -105,25 +101,25 @@ inline constexpr generic_row skylake_on_generic[] = {
 };
 
 inline constexpr generic_row skylake_generic[] = {
-    {l1_dcache_load_misses, {"L1D.REPLACEMENT", all_data | trap, "all fills, for stores and prefetch too"}},
+    {l1_dcache_load_misses, {"L1D.REPLACEMENT", all_data | trap, all_fills}},
     {l1_icache_load_misses, {"ICACHE_64B.IFTAG_MISS", fetches}},
     {instruction_tlb_loads, {"ITLB_MISSES.STLB_HIT", fetches | trap, "second-level hits, not accesses"}},
 };
 
 inline constexpr cpu_table skl{"skl", "Skylake to Comet Lake", {cpu_vendor::intel, 6, {{0x4e}, {0x5e}, {0x8e}, {0x9e}, {0xa5, 0xa6}}}, {4, 3, 2},
-    {skl_rows, skylake_rows, skylake_on_retired, intel_tlb_sums}, {intel_generic, skylake_on_generic, skylake_generic}};
+    {skl_rows, skylake_rows, skylake_on_retired, intel_tlb_sums}, {intel_generic, offcore_generic, skylake_on_generic, skylake_generic}};
 inline constexpr cpu_table skx{"skx", "Skylake-SP", {cpu_vendor::intel, 6, {{0x55}}, core_role::only, {0x0, 0x4}}, {4, 3, 2},
-    {skx_rows, skylake_rows, skylake_on_retired, xeon_dram, intel_tlb_sums}, {intel_generic, skylake_on_generic, skylake_generic}};
+    {skx_rows, skylake_rows, skylake_on_retired, xeon_dram, intel_tlb_sums}, {intel_generic, offcore_generic, skylake_on_generic, skylake_generic}};
 inline constexpr cpu_table clx{"clx", "Cascade Lake", {cpu_vendor::intel, 6, {{0x55}}, core_role::only, {0x5, 0xf}}, {4, 3, 2},
-    {clx_rows, skylake_rows, skylake_on_retired, xeon_dram, intel_tlb_sums}, {intel_generic, skylake_on_generic, skylake_generic}};
+    {clx_rows, skylake_rows, skylake_on_retired, xeon_dram, intel_tlb_sums}, {intel_generic, offcore_generic, skylake_on_generic, skylake_generic}};
 inline constexpr cpu_table icl{"icl", "Ice Lake client", {cpu_vendor::intel, 6, {{0x7d, 0x7e}}}, {8, 4, 2},
-    {icl_rows, ice_lake_rows, ice_lake_on_llc, skylake_on_retired, intel_tlb_sums}, {intel_generic, skylake_on_generic, skylake_generic}};
+    {icl_rows, ice_lake_rows, ice_lake_on_llc, skylake_on_retired, intel_tlb_sums}, {intel_generic, offcore_generic, skylake_on_generic, skylake_generic}};
 inline constexpr cpu_table icx{"icx", "Ice Lake server", {cpu_vendor::intel, 6, {{0x6a}, {0x6c}}}, {8, 4, 2},
-    {icx_rows, ice_lake_rows, ice_lake_on_llc, skylake_on_retired, xeon_dram, intel_tlb_sums}, {intel_generic, skylake_on_generic, skylake_generic}};
+    {icx_rows, ice_lake_rows, ice_lake_on_llc, skylake_on_retired, xeon_dram, intel_tlb_sums}, {intel_generic, offcore_generic, skylake_on_generic, skylake_generic}};
 inline constexpr cpu_table tgl{"tgl", "Tiger Lake", {cpu_vendor::intel, 6, {{0x8c, 0x8d}}}, {8, 4, 2},
-    {tgl_rows, ice_lake_rows, ice_lake_on_llc, skylake_on_retired, intel_tlb_sums}, {intel_generic, skylake_on_generic, skylake_generic}};
+    {tgl_rows, ice_lake_rows, ice_lake_on_llc, skylake_on_retired, intel_tlb_sums}, {intel_generic, offcore_generic, skylake_on_generic, skylake_generic}};
 inline constexpr cpu_table rkl{"rkl", "Rocket Lake", {cpu_vendor::intel, 6, {{0xa7}}}, {8, 4, 2},
-    {tgl_rows, icl_rows, ice_lake_rows, ice_lake_on_llc, skylake_on_retired, intel_tlb_sums}, {intel_generic, skylake_on_generic, skylake_generic}};
+    {tgl_rows, icl_rows, ice_lake_rows, ice_lake_on_llc, skylake_on_retired, intel_tlb_sums}, {intel_generic, offcore_generic, skylake_on_generic, skylake_generic}};
 
 }  // namespace missmeter::detail::tables
 // clang-format on

@@ -1,0 +1,237 @@
+#pragma once
+
+#include <missmeter/events/known_names.hpp>
+#include <missmeter/events/pmu_format.hpp>
+#include <missmeter/events/spelling.hpp>
+#include <missmeter/values/event_list.hpp>
+
+#include <algorithm>
+#include <charconv>
+#include <cstddef>
+#include <cstdint>
+#include <cstdio>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <system_error>
+#include <utility>
+#include <vector>
+
+// From text to events.
+namespace missmeter::detail {
+
+inline constexpr std::size_t longest_event_text = 4096;
+
+[[nodiscard]] constexpr std::string_view without_outer_spaces(std::string_view text) noexcept {
+    while (!text.empty() && is_space(text.front())) text.remove_prefix(1);
+    while (!text.empty() && is_space(text.back())) text.remove_suffix(1);
+    return text;
+}
+
+// The user's text for a message: short, and with nothing that a terminal would act on.
+[[nodiscard]] inline std::string shown_safely(std::string_view text) {
+    constexpr std::size_t most = 100;
+    std::string shown = "\"";
+    for (const char c : without_outer_spaces(text).substr(0, most)) {
+        char piece[8];
+        std::snprintf(piece, sizeof piece, c >= ' ' && c <= '~' ? "%c" : "\\x%02x",
+                      static_cast<unsigned char>(c));
+        shown += piece;
+    }
+    return shown + (without_outer_spaces(text).size() > most ? "...\"" : "\"");
+}
+
+// Splits at commas and line ends, but not between the slashes of cpu/.../. Empty items are dropped.
+[[nodiscard]] inline std::vector<std::string_view> list_items(std::string_view text) {
+    std::vector<std::string_view> items;
+    bool inside_slashes = false;
+    for (std::size_t start = 0, end = 0; end <= text.size(); ++end) {
+        if (end < text.size() && text[end] == '/') inside_slashes = !inside_slashes;
+        if (end < text.size() && (inside_slashes || (text[end] != ',' && text[end] != '\n'))) continue;
+        const std::string_view item = without_outer_spaces(text.substr(start, end - start));
+        if (!item.empty()) items.push_back(item);
+        start = end + 1;
+    }
+    return items;
+}
+
+// As perf reads numbers: hexadecimal after 0x, otherwise in `base`.
+[[nodiscard]] inline std::optional<std::uint64_t> number_in(std::string_view text, int base) noexcept {
+    if (text.starts_with("0x") || text.starts_with("0X")) {
+        text.remove_prefix(2);
+        base = 16;
+    }
+    std::uint64_t number = 0;
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number, base);
+    return error == std::errc{} && end == text.data() + text.size() ? std::optional{number} : std::nullopt;
+}
+
+class event_parser {
+  public:
+    // The format is asked for only if the text has a cpu/.../ in it.
+    using format_source = pmu_format (*)();
+
+    explicit event_parser(format_source format) noexcept : format_(format) {}
+
+    // Empty exactly when error() is not.
+    [[nodiscard]] event_list parse(std::string_view text) {
+        if (text.size() > longest_event_text) {
+            fail("the list of events is " + std::to_string(text.size()) + " bytes long, and the limit is " +
+                 std::to_string(longest_event_text));
+            return {};
+        }
+        names_ = all_names();
+        event_list events;
+        for (const std::string_view item : list_items(text)) {
+            const result parsed = item.find('/') != npos ? parse_slashed(item) : parse_named(item);
+            if (!parsed) return {};
+            events.push_back(*parsed);
+        }
+        if (events.empty())
+            fail("the list of events is empty; try l1d_misses,l2_misses,llc_misses,dtlb_misses");
+        if (events.overflowed()) fail("the list has more than " + std::to_string(max_events) + " events");
+        return error_.empty() ? events : event_list{};
+    }
+
+    [[nodiscard]] const std::string& error() const noexcept { return error_; }
+
+  private:
+    using result = std::optional<event>;
+    static constexpr std::size_t npos = std::string_view::npos;
+
+    std::nullopt_t fail(std::string why) {
+        error_ = std::move(why);
+        return std::nullopt;
+    }
+
+    [[nodiscard]] static std::optional<privilege> mode_named(std::string_view modifier) noexcept {
+        const folded_name folded(modifier);
+        if (folded.is("u")) return privilege::user;
+        if (folded.is("k")) return privilege::kernel;
+        if (folded.is("uk") || folded.is("ku")) return privilege::user_and_kernel;
+        return std::nullopt;
+    }
+
+    std::nullopt_t fail_on_modifier(std::string_view modifier, std::string_view item) {
+        return fail("unknown modifier " + shown_safely(modifier) + " in " + shown_safely(item) +
+                    "; use :u, :k or :uk");
+    }
+
+    [[nodiscard]] static result raw_code(std::string_view text) noexcept {
+        const folded_name folded(text);
+        const auto code =
+            folded.text().starts_with('r') ? number_in(folded.text().substr(1), 16) : std::nullopt;
+        return code ? result{raw(*code)} : std::nullopt;
+    }
+
+    // libpfm4 and PAPI write a colon where the vendors write a dot.
+    [[nodiscard]] static std::string dotted(std::string_view name) {
+        std::string text(name);
+        std::replace(text.begin(), text.end(), ':', '.');
+        return text;
+    }
+
+    [[nodiscard]] result look_up(std::string_view name) const {
+        const result known = find_name(names_, dotted(name));
+        return known ? known : raw_code(name);
+    }
+
+    result parse_named(std::string_view item) {
+        const std::size_t colon = item.rfind(':');
+        const auto mode = colon != npos ? mode_named(item.substr(colon + 1)) : std::nullopt;
+        const std::string_view name = mode ? item.substr(0, colon) : item;
+        if (const result found = look_up(name)) return with_mode(*found, mode.value_or(privilege::as_group));
+        if (!mode && colon != npos && look_up(item.substr(0, colon)))
+            return fail_on_modifier(item.substr(colon + 1), item);
+        return fail("unknown event " + shown_safely(name) + "; did you mean " + suggestion_for(name) + "?");
+    }
+
+    [[nodiscard]] std::string suggestion_for(std::string_view name) const {
+        if (const auto code = number_in(without_outer_spaces(name), 16)) return to_string(raw(*code));
+        const std::size_t space = name.find(' ');
+        if (space != npos && look_up(name.substr(0, space)))
+            return "a comma after " + shown_safely(name.substr(0, space));
+        return nearest_of(names_, &known_name::spelling, dotted(name));
+    }
+
+    result parse_slashed(std::string_view item) {
+        const std::size_t open = item.find('/');
+        const std::size_t close = item.find('/', open + 1);
+        if (close == npos) return fail(shown_safely(item) + " lacks its closing /");
+        std::string_view modifier = without_outer_spaces(item.substr(close + 1));
+        if (modifier.starts_with(':')) modifier.remove_prefix(1);
+        const auto mode = modifier.empty() ? privilege::as_group : mode_named(modifier);
+        if (!mode) return fail_on_modifier(modifier, item);
+
+        const result parsed = parse_pmu(item.substr(0, open), item.substr(open + 1, close - open - 1));
+        if (parsed) return with_mode(*parsed, *mode);
+        return fail("in " + shown_safely(item) + ": " + error_);
+    }
+
+    result parse_pmu(std::string_view pmu, std::string_view terms) {
+        // The spellings that to_string gives to events that perf has no name for.
+        struct plain_kind {
+            const char* name;
+            event_kind kind;
+            const char* bits;
+        };
+        constexpr plain_kind plain_kinds[] = {{"generic", event_kind::generic, "config:0-31"},
+                                              {"generic_cache", event_kind::generic_cache, "config:0-23"},
+                                              {"software", event_kind::software, "config:0-31"},
+                                              {"breakpoint", event_kind::breakpoint, "config:0-63"}};
+        const folded_name folded(pmu);
+        for (const plain_kind& plain : plain_kinds) {
+            if (folded.is(plain.name)) return parse_terms(terms, plain.kind, {{"config", plain.bits}});
+        }
+
+        pmu_format format = format_();
+        if (!folded.is("cpu") && (format.name.empty() || !folded.is(format.name))) {
+            return fail(
+                "write cpu/.../; a group counts on every kind of core that its thread may use, and never "
+                "on a PMU that cores share");
+        }
+        if (const result code = raw_code(terms)) return code;
+        if (const result named = find_name(perf_names(), terms)) return named;
+        format.fields.push_back({"config", "config:0-63"});
+        format.fields.push_back({"config1", "config1:0-63"});
+        return parse_terms(terms, event_kind::raw, format.fields);
+    }
+
+    result parse_terms(std::string_view terms, event_kind kind, const std::vector<format_field>& fields) {
+        encoding code;
+        std::vector<const format_field*> given;
+        for (const std::string_view term : list_items(terms)) {
+            const std::size_t equals = term.find('=');
+            const std::string_view key = term.substr(0, equals);
+            const auto field = std::find_if(fields.begin(), fields.end(), [&](const format_field& f) {
+                return folded_name(key).is(f.name);
+            });
+            if (field == fields.end()) {
+                return fail("unknown term " + shown_safely(key) + "; did you mean " +
+                            nearest_of(fields, &format_field::name, key) + "?");
+            }
+            if (std::find(given.begin(), given.end(), &*field) != given.end())
+                return fail(field->name + " is given twice");
+            given.push_back(&*field);
+            if (!set(*field, equals == npos ? "1" : without_outer_spaces(term.substr(equals + 1)), code))
+                return std::nullopt;
+        }
+        if (given.empty()) return fail("there is nothing between the slashes");
+        return event{{.kind = kind, .config = code.config, .config1 = code.config1}};
+    }
+
+    bool set(const format_field& field, std::string_view text, encoding& code) {
+        const auto value = number_in(text, 10);
+        const placement placed = value ? place(*value, field.bits, code) : placement::done;
+        if (!value) fail(shown_safely(text) + " is not a 64-bit number; write it in decimal, or after 0x");
+        if (placed == placement::too_large) fail(shown_safely(text) + " is too large for " + field.name);
+        if (placed == placement::unsupported) fail(field.name + " is not in config or config1");
+        return value && placed == placement::done;
+    }
+
+    format_source format_;
+    name_list names_;
+    std::string error_;
+};
+
+}  // namespace missmeter::detail
