@@ -26,6 +26,10 @@ struct shown_figure {
     return n ? show(figure_of(n)) : shown_figure{"-"};
 }
 
+[[nodiscard]] inline bool names_misses(const std::string& event_name) noexcept {
+    return event_name.find("misses") != std::string::npos;
+}
+
 // "partial, 40.0% counted"
 [[nodiscard]] inline std::string describe_coverage(const count& n) {
     const real_figure share = figure_of(n.coverage());

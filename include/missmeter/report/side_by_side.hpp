@@ -52,7 +52,11 @@ class side_by_side {
 
     [[nodiscard]] static shown_figure figure(figure_kind kind, const result& whole, const event& e) {
         const event_figures* const figures = whole.find(e);
-        return figures != nullptr ? show(kind, whole, *figures) : shown_figure{};
+        if (figures == nullptr) return {};
+        // One level's misses as a share of another's would mislead here: it rises as the other gets better.
+        if (kind == figure_kind::miss_ratio && figures->missed && names_misses(figures->missed->of))
+            return {};
+        return show(kind, whole, *figures);
     }
 
     [[nodiscard]] std::vector<event> events_with(figure_kind kind) const {

@@ -14,8 +14,7 @@ namespace missmeter::detail {
 // Bars compare misses with misses; beside instructions or nanoseconds they would all vanish.
 [[nodiscard]] inline std::vector<cell> miss_bars(const result& whole) {
     const auto misses_of = [](const event_figures& figures) {
-        const bool is_miss = to_string(figures.total.event()).find("misses") != std::string::npos;
-        return is_miss ? show(figures.total).size.value_or(0) : 0;
+        return names_misses(to_string(figures.total.event())) ? show(figures.total).size.value_or(0) : 0;
     };
     double most = 0;
     for (const event_figures& figures : whole.events) most = std::max(most, misses_of(figures));
