@@ -1,1 +1,1 @@
-missmeter_test(sim_test SIMULATED SOURCES closed_form_test.cpp)
+missmeter_test(sim_test SIMULATED SOURCES closed_form_test.cpp property_test.cpp)

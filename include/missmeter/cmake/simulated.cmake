@@ -18,6 +18,8 @@ function(missmeter_detail_instrument target)
     target_compile_options(${target} INTERFACE
         "$<$<COMPILE_LANG_AND_ID:CXX,GNU>:${gcc};-U__SANITIZE_ADDRESS__>"
         "$<$<COMPILE_LANG_AND_ID:CXX,Clang>:${clang}>"
+        "$<$<COMPILE_LANG_AND_ID:C,GNU>:${gcc};-U__SANITIZE_ADDRESS__>"
+        "$<$<COMPILE_LANG_AND_ID:C,Clang>:${clang}>"
         "$<$<COMPILE_LANG_AND_ID:CXX,GNU,Clang>:SHELL:-include missmeter/sim/hooks.hpp>")
     # With LTO, GCC instruments when it links.
     target_link_options(${target} INTERFACE "$<$<CXX_COMPILER_ID:GNU>:${gcc}>" "-Wl,--wrap=${wrapped}")

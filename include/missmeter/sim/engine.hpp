@@ -19,6 +19,11 @@ inline constexpr reason kernel_not_modelled{"kernel_not_modelled", "the cache mo
 inline constexpr reason target_not_modelled{"target_not_modelled",
                                             "the cache model sees the calling thread only",
                                             "Give each thread its own group, or link missmeter::missmeter."};
+inline constexpr reason level_not_modelled{"level_not_modelled", "this cache model has no {}",
+                                           "Give the .model option that level."};
+inline constexpr reason too_scattered{
+    "too_scattered", "the accesses were spread over more memory than the model can number",
+    "Keep to 250 GiB of addresses, with 64-byte lines, or open a new group."};
 }  // namespace reasons
 
 namespace sim {
@@ -45,6 +50,7 @@ class engine {
         close();
         fed_ = std::exchange(other.fed_, nullptr);
         owner_ = other.owner_;
+        observer_ = other.observer_;
         id_ = std::exchange(other.id_, owner_.new_serial());
         refusal_ = std::exchange(other.refusal_, &reasons::moved_from);
         for (std::size_t i = 0; i < max_events; ++i) selections_[i] = other.selections_[i];
@@ -91,6 +97,7 @@ class engine {
         if (!owner_.is_this_thread() || start.engine_id == ~id_) return &reasons::foreign_thread;
         if (start.engine_id != id_) return &reasons::foreign_snapshot;
         drain();
+        if (fed_->model.overflowed()) return &reasons::too_scattered;
         for (std::size_t i = 0; i < events_; ++i) {
             const selection& chosen = selections_[i];
             const std::uint64_t* const now = fed_->model.counted().at[chosen.stage];
@@ -102,22 +109,56 @@ class engine {
 
     template <class Region>
     MISSMETER_DETAIL_UNINSTRUMENTED reading measure(Region& region) {
-        mark start;
-        begin(start);
+        bracket open(*this);
         region();
-        const backstage bookkeeping;
-        return read(start, true);
+        return open.close(false);
     }
     template <class Region>
     MISSMETER_DETAIL_UNINSTRUMENTED reading trial(Region& region, missmeter::start caches) {
         if (caches == missmeter::start::cold) empty();
-        reading result = measure(region);
-        const backstage bookkeeping;
-        for (count& each : data_of(result).counts) data_of(each).has_floor = true;
-        return result;
+        bracket open(*this);
+        region();
+        return open.close(true);
     }
 
+    // Shows `watcher` the accesses of each later measure or trial, and no others.
+    void observe(const observer& watcher) noexcept { observer_ = watcher; }
+
   private:
+    // One call of measure or trial, which the region may leave by an exception.
+    class bracket {
+      public:
+        MISSMETER_DETAIL_UNINSTRUMENTED explicit bracket(engine& counters) noexcept : engine_(counters) {
+            const backstage opening;
+            engine_.enter(start_);
+            engine_.show_to(engine_.observer_);
+        }
+        MISSMETER_DETAIL_UNINSTRUMENTED ~bracket() {
+            const backstage closing;
+            engine_.show_to({});
+        }
+        bracket(const bracket&) = delete;
+        bracket& operator=(const bracket&) = delete;
+
+        MISSMETER_DETAIL_UNINSTRUMENTED reading close(bool trial) noexcept {
+            const backstage bookkeeping;
+            reading result = engine_.read(start_, true);
+            for (count& each : data_of(result).counts) data_of(each).has_floor = trial;
+            return result;
+        }
+
+      private:
+        engine& engine_;
+        mark start_;
+    };
+
+    void show_to(const observer& watcher) noexcept {
+        if (observer_.see == nullptr || !usable_here()) return;
+        drain();
+        fed_->model.observe(watcher);
+        update_feed();
+    }
+
     void open(const request& what, const group_options& how) noexcept {
         owner_ = os::owner::calling_thread();
         id_ = owner_.new_serial();
@@ -130,7 +171,7 @@ class engine {
 
         cause refused = fault_in(how.model);
         if (how.covers != this_thread) refused = reasons::target_not_modelled;
-        if (!refused && owner_.exists()) fed_ = start_feeding(how.model);
+        if (!refused && owner_.exists()) fed_ = start_feeding(how.model, asks_for(dirtied));
         if (fed_ != nullptr) return;
         if (!refused) refused = reasons::out_of_memory;
         refusal_ = refused.kind();
@@ -143,6 +184,8 @@ class engine {
             blank.set_absent(reasons::not_modelled);
         } else if (blank.mode != privilege::user) {
             blank.set_absent(reasons::kernel_not_modelled);
+        } else if (const char* const level = level_missing_for(*counted, shape)) {
+            blank.set_absent(cause(reasons::level_not_modelled).with(level));
         } else {
             blank.shares[0] = {"the model", &counted->defined};
             blank.split_known = true;
@@ -151,10 +194,16 @@ class engine {
         return {};
     }
 
+    [[nodiscard]] bool asks_for(stage wanted) const noexcept {
+        bool asked = false;
+        for (std::size_t i = 0; i < events_; ++i) asked = asked || selections_[i].stage == wanted;
+        return asked;
+    }
+
     void close() noexcept {
         if (fed_ == nullptr) return;
         let_go(std::exchange(fed_, nullptr));
-        stop_feeding(false);
+        update_feed();
     }
 
     MISSMETER_DETAIL_UNINSTRUMENTED void empty() noexcept {
@@ -179,6 +228,7 @@ class engine {
 
     fed_model* fed_ = nullptr;
     const reason* refusal_ = nullptr;  // why fed_ is null
+    observer observer_;
     os::owner owner_;
     std::uint64_t id_ = 0;
     std::size_t events_ = 0;

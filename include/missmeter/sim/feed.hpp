@@ -1,5 +1,6 @@
 #pragma once
 
+#include <missmeter/os/referenced_pages.hpp>
 #include <missmeter/sim/model.hpp>
 
 #include <pthread.h>
@@ -17,24 +18,28 @@ struct fed_model {
     int holders = 2;
 };
 
+struct batch_buffer {
+    packed_access accesses[batch_size];
+    const void* callers[batch_size];
+};
+
 struct feed {
     fed_model* models;
+    batch_buffer* buffer;
     unsigned pauses;
     // What the tap is set to between pauses.
-    unsigned limit;
+    packed_access* limit;
     decltype(tap::overflow) overflow;
 };
 
 MISSMETER_DETAIL_SHARED inline __thread feed the_feed;
-
-inline constexpr std::size_t batch_bytes = batch_size * sizeof(packed_access);
 
 // While one lives, the calling thread's accesses are the library's own, and no model sees them.
 class backstage {
   public:
     MISSMETER_DETAIL_UNINSTRUMENTED backstage() noexcept {
         the_tap.overflow = nullptr;
-        the_tap.limit = 0;
+        the_tap.limit = nullptr;
         ++the_feed.pauses;
     }
     MISSMETER_DETAIL_UNINSTRUMENTED ~backstage() {
@@ -46,74 +51,98 @@ class backstage {
     backstage& operator=(const backstage&) = delete;
 };
 
+// Brings the thread's models up to date. This, and all that follows overflow, must be called backstage.
+MISSMETER_DETAIL_UNINSTRUMENTED inline void drain() noexcept {
+    batch_buffer* const buffer = the_feed.buffer;
+    if (buffer == nullptr || the_tap.next == buffer->accesses) return;
+    for (fed_model* each = the_feed.models; each != nullptr; each = each->next) {
+        each->model.run(buffer->accesses, buffer->callers,
+                        static_cast<unsigned>(the_tap.next - buffer->accesses));
+    }
+    the_tap.next = buffer->accesses;
+}
+
+// Takes the access that finds the batch full. For an observer it takes every access, to keep its caller.
+MISSMETER_DETAIL_UNINSTRUMENTED inline void overflow(packed_access access, const void* caller) noexcept {
+    batch_buffer& buffer = *the_feed.buffer;
+    auto used = the_tap.next - buffer.accesses;
+    if (used == batch_size) {
+        const backstage modelling;
+        drain();
+        used = 0;
+    }
+    buffer.accesses[used] = access;
+    buffer.callers[used] = caller;
+    the_tap.next = buffer.accesses + used + 1;
+}
+
 inline void let_go(fed_model* held) noexcept {
     if (__atomic_sub_fetch(&held->holders, 1, __ATOMIC_ACQ_REL) == 0) os::unmap(held, held->mapped_size);
 }
 
-// Brings the thread's models up to date. This and all below must be called backstage.
-MISSMETER_DETAIL_UNINSTRUMENTED inline void drain() noexcept {
-    for (fed_model* each = the_feed.models; each != nullptr; each = each->next) {
-        each->model.run(the_tap.batch, the_tap.used);
-    }
-    the_tap.used = 0;
-}
-
-MISSMETER_DETAIL_UNINSTRUMENTED inline void overflow(packed_access access, const void* /*caller*/) noexcept {
-    const backstage modelling;
-    drain();
-    the_tap.batch[the_tap.used++] = access;
-}
-
-inline void stop_feeding(bool all) noexcept;
+inline void update_feed() noexcept;
 
 // Unlike a thread_local's destructor, a key's runs after those of the thread's own groups.
-MISSMETER_DETAIL_SHARED inline void call_at_thread_exit(bool wanted) noexcept {
+MISSMETER_DETAIL_SHARED inline void let_go_at_thread_exit(bool wanted) noexcept {
+    const auto at_exit = [](void* /*key*/) {
+        const backstage leaving;
+        while (fed_model* const first = the_feed.models) {
+            the_feed.models = first->next;
+            let_go(first);
+        }
+        update_feed();
+    };
     static pthread_key_t key;
-    static const bool usable = ::pthread_key_create(&key, [](void*) {
-                                   const backstage leaving;
-                                   stop_feeding(true);
-                               }) == 0;
+    static const bool usable = ::pthread_key_create(&key, at_exit) == 0;
     if (usable) ::pthread_setspecific(key, wanted ? &key : nullptr);
 }
 
-// Drops the thread's models whose groups are gone, or all of them.
-inline void stop_feeding(bool all) noexcept {
+// Drops the models whose groups are gone, and sets the tap for the rest.
+inline void update_feed() noexcept {
+    bool observed = false;
     for (fed_model** link = &the_feed.models; *link != nullptr;) {
         fed_model* const each = *link;
-        if (all || __atomic_load_n(&each->holders, __ATOMIC_ACQUIRE) == 1) {
+        if (__atomic_load_n(&each->holders, __ATOMIC_ACQUIRE) == 1) {
             *link = each->next;
             let_go(each);
         } else {
+            observed = observed || each->model.observed();
             link = &each->next;
         }
     }
-    if (the_feed.models != nullptr || the_tap.batch == nullptr) return;
-    os::unmap(the_tap.batch, batch_bytes);
+    const bool any = the_feed.models != nullptr;
+    the_feed.limit = any && !observed ? the_feed.buffer->accesses + batch_size : nullptr;
+    the_feed.overflow = any ? overflow : nullptr;
+    let_go_at_thread_exit(any);
+    if (any || the_feed.buffer == nullptr) return;
+    os::unmap(the_feed.buffer, sizeof(batch_buffer));
+    the_feed.buffer = nullptr;
     the_tap = {};
-    the_feed.limit = 0;
-    the_feed.overflow = nullptr;
-    call_at_thread_exit(false);
 }
 
 // Null if there is no memory for it.
-[[nodiscard]] inline fed_model* start_feeding(const cache_model& shape) noexcept {
-    constexpr std::size_t header_size = (sizeof(fed_model) + 127) / 128 * 128;
+[[nodiscard]] inline fed_model* start_feeding(const cache_model& shape, bool write_backs) noexcept {
+    constexpr std::size_t header_size = (sizeof(fed_model) + 63) / 64 * 64;
+    const std::size_t in_use = header_size + model::storage_size(shape);
+    const std::size_t size = in_use + (write_backs ? model::dirty_bits_size : 0);
     drain();
-    stop_feeding(false);
-    if (the_tap.batch == nullptr) the_tap.batch = static_cast<packed_access*>(os::map_memory(batch_bytes));
-    const std::size_t size = header_size + model::storage_size(shape);
-    void* const memory = the_tap.batch != nullptr ? os::map_memory(size) : nullptr;
-    if (memory == nullptr) {
-        stop_feeding(false);
-        return nullptr;
+    if (the_feed.buffer == nullptr) {
+        the_feed.buffer =
+            static_cast<batch_buffer*>(os::map_aside(sizeof(batch_buffer), sizeof(batch_buffer)));
+        the_tap.next = reinterpret_cast<packed_access*>(the_feed.buffer);
     }
-    word* const storage = static_cast<word*>(memory) + header_size / sizeof(word);
-    the_feed.models = ::new (memory) fed_model{model(shape, storage), size, the_feed.models};
-    the_feed.limit = batch_size;
-    the_feed.overflow = overflow;
-    call_at_thread_exit(true);
-    __atomic_store_n(&ever_listened, true, __ATOMIC_RELAXED);
-    return the_feed.models;
+    char* const memory =
+        the_feed.buffer != nullptr ? static_cast<char*>(os::map_aside(size, in_use)) : nullptr;
+    fed_model* made = nullptr;
+    if (memory != nullptr) {
+        auto* const storage = reinterpret_cast<std::uint32_t*>(memory + header_size);
+        auto* const dirty_bits = write_backs ? reinterpret_cast<word*>(memory + in_use) : nullptr;
+        the_feed.models = made =
+            ::new (memory) fed_model{model(shape, storage, dirty_bits), size, the_feed.models};
+        __atomic_store_n(&ever_listened, true, __ATOMIC_RELAXED);
+    }
+    update_feed();
+    return made;
 }
 
 }  // namespace missmeter::detail::sim

@@ -1,40 +1,68 @@
 #pragma once
 
-#include <missmeter/sim/tap.hpp>
+#include <missmeter/sim/vector_rows.hpp>
+
+#include <cstdint>
 
 namespace missmeter::detail::sim {
 
-// One level of cache or TLB: sets of line or page numbers, the most recently used first. No number is 0.
+// One level of cache or TLB. Each set is a row of numbers, the most recently used first.
 class lru_sets {
   public:
-    lru_sets() = default;
-    // The storage is zeroed, and has a word for each entry.
-    lru_sets(word* storage, word entries, word ways) noexcept
-        : slots_(storage), ways_(ways), sets_(entries == 0 ? 0 : entries / ways) {}
-
-    [[nodiscard]] MISSMETER_DETAIL_HOT bool exists() const noexcept { return sets_ != 0; }
-
-    [[nodiscard]] MISSMETER_DETAIL_HOT word* set_of(word number) const noexcept {
-        return slots_ + ((sets_ & (sets_ - 1)) == 0 ? number & (sets_ - 1) : number % sets_) * ways_;
+    [[nodiscard]] static constexpr word slots_for(word entries, word ways) noexcept {
+        return entries == 0 ? 0 : row_of(entries / ways) * row_length(ways);
     }
 
-    // Makes `number` the most recent of its set, and returns whether it was missing.
-    [[nodiscard]] MISSMETER_DETAIL_HOT bool misses(word number) const noexcept {
-        word* slot = set_of(number);
-        word moving = number;
-        for (word* const end = slot + ways_; slot != end; ++slot) {
-            const word held = *slot;
-            *slot = moving;
-            if (held == number) return false;
-            moving = held;
+    lru_sets() = default;
+    // The storage is zeroed, aligned to 32 bytes, and has slots_for(entries, ways) numbers.
+    lru_sets(std::uint32_t* storage, std::uint32_t entries, std::uint32_t ways) noexcept
+        : slots_(storage), ways_(ways), sets_(entries == 0 ? 0 : entries / ways) {}
+
+    // Numbers in the same set agree in these bits.
+    [[nodiscard]] std::uint32_t set_bits() const noexcept { return (sets_ & (0 - sets_)) - 1; }
+
+    // Looks up each in turn, keeps only those that missed, and returns how many they are.
+    MISSMETER_DETAIL_HOT unsigned keep_misses(lookup* lookups, unsigned count) const noexcept {
+        if (sets_ == 0) return count;
+#ifdef __x86_64__
+        if (ways_ <= 2 * lanes && has_avx2()) {
+            const auto masking = ways_ <= lanes ? keep_vector_misses<1, true> : keep_vector_misses<2, true>;
+            const auto dividing =
+                ways_ <= lanes ? keep_vector_misses<1, false> : keep_vector_misses<2, false>;
+            return ((sets_ & (sets_ - 1)) == 0 ? masking : dividing)(slots_, sets_, ways_, lookups, count);
         }
-        return true;
+#endif
+        return way_by_way(lookups, count);
     }
 
   private:
-    word* slots_ = nullptr;
-    word ways_ = 0;
-    word sets_ = 0;
+    MISSMETER_DETAIL_HOT static constexpr word row_length(word ways) noexcept {
+        return (ways + lanes - 1) / lanes * lanes;
+    }
+
+    MISSMETER_DETAIL_UNINSTRUMENTED unsigned way_by_way(lookup* lookups, unsigned count) const noexcept {
+        const std::uint32_t sets = sets_;
+        const word ways = ways_;
+        unsigned missed = 0;
+        for (unsigned i = 0; i < count; ++i) {
+            const auto number = static_cast<std::uint32_t>(lookups[i]);
+            const word set = (sets & (sets - 1)) == 0 ? number & (sets - 1) : number % sets;
+            std::uint32_t* slot = slots_ + row_of(set) * row_length(ways);
+            const std::uint32_t* const end = slot + ways;
+            std::uint32_t moving = number;
+            do {
+                const std::uint32_t held = *slot;
+                *slot++ = moving;
+                moving = held;
+            } while (moving != number && slot != end);
+            if (moving != number) lookups[missed++] = lookups[i];
+        }
+        return missed;
+    }
+
+    std::uint32_t* slots_ = nullptr;
+    std::uint32_t ways_ = 0;
+    std::uint32_t sets_ = 0;
 };
 
 }  // namespace missmeter::detail::sim

@@ -5,7 +5,7 @@
 
 namespace missmeter::detail::sim {
 
-// The bits of line_access::outcome. A level that the model leaves out misses whenever it is reached.
+// The bits of line_access::outcome. A cache that the model leaves out misses whenever it is reached.
 namespace outcome {
 inline constexpr unsigned store = 1U << 0U;
 inline constexpr unsigned l1d_miss = 1U << 1U;

@@ -32,11 +32,10 @@ inline constexpr word address_shift = 8;
 inline constexpr unsigned batch_size = 1024;
 
 struct tap {
-    unsigned used;
-    unsigned limit;  // 0 sends every access to overflow
+    packed_access* next;
+    packed_access* limit;  // null sends every access to overflow
     // Null while nothing listens.
     void (*overflow)(packed_access access, const void* caller);
-    packed_access* batch;
 };
 
 MISSMETER_DETAIL_SHARED inline __thread tap the_tap;
@@ -45,16 +44,15 @@ MISSMETER_DETAIL_SHARED inline bool ever_listened;
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
 // A macro, so that an unoptimised hook copies no arguments.
-#define MISSMETER_DETAIL_RECORD(access, caller)                                \
-    do {                                                                       \
-        ::missmeter::detail::sim::tap& to = ::missmeter::detail::sim::the_tap; \
-        const unsigned used = to.used;                                         \
-        if (__builtin_expect(used < to.limit, 1)) {                            \
-            to.batch[used] = access;                                           \
-            to.used = used + 1;                                                \
-        } else if (to.overflow != nullptr) {                                   \
-            to.overflow(access, caller);                                       \
-        }                                                                      \
+#define MISSMETER_DETAIL_RECORD(access, caller)                                                          \
+    do {                                                                                                 \
+        packed_access* const slot = the_tap.next;                                                        \
+        if (__builtin_expect(reinterpret_cast<word>(slot) < reinterpret_cast<word>(the_tap.limit), 1)) { \
+            *slot = access;                                                                              \
+            the_tap.next = slot + 1;                                                                     \
+        } else if (the_tap.overflow != nullptr) {                                                        \
+            the_tap.overflow(access, caller);                                                            \
+        }                                                                                                \
     } while (false)
 // NOLINTEND(bugprone-macro-parentheses)
 

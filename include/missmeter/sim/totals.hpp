@@ -61,6 +61,16 @@ inline constexpr modelled_event modelled_events[] = {
     return nullptr;
 }
 
+// Null if the geometry has what the event needs. The last level that it has stands in for a missing LLC.
+[[nodiscard]] inline const char* level_missing_for(const modelled_event& counted,
+                                                   const cache_model& model) noexcept {
+    if (counted.stage == past_l2 && counted.counts != meaning::llc_references && model.l2.size.value == 0)
+        return "L2";
+    if (counted.stage == past_l1_dtlb && model.l1_dtlb.entries == 0) return "first-level TLB";
+    if (counted.stage == past_tlbs && model.l1_dtlb.entries == 0 && model.l2_tlb.entries == 0) return "TLB";
+    return nullptr;
+}
+
 // Which of the totals make up an event in one geometry. The default one selects nothing.
 struct selection {
     sim::stage stage = issued;
