@@ -1,0 +1,66 @@
+#pragma once
+
+// MISSMETER_CHECK(reading, budgets...) and MISSMETER_REQUIRE for Catch2 2 and 3. Include Catch2's header
+// first.
+#if !defined(TEST_CASE) && !defined(CATCH_TEST_CASE)
+#if __has_include(<catch2/catch_test_macros.hpp>)
+#include <catch2/catch_test_macros.hpp>
+#else
+#include <catch2/catch.hpp>
+#endif
+#endif
+
+#include <missmeter/budget.hpp>
+#include <missmeter/budget/assertion.hpp>
+#include <missmeter/report.hpp>
+
+#ifdef CATCH_CONFIG_PREFIX_ALL
+#define MISSMETER_DETAIL_CATCH(name) CATCH_##name
+#else
+#define MISSMETER_DETAIL_CATCH(name) name
+#endif
+
+#define MISSMETER_DETAIL_CATCH_PASS(remarks)                       \
+    if (!(remarks).empty()) MISSMETER_DETAIL_CATCH(WARN)(remarks); \
+    MISSMETER_DETAIL_CATCH(SUCCEED)("within budget")
+
+// Catch2 has had SKIP since 3.3. It throws, which a check undoes so that the rest of the test can still fail.
+#if defined(__cpp_exceptions) && !defined(CATCH_CONFIG_DISABLE_EXCEPTIONS) && \
+    (defined(CATCH_SKIP) || (defined(SKIP) && defined(CATCH_TEST_MACROS_HPP_INCLUDED)))
+
+#ifndef CATCH_REPORTER_REGISTRARS_HPP_INCLUDED  // the amalgamated header has both
+#include <catch2/reporters/catch_reporter_event_listener.hpp>
+#include <catch2/reporters/catch_reporter_registrars.hpp>
+#endif
+
+namespace missmeter::detail {
+
+// Catch2 exits with 4 when every test was skipped, but in some versions also after four failures.
+struct catch_skip_listener final : Catch::EventListenerBase {
+    using EventListenerBase::EventListenerBase;
+    void testRunEnded(const Catch::TestRunStats& run) override {
+        if (a_check_skipped && run.totals.testCases.failed == 0) exit_as_skipped_instead_of<4>();
+    }
+};
+inline const Catch::ListenerRegistrar<catch_skip_listener> catch_skip_registrar("missmeter");
+
+}  // namespace missmeter::detail
+
+#define MISSMETER_DETAIL_CATCH_SKIP_AND_LEAVE MISSMETER_DETAIL_CATCH(SKIP)
+#define MISSMETER_DETAIL_CATCH_SKIP(message)            \
+    try {                                               \
+        MISSMETER_DETAIL_CATCH_SKIP_AND_LEAVE(message); \
+    } catch (...) {                                     \
+    }
+#else
+#define MISSMETER_DETAIL_CATCH_SKIP_AND_LEAVE MISSMETER_DETAIL_CATCH(WARN)
+#define MISSMETER_DETAIL_CATCH_SKIP MISSMETER_DETAIL_CATCH(WARN)
+#endif
+
+#define MISSMETER_CHECK(...)                                                                  \
+    MISSMETER_DETAIL_ASSERT("MISSMETER_CHECK(" #__VA_ARGS__ ")", MISSMETER_DETAIL_CATCH_PASS, \
+                            MISSMETER_DETAIL_CATCH_SKIP, MISSMETER_DETAIL_CATCH(FAIL_CHECK), __VA_ARGS__)
+#define MISSMETER_REQUIRE(...)                                                                   \
+    MISSMETER_DETAIL_ASSERT("MISSMETER_REQUIRE(" #__VA_ARGS__ ")", MISSMETER_DETAIL_CATCH_PASS,  \
+                            MISSMETER_DETAIL_CATCH_SKIP_AND_LEAVE, MISSMETER_DETAIL_CATCH(FAIL), \
+                            __VA_ARGS__)

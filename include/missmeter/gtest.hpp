@@ -1,0 +1,29 @@
+#pragma once
+
+// MISSMETER_CHECK(reading, budgets...) and MISSMETER_REQUIRE for GoogleTest. Like ASSERT_TRUE,
+// MISSMETER_REQUIRE returns from the function that holds it, which must return void.
+#include <gtest/gtest.h>
+
+#include <missmeter/budget.hpp>
+#include <missmeter/budget/assertion.hpp>
+#include <missmeter/report.hpp>
+
+#include <iostream>
+
+// GoogleTest prints nothing of a success.
+#define MISSMETER_DETAIL_GTEST_PASS(remarks)                                                       \
+    if (!(remarks).empty()) std::cout << __FILE__ << ':' << __LINE__ << ": " << (remarks) << '\n'; \
+    GTEST_SUCCEED() << (remarks)
+#define MISSMETER_DETAIL_GTEST_SKIP_AND_RETURN(message) GTEST_SKIP() << (message)
+// Returns from the lambda only, so that the rest of the test can still fail it.
+#define MISSMETER_DETAIL_GTEST_SKIP(message) [&] { GTEST_SKIP() << (message); }()
+#define MISSMETER_DETAIL_GTEST_FAIL_AND_RETURN(message) GTEST_FAIL() << (message)
+#define MISSMETER_DETAIL_GTEST_FAIL(message) ADD_FAILURE() << (message)
+
+#define MISSMETER_CHECK(...)                                                                  \
+    MISSMETER_DETAIL_ASSERT("MISSMETER_CHECK(" #__VA_ARGS__ ")", MISSMETER_DETAIL_GTEST_PASS, \
+                            MISSMETER_DETAIL_GTEST_SKIP, MISSMETER_DETAIL_GTEST_FAIL, __VA_ARGS__)
+#define MISSMETER_REQUIRE(...)                                                                              \
+    MISSMETER_DETAIL_ASSERT("MISSMETER_REQUIRE(" #__VA_ARGS__ ")", MISSMETER_DETAIL_GTEST_PASS,             \
+                            MISSMETER_DETAIL_GTEST_SKIP_AND_RETURN, MISSMETER_DETAIL_GTEST_FAIL_AND_RETURN, \
+                            __VA_ARGS__)
