@@ -1,0 +1,62 @@
+# Each adapter against its real framework.
+
+function(adapter_program framework)
+    add_executable(budget_with_${framework} ${ARGN})
+    missmeter_strict(budget_with_${framework})
+    target_compile_options(budget_with_${framework} PRIVATE -O0 -g0)
+    target_link_libraries(budget_with_${framework} PRIVATE missmeter::missmeter)
+    add_test(NAME "budget adapter: ${framework}"
+             COMMAND sh "${CMAKE_CURRENT_SOURCE_DIR}/adapter_test.sh" ${framework} $<TARGET_FILE:budget_with_${framework}>)
+endfunction()
+
+adapter_program(doctest with_doctest.cpp)
+target_link_libraries(budget_with_doctest PRIVATE test_main)
+
+find_package(GTest QUIET)
+if(TARGET GTest::gtest_main)
+    adapter_program(gtest with_gtest.cpp)
+    target_link_libraries(budget_with_gtest PRIVATE GTest::gtest_main)
+else()
+    missmeter_skipped_test("budget adapter: gtest" "GoogleTest is not installed")
+endif()
+
+# The two versions give their CMake targets the same names, so both are found by their files.
+find_path(MISSMETER_CATCH2_V2_INCLUDE_DIR catch2/catch.hpp)
+if(MISSMETER_CATCH2_V2_INCLUDE_DIR)
+    adapter_program(catch2_v2 with_catch2.cpp)
+    find_library(catch2_v2_main Catch2WithMain NO_CACHE)
+    if(catch2_v2_main)
+        target_link_libraries(budget_with_catch2_v2 PRIVATE "${catch2_v2_main}")
+    else()
+        target_sources(budget_with_catch2_v2 PRIVATE catch2_main.cpp)
+    endif()
+    target_include_directories(budget_with_catch2_v2 SYSTEM PRIVATE "${MISSMETER_CATCH2_V2_INCLUDE_DIR}")
+else()
+    missmeter_skipped_test("budget adapter: catch2_v2" "Catch2 2 is not installed")
+endif()
+
+set(MISSMETER_CATCH2_V3_PREFIX "" CACHE PATH "Where Catch2 3 is installed")
+find_path(catch2_v3_headers catch2/catch_test_macros.hpp HINTS "${MISSMETER_CATCH2_V3_PREFIX}/include" NO_CACHE)
+find_library(catch2_v3_main Catch2Main HINTS "${MISSMETER_CATCH2_V3_PREFIX}/lib" NO_CACHE)
+find_library(catch2_v3_library Catch2 HINTS "${MISSMETER_CATCH2_V3_PREFIX}/lib" NO_CACHE)
+if(catch2_v3_headers AND catch2_v3_main AND catch2_v3_library)
+    adapter_program(catch2_v3 with_catch2.cpp)
+    target_include_directories(budget_with_catch2_v3 SYSTEM PRIVATE "${catch2_v3_headers}")
+    target_link_libraries(budget_with_catch2_v3 PRIVATE "${catch2_v3_main}" "${catch2_v3_library}")
+    # A build from conda-forge brings a newer libstdc++, which is found only when the test runs.
+    target_link_options(budget_with_catch2_v3 PRIVATE LINKER:--allow-shlib-undefined)
+else()
+    missmeter_skipped_test("budget adapter: catch2_v3" "Catch2 3 was not found: set MISSMETER_CATCH2_V3_PREFIX")
+endif()
+
+find_package(benchmark QUIET)
+if(benchmark_FOUND)
+    add_executable(budget_with_benchmark with_benchmark.cpp)
+    missmeter_strict(budget_with_benchmark)
+    target_compile_options(budget_with_benchmark PRIVATE -O1 -g0)
+    target_link_libraries(budget_with_benchmark PRIVATE missmeter::simulated benchmark::benchmark)
+    add_test(NAME "budget adapter: benchmark"
+             COMMAND sh "${CMAKE_CURRENT_SOURCE_DIR}/benchmark_test.sh" $<TARGET_FILE:budget_with_benchmark>)
+else()
+    missmeter_skipped_test("budget adapter: benchmark" "Google Benchmark is not installed")
+endif()

@@ -1,0 +1,1 @@
+int answer_from_c(void) { return 42; }

@@ -1,0 +1,5 @@
+#include <missmeter/missmeter.hpp>
+
+bool library_counts_on_the_model() {
+    return missmeter::measure([] {}).simulated();
+}

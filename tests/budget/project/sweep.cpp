@@ -1,0 +1,12 @@
+#include "sweep.hpp"
+
+#if !(NEEDS)
+#error a flag of the original is missing
+#endif
+
+DEFINE_SWEEP(NAME)
+
+#ifdef CALLS
+bool CALLS(volatile char* memory);
+bool CALLER(volatile char* memory) { return CALLS(memory); }
+#endif

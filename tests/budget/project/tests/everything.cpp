@@ -1,0 +1,32 @@
+#include <missmeter/budget.hpp>
+
+#include <iostream>
+
+#include "../sweep.hpp"
+
+namespace mm = missmeter;
+
+using sweep = bool(volatile char*);
+sweep plain, linked_late, shared_part, shared_part_calls, ring_a, ring_a_calls, objects, embedded, chosen,
+    relative, conditional, generated, wrapper, wrapper_calls;
+bool library_counts_on_the_model();
+extern "C" int answer_from_c();
+
+int main() {
+    static char memory[swept_lines * 64];
+    if (wrapper_calls(memory) || answer_from_c() != ANSWER) return 2;
+    if (library_counts_on_the_model() != FOR_THE_MODEL) return 3;
+
+    int status = 0;
+    for (sweep* const each : {plain, linked_late, shared_part, shared_part_calls, ring_a, ring_a_calls,
+                              objects, embedded, chosen, relative, conditional, generated, wrapper}) {
+        if (each(memory) != FOR_THE_MODEL) return 4;
+        if (!FOR_THE_MODEL) continue;
+        const mm::verdict verdict =
+            mm::check(mm::measure([&] { each(memory); }), swept_lines <= mm::l1d_misses <= swept_lines + 50);
+        if (verdict) continue;
+        std::cout << verdict << '\n';
+        status = 1;
+    }
+    return status;
+}
