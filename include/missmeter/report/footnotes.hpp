@@ -117,6 +117,7 @@ class footnotes {
                 meanings.add(meaning.starts_with(name + ", ") ? describe(data_of(n).mode) : meaning, whole,
                              name);
             }
+            if (means(n.event(), task_clock)) meanings.add("in nanoseconds", whole, name);
             if (const std::string split = describe_split(n); !split.empty()) {
                 meanings.add("by core type: " + split, whole, name);
             }

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <functional>
 #include <map>
 #include <span>
 #include <string>
@@ -48,6 +49,8 @@ class side_by_side {
     }
 
   private:
+    using row_list = std::vector<std::reference_wrapper<const result>>;
+
     static constexpr std::size_t events_a_block = 4;
 
     [[nodiscard]] static shown_figure figure(figure_kind kind, const result& whole, const event& e) {
@@ -68,12 +71,27 @@ class side_by_side {
         return events;
     }
 
+    // The results that have such a figure, with the regions around them. The first block names every result.
+    [[nodiscard]] row_list rows_with(figure_kind kind, std::span<const event> events) const {
+        std::vector<bool> wanted(results_.size(), kind == figure_kind::total || !needs_totals_);
+        for (std::size_t i = results_.size(); i-- != 0;) {
+            for (const event& e : events) wanted[i] = wanted[i] || !figure(kind, results_[i], e).text.empty();
+            if (wanted[i] && results_[i].parent) wanted[*results_[i].parent] = true;
+        }
+        row_list rows;
+        for (std::size_t i = 0; i < results_.size(); ++i) {
+            if (wanted[i]) rows.emplace_back(results_[i]);
+        }
+        return rows;
+    }
+
     [[nodiscard]] std::string block(figure_kind kind, std::span<const event> events) const {
+        const row_list rows = rows_with(kind, events);
         std::vector<cell> names;
         std::vector<cell> engines;
         std::vector<cell> calls;
         std::vector<cell> items;
-        for (const result& whole : results_) {
+        for (const result& whole : rows) {
             names.push_back(
                 {std::string(2 * whole.depth, ' ').append(whole.name.empty() ? "(unnamed)" : whole.name)});
             engines.push_back(whole.simulated() ? cell{"simulated", style::warning}
@@ -89,21 +107,21 @@ class side_by_side {
         if (mixed_engines_) table.add_column("source", align::left, std::move(engines));
         if (kind == figure_kind::total) table.add_column("calls", align::right, std::move(calls));
         if (kind == figure_kind::per_item) table.add_column("items", align::right, std::move(items));
-        for (const event& e : events) add_event(table, kind, e);
+        for (const event& e : events) add_event(table, rows, kind, e);
         return table.text(use_);
     }
 
     // The figures, then their bars. Each source has its own scale, and a * points to a footnote.
-    void add_event(text_table& table, figure_kind kind, const event& e) const {
+    static void add_event(text_table& table, const row_list& rows, figure_kind kind, const event& e) {
         std::map<source_key, double> most;
-        for (const result& whole : results_) {
+        for (const result& whole : rows) {
             double& scale = most[key_of(whole.from)];
             scale = std::max(scale, figure(kind, whole, e).size.value_or(0));
         }
         std::vector<cell> numbers;
         std::vector<cell> marks;
         std::vector<cell> bars;
-        for (const result& whole : results_) {
+        for (const result& whole : rows) {
             const shown_figure shown = figure(kind, whole, e);
             const event_figures* const figures = whole.find(e);
             const bool absent = figures == nullptr || figures->total.absent();

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <missmeter/os/platform.hpp>
+
+#if MISSMETER_DETAIL_LINUX
+
+#include <dlfcn.h>
+#include <link.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+
+// One for each executable or shared library, whatever its flags.
+#define MISSMETER_DETAIL_PER_MODULE [[gnu::visibility("hidden")]]
+
+// A word that other modules can find. A symbol would not do: an executable exports none to what it loads
+// with dlopen, and a version script hides a library's. So an ELF note holds the word's offset.
+extern "C" {
+MISSMETER_DETAIL_PER_MODULE [[gnu::used]] inline void* missmeter_detail_anchor = nullptr;
+}
+asm(".pushsection .note.missmeter, \"a\", %note\n"
+    ".balign 4\n"
+    ".long 10, 8, 1\n"
+    ".asciz \"missmeter\"\n"
+    ".balign 4\n"
+    ".quad missmeter_detail_anchor - .\n"
+    ".popsection");
+
+namespace missmeter::detail::os {
+
+// Null if the segment has no note of ours.
+[[nodiscard]] inline void** anchor_in(const char* notes, std::size_t size, std::size_t alignment) noexcept {
+    constexpr char owner_name[] = "missmeter";
+    const auto aligned = [alignment](std::size_t offset) {
+        return (offset + alignment - 1) / alignment * alignment;
+    };
+    for (std::size_t at = 0; at + sizeof(Elf64_Nhdr) <= size;) {
+        Elf64_Nhdr header;
+        std::memcpy(&header, notes + at, sizeof header);
+        const char* const name = notes + at + sizeof header;
+        const std::size_t content = aligned(at + sizeof header + header.n_namesz);
+        at = aligned(content + header.n_descsz);
+        if (at > size || header.n_namesz != sizeof owner_name ||
+            std::memcmp(name, owner_name, sizeof owner_name) != 0)
+            continue;
+        std::uintptr_t offset = 0;
+        std::memcpy(&offset, notes + content, sizeof offset);
+        return reinterpret_cast<void**>(reinterpret_cast<std::uintptr_t>(notes + content) + offset);
+    }
+    return nullptr;
+}
+
+// Calls visit(void** anchor, const char* path) for each loaded module that has one. The executable's path is
+// empty.
+template <class Visit>
+void for_each_anchor(Visit visit) noexcept {
+    const auto in_module = [](dl_phdr_info* loaded, std::size_t /*size*/, void* visitor) {
+        for (const Elf64_Phdr* each = loaded->dlpi_phdr; each != loaded->dlpi_phdr + loaded->dlpi_phnum;
+             ++each) {
+            if (each->p_type != PT_NOTE) continue;
+            const char* const notes = reinterpret_cast<const char*>(loaded->dlpi_addr + each->p_vaddr);
+            if (void** const anchor = anchor_in(notes, each->p_memsz, each->p_align == 8 ? 8 : 4)) {
+                (*static_cast<Visit*>(visitor))(anchor, loaded->dlpi_name);
+            }
+        }
+        return 0;
+    };
+    ::dl_iterate_phdr(in_module, &visit);
+}
+
+// Weak, so that no program needs -ldl: one without dlopen has nothing to unload.
+[[gnu::weakref("dlopen")]] static void* dlopen_if_linked(const char* path, int flags);
+
+// Makes dlclose leave the calling module's code and constants in place.
+MISSMETER_DETAIL_PER_MODULE inline void keep_this_module_loaded() noexcept {
+    const char* own_path = "";
+    for_each_anchor([&own_path](void** anchor, const char* module_path) {
+        if (anchor == &missmeter_detail_anchor && module_path != nullptr) own_path = module_path;
+    });
+    if (*own_path != '\0' && dlopen_if_linked != nullptr)
+        dlopen_if_linked(own_path, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+}
+
+}  // namespace missmeter::detail::os
+
+#endif

@@ -1,0 +1,151 @@
+#pragma once
+
+#include <missmeter/region/build.hpp>
+
+#if MISSMETER_DETAIL_REGIONS
+
+#include <missmeter/os/modules.hpp>
+#include <missmeter/region/settings.hpp>
+#include <missmeter/region/thread_tree.hpp>
+
+#include <pthread.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+
+namespace missmeter::detail {
+
+// The process's trees, for all its modules and both engines. It has no lock, so fork and exit can come at any
+// moment, and it is never destroyed, so regions work in any destructor.
+class region_registry {
+  public:
+    using report_writer = void(region_registry&);
+
+    // Modules first get here as they load, one at a time. The first one's copy serves them all.
+    MISSMETER_DETAIL_PER_MODULE static region_registry& instance() noexcept {
+        if (void* const known = __atomic_load_n(&missmeter_detail_anchor, __ATOMIC_ACQUIRE)) {
+            return *static_cast<region_registry*>(known);
+        }
+        region_registry* found = nullptr;
+        os::for_each_anchor([&found](void** anchor, const char* /*path*/) {
+            auto* const theirs = static_cast<region_registry*>(__atomic_load_n(anchor, __ATOMIC_ACQUIRE));
+            if (found == nullptr && theirs != nullptr && theirs->layout_ == layout) found = theirs;
+        });
+        if (found == nullptr) {
+            static region_registry own;
+            found = &own;
+        }
+        __atomic_store_n(&missmeter_detail_anchor, static_cast<void*>(found), __ATOMIC_RELEASE);
+        return *found;
+    }
+
+    // Marks the calling thread while it takes or gives up a tree: that calls the program's allocator, which
+    // may have regions of its own.
+    class thread_trees {
+      public:
+        explicit thread_trees(region_registry& registry) noexcept : key_(registry.key_) {
+            void* const value = registry.has_key_ ? ::pthread_getspecific(key_) : nullptr;
+            reentered_ = value == &registry;
+            held_ = registry.has_key_ && !reentered_ && ::pthread_setspecific(key_, &registry) == 0;
+            if (held_) first = static_cast<thread_tree*>(value);
+        }
+        thread_trees(const thread_trees&) = delete;
+        thread_trees& operator=(const thread_trees&) = delete;
+        ~thread_trees() {
+            if (held_) ::pthread_setspecific(key_, first);
+        }
+
+        explicit operator bool() const noexcept { return held_; }
+        [[nodiscard]] bool reentered() const noexcept { return reentered_; }
+
+        thread_tree* first = nullptr;
+
+      private:
+        pthread_key_t key_;
+        bool reentered_;
+        bool held_;
+    };
+
+    // Read from the environment by the first region, or else at exit.
+    [[nodiscard]] const region_settings& settings() noexcept {
+        // Unlike a lock, pthread_once starts afresh in a child that was forked in the middle of it.
+        ::pthread_once(&settings_once_, [] { instance().settings_.read_environment(); });
+        return settings_;
+    }
+
+    void add(thread_tree& tree) noexcept {
+        tree.next_in_process = __atomic_load_n(&trees_, __ATOMIC_RELAXED);
+        while (!__atomic_compare_exchange_n(&trees_, &tree.next_in_process, &tree, true, __ATOMIC_RELEASE,
+                                            __ATOMIC_RELAXED)) {
+        }
+    }
+
+    // Newest first. After a fork, the parent's trees are left out.
+    template <class Visit>
+    void for_each_tree(Visit&& visit) const {
+        for (thread_tree* tree = __atomic_load_n(&trees_, __ATOMIC_ACQUIRE); tree != nullptr;
+             tree = tree->next_in_process) {
+            if (tree->process.is_this_process()) visit(*tree);
+        }
+    }
+
+    [[nodiscard]] bool in_forked_child() const noexcept { return !first_process_.is_this_process(); }
+
+    void module_loaded() noexcept { __atomic_add_fetch(&modules_, 1, __ATOMIC_RELAXED); }
+    void offer_exit_report(report_writer* writer) noexcept {
+        __atomic_store_n(&exit_report_, writer, __ATOMIC_RELEASE);
+    }
+    // The last one writes the report.
+    void module_finished() {
+        if (__atomic_sub_fetch(&modules_, 1, __ATOMIC_ACQ_REL) != 0) return;
+        const thread_trees no_new_tree(*this);
+        if (settings().format == report_format::none) return;
+        if (report_writer* const write = __atomic_load_n(&exit_report_, __ATOMIC_ACQUIRE))
+            return write(*this);
+        complain_of("MISSMETER_REPORT", "there is no report, as no file includes <missmeter/region.hpp>.");
+    }
+
+    // The calls for whose tree or node there was no memory.
+    [[nodiscard]] shared_calls& unplaced() noexcept { return unplaced_; }
+
+  private:
+    // Modules built from different releases share a registry only if this is equal. Raise the first term with
+    // any change to what they share.
+    static constexpr std::uint64_t layout =
+        std::uint64_t{1} << 56U | sizeof(thread_tree) << 24U | sizeof(region_settings);
+
+    region_registry() noexcept {
+        has_key_ = ::pthread_key_create(&key_, at_thread_exit) == 0;
+        ::pthread_atfork(nullptr, nullptr, after_fork);
+    }
+
+    // A later destructor that has a region takes a tree again, and the C library then calls this again.
+    static void at_thread_exit(void* first) noexcept {
+        const thread_trees leaving(instance());
+        for (auto* tree = static_cast<thread_tree*>(first); tree != nullptr;) {
+            std::exchange(tree, tree->next_on_thread)->give_up();
+        }
+    }
+
+    static void after_fork() noexcept {
+        const thread_trees inherited(instance());
+        for (thread_tree* tree = inherited.first; tree != nullptr; tree = tree->next_on_thread)
+            tree->clear_caches();
+    }
+
+    const std::uint64_t layout_ = layout;  // first in every release
+    shared_calls unplaced_;
+    const os::owner first_process_ = os::owner::calling_thread();
+    pthread_key_t key_{};
+    bool has_key_;
+    std::size_t modules_ = 0;
+    report_writer* exit_report_ = nullptr;
+    thread_tree* trees_ = nullptr;
+    pthread_once_t settings_once_ = PTHREAD_ONCE_INIT;
+    region_settings settings_;
+};
+
+}  // namespace missmeter::detail
+
+#endif

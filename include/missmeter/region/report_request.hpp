@@ -1,0 +1,65 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+// The syntax of MISSMETER_REPORT.
+namespace missmeter::detail {
+
+enum class report_format : std::uint8_t { none, text, json, csv };
+enum class report_sink : std::uint8_t { standard_error, standard_output, file };
+
+struct report_request {
+    report_format format = report_format::none;
+    report_sink sink = report_sink::standard_error;
+    std::string_view path{};
+};
+
+[[nodiscard]] constexpr std::string_view without_blanks(std::string_view text) noexcept {
+    constexpr std::string_view blanks = " \t\r\n";
+    text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
+    return text.substr(0, text.find_last_not_of(blanks) + 1);
+}
+
+// Whether `typed` is `word`, which is in lower case, in any case.
+[[nodiscard]] constexpr bool is_word(std::string_view typed, std::string_view word) noexcept {
+    return std::equal(typed.begin(), typed.end(), word.begin(), word.end(),
+                      [](char a, char b) { return (a >= 'A' && a <= 'Z' ? a - 'A' + 'a' : a) == b; });
+}
+
+[[nodiscard]] constexpr std::optional<report_format> format_named(std::string_view name) noexcept {
+    if (is_word(name, "text") || is_word(name, "txt") || is_word(name, "table")) return report_format::text;
+    if (is_word(name, "json")) return report_format::json;
+    if (is_word(name, "csv")) return report_format::csv;
+    return std::nullopt;
+}
+
+// "FORMAT", "FORMAT:DESTINATION", a path whose extension names the format, or "off". Empty if it is none.
+[[nodiscard]] constexpr std::optional<report_request> parse_report_request(std::string_view text) noexcept {
+    text = without_blanks(text);
+    if (text.empty() || is_word(text, "off")) return report_request{};
+    const std::size_t separator = text.find_first_of(":=, ");
+    const std::optional<report_format> format = format_named(text.substr(0, separator));
+    if (!format) {
+        // "jsno:out.json" is a slip, and not the name of a file.
+        const std::size_t dot = text.rfind('.');
+        if (dot == std::string_view::npos || text.find(':') < text.find('/')) return std::nullopt;
+        const std::optional<report_format> implied = format_named(text.substr(dot + 1));
+        if (!implied) return std::nullopt;
+        return report_request{*implied, report_sink::file, text};
+    }
+    if (separator == std::string_view::npos) return report_request{*format};
+
+    std::string_view destination = without_blanks(text.substr(separator));
+    if (destination.find_first_of(":=,") == 0) destination = without_blanks(destination.substr(1));
+    if (destination.empty()) return std::nullopt;
+    if (is_word(destination, "stderr")) return report_request{*format};
+    if (is_word(destination, "stdout") || destination == "-")
+        return report_request{*format, report_sink::standard_output};
+    return report_request{*format, report_sink::file, destination};
+}
+
+}  // namespace missmeter::detail

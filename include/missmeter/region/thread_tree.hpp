@@ -1,0 +1,184 @@
+#pragma once
+
+#include <missmeter/region/build.hpp>
+
+#if MISSMETER_DETAIL_REGIONS
+
+#include <missmeter/os/owner.hpp>
+#include <missmeter/region/limits.hpp>
+#include <missmeter/region/node.hpp>
+#include <missmeter/values/reading.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+namespace missmeter::detail {
+
+// One module's thread-local short cut to the calling thread's tree.
+struct tree_cache {
+    thread_tree* tree;
+    tree_cache* next;
+};
+
+// Regions share a tree only if they can share an engine.
+struct engine_family {
+    engine_kind kind;
+    const void* instance;
+    friend bool operator==(const engine_family&, const engine_family&) = default;
+};
+
+// The regions of one thread, less the engine. Once the thread has exited the next new one carries on with its
+// tree, so no count is lost and memory follows the number of threads that live at once.
+//
+// Every module drives a tree through the functions of the module that made it, as only those are sure to see
+// the engine's own globals.
+struct thread_tree {
+    struct operations {
+        region_call (*enter)(thread_tree&, region_key, std::string_view, tally_options) noexcept;
+        region_node::leave_function* leave;
+        region_node* (*new_node)(thread_tree&, region_node& parent, const region_spec&) noexcept;
+        void (*close_engine)(thread_tree&) noexcept;
+    };
+
+    thread_tree(const operations& driver, const engine_family& engines, const reading& blank,
+                const reason* no_measuring) noexcept
+        : drive(driver),
+          current(&root),
+          family(engines),
+          refusal(no_measuring),
+          root(*this, driver.leave, nullptr, {}, 0),
+          shape(blank) {
+        root.set_open(last_ticket);
+    }
+
+    MISSMETER_DETAIL_HOT region_call open(region_node& node) noexcept {
+        last_ticket += ticket_step;
+        node.set_open(last_ticket);
+        current = &node;
+        return {&node, last_ticket};
+    }
+    MISSMETER_DETAIL_HOT void close(region_node& node) noexcept {
+        node.set_open(0);
+        current = node.parent;
+    }
+
+    // Closes the innermost call without counting it.
+    void abandon() noexcept {
+        current->sums.drop_call();
+        close(*current);
+        current->sums.miss_inner_call();
+    }
+    void abandon_down_to(const region_node& outer) noexcept {
+        while (current != &outer) abandon();
+    }
+
+    // Where a call goes that the current region has no child for: `current` itself if the call is part of
+    // that one. Null if there is no memory.
+    [[nodiscard]] region_node* place_for(const region_spec& wanted) noexcept {
+        while (current->open() == 0) abandon();
+        if (region_node* const known = current->children.find(wanted.key)) return known;
+        if (current->spec.key == wanted.key || current->spec.limit != nullptr) return current;
+        if (current->depth < max_region_depth && regions < max_regions) return add_child(wanted);
+
+        constexpr region_key stand_in_key{1};
+        if (region_node* const known = current->children.find(stand_in_key)) return known;
+        const reason& limit =
+            current->depth < max_region_depth ? reasons::too_many_regions : reasons::nested_too_deep;
+        return add_child({stand_in_key, "(over the limit)", {}, &limit});
+    }
+
+    // Whether this call of a region that does not measure them all is one to measure.
+    [[nodiscard]] static bool takes_its_turn(region_node& node) noexcept {
+        if (node.spec.limit != nullptr || node.tree->refusal != nullptr) return node.measuring = false;
+        node.measuring = node.calls_to_skip == 0;
+        node.calls_to_skip = (node.measuring ? node.spec.options.sample_every : node.calls_to_skip) - 1;
+        return node.measuring;
+    }
+
+    // Ends the innermost call, which was not measured.
+    void pass_over(std::uint64_t items) noexcept {
+        if (const reason* const why = current->spec.limit != nullptr ? current->spec.limit : refusal) {
+            current->uncounted.add(*why, items);
+        } else {
+            current->skipped_calls.add(1);
+            current->skipped_items.add(items);
+        }
+        abandon();
+    }
+
+    // Ends, on this tree's thread, a call that is no longer open or that is part of another.
+    static void end_unopened(region_node& node, ticket call, std::uint64_t items) noexcept {
+        if (node.spec.limit != nullptr) {
+            node.uncounted.add(*node.spec.limit, items);
+        } else if (node.open() + folded == call) {
+            node.recursive_calls.add(1);
+        } else {
+            node.uncounted.add(reasons::outlived_parent, items);
+        }
+    }
+
+    // The tree's own thread sees the cleared ticket at its next region, and tidies up.
+    static void end_elsewhere(region_node& node, ticket call, std::uint64_t items) noexcept {
+        node.close_if_open(call);
+        node.uncounted.add(reasons::ended_elsewhere, items);
+    }
+
+    // Makes the thread look its tree up afresh.
+    void clear_caches() noexcept {
+        for (; caches != nullptr; caches = caches->next) caches->tree = nullptr;
+    }
+
+    [[nodiscard]] bool try_to_take() noexcept { return !__atomic_exchange_n(&taken, true, __ATOMIC_ACQUIRE); }
+    void give_up() noexcept {
+        clear_caches();
+        abandon_down_to(root);
+        drive.close_engine(*this);
+        __atomic_store_n(&taken, false, __ATOMIC_RELEASE);
+    }
+
+    // From any thread.
+    template <class Visit>
+    void for_each_node(Visit&& visit) const {
+        for (const region_node* node = &root;
+             (node = __atomic_load_n(&node->next, __ATOMIC_ACQUIRE)) != nullptr;)
+            visit(*node);
+    }
+
+    const operations drive;
+    region_node* current;
+    ticket last_ticket = ticket_step;
+
+    const engine_family family;
+    const os::owner process = os::owner::calling_thread();
+    const reason* const refusal;  // why no call is measured
+    bool taken = true;
+    bool growing = false;
+    std::size_t regions = 0;
+    tree_cache* caches = nullptr;
+    thread_tree* next_on_thread = nullptr;
+    thread_tree* next_in_process = nullptr;
+    region_node* last = &root;
+    region_node root;
+    const reading shape;
+
+  private:
+    [[nodiscard]] region_node* add_child(const region_spec& spec) noexcept {
+        // The program's allocator may have regions of its own.
+        growing = true;
+        region_node* const child =
+            current->children.make_room() ? drive.new_node(*this, *current, spec) : nullptr;
+        growing = false;
+        if (child == nullptr) return nullptr;
+        child->measures_every_call =
+            spec.options.sample_every <= 1 && spec.limit == nullptr && refusal == nullptr;
+        current->children.insert(spec.key, *child);
+        if (spec.limit == nullptr) ++regions;
+        __atomic_store_n(&last->next, child, __ATOMIC_RELEASE);
+        return last = child;
+    }
+};
+
+}  // namespace missmeter::detail
+
+#endif

@@ -1,0 +1,13 @@
+#include <missmeter/region_scope.hpp>
+#include <region/faults.hpp>
+
+namespace {
+const struct static_object {
+    ~static_object() { MISSMETER_REGION("library_destructor"); }
+} the_static_object;
+}  // namespace
+
+[[gnu::visibility("default")]] void in_library() {
+    MISSMETER_REGION("library");
+    fault(100);
+}
