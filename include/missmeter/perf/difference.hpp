@@ -46,6 +46,7 @@ inline void fill_count(count_data& result, std::size_t event, const open_counter
 
     std::uint64_t sum = 0;
     bool proven = true;
+    bool narrowed = false;
     for (std::size_t i = 0; i < group.lanes.size(); ++i) {
         const std::uint64_t part = group.lanes[i].difference(event, start[i], end[i]);
         if ((part & lane::ran_backwards) != 0) return result.set_absent(reasons::ran_backwards);
@@ -53,7 +54,12 @@ inline void fill_count(count_data& result, std::size_t event, const open_counter
         if (i < group.first_core_lane) continue;
         result.shares[i - group.first_core_lane].value = part;
         proven = (group.lanes[i].is_proven(event, &end[i]) || !covered.lane_ran(i)) && proven;
+        const definition* const defined = result.shares[i - group.first_core_lane].defined;
+        narrowed = narrowed ||
+                   (covered.lane_ran(i) && (defined == nullptr || !has(defined->includes, traits::stores)));
     }
+    // A core type that can count only loads narrows only the regions that ran on it.
+    if (group.core_lanes() > 1) result.narrowed = result.narrowed && narrowed;
     result.split_known = !is_software;
     if (seen.state == count_state::complete) {
         result.set_complete(sum);
@@ -66,8 +72,9 @@ inline void fill_count(count_data& result, std::size_t event, const open_counter
 }
 
 // `result` must hold the group's blank reading.
-inline void fill_reading(reading& result, const open_counters& group, const region_coverage& covered,
-                         const sample* start, const sample* end) noexcept {
+inline void fill_reading(reading& result, const open_counters& group, const sample* start,
+                         const sample* end) noexcept {
+    const region_coverage covered(group, start, end);
     for (std::size_t event = 0; event < result.size(); ++event) {
         count& each = data_of(result).counts[event];
         if (!each.absent()) fill_count(data_of(each), event, group, covered, start, end);

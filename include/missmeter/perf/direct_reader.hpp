@@ -14,50 +14,56 @@ namespace missmeter::detail::perf {
 // copy holds for as long as no lock moves. Locks only rise: one sum stands for all of them.
 class direct_reader {
   public:
-    void add(const volatile os::perf_page* page) noexcept { members_[size_++].page = page; }
-    [[nodiscard]] std::size_t size() const noexcept { return size_; }
+    direct_reader() = default;
+    direct_reader(const direct_reader&) = delete;
+    direct_reader& operator=(const direct_reader&) = delete;
+
+    void add(const volatile os::perf_page* page) noexcept { (end_++)->page = page; }
+    [[nodiscard]] std::size_t size() const noexcept { return static_cast<std::size_t>(end_ - members_); }
     [[nodiscard]] const volatile os::perf_page& page(std::size_t index) const noexcept {
         return *members_[index].page;
     }
     void forget_pages() noexcept {
-        size_ = 0;
+        end_ = members_;
         invalidate();
     }
-    void invalidate() noexcept { lock_sum_ = no_lock_sum; }
+    void invalidate() noexcept { leader_lock_ = no_lock; }
     // After a migration, reading a counter that the new core lacks would kill the process.
     void use_common_counters_only() noexcept { common_counters_only_ = true; }
 
-    // False when the copy is stale; `values` then holds nothing of use.
+    // False when the copy is stale; `values` then holds nothing of use. Needs at least one page.
     [[nodiscard]] MISSMETER_DETAIL_HOT bool read(std::uint64_t* values) const noexcept {
-        if (sum_of_locks() != lock_sum_) return false;
-        os::fence();
+        // A group leaves the PMU as a whole, so the leader's lock alone shows that reading cannot fault.
+        if (members_[0].page->lock != leader_lock_) return false;
+        const member* const end = end_;
         const member* each = members_;
-        const member* const end = members_ + size_;
+        os::fence();
         do {
+            const member next = *each;
             // Counters start below zero, and `offset` cancels that only once the sign is extended.
-            const auto raw = static_cast<std::int64_t>(os::read_counter(each->counter) << each->unused_bits);
-            *values++ = each->offset + static_cast<std::uint64_t>(raw >> each->unused_bits);
+            const auto raw = static_cast<std::int64_t>(os::read_counter(next.counter) << next.unused_bits);
+            *values++ = next.offset + static_cast<std::uint64_t>(raw >> next.unused_bits);
         } while (++each != end);
         os::fence();
-        return sum_of_locks() == lock_sum_;
+        return sum_of_locks(end) == lock_sum_;
     }
 
     // False when the pages say that the counters cannot be read directly just now.
     [[nodiscard]] bool refresh() noexcept {
         invalidate();
-        if (size_ == 0) return false;
-        const std::uint64_t before = sum_of_locks();
-        for (std::size_t i = 0; i < size_; ++i) {
-            if (!copy_page(members_[i])) return false;
-        }
         const volatile os::perf_page& leader = page(0);
+        const std::uint32_t leader_lock = leader.lock;
+        lock_sum_ = sum_of_locks(end_);
+        for (member* each = members_; each != end_; ++each) {
+            if (!copy_page(*each)) return false;
+        }
         enabled_ = leader.time_enabled;
         gap_ = gap_between(enabled_, leader.time_running);
         capabilities_ = leader.capabilities;
         clock_ = {leader.time_offset, leader.time_cycles, leader.time_mask, leader.time_mult,
                   leader.time_shift};
         // If a lock has moved since, read() will see that and say so.
-        lock_sum_ = before;
+        leader_lock_ = leader_lock;
         return true;
     }
 
@@ -91,12 +97,12 @@ class direct_reader {
         std::uint32_t mult;
         std::uint16_t shift;
     };
-    static constexpr std::uint64_t no_lock_sum = UINT64_MAX;  // locks have 32 bits
+    static constexpr std::uint64_t no_lock = UINT64_MAX;  // locks have 32 bits
 
-    [[nodiscard]] MISSMETER_DETAIL_HOT std::uint64_t sum_of_locks() const noexcept {
+    [[nodiscard]] MISSMETER_DETAIL_HOT std::uint64_t sum_of_locks(const member* end) const noexcept {
         std::uint64_t sum = 0;
-        for (const member *each = members_, *end = members_ + size_; each != end; ++each)
-            sum += each->page->lock;
+        do sum += (--end)->page->lock;
+        while (end != members_);
         return sum;
     }
 
@@ -115,8 +121,9 @@ class direct_reader {
         return true;
     }
 
-    std::uint64_t lock_sum_ = no_lock_sum;
-    std::size_t size_ = 0;
+    std::uint64_t leader_lock_ = no_lock;
+    std::uint64_t lock_sum_ = 0;
+    member* end_ = members_;
     member members_[max_group_counters] = {};
     nanoseconds enabled_ = 0;
     nanoseconds gap_ = 0;

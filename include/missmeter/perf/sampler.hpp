@@ -21,6 +21,10 @@ class sampler {
         for (const lane& each : group.lanes) {
             if (each.set->counters.is_paused()) set_list().claim(*each.set);
         }
+        // The kernel writes a sample after it has read the counters, too late to take a page fault.
+        for (std::size_t i = 0; i < group.lanes.size(); ++i) {
+            start[i].lost = start[i].totals.values[group.lanes[i].set->counters.members().size() - 1] = 0;
+        }
         // Where the page has no clock only a system call has the time, so pay for one while there is
         // contention.
         const bool by_system_call = timed && timed_starts_ != 0 && !core_set().has_clock();

@@ -7,6 +7,7 @@
 #if MISSMETER_DETAIL_LINUX
 
 #include <cstddef>
+#include <utility>
 
 namespace missmeter::detail::perf {
 
@@ -15,8 +16,12 @@ namespace missmeter::detail::perf {
 class sweep {
   public:
     sweep() = default;
-    sweep(const sweep&) = delete;
-    sweep& operator=(const sweep&) = delete;
+    sweep(sweep&& other) noexcept { *this = std::move(other); }
+    sweep& operator=(sweep&& other) noexcept {
+        std::swap(buffer_, other.buffer_);
+        std::swap(size_, other.size_);
+        return *this;
+    }
     ~sweep() {
         if (buffer_ != nullptr) os::unmap(buffer_, size_);
     }

@@ -55,8 +55,11 @@ template <class T, std::size_t Size>
             const std::uint64_t operation = e.config >> 8U & 0xffU;
             const std::uint64_t result = e.config >> 16U;
             if (cache < length_of(generic_cache_names) && operation < 3 && result < 2) {
-                return std::string(generic_cache_names[cache])
-                    .append(generic_cache_suffixes[operation][result]);
+                std::string name = generic_cache_names[cache];
+                name.append(generic_cache_suffixes[operation][result]);
+                // Bare, these three would read as our portable names, which mean other vendor events.
+                const bool clashes = e.config == 0x10002 || e.config == 0x10003 || e.config == 0x10103;
+                return clashes ? name.insert(0, "cpu/").append("/") : name;
             }
             pmu = "generic_cache";
         }

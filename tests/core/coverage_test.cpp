@@ -1,0 +1,44 @@
+#include <core/helpers.hpp>
+
+// The arithmetic of coverage, apart from any kernel.
+namespace {
+
+namespace perf = mm::detail::perf;
+using state = mm::detail::count_state;
+
+perf::sample read_at(std::uint64_t enabled, std::uint64_t running) {
+    return {perf::gap_between(enabled, running), 1, 0, nullptr, {1, enabled, running, {}}};
+}
+perf::coverage covering(std::uint64_t running, std::uint64_t enabled) {
+    return perf::coverage_between(read_at(50, 20), read_at(50 + enabled, 20 + running));
+}
+
+}  // namespace
+
+TEST_CASE("coverage comes from the region's own times, not the lifetime's") {
+    CHECK(covering(100, 100).state == state::complete);
+    CHECK(covering(101, 100).state == state::complete);
+    CHECK(covering(99, 100).state == state::partial);
+    CHECK(covering(40, 100).covered == 40);
+    CHECK(covering(0, 100).state == state::absent);
+    CHECK(covering(0, 0).why == &mm::detail::reasons::stopped);
+}
+
+TEST_CASE("a page's stale time is never subtracted from a read's") {
+    perf::sample direct = read_at(50, 20);
+    direct.timed = 0;
+    const perf::coverage seen = perf::coverage_between(direct, read_at(1000, 500));
+    CHECK(seen.state == state::partial);
+    CHECK(seen.whole == 0);
+}
+
+TEST_CASE("core types cover a thread together, and CPUs each on their own") {
+    const perf::coverage whole[] = {covering(70, 102), covering(30, 100)};
+    CHECK(perf::coverage_of_alternatives(whole, 2).state == state::complete);
+    CHECK(perf::coverage_of_all(whole, 2).state == state::partial);
+    const perf::coverage gapped[] = {covering(0, 102), covering(30, 100)};
+    CHECK(perf::coverage_of_alternatives(gapped, 2).state == state::partial);
+    CHECK(perf::coverage_of_alternatives(gapped, 2).covered == 30);
+    const perf::coverage full[] = {covering(102, 102), covering(100, 100)};
+    CHECK(perf::coverage_of_all(full, 2).state == state::complete);
+}

@@ -1,0 +1,16 @@
+missmeter_test(perf FAKE_PMU SOURCES errors_test.cpp fast_path_test.cpp hybrid_test.cpp measure_test.cpp
+                                     scenarios_test.cpp sharing_test.cpp LIBRARIES Threads::Threads)
+if(TARGET perf)
+    # fast_path_test.cpp counts these calls. The last two are operator new, plain and as the library uses it.
+    foreach(routine malloc calloc realloc pthread_mutex_lock _Znwm _ZnwmSt11align_val_tRKSt9nothrow_t)
+        target_link_options(perf PRIVATE "LINKER:--wrap=${routine}")
+    endforeach()
+endif()
+
+missmeter_guest_program(perf_guest SOURCES guest_test.cpp FLAGS -mbranch-protection=standard)
+missmeter_guest_test("arm64 guest: direct reads" PROGRAM perf_guest UID 1000 FILTER "any path*,direct*"
+                     SYSCTL kernel.perf_user_access=1 kernel.perf_event_paranoid=1)
+missmeter_guest_test("arm64 guest: no user access" PROGRAM perf_guest UID 1000 FILTER "any path: a loop*,no access*"
+                     SYSCTL kernel.perf_event_paranoid=2)
+missmeter_guest_test("arm64 guest: paranoid 3" PROGRAM perf_guest UID 1000 FILTER "paranoid*"
+                     SYSCTL kernel.perf_event_paranoid=3)

@@ -1,0 +1,64 @@
+#include <perf/helpers.hpp>
+
+using core_test::cause_of;
+using core_test::mentions;
+using perf_test::cpu;
+using perf_test::exact;
+using perf_test::raw_events;
+
+TEST_CASE("mm::measure reports a zero only for an event that has been seen to count") {
+    const mm::event dead = mm::raw(0x7901);
+    const mm::event quiet = mm::raw(0x7902);
+    const cpu host({.other_weights = 0});
+    const auto measure = [&](mm::start start) {
+        return mm::measure({dead, quiet}, {.start = start}, [] { fakepmu::advance(10); });
+    };
+    CHECK(cause_of(measure(mm::start::cold)[quiet]) == "never_counted");
+
+    const mm::group counters{dead, quiet};
+    CHECK(mentions(counters.measure([] {})[quiet].why(), "unproven"));
+    CHECK(counters.measure([] { fakepmu::add(0x7902, 1); })[quiet].value() == 1);
+    CHECK(counters.measure([] {})[quiet].why().empty());
+
+    const mm::reading r = measure(mm::start::warm);
+    CHECK(r[quiet].value() == 0);
+    CHECK(cause_of(r[dead]) == "never_counted");
+}
+
+TEST_CASE("the floor of an empty region is shown, and not subtracted") {
+    const cpu host({.other_weights = 1, .ns_per_read = 3});
+    const mm::count seen = mm::measure({mm::raw(0x7701)}, {.start = mm::start::warm},
+                                       [] { fakepmu::advance(100); })[mm::raw(0x7701)];
+    CHECK(seen.floor().value() == 3);
+    CHECK(seen.value() == 103);
+}
+
+TEST_CASE("events that do not fit are counted in further passes, but only on request") {
+    const cpu host({.counters = 2});
+    int runs = 0;
+    const auto region = [&] { ++runs, fakepmu::advance(10); };
+    const mm::event_list events = raw_events(5);
+    CHECK(cause_of(mm::measure(events, {.start = mm::start::warm}, region)[events[2]]) == "no_free_counter");
+    CHECK(std::exchange(runs, 0) == 1);
+    CHECK(exact(mm::measure(events, {.start = mm::start::warm, .allow_passes = true}, region), 10));
+    CHECK(std::exchange(runs, 0) == 3);
+    CHECK(exact(mm::measure(events, {.start = mm::start::warm, .repeats = 2}, region), 10));
+    CHECK(runs == 6);
+}
+
+TEST_CASE("four counters narrow the TLB event, and passes give it its full meaning") {
+    const cpu host({.counters = 4}, "skl");
+    const auto region = [] {
+        fakepmu::add(0x151, 1), fakepmu::add(0x3f24, 2), fakepmu::add(0x412e, 3), fakepmu::add(0xe08, 40),
+            fakepmu::add(0xe49, 500);
+    };
+    const mm::reading once = mm::measure(region);
+    CHECK((once[mm::l1d_misses] == 1 && once[mm::l2_misses] == 2 && once[mm::llc_misses] == 3 &&
+           once[mm::dtlb_misses] == 40));
+    CHECK((once[mm::dtlb_misses].narrowed() && mentions(once[mm::dtlb_misses].why(), "only loads")));
+    CHECK(mentions(once[mm::l1d_misses].meaning(), "L1D.REPLACEMENT"));
+
+    const mm::count full =
+        mm::measure({.start = mm::start::warm, .allow_passes = true}, region)[mm::dtlb_misses];
+    CHECK((full == 540 && !full.narrowed()));
+}
