@@ -1,3 +1,4 @@
+// The limits for hardware are loose guesses. Tighten them on your machine, with MISSMETER_REPORT_SLACK=1.
 #define DOCTEST_CONFIG_IMPLEMENT_WITH_MAIN
 #include <doctest/doctest.h>
 

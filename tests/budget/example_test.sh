@@ -14,7 +14,7 @@ ctest() { "$CTEST" --test-dir "$work" --output-on-failure "$@"; }
 case $step in
     build)
         rm -rf "$work"
-        # Most of the time goes on doctest's own main, and -O1 halves it.
+        # -O1, to spend less time compiling doctest's own main.
         build -B "$work" -DCMAKE_CXX_FLAGS=-O1 "$@"
         exits 0 ctest -L simulated
         says 'locality.simulated \.* Passed'

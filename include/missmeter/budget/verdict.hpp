@@ -120,13 +120,14 @@ inline verdict check(const reading& result, std::span<const budget> budgets) {
     }
 
     if (!switches.mistake.empty()) detail::add_finding(all, outcome::invalid, switches.mistake);
-    if (all.result == outcome::unmeasured) {
-        all.skipped = switches.skip_unmeasured && !switches.never_skip;
-        if (switches.never_skip) {
-            all.text += "\nMISSMETER_NEVER_SKIP is set, so an unmeasured budget fails.";
-        } else if (!all.skipped) {
-            all.text += "\nAn unmeasured budget fails. To skip it instead, set MISSMETER_SKIP_UNMEASURED=1.";
-        }
+    const bool may_skip = all.result == outcome::unmeasured;
+    all.skipped = may_skip && switches.skip_unmeasured && !switches.never_skip;
+    // What the model cannot measure is better fixed than skipped.
+    if (may_skip && !all.skipped && !result.simulated()) {
+        all.text +=
+            switches.never_skip
+                ? "\nMISSMETER_NEVER_SKIP is set, so an unmeasured budget fails."
+                : "\nAn unmeasured budget fails. To skip it instead, set MISSMETER_SKIP_UNMEASURED=1.";
     }
     return verdict{std::move(all)};
 }

@@ -117,8 +117,7 @@ function(missmeter_detail_map_library out original name open)
         return()
     endif()
 
-    # A target of the project is copied whatever its name, unless it is chosen or truly a framework. One built
-    # with a sanitizer is copied too, because the copy of the test has no sanitizer's runtime.
+    # A framework is copied only if it has a sanitizer, whose runtime the copy of the test lacks.
     get_property(chosen GLOBAL PROPERTY missmeter_uninstrumented)
     missmeter_detail_is_framework(framework ${real})
     if(framework)

@@ -37,6 +37,8 @@ add_library(facade INTERFACE)
 target_link_libraries(facade INTERFACE "$<IF:$<TARGET_EXISTS:chosen>,chosen,rejected>" "$<$<BOOL:OFF>:rejected;No::such>"
                                        "$<BUILD_INTERFACE:ring_a;wrapper>" $<TARGET_NAME_IF_EXISTS:absent>)
 
+target_sources(facade INTERFACE passed_on.cpp)
+
 add_custom_command(
     OUTPUT generated.cpp generated.hpp
     COMMAND "${CMAKE_COMMAND}" -E copy "${SWEEP}" generated.cpp

@@ -8,18 +8,20 @@ namespace mm = missmeter;
 
 using sweep = bool(volatile char*);
 sweep plain, linked_late, shared_part, shared_part_calls, ring_a, ring_a_calls, objects, embedded, chosen,
-    relative, conditional, generated, wrapper, wrapper_calls;
+    relative, conditional, generated, wrapper, wrapper_calls, passed_on, opaque;
 bool library_counts_on_the_model();
-extern "C" int answer_from_c();
+extern "C" int answer_from_c(const int* half);
 
 int main() {
     static char memory[swept_lines * 64];
-    if (wrapper_calls(memory) || answer_from_c() != ANSWER) return 2;
+    const int half = 21;
+    if (wrapper_calls(memory) || opaque(memory) || answer_from_c(&half) != ANSWER) return 2;
     if (library_counts_on_the_model() != FOR_THE_MODEL) return 3;
 
     int status = 0;
-    for (sweep* const each : {plain, linked_late, shared_part, shared_part_calls, ring_a, ring_a_calls,
-                              objects, embedded, chosen, relative, conditional, generated, wrapper}) {
+    for (sweep* const each :
+         {plain, linked_late, shared_part, shared_part_calls, ring_a, ring_a_calls, objects, embedded, chosen,
+          relative, conditional, generated, wrapper, passed_on}) {
         if (each(memory) != FOR_THE_MODEL) return 4;
         if (!FOR_THE_MODEL) continue;
         const mm::verdict verdict =

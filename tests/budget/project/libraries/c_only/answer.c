@@ -1,1 +1,1 @@
-int answer_from_c(void) { return 42; }
+int answer_from_c(const int* half) { return 2 * *half; }

@@ -1,0 +1,3 @@
+#include "../sweep.hpp"
+
+DEFINE_SWEEP(passed_on)
