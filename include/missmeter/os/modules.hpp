@@ -69,6 +69,9 @@ void for_each_anchor(Visit visit) noexcept {
     ::dl_iterate_phdr(in_module, &visit);
 }
 
+// Only such code can be in a shared library. A static link warns of any mention of dlopen.
+#if defined(__PIC__) && !defined(__PIE__)
+
 // Weak, so that no program needs -ldl: one without dlopen has nothing to unload.
 [[gnu::weakref("dlopen")]] static void* dlopen_if_linked(const char* path, int flags);
 
@@ -81,6 +84,12 @@ MISSMETER_DETAIL_PER_MODULE inline void keep_this_module_loaded() noexcept {
     if (*own_path != '\0' && dlopen_if_linked != nullptr)
         dlopen_if_linked(own_path, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
 }
+
+#else
+
+MISSMETER_DETAIL_PER_MODULE inline void keep_this_module_loaded() noexcept {}
+
+#endif
 
 }  // namespace missmeter::detail::os
 

@@ -51,56 +51,65 @@ class MISSMETER_DETAIL_PER_MODULE region_driver {
                              tally_options options) noexcept {
         const region_node& outer = *tree.current;
         region_node* const node = outer.children.find(key);
-        if (__builtin_expect(node == nullptr || outer.open() == 0 || !node->measures_every_call, 0)) {
+        if (__builtin_expect(node == nullptr || outer.open() == 0, 0))
             return enter_slowly(tree, key, name, options);
-        }
-        const region_call call = tree.open(*node);
-        engine_of(tree).enter(start_of(*node));
+        return open(tree, *node);
+    }
+
+    MISSMETER_DETAIL_HOT static region_call open(thread_tree& tree, region_node& node) noexcept {
+        const region_call call = tree.open(node);
+        if (node.measures_every_call || node.takes_its_turn()) engine_of(tree).enter(start_of(node));
         return call;
     }
 
     [[gnu::noinline]] static region_call enter_slowly(thread_tree& tree, region_key key,
                                                       std::string_view name, tally_options options) noexcept {
         if (tree.growing) return {};
-        region_node* const node = tree.place_for({key, name, options});
+        region_node* const node = tree.place_for({key, name, options, tree.refusal});
         if (node == nullptr) {
             tree.current->sums.miss_inner_call();
             return unplaced();
         }
         if (node == tree.current) return {node, node->open() + folded};
-        const region_call call = tree.open(*node);
-        if (node->measures_every_call || thread_tree::takes_its_turn(*node))
-            engine_of(tree).enter(start_of(*node));
-        return call;
+        return open(tree, *node);
     }
 
-    static void leave(region_node& node, ticket call, std::uint64_t items) noexcept {
+    MISSMETER_DETAIL_HOT static bool is_innermost(const region_node& node, ticket call) noexcept {
+        return __builtin_expect(
+            the_tree_cache.tree == node.tree && node.tree->current == &node && node.open() == call, 1);
+    }
+
+    // For a region that does not measure every call.
+    static void leave_or_pass_over(region_node& node, ticket call, std::uint64_t items) noexcept {
+        return is_innermost(node, call) && !node.measuring ? node.tree->pass_over(node, items)
+                                                           : leave(node, call, items);
+    }
+
+    [[gnu::noinline]] static void leave(region_node& node, ticket call, std::uint64_t items) noexcept {
         thread_tree& tree = *node.tree;
-        if (__builtin_expect(the_tree_cache.tree != &tree || tree.current != &node || node.open() != call ||
-                                 !node.measuring,
-                             0)) {
-            return leave_slowly(node, call, items);
-        }
+        if (!is_innermost(node, call)) return leave_out_of_turn(node, call, items);
         std::uint64_t differences[max_events];
         if (const reason* const why = engine_of(tree).leave(start_of(node), differences)) {
             node.uncounted.add(*why, items);
-            return tree.abandon();
+            return tree.abandon(node);
         }
         tree.close(node);
         if (node.depth > 1) node.parent->sums.add_inner_call(differences);
         node.sums.add_call(differences, items);
     }
 
-    [[gnu::noinline]] static void leave_slowly(region_node& node, ticket call, std::uint64_t items) noexcept {
+    [[gnu::noinline]] static void leave_out_of_turn(region_node& node, ticket call,
+                                                    std::uint64_t items) noexcept {
         thread_tree& tree = *node.tree;
         if (the_tree_cache.tree != &tree) return thread_tree::end_elsewhere(node, call, items);
         if (node.open() != call) return thread_tree::end_unopened(node, call, items);
         tree.abandon_down_to(node);
-        return node.measuring ? leave(node, call, items) : tree.pass_over(items);
+        node.leave(node, call, items);
     }
 
     static region_node* new_node(thread_tree& tree, region_node& parent, const region_spec& spec) noexcept {
-        return new (std::nothrow) measured_node(tree, leave, &parent, spec, tree.shape.size());
+        return new (std::nothrow) measured_node(tree, spec.measures_every_call() ? leave : leave_or_pass_over,
+                                                &parent, spec, tree.shape.size());
     }
 
     static void close_engine(thread_tree& tree) noexcept {
@@ -156,13 +165,13 @@ class MISSMETER_DETAIL_PER_MODULE region_driver {
 
         thread_tree* tree = nullptr;
         registry.for_each_tree([&](thread_tree& each) {
-            if (tree == nullptr && each.drive.leave == leave && same_shape(each.shape, shape) &&
+            if (tree == nullptr && each.drive.enter == enter && same_shape(each.shape, shape) &&
                 each.try_to_take())
                 tree = &each;
         });
         if (tree == nullptr && os::owner::calling_thread().exists()) {
             tree = new (std::nothrow)
-                measured_tree({enter, leave, new_node, close_engine}, family(), shape,
+                measured_tree({enter, new_node, close_engine}, family(), shape,
                               settings.bad_events ? &reasons::bad_events_variable : nullptr);
             if (tree != nullptr) registry.add(*tree);
         }

@@ -39,11 +39,19 @@ class shared_calls {
     const reason* why_ = nullptr;
 };
 
+// Of the one child that takes all the calls that a limit refuses.
+inline constexpr region_key stand_in_key{1};
+
 struct region_spec {
     region_key key{};
     std::string_view name{};  // static text
     tally_options options{};
-    const reason* limit = nullptr;  // set in the stand-in for all that a limit refused
+    const reason* refusal = nullptr;  // why no call is measured
+
+    [[nodiscard]] bool is_stand_in() const noexcept { return key == stand_in_key; }
+    [[nodiscard]] bool measures_every_call() const noexcept {
+        return options.sample_every <= 1 && refusal == nullptr;
+    }
 };
 
 // One place in one thread's tree. It is never freed, so a call can end after its thread has.
@@ -56,6 +64,7 @@ struct alignas(64) region_node {
           tree(&owner),
           parent(outer),
           depth(outer != nullptr ? outer->depth + 1 : 0),
+          measures_every_call(what.measures_every_call()),
           sums(events, what.options.histogram),
           spec(what) {}
 
@@ -70,12 +79,19 @@ struct alignas(64) region_node {
         __atomic_compare_exchange_n(&open_, &call, 0, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
     }
 
+    // Whether this call is one to measure, in a region that does not measure them all.
+    [[nodiscard]] MISSMETER_DETAIL_HOT bool takes_its_turn() noexcept {
+        measuring = calls_to_skip-- == 0 && spec.refusal == nullptr;
+        if (measuring) calls_to_skip = spec.options.sample_every - 1;
+        return measuring;
+    }
+
     leave_function* const leave;
     thread_tree* const tree;
     region_node* const parent;
     ticket open_ = 0;
     const std::uint32_t depth;
-    bool measures_every_call = false;
+    const bool measures_every_call;
     bool measuring = true;  // of the open call
     child_table children;
     region_sums sums;

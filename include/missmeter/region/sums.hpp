@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstdlib>
+#include <cstring>
 #include <utility>
 
 namespace missmeter::detail {
@@ -50,8 +51,8 @@ class region_sums {
         sequence_.set(before + 2);
     }
     void drop_call() noexcept {
-        for (std::size_t i = 0; i < size_; ++i) open_inner_[i] = 0;
-        chores_ &= keep_histograms;
+        const unsigned chores = std::exchange(chores_, chores_ & keep_histograms);
+        if ((chores & add_inner) != 0) std::memset(open_inner_, 0, size_ * sizeof *open_inner_);
     }
 
     // False if an update never ends, as when a signal handler calls exit in the middle of one.

@@ -36,7 +36,6 @@ struct engine_family {
 struct thread_tree {
     struct operations {
         region_call (*enter)(thread_tree&, region_key, std::string_view, tally_options) noexcept;
-        region_node::leave_function* leave;
         region_node* (*new_node)(thread_tree&, region_node& parent, const region_spec&) noexcept;
         void (*close_engine)(thread_tree&) noexcept;
     };
@@ -47,16 +46,16 @@ struct thread_tree {
           current(&root),
           family(engines),
           refusal(no_measuring),
-          root(*this, driver.leave, nullptr, {}, 0),
+          root(*this, nullptr, nullptr, {}, 0),
           shape(blank) {
         root.set_open(last_ticket);
     }
 
     MISSMETER_DETAIL_HOT region_call open(region_node& node) noexcept {
-        last_ticket += ticket_step;
-        node.set_open(last_ticket);
+        const ticket call = last_ticket += ticket_step;
+        node.set_open(call);
         current = &node;
-        return {&node, last_ticket};
+        return {&node, call};
     }
     MISSMETER_DETAIL_HOT void close(region_node& node) noexcept {
         node.set_open(0);
@@ -64,53 +63,44 @@ struct thread_tree {
     }
 
     // Closes the innermost call without counting it.
-    void abandon() noexcept {
-        current->sums.drop_call();
-        close(*current);
-        current->sums.miss_inner_call();
+    MISSMETER_DETAIL_HOT void abandon(region_node& innermost) noexcept {
+        close(innermost);
+        innermost.parent->sums.miss_inner_call();
+        innermost.sums.drop_call();
     }
     void abandon_down_to(const region_node& outer) noexcept {
-        while (current != &outer) abandon();
+        while (current != &outer) abandon(*current);
     }
 
     // Where a call goes that the current region has no child for: `current` itself if the call is part of
     // that one. Null if there is no memory.
     [[nodiscard]] region_node* place_for(const region_spec& wanted) noexcept {
-        while (current->open() == 0) abandon();
+        while (current->open() == 0) abandon(*current);
         if (region_node* const known = current->children.find(wanted.key)) return known;
-        if (current->spec.key == wanted.key || current->spec.limit != nullptr) return current;
+        if (current->spec.key == wanted.key || current->spec.is_stand_in()) return current;
         if (current->depth < max_region_depth && regions < max_regions) return add_child(wanted);
 
-        constexpr region_key stand_in_key{1};
         if (region_node* const known = current->children.find(stand_in_key)) return known;
         const reason& limit =
             current->depth < max_region_depth ? reasons::too_many_regions : reasons::nested_too_deep;
         return add_child({stand_in_key, "(over the limit)", {}, &limit});
     }
 
-    // Whether this call of a region that does not measure them all is one to measure.
-    [[nodiscard]] static bool takes_its_turn(region_node& node) noexcept {
-        if (node.spec.limit != nullptr || node.tree->refusal != nullptr) return node.measuring = false;
-        node.measuring = node.calls_to_skip == 0;
-        node.calls_to_skip = (node.measuring ? node.spec.options.sample_every : node.calls_to_skip) - 1;
-        return node.measuring;
-    }
-
     // Ends the innermost call, which was not measured.
-    void pass_over(std::uint64_t items) noexcept {
-        if (const reason* const why = current->spec.limit != nullptr ? current->spec.limit : refusal) {
-            current->uncounted.add(*why, items);
+    void pass_over(region_node& innermost, std::uint64_t items) noexcept {
+        if (innermost.spec.refusal != nullptr) {
+            innermost.uncounted.add(*innermost.spec.refusal, items);
         } else {
-            current->skipped_calls.add(1);
-            current->skipped_items.add(items);
+            innermost.skipped_calls.add(1);
+            innermost.skipped_items.add(items);
         }
-        abandon();
+        abandon(innermost);
     }
 
     // Ends, on this tree's thread, a call that is no longer open or that is part of another.
     static void end_unopened(region_node& node, ticket call, std::uint64_t items) noexcept {
-        if (node.spec.limit != nullptr) {
-            node.uncounted.add(*node.spec.limit, items);
+        if (node.spec.is_stand_in()) {
+            node.uncounted.add(*node.spec.refusal, items);
         } else if (node.open() + folded == call) {
             node.recursive_calls.add(1);
         } else {
@@ -170,10 +160,8 @@ struct thread_tree {
             current->children.make_room() ? drive.new_node(*this, *current, spec) : nullptr;
         growing = false;
         if (child == nullptr) return nullptr;
-        child->measures_every_call =
-            spec.options.sample_every <= 1 && spec.limit == nullptr && refusal == nullptr;
         current->children.insert(spec.key, *child);
-        if (spec.limit == nullptr) ++regions;
+        if (!spec.is_stand_in()) ++regions;
         __atomic_store_n(&last->next, child, __ATOMIC_RELEASE);
         return last = child;
     }
