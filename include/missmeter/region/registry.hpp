@@ -129,6 +129,7 @@ class region_registry {
     }
 
     static void after_fork() noexcept {
+        instance().unplaced_ = {};
         const thread_trees inherited(instance());
         for (thread_tree* tree = inherited.first; tree != nullptr; tree = tree->next_on_thread)
             tree->clear_caches();

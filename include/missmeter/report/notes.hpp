@@ -78,7 +78,8 @@ struct note {
     std::vector<note> notes;
     if (whole.left_out) notes.push_back(note_of(whole.left_out.id(), "not counted", whole.left_out));
     const event_figures* const llc = whole.find(llc_misses);
-    if (whole.page_faults &&
+    // The model has no kernel and no page of zeros.
+    if (whole.page_faults && !whole.simulated() &&
         suggests_first_touch(*whole.page_faults, llc != nullptr ? figure_of(llc->total) : std::nullopt)) {
         notes.push_back(
             {"first_touch", "first touch",
