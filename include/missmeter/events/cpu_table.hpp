@@ -39,7 +39,7 @@ struct cpu_table {
     const char* name;
     cpu_match matches;
     pmu_size counters;
-    block<row> blocks[6];
+    block<row> blocks[7];
     block<generic_row> generic_blocks[4];
 
     [[nodiscard]] constexpr bool is_for_unknown_cpus() const noexcept { return matches.family == 0; }

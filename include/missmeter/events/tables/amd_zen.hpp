@@ -25,13 +25,14 @@ inline constexpr row zen_common[] = {
 };
 
 inline constexpr row zen1_to_zen3[] = {
-    {l1d_load_misses, "ls_mab_alloc.loads", amd(0x41, 0x01), any_counter, demand_loads, "once for each line"},
-    {by_name,         "ls_dc_accesses",     amd(0x40, 0x00), any_counter, demand_data | trap, "loads and stores together"},
-    {by_name,         "ic_fw32_miss",       amd(0x81, 0x00), any_counter, fetches | trap, "32-byte fetch windows, not lines"},
+    {by_name, "ls_dc_accesses", amd(0x40, 0x00), any_counter, demand_data | trap, "loads and stores together"},
+    {by_name, "ic_fw32_miss",   amd(0x81, 0x00), any_counter, fetches | trap, "32-byte fetch windows, not lines"},
+    {by_name, "l2_request_g1.rd_blk_l|rd_blk_x|change_to_x", amd(0x60, 0xc8), any_counter, all_data | trap, "requests to L2, not load misses"},
 };
 
 inline constexpr row zen1_and_zen2[] = {
-    {l1d_misses, "ls_mab_alloc.loads|stores|dc_prefetcher", amd(0x41, 0x0b), any_counter, all_data},
+    {l1d_misses,      "ls_mab_alloc.loads|stores|dc_prefetcher", amd(0x41, 0x0b), any_counter, all_data},
+    {l1d_load_misses, "ls_mab_alloc.loads",                      amd(0x41, 0x01), any_counter, demand_loads, "once for each line"},
 };
 
 inline constexpr row zen2_on[] = {
@@ -117,8 +118,13 @@ inline constexpr cpu_table zen4{"zen4", "Zen 4", {cpu_vendor::amd, 0x19, {{0x10,
 inline constexpr cpu_table zen5{"zen5", "Zen 5", {cpu_vendor::amd, 0x1a, {{0x00, 0x2f}, {0x40, 0x4f}, {0x60, 0x7f}, {0xd0, 0xd7}}}, {6},
     {zen5_rows, zen4_on, zen3_on, zen2_on, zen_common}, {zen_generic}};
 
+inline constexpr generic_row amd_unknown_generic[] = {
+    {cache_references, {"the kernel's choice", trap, "requests to L2, not to the L3, on every AMD CPU in these tables"}},
+    {cache_misses,     {"the kernel's choice", trap, "L2 misses, not L3 misses, on every AMD CPU in these tables"}},
+};
+
 // AMD promises no event across generations.
-inline constexpr cpu_table amd_unknown{"amd_unknown", "unknown AMD CPU", {cpu_vendor::amd}, {6}, {}, {}};
+inline constexpr cpu_table amd_unknown{"amd_unknown", "unknown AMD CPU", {cpu_vendor::amd}, {6}, {}, {amd_unknown_generic}};
 
 }  // namespace missmeter::detail::tables
 // clang-format on

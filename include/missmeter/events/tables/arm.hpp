@@ -59,16 +59,12 @@ inline constexpr row arm_l2_tlb_refills[] = {
 };
 
 inline constexpr row cortex_a53_rows[] = {
-    {l1d_loads, "LD_RETIRED", arm(0x06), any_counter, retired_loads},
+    {l1d_loads, "LD_RETIRED",    arm(0x06), any_counter, retired_loads},
+    {by_name,   "BUS_ACCESS_RD", arm(0x60), any_counter, trap, "bus transfers, not lines"},
 };
 
 inline constexpr row neoverse_n3_rows[] = {
     {l1d_load_misses, "L1D_CACHE_LMISS_RD", arm(0x39), any_counter, demand_loads, "reads that waited for a miss"},
-};
-
-inline constexpr generic_row cortex_a57_generic[] = {
-    {l1_dcache_loads,       {"L1D_CACHE_RD", demand_loads}},
-    {l1_dcache_load_misses, {"L1D_CACHE_REFILL_RD", demand_loads}},
 };
 
 inline constexpr generic_row arm_generic[] = {
@@ -86,9 +82,9 @@ inline constexpr generic_row arm_generic[] = {
 inline constexpr cpu_table cortex_a53{"cortex_a53", "Cortex-A53", {cpu_vendor::arm, 0x41, {{0xd03}}}, {6, 1},
     {armv8_0, arm_without_l3, cortex_a53_rows}, {arm_generic}};
 inline constexpr cpu_table cortex_a57{"cortex_a57", "Cortex-A57", {cpu_vendor::arm, 0x41, {{0xd07}}}, {6, 1},
-    {armv8_0, arm_without_l3, arm_reads_and_writes, arm_l1_refills}, {arm_generic, cortex_a57_generic}};
+    {armv8_0, arm_without_l3, arm_reads_and_writes, arm_l1_refills}, {arm_generic}};
 inline constexpr cpu_table cortex_a72{"cortex_a72", "Cortex-A72", {cpu_vendor::arm, 0x41, {{0xd08}}}, {6, 1},
-    {armv8_0, arm_without_l3, arm_reads_and_writes, arm_l1_refills}, {arm_generic, cortex_a57_generic}};
+    {armv8_0, arm_without_l3, arm_reads_and_writes, arm_l1_refills}, {arm_generic}};
 inline constexpr cpu_table cortex_a76{"cortex_a76", "Cortex-A76", {cpu_vendor::arm, 0x41, {{0xd0b}}}, {6, 1},
     {armv8_0, armv8_2, arm_cluster_l3, arm_reads_and_writes, arm_l1_refills, arm_l2_tlb_refills}, {arm_generic}};
 inline constexpr cpu_table neoverse_n1{"neoverse_n1", "Neoverse N1", {cpu_vendor::arm, 0x41, {{0xd0c}}}, {6, 1},

@@ -43,6 +43,10 @@ inline constexpr row crestmont_and_skymont[] = {
     {fill_buffer_hits, "MEM_LOAD_UOPS_RETIRED.WCB_HIT", intel(0xd1, 0x20), any_counter, retired_loads, "hits in a buffer that an earlier load allocated"},
 };
 
+inline constexpr row skymont_on[] = {
+    {by_name, "DTLB_LOAD_MISSES.MISS_CAUSED_WALK", intel(0x08, 0x01), any_counter, demand_loads | trap, unfinished_walks},
+};
+
 inline constexpr row darkmont_rows[] = {
     {l2_misses, "L2_REQUEST.MISS", intel(0x24, 0x17f), any_counter, all_requests},
 };
@@ -83,17 +87,17 @@ inline constexpr cpu_table adl_e{"adl_e", "Alder/Raptor Lake E-core", {cpu_vendo
 inline constexpr cpu_table mtl_e{"mtl_e", "Meteor Lake E-core", {cpu_vendor::intel, 6, {{0xaa}, {0xac}, {0xb5}}, core_role::efficiency}, {8, 3, 2},
     {mtl_e_rows, crestmont_and_skymont, crestmont_on, atom_rows, intel_tlb_sums}, {intel_generic, offcore_generic, atom_generic}};
 inline constexpr cpu_table lnl_e{"lnl_e", "Lunar Lake E-core", {cpu_vendor::intel, 6, {{0xbd}}, core_role::efficiency}, {8, 6, 2},
-    {lnl_e_rows, crestmont_and_skymont, crestmont_on, atom_rows, intel_tlb_sums}, {intel_generic, offcore_generic, atom_generic}};
+    {lnl_e_rows, skymont_on, crestmont_and_skymont, crestmont_on, atom_rows, intel_tlb_sums}, {intel_generic, offcore_generic, atom_generic}};
 inline constexpr cpu_table arl_e{"arl_e", "Arrow Lake E-core", {cpu_vendor::intel, 6, {{0xc5, 0xc6}}, core_role::efficiency}, {8, 6, 2},
-    {arl_e_rows, crestmont_and_skymont, crestmont_on, atom_rows, intel_tlb_sums}, {intel_generic, offcore_generic, atom_generic}};
+    {arl_e_rows, skymont_on, crestmont_and_skymont, crestmont_on, atom_rows, intel_tlb_sums}, {intel_generic, offcore_generic, atom_generic}};
 inline constexpr cpu_table arl_lpe{"arl_lpe", "Arrow Lake low-power core", {cpu_vendor::intel, 6, {{0xc5}}, core_role::low_power}, {8, 3, 2},
     {arl_e_rows, crestmont_and_skymont, crestmont_on, atom_rows, intel_tlb_sums}, {intel_generic}};
 inline constexpr cpu_table ptl_e{"ptl_e", "Panther Lake E-core", {cpu_vendor::intel, 6, {{0xcc}, {0xd5}, {0xe5}}, core_role::efficiency}, {8, 6, 2},
-    {atom_l3_miss_sources, darkmont_rows, crestmont_on, atom_rows, intel_tlb_sums}, {intel_generic}};
+    {atom_l3_miss_sources, darkmont_rows, skymont_on, crestmont_on, atom_rows, intel_tlb_sums}, {intel_generic}};
 inline constexpr cpu_table srf{"srf", "Sierra Forest", {cpu_vendor::intel, 6, {{0xaf}}}, {8, 3, 2},
     {atom_l3_miss_sources, atom_server, crestmont_and_skymont, crestmont_on, atom_rows, intel_tlb_sums}, {intel_generic, offcore_generic, atom_generic}};
 inline constexpr cpu_table cwf{"cwf", "Clearwater Forest", {cpu_vendor::intel, 6, {{0xdd}}}, {8, 6, 2},
-    {atom_l3_miss_sources, atom_server, darkmont_rows, crestmont_on, atom_rows, intel_tlb_sums}, {intel_generic}};
+    {atom_l3_miss_sources, atom_server, darkmont_rows, skymont_on, crestmont_on, atom_rows, intel_tlb_sums}, {intel_generic}};
 
 }  // namespace missmeter::detail::tables
 // clang-format on

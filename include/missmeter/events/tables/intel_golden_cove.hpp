@@ -15,6 +15,7 @@ inline constexpr row golden_cove_rows[] = {
     {by_name,           "DTLB_STORE_MISSES.STLB_HIT",       intel(0x13, 0x20), on_counters(0, 3), demand_stores},
     {l1i_misses,        "L2_RQSTS.ALL_CODE_RD",             intel(0x24, 0xe4), on_counters(0, 3), fetches, "requests that reach L2"},
     {itlb_misses,       "ITLB_MISSES.WALK_COMPLETED",       intel(0x11, 0x0e), on_counters(0, 3), fetches},
+    {by_name,           "MEM_LOAD_RETIRED.L1_HIT",          intel(0xd1, 0x01), on_counters(0, 3), retired_loads},
     {by_name,           "L2_RQSTS.ALL_DEMAND_DATA_RD",      intel(0x24, 0xe1), on_counters(0, 3), demand_loads},
     {by_name,           "ITLB_MISSES.STLB_HIT",             intel(0x11, 0x20), on_counters(0, 3), fetches | trap, not_a_walk},
 };

@@ -48,6 +48,7 @@ inline constexpr row snb_ep_rows[] = {
     {local_dram_reads,  "OFFCORE_RESPONSE.DEMAND_DATA_RD.LLC_MISS.LOCAL_DRAM",   offcore(0xb7, 0x600400001),  on_counters(0, 3), demand_loads},
     {remote_dram_reads, "OFFCORE_RESPONSE.DEMAND_DATA_RD.LLC_MISS.REMOTE_DRAM",  offcore(0xb7, 0x67f800001),  on_counters(0, 3), demand_loads},
     {memory_reads,      "OFFCORE_RESPONSE.ALL_DEMAND_MLC_PREF_READS.LLC_MISS.ANY_RESPONSE", offcore(0xb7, 0x3fffc20077), on_counters(0, 3), all_requests, without_l3_prefetch},
+    {by_name,           "MEM_LOAD_UOPS_RETIRED.LLC_HIT",              intel(0xd1, 0x04), on_counters(0, 3), retired_loads | trap, needs_late_go, "BJ122"},
     {by_name,           "MEM_LOAD_UOPS_RETIRED.LLC_MISS",             intel(0xd1, 0x20), on_counters(0, 3), retired_loads | trap, needs_late_go, "BJ122"},
     {by_name,           "MEM_LOAD_UOPS_LLC_MISS_RETIRED.LOCAL_DRAM",  intel(0xd3, 0x01), on_counters(0, 3), retired_loads | trap, needs_late_go, "BJ122"},
     {by_name,           "MEM_LOAD_UOPS_LLC_MISS_RETIRED.REMOTE_DRAM", intel(0xd3, 0x04), on_counters(0, 3), retired_loads | trap, needs_late_go, "BJ122"},

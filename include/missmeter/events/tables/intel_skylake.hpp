@@ -12,7 +12,6 @@ inline constexpr row skylake_on_retired[] = {
     {l2_load_misses,   "MEM_LOAD_RETIRED.L2_MISS",    intel(0xd1, 0x10), on_counters(0, 3), retired_loads},
     {llc_load_misses,  "MEM_LOAD_RETIRED.L3_MISS",    intel(0xd1, 0x20), on_counters(0, 3), retired_loads},
     {fill_buffer_hits, "MEM_LOAD_RETIRED.FB_HIT",     intel(0xd1, 0x40), on_counters(0, 3), retired_loads},
-    {by_name,          "MEM_LOAD_RETIRED.L1_HIT",     intel(0xd1, 0x01), on_counters(0, 3), retired_loads},
     {by_name,          "MEM_LOAD_RETIRED.L2_HIT",     intel(0xd1, 0x02), on_counters(0, 3), retired_loads},
     {by_name,          "MEM_LOAD_RETIRED.L3_HIT",     intel(0xd1, 0x04), on_counters(0, 3), retired_loads},
     {l1d_loads,        "MEM_INST_RETIRED.ALL_LOADS",  intel(0xd0, 0x81), on_counters(0, 3), retired_loads, "software prefetches count too"},
@@ -40,6 +39,7 @@ inline constexpr row skylake_rows[] = {
     {by_name,           "DTLB_STORE_MISSES.STLB_HIT",       intel(0x49, 0x20), any_counter, demand_stores},
     {l1i_misses,        "L2_RQSTS.ALL_CODE_RD",             intel(0x24, 0xe4), any_counter, fetches, "requests that reach L2"},
     {itlb_misses,       "ITLB_MISSES.WALK_COMPLETED",       intel(0x85, 0x0e), any_counter, fetches},
+    {by_name,           "MEM_LOAD_RETIRED.L1_HIT",          intel(0xd1, 0x01), on_counters(0, 3), retired_loads},
     {by_name,           "DTLB_LOAD_MISSES.MISS_CAUSES_A_WALK",  intel(0x08, 0x01), any_counter, demand_loads | trap, unfinished_walks},
     {by_name,           "DTLB_STORE_MISSES.MISS_CAUSES_A_WALK", intel(0x49, 0x01), any_counter, demand_stores | trap, unfinished_walks},
     {by_name,           "ITLB_MISSES.MISS_CAUSES_A_WALK",       intel(0x85, 0x01), any_counter, fetches | trap, unfinished_walks},
@@ -71,6 +71,7 @@ inline constexpr row ice_lake_rows[] = {
     {by_name,           "DTLB_STORE_MISSES.STLB_HIT",       intel(0x49, 0x20), on_counters(0, 3), demand_stores},
     {l1i_misses,        "L2_RQSTS.ALL_CODE_RD",             intel(0x24, 0xe4), on_counters(0, 3), fetches, "requests that reach L2"},
     {itlb_misses,       "ITLB_MISSES.WALK_COMPLETED",       intel(0x85, 0x0e), on_counters(0, 3), fetches},
+    {by_name,           "MEM_LOAD_RETIRED.L1_HIT",          intel(0xd1, 0x01), on_counters(0, 3), retired_loads},
     {by_name,           "ITLB_MISSES.STLB_HIT",             intel(0x85, 0x20), on_counters(0, 3), fetches | trap, not_a_walk},
 };
 
