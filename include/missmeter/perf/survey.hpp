@@ -123,13 +123,16 @@ inline void add_core_pmu(machine& computer, const char* name) noexcept {
     if (computer.core_types.empty()) {
         // Containers hide sysfs. On a hybrid CPU, PERF_TYPE_RAW reaches the performance cores only.
         computer.core_types.push_back({});
+        const core_role role = forced != nullptr ? forced->matches.role : core_role::only;
         computer.mixed_cores =
-            forced != nullptr ? forced->matches.role == core_role::performance : cpu.hybrid;
+            role == core_role::performance || (cpu.hybrid && (forced == nullptr || role != core_role::only));
     }
 
     for (core_type& core : computer.core_types) {
         if (forced != nullptr) {
-            core.use(sibling_of(*forced, role_of_pmu(core.pmu_name)));
+            const bool hidden_hybrid = computer.mixed_cores && core.pmu_name[0] == '\0';
+            core.use(
+                sibling_of(*forced, hidden_hybrid ? core_role::performance : role_of_pmu(core.pmu_name)));
             continue;
         }
         core.use(detect_table(core, cpu, computer.mixed_cores));

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <missmeter/events/identity.hpp>
+#include <missmeter/events/planner.hpp>
+
+#include <cstdio>
+#include <initializer_list>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+// Machines to plan for, and ways to look at a plan.
+namespace events_test {
+
+using namespace missmeter;
+using namespace missmeter::detail;
+
+inline const cpu_table& table(const char* id) {
+    const cpu_table* const found = table_with_id(id);
+    if (found == nullptr) throw std::invalid_argument(id);
+    return *found;
+}
+
+// Bare metal under a current kernel, with one core type for each id.
+inline machine machine_of(std::initializer_list<const char*> ids) {
+    machine computer;
+    for (const char* id : ids) {
+        core_type core;
+        std::snprintf(core.pmu_name, sizeof core.pmu_name, "pmu_%s", id);
+        core.type = static_cast<pmu_type>(4 + 6 * computer.core_types.size());
+        core.use(table(id));
+        core.takes_offcore_masks = core.takes_wide_umasks = true;
+        if (core.table == &tables::armv8_common) {
+            for (std::uint64_t number = 0; number < 0x40; ++number) core.listed_events.add(number);
+        }
+        computer.core_types.push_back(core);
+    }
+    computer.mixed_cores = ids.size() > 1;
+    return computer;
+}
+
+inline plan plan_for(const event_list& events, const machine& computer, const lessons& learnt = {}) {
+    return make_plan({.events = events}, computer, learnt);
+}
+
+inline std::vector<counter_spec> summed(const counter_list& group, member_set members) {
+    std::vector<counter_spec> counters;
+    for (std::size_t i = 0; i < group.size(); ++i) {
+        if ((members >> i & 1) != 0) counters.push_back(group[i]);
+    }
+    return counters;
+}
+
+// "0xe08 + 0xe49", "0x1b7/0xf833", "0xe08 narrowed", or the id of the reason for its absence.
+inline std::string outcome(const plan& made, std::size_t index, std::size_t core = 0) {
+    const planned_event& planned = made.events[index];
+    if (planned.absent) return planned.absent.id();
+    std::string text;
+    for (const counter_spec& counter : summed(made.core_groups[core], planned.core_members[core])) {
+        char code[48];
+        std::snprintf(code, sizeof code, counter.config1 != 0 ? "%#llx/%#llx" : "%#llx",
+                      static_cast<unsigned long long>(counter.config),
+                      static_cast<unsigned long long>(counter.config1));
+        text.append(text.empty() ? "" : " + ").append(code);
+    }
+    return planned.narrowed ? text + " narrowed" : text;
+}
+
+inline std::string outcomes(const event_list& events, const machine& computer, const lessons& learnt = {}) {
+    const plan made = plan_for(events, computer, learnt);
+    std::string text;
+    for (std::size_t i = 0; i < events.size(); ++i) text.append(i == 0 ? "" : ", ").append(outcome(made, i));
+    return text;
+}
+
+inline bool mentions(const std::string& text, const char* part) {
+    return text.find(part) != std::string::npos;
+}
+
+// The portable events that the tables answer for.
+inline std::vector<meaning> table_meanings() {
+    std::vector<meaning> meanings;
+    for (int m = 0; m < static_cast<int>(meaning::instructions); ++m)
+        meanings.push_back(static_cast<meaning>(m));
+    return meanings;
+}
+
+}  // namespace events_test
