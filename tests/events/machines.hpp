@@ -79,9 +79,8 @@ inline bool mentions(const std::string& text, const char* part) {
 
 // The portable events that the tables answer for.
 inline std::vector<meaning> table_meanings() {
-    std::vector<meaning> meanings;
-    for (int m = 0; m < static_cast<int>(meaning::instructions); ++m)
-        meanings.push_back(static_cast<meaning>(m));
+    std::vector<meaning> meanings(static_cast<std::size_t>(meaning::instructions));
+    for (std::size_t m = 0; m < meanings.size(); ++m) meanings[m] = static_cast<meaning>(m);
     return meanings;
 }
 
