@@ -6,6 +6,7 @@
 
 #include <link.h>
 
+#include <cerrno>
 #include <cstddef>
 #include <cstdint>
 
@@ -36,6 +37,19 @@ void for_each_module(Visit visit) noexcept {
 
 [[nodiscard]] inline std::uint64_t program_break() noexcept {
     return static_cast<std::uint64_t>(::syscall(SYS_brk, 0));
+}
+
+// Reads up to 8 bytes that may have been unmapped. False if they cannot be read.
+[[nodiscard]] inline bool peek(std::uint64_t address, std::size_t size, std::uint64_t& value) noexcept {
+    struct {
+        void* start;
+        std::size_t size;
+    } const to{&value, size}, from{reinterpret_cast<void*>(address), size};
+    value = 0;
+    const int error = errno;
+    const long read = ::syscall(SYS_process_vm_readv, ::getpid(), &to, 1L, &from, 1L, 0L);
+    errno = error;
+    return read == static_cast<long>(size);
 }
 
 // The kernel and malloc align some mappings, which leaves holes of random size that later mappings may or may

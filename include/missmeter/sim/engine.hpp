@@ -2,31 +2,16 @@
 
 #include <missmeter/events/plan.hpp>
 #include <missmeter/os/owner.hpp>
-#include <missmeter/sim/feed.hpp>
+#include <missmeter/sim/audit.hpp>
+#include <missmeter/sim/canary.hpp>
 #include <missmeter/sim/geometry.hpp>
 #include <missmeter/values/reading.hpp>
 
+#include <cerrno>
 #include <cstdint>
 #include <utility>
 
-namespace missmeter::detail {
-
-namespace reasons {
-inline constexpr reason not_modelled{"not_modelled", "the cache model does not have this event",
-                                     "Link missmeter::missmeter to count it on the machine itself."};
-inline constexpr reason kernel_not_modelled{"kernel_not_modelled", "the cache model sees user mode only",
-                                            "Count user mode, or link missmeter::missmeter."};
-inline constexpr reason target_not_modelled{"target_not_modelled",
-                                            "the cache model sees the calling thread only",
-                                            "Give each thread its own group, or link missmeter::missmeter."};
-inline constexpr reason level_not_modelled{"level_not_modelled", "this cache model has no {}",
-                                           "Give the .model option that level."};
-inline constexpr reason too_scattered{
-    "too_scattered", "the accesses were spread over more memory than the model can number",
-    "Keep to 250 GiB of addresses, with 64-byte lines, or open a new group."};
-}  // namespace reasons
-
-namespace sim {
+namespace missmeter::detail::sim {
 
 // Counts on a model that the compiler's instrumentation feeds. idle_engine describes the members.
 class engine {
@@ -80,7 +65,14 @@ class engine {
     }
     [[nodiscard]] MISSMETER_DETAIL_UNINSTRUMENTED reading since(const mark& start) noexcept {
         const backstage bookkeeping;
-        return read(start, false);
+        return read(start);
+    }
+
+    [[nodiscard]] MISSMETER_DETAIL_UNINSTRUMENTED reading lap(mark& start) noexcept {
+        const backstage bookkeeping;
+        reading result = read(start);
+        enter(start);
+        return result;
     }
 
     // These two are called backstage.
@@ -121,6 +113,8 @@ class engine {
         return open.close(true);
     }
 
+    static void vouch_for(reading& /*result*/) noexcept {}
+
     // Shows `watcher` the accesses of each later measure or trial, and no others.
     void observe(const observer& watcher) noexcept { observer_ = watcher; }
 
@@ -131,26 +125,61 @@ class engine {
         MISSMETER_DETAIL_UNINSTRUMENTED explicit bracket(engine& counters) noexcept : engine_(counters) {
             const backstage opening;
             engine_.enter(start_);
+            if (!engine_.usable_here()) return;
+            const int error = errno;
             engine_.show_to(engine_.observer_);
+            audit_.open(compiler_hides_stores && engine_.asks_for(&selection::counts_store_hits));
+            errno = error;
         }
         MISSMETER_DETAIL_UNINSTRUMENTED ~bracket() {
             const backstage closing;
             engine_.show_to({});
+            audit_.close();
         }
         bracket(const bracket&) = delete;
         bracket& operator=(const bracket&) = delete;
 
         MISSMETER_DETAIL_UNINSTRUMENTED reading close(bool trial) noexcept {
             const backstage bookkeeping;
-            reading result = engine_.read(start_, true);
-            for (count& each : data_of(result).counts) data_of(each).has_floor = trial;
-            return result;
+            const int error = errno;
+            const audit::report report =
+                engine_.usable_here() ? audit_.judge(engine_.accesses_since(start_)) : audit::report{};
+            errno = error;
+            return engine_.read_audited(start_, report, trial);
         }
 
       private:
         engine& engine_;
         mark start_;
+        audit audit_;
     };
+
+    [[nodiscard]] word accesses_since(const mark& start) noexcept {
+        drain();
+        const std::uint64_t* const now = fed_->model.counted().at[issued];
+        return now[0] + now[1] - start.counted.at[issued][0] - start.counted.at[issued][1];
+    }
+
+    // Apart, so that its large frame is not on the stack that the audit looks at.
+    [[gnu::noinline]] reading read_audited(const mark& start, const audit::report& report,
+                                           bool trial) noexcept {
+        reading result = read(start);
+        reading_data& data = data_of(result);
+        for (std::size_t i = 0; i < events_; ++i) {
+            count_data& each = data_of(data.counts[i]);
+            if (each.state == count_state::absent) continue;
+            each.unaudited = !report.conclusive;
+            each.has_floor = trial;
+            if (report.stores_hidden && selections_[i].counts_store_hits())
+                each.set_partial(each.value, reasons::hidden_stores);
+            if (report.blind_work) each.set_partial(each.value, report.blind_work);
+        }
+        // The dirty bits are the one part of a model that is not resident from the start.
+        data.run.faults_known = trial && report.faults_known && !asks_for(&selection::counts_write_backs) &&
+                                observer_.see == nullptr;
+        if (data.run.faults_known) data.run.page_faults = report.faults;
+        return result;
+    }
 
     void show_to(const observer& watcher) noexcept {
         if (observer_.see == nullptr || !usable_here()) return;
@@ -171,7 +200,9 @@ class engine {
 
         cause refused = fault_in(how.model);
         if (how.covers != this_thread) refused = reasons::target_not_modelled;
-        if (!refused && owner_.exists()) fed_ = start_feeding(how.model, asks_for(dirtied));
+        if (!refused && !instrumentation_works()) refused = reasons::not_instrumented;
+        if (!refused && owner_.exists())
+            fed_ = start_feeding(how.model, asks_for(&selection::counts_write_backs));
         if (fed_ != nullptr) return;
         if (!refused) refused = reasons::out_of_memory;
         refusal_ = refused.kind();
@@ -194,9 +225,9 @@ class engine {
         return {};
     }
 
-    [[nodiscard]] bool asks_for(stage wanted) const noexcept {
+    [[nodiscard]] bool asks_for(bool (selection::*property)() const noexcept) const noexcept {
         bool asked = false;
-        for (std::size_t i = 0; i < events_; ++i) asked = asked || selections_[i].stage == wanted;
+        for (std::size_t i = 0; i < events_; ++i) asked = asked || (selections_[i].*property)();
         return asked;
     }
 
@@ -213,7 +244,7 @@ class engine {
         fed_->model.empty();
     }
 
-    reading read(const mark& start, bool audited) noexcept {
+    reading read(const mark& start) noexcept {
         std::uint64_t differences[max_events];
         const reason* const why = leave(start, differences);
         reading result = blank_;
@@ -221,7 +252,7 @@ class engine {
         for (std::size_t i = 0; i < events_ && why == nullptr; ++i) {
             count_data& each = data_of(data_of(result).counts[i]);
             each.value = each.shares[0].value = differences[i];
-            each.unaudited = !audited;
+            each.unaudited = true;
         }
         return result;
     }
@@ -236,5 +267,4 @@ class engine {
     reading blank_;
 };
 
-}  // namespace sim
-}  // namespace missmeter::detail
+}  // namespace missmeter::detail::sim

@@ -2,6 +2,7 @@
 
 #include <missmeter/os/referenced_pages.hpp>
 #include <missmeter/sim/model.hpp>
+#include <missmeter/sim/store_probe.hpp>
 
 #include <pthread.h>
 
@@ -26,6 +27,9 @@ struct batch_buffer {
 struct feed {
     fed_model* models;
     batch_buffer* buffer;
+    seen_pages* audited_pages;  // null unless an audit is open
+    store_probe* probe;
+    unsigned length;  // of this batch
     unsigned pauses;
     // What the tap is set to between pauses.
     packed_access* limit;
@@ -55,20 +59,30 @@ class backstage {
 MISSMETER_DETAIL_UNINSTRUMENTED inline void drain() noexcept {
     batch_buffer* const buffer = the_feed.buffer;
     if (buffer == nullptr || the_tap.next == buffer->accesses) return;
+    const auto count = static_cast<unsigned>(the_tap.next - buffer->accesses);
+    if (the_feed.probe != nullptr) the_feed.probe->end_batch(buffer->accesses, count);
     for (fed_model* each = the_feed.models; each != nullptr; each = each->next) {
-        each->model.run(buffer->accesses, buffer->callers,
-                        static_cast<unsigned>(the_tap.next - buffer->accesses));
+        each->model.run(buffer->accesses, buffer->callers, count, the_feed.audited_pages);
     }
     the_tap.next = buffer->accesses;
+}
+
+inline void set_batch_length(unsigned length) noexcept {
+    the_feed.length = length;
+    if (the_feed.limit != nullptr) the_feed.limit = the_feed.buffer->accesses + length;
 }
 
 // Takes the access that finds the batch full. For an observer it takes every access, to keep its caller.
 MISSMETER_DETAIL_UNINSTRUMENTED inline void overflow(packed_access access, const void* caller) noexcept {
     batch_buffer& buffer = *the_feed.buffer;
     auto used = the_tap.next - buffer.accesses;
-    if (used == batch_size) {
+    if (used >= the_feed.length) {
         const backstage modelling;
         drain();
+        if (the_feed.probe != nullptr) {
+            the_feed.probe->begin_batch(access);
+            set_batch_length(the_feed.probe->next_batch_length());
+        }
         used = 0;
     }
     buffer.accesses[used] = access;
@@ -111,7 +125,7 @@ inline void update_feed() noexcept {
         }
     }
     const bool any = the_feed.models != nullptr;
-    the_feed.limit = any && !observed ? the_feed.buffer->accesses + batch_size : nullptr;
+    the_feed.limit = any && !observed ? the_feed.buffer->accesses + the_feed.length : nullptr;
     the_feed.overflow = any ? overflow : nullptr;
     let_go_at_thread_exit(any);
     if (any || the_feed.buffer == nullptr) return;
@@ -129,6 +143,7 @@ inline void update_feed() noexcept {
     if (the_feed.buffer == nullptr) {
         the_feed.buffer =
             static_cast<batch_buffer*>(os::map_aside(sizeof(batch_buffer), sizeof(batch_buffer)));
+        the_feed.length = batch_size;
         the_tap.next = reinterpret_cast<packed_access*>(the_feed.buffer);
     }
     char* const memory =

@@ -1,18 +1,11 @@
 #pragma once
 
+#include <missmeter/sim/reasons.hpp>
 #include <missmeter/values/cache_model.hpp>
-#include <missmeter/values/cause.hpp>
 
 #include <cstdint>
 
-namespace missmeter::detail {
-
-namespace reasons {
-inline constexpr reason impossible_model{"impossible_model", "the cache model is impossible: {} {}",
-                                         "Correct the .model option."};
-}
-
-namespace sim {
+namespace missmeter::detail::sim {
 
 [[nodiscard]] constexpr bool power_of_two_within(bytes size, bytes least, bytes most) noexcept {
     return size.value >= least.value && size.value <= most.value && (size.value & (size.value - 1)) == 0;
@@ -51,5 +44,4 @@ namespace sim {
     return {};
 }
 
-}  // namespace sim
-}  // namespace missmeter::detail
+}  // namespace missmeter::detail::sim

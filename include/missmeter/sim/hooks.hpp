@@ -8,6 +8,7 @@
 #if MISSMETER_DETAIL_LINUX
 
 #include <missmeter/sim/libc_hooks.hpp>
+#include <missmeter/sim/libstdcxx_hooks.hpp>
 #include <missmeter/sim/tap.hpp>
 
 namespace missmeter::detail::sim {

@@ -3,6 +3,7 @@
 #include <missmeter/sim/address_map.hpp>
 #include <missmeter/sim/lru_sets.hpp>
 #include <missmeter/sim/repeat_filter.hpp>
+#include <missmeter/sim/seen_pages.hpp>
 #include <missmeter/sim/totals.hpp>
 
 #include <cstring>
@@ -51,15 +52,19 @@ class model {
 
     // The dirty bits can stay: a line's next access fetches it, which makes it clean.
     void empty() noexcept {
+        if (totals_.at[issued][0] + totals_.at[issued][1] == 0) return;
         std::memset(storage_, 0, storage_size_);
         std::memset(last_line_, 0, sizeof last_line_);
-        std::memset(last_page_, 0, sizeof last_page_);
+        report_pages_afresh();
         addresses_.forget();
     }
 
+    // run() does not add a page to `seen` while it is the last of its TLB set.
+    void report_pages_afresh() noexcept { std::memset(last_page_, 0, sizeof last_page_); }
+
     // callers runs beside batch, and is read only if there is an observer.
     MISSMETER_DETAIL_UNINSTRUMENTED void run(const packed_access* batch, const void* const* callers,
-                                             unsigned count) noexcept {
+                                             unsigned count, seen_pages* seen) noexcept {
         // An access spans two lines at most, or else as many as a piece does.
         const unsigned step = line_shift_ >= 5 ? capacity / 2 : capacity / 8;
         for (unsigned done = 0; done < count; done += step) {
@@ -69,6 +74,8 @@ class model {
             } else {
                 run_quickly(batch + done, part);
             }
+            if (seen != nullptr && page_shift_ == 12) seen->add(on_new_pages_, new_pages_);
+            if (seen != nullptr && page_shift_ != 12) seen->add(batch + done, part);
         }
     }
 
@@ -122,7 +129,7 @@ class model {
         const word line_bits = line_bits_;
         const word page_bits = page_bits_;
         lookup* next_line = lines_;
-        lookup* next_page = pages_;
+        word new_pages = 0;
         word accesses = 0;
         word stores = 0;
         for (const packed_access* at = batch; at != batch + count; ++at) {
@@ -136,8 +143,10 @@ class model {
                 const word origin = (Detailed ? 2 * accesses + store : store) << origin_shift;
                 if (last_line_[line & line_bits] != line)
                     *next_line++ = (last_line_[line & line_bits] = line) | origin;
-                if (last_page_[page & page_bits] != page)
-                    *next_page++ = (last_page_[page & page_bits] = page) | origin;
+                if (last_page_[page & page_bits] != page) {
+                    on_new_pages_[new_pages] = access + ((first - start) << address_shift);
+                    pages_[new_pages++] = (last_page_[page & page_bits] = page) | origin;
+                }
                 const word next = (line + 1) << line_shift;
                 if constexpr (Detailed) {
                     details_[accesses] = {
@@ -154,10 +163,10 @@ class model {
                 first = next;
             }
         }
+        new_pages_ = static_cast<unsigned>(new_pages);
         add(issued, accesses, stores);
         descend<Detailed>(past_l1d, past_llc, lines_, static_cast<unsigned>(next_line - lines_), stores != 0);
-        descend<Detailed>(past_l1_dtlb, past_tlbs, pages_, static_cast<unsigned>(next_page - pages_),
-                          stores != 0);
+        descend<Detailed>(past_l1_dtlb, past_tlbs, pages_, new_pages_, stores != 0);
         return static_cast<unsigned>(accesses);
     }
 
@@ -213,6 +222,8 @@ class model {
     packed_access kept_[capacity];
     lookup lines_[capacity];
     lookup pages_[capacity];
+    packed_access on_new_pages_[capacity];  // the access behind each of pages_
+    unsigned new_pages_ = 0;
     line_access details_[capacity];
 };
 

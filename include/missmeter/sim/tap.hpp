@@ -60,6 +60,12 @@ MISSMETER_DETAIL_SHARED inline bool ever_listened;
     return __atomic_load_n(&ever_listened, __ATOMIC_RELAXED) && the_tap.overflow != nullptr;
 }
 
+MISSMETER_DETAIL_UNINSTRUMENTED inline void record_word(const void* address, word kind,
+                                                        const void* caller) noexcept {
+    MISSMETER_DETAIL_RECORD(reinterpret_cast<word>(address) << address_shift | kind | (sizeof(word) - 1),
+                            caller);
+}
+
 // Longer accesses are recorded in aligned pieces of this size.
 inline constexpr word piece_size = 64;
 
@@ -82,10 +88,8 @@ MISSMETER_DETAIL_UNINSTRUMENTED inline void record_range(const void* start, word
 // Reads one range while it reads or writes another, as a comparison or a copy does.
 MISSMETER_DETAIL_UNINSTRUMENTED inline void record_pair(const void* read, const void* other, word size,
                                                         word other_kind, const void* caller) noexcept {
-    for (word first = 0, second = 0; second < size;) {
-        if (first < size) {
-            first += record_piece(reinterpret_cast<word>(read) + first, size - first, load_bit, caller);
-        }
+    for (word first = 0, second = 0; first < size;) {
+        first += record_piece(reinterpret_cast<word>(read) + first, size - first, load_bit, caller);
         while (second < first) {
             second += record_piece(reinterpret_cast<word>(other) + second, size - second, other_kind, caller);
         }

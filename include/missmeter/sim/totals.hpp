@@ -76,6 +76,11 @@ struct selection {
     sim::stage stage = issued;
     bool loads = false;
     bool stores = false;
+
+    [[nodiscard]] bool counts_write_backs() const noexcept { return stage == dirtied; }
+    [[nodiscard]] bool counts_store_hits() const noexcept {
+        return stage == dirtied || (stage == issued && stores);
+    }
 };
 
 [[nodiscard]] inline selection select(const modelled_event& counted, const cache_model& model) noexcept {

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <missmeter/sim/tap.hpp>
+
+namespace missmeter::detail::sim {
+
+// The real pages that instrumented code has touched, on any thread. Blocks of 2 MiB share the table by a
+// hash, so a page may seem seen that was not, but never the reverse. All zeros is the empty set.
+class seen_pages {
+  public:
+    static constexpr word page_size = 4096;
+    static constexpr word block_size = word{1} << 21U;
+
+    MISSMETER_DETAIL_UNINSTRUMENTED void add(const packed_access* batch, unsigned count) noexcept {
+        word added = 0;
+        for (const packed_access* at = batch; at != batch + count; ++at) {
+            const word page = (*at >> address_shift) / page_size;
+            word& bits = bits_[index_of(page)];
+            const word bit = word{1} << page % 64;
+            if (__builtin_expect((__atomic_load_n(&bits, __ATOMIC_RELAXED) & bit) != 0, 1)) continue;
+            __atomic_fetch_or(&bits, bit, __ATOMIC_RELAXED);
+            ++added;
+        }
+        if (added != 0) __atomic_fetch_add(&size_, added, __ATOMIC_RELAXED);
+    }
+
+    [[nodiscard]] word size() const noexcept { return __atomic_load_n(&size_, __ATOMIC_RELAXED); }
+
+    MISSMETER_DETAIL_UNINSTRUMENTED void clear() noexcept {
+        if (__atomic_exchange_n(&size_, 0, __ATOMIC_RELAXED) == 0) return;
+        for (word& bits : bits_) __atomic_store_n(&bits, 0, __ATOMIC_RELAXED);
+    }
+
+    // The bytes seen in a range, where one access stands for a whole `grain`: a power of two up to a block.
+    [[nodiscard]] MISSMETER_DETAIL_UNINSTRUMENTED word bytes_in(word begin, word end,
+                                                                word grain) const noexcept {
+        word grains = 0;
+        word last_counted = ~word{0};
+        for (word first = begin / page_size / 64 * 64; first < end / page_size; first += 64) {
+            for (word bits = __atomic_load_n(&bits_[index_of(first)], __ATOMIC_RELAXED); bits != 0;
+                 bits &= bits - 1) {
+                const word address = (first + static_cast<word>(__builtin_ctzll(bits))) * page_size;
+                if (address < begin || address >= end || (address & ~(grain - 1)) == last_counted) continue;
+                last_counted = address & ~(grain - 1);
+                ++grains;
+            }
+        }
+        return grains * grain;
+    }
+
+  private:
+    static constexpr word block_bits = 12;
+    static constexpr word words_per_block = block_size / page_size / 64;
+
+    MISSMETER_DETAIL_HOT static word index_of(word page) noexcept {
+        const word block = page / 64 / words_per_block * 0x9e3779b97f4a7c15U >> (64 - block_bits);
+        return block * words_per_block + page / 64 % words_per_block;
+    }
+
+    word size_;
+    word bits_[words_per_block << block_bits];
+};
+
+}  // namespace missmeter::detail::sim

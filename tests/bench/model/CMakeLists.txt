@@ -1,0 +1,22 @@
+# By hand, for the full tables:  against_callgrind <build>/model_on_callgrind <build>/model_on_model reference further
+set(name "model: agrees with callgrind")
+find_program(MISSMETER_VALGRIND valgrind)
+find_path(MISSMETER_CALLGRIND_HEADER valgrind/callgrind.h)
+if(NOT MISSMETER_VALGRIND OR NOT MISSMETER_CALLGRIND_HEADER)
+    missmeter_skipped_test("${name}" "valgrind is not installed")
+    return()
+endif()
+
+foreach(engine callgrind model)
+    add_executable(model_on_${engine} on_${engine}.cpp reference_workloads.cpp further_workloads.cpp)
+    missmeter_strict(model_on_${engine})
+    # Valgrind 3.19 cannot read Clang's debug information.
+    target_compile_options(model_on_${engine} PRIVATE -O2 -g0)
+endforeach()
+target_link_libraries(model_on_model PRIVATE missmeter::simulated)
+
+add_test(NAME "${name}" COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/against_callgrind" $<TARGET_FILE:model_on_callgrind>
+                                $<TARGET_FILE:model_on_model> reference set_erase list_filter name_index text_lines)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+    set_tests_properties("${name}" PROPERTIES ENVIRONMENT MAY_OVERCOUNT=cols)
+endif()
