@@ -20,7 +20,8 @@ struct planned_access {
     bool store;
 };
 
-// The hooks never touch what they are told of, so the addresses need not be mapped.
+// The hooks never touch what they are told of, so the addresses need not be mapped. The audit
+// rightly notices that the plan is read unseen, which makes the counts partial.
 MISSMETER_DETAIL_UNINSTRUMENTED void replay(const planned_access* each, const planned_access* end) {
     for (; each != end; ++each) {
         void* const address = reinterpret_cast<void*>(each->address);
@@ -129,7 +130,7 @@ void check_against(const mm::reading& r, const outcome_counts& counts) {
             if ((outcome & (meaning.set | meaning.clear)) == meaning.set) expected += count;
         }
         CAPTURE(to_string(meaning.event));
-        CHECK(r[meaning.event].value() == expected);
+        CHECK(r[meaning.event].at_least() == expected);
     }
 }
 
@@ -166,6 +167,6 @@ TEST_CASE("random accesses on random geometries count as on a naive model") {
         const mm::reading r = observed.trial(region, mm::start::cold);
         check_against(r, expected);
         check_against(r, seen);
-        CHECK(r[mm::memory_writes].value() == naive.write_backs());
+        CHECK(r[mm::memory_writes].at_least() == naive.write_backs());
     }
 }
