@@ -11,8 +11,8 @@ namespace missmeter::detail::sim {
 // them its conflicts. Only the GiBs in use get addresses, so that a line's number fits in 32 bits.
 class address_map {
   public:
-    // Real addresses that move together.
-    struct span {
+    // Real addresses that move together, shifted as in a packed access.
+    struct alignas(32) span {
         word begin;
         word size;
         word shift;
@@ -29,10 +29,16 @@ class address_map {
     // Once true, the model's addresses are no longer distinct.
     [[nodiscard]] MISSMETER_DETAIL_HOT bool overflowed() const noexcept { return overflowed_; }
 
-    [[nodiscard]] MISSMETER_DETAIL_HOT word translate(word address) noexcept {
-        span& guess = recent_[(address >> 22U) % recent_count];
-        if (__builtin_expect(address - guess.begin >= guess.size, 0)) find(address, guess);
-        return address + guess.shift;
+    // The same access, at the model's address.
+    [[nodiscard]] MISSMETER_DETAIL_HOT packed_access translate(packed_access access) noexcept {
+        const span* guess = &recent_[(access >> 30U) % recent_count];
+        if (__builtin_expect(access - guess->begin >= guess->size, 0)) guess = find(access);
+        return access + guess->shift;
+    }
+
+    // The reverse, for an access that does not cross into another GiB.
+    [[nodiscard]] MISSMETER_DETAIL_HOT packed_access restore(packed_access translated) const noexcept {
+        return translated - spans_[((translated >> address_shift) / gib - 1) % 256].shift;
     }
 
   private:
@@ -40,17 +46,15 @@ class address_map {
     static constexpr word max_spans = 254;
     static constexpr word recent_count = 256;
 
-    MISSMETER_DETAIL_UNINSTRUMENTED void find(word address, span& found) noexcept {
+    MISSMETER_DETAIL_UNINSTRUMENTED const span* find(packed_access access) noexcept {
+        span& found = recent_[(access >> 30U) % recent_count];
         for (word i = 0; i < placed_; ++i) {
-            found = spans_[i];
-            if (address - found.begin < found.size) return;
+            if (access - spans_[i].begin < spans_[i].size) return &(found = spans_[i]);
         }
-        if (placed_ == capacity_) {
-            overflowed_ = true;
-            found = {address, 1, gib - address};
-        } else {
-            found = place(address);
-        }
+        overflowed_ = overflowed_ || placed_ == capacity_;
+        const word address = access >> address_shift;
+        return &(found =
+                     placed_ != capacity_ ? place(address) : span{0, 0, (gib - address) << address_shift});
     }
 
     span place(word address) noexcept {
@@ -65,7 +69,8 @@ class address_map {
         const word begin = address - around.begin < offset ? around.begin : address - offset;
         const word end = around.end - address < gib - offset ? around.end : address + (gib - offset);
         ++placed_;
-        return spans_[placed_ - 1] = {begin, end - begin, placed_ * gib + offset - address};
+        return spans_[placed_ - 1] = {begin << address_shift, (end - begin) << address_shift,
+                                      (placed_ * gib + offset - address) << address_shift};
     }
 
     struct anchor {
@@ -79,7 +84,7 @@ class address_map {
     word placed_ = 0;
     bool overflowed_ = false;
     anchor anchors_[max_spans] = {};
-    span spans_[max_spans] = {};
+    span spans_[256] = {};
     span recent_[recent_count] = {};
 };
 

@@ -19,10 +19,10 @@ MISSMETER_DETAIL_SHARED inline landmarks the_landmarks;
                      reinterpret_cast<word>(__builtin_frame_address(0))};
 }
 
-// A stretch of addresses whose distances from `origin` are the same on every run. All three are page-aligned.
+// A stretch of addresses whose distances from `origin` are the same on every run.
 struct area {
     word begin = 0;
-    word end = word{1} << 56U;
+    word end = (word{1} << 56U) - 1;
     word origin = 0;
 };
 

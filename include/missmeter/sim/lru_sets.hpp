@@ -15,39 +15,39 @@ class lru_sets {
 
     lru_sets() = default;
     // The storage is zeroed, aligned to 32 bytes, and has slots_for(entries, ways) numbers.
-    lru_sets(std::uint32_t* storage, std::uint32_t entries, std::uint32_t ways) noexcept
-        : slots_(storage), ways_(ways), sets_(entries == 0 ? 0 : entries / ways) {}
+    lru_sets(std::uint32_t* storage, std::uint32_t entries, std::uint32_t ways, word number_shift) noexcept
+        : layout_{storage, entries == 0 ? 0 : entries / ways, ways, number_shift} {}
 
     // Numbers in the same set agree in these bits.
-    [[nodiscard]] std::uint32_t set_bits() const noexcept { return (sets_ & (0 - sets_)) - 1; }
+    [[nodiscard]] std::uint32_t set_bits() const noexcept { return (layout_.sets & (0 - layout_.sets)) - 1; }
 
     // Looks up each in turn, keeps only those that missed, and returns how many they are.
     MISSMETER_DETAIL_HOT unsigned keep_misses(lookup* lookups, unsigned count) const noexcept {
-        if (sets_ == 0) return count;
+        if (layout_.sets == 0) return count;
 #ifdef __x86_64__
-        if (ways_ <= 2 * lanes && has_avx2()) {
-            const auto masking = ways_ <= lanes ? keep_vector_misses<1, true> : keep_vector_misses<2, true>;
-            const auto dividing =
-                ways_ <= lanes ? keep_vector_misses<1, false> : keep_vector_misses<2, false>;
-            return ((sets_ & (sets_ - 1)) == 0 ? masking : dividing)(slots_, sets_, ways_, lookups, count);
+        if (layout_.ways <= 2 * lanes && has_avx2()) {
+            const bool narrow = layout_.ways <= lanes;
+            const auto masking = narrow ? keep_vector_misses<1, true> : keep_vector_misses<2, true>;
+            const auto dividing = narrow ? keep_vector_misses<1, false> : keep_vector_misses<2, false>;
+            return ((layout_.sets & (layout_.sets - 1)) == 0 ? masking : dividing)(layout_, lookups, count);
         }
 #endif
         return way_by_way(lookups, count);
     }
 
   private:
+    MISSMETER_DETAIL_HOT static constexpr word row_of(word set) noexcept { return set + set / sets_per_gap; }
     MISSMETER_DETAIL_HOT static constexpr word row_length(word ways) noexcept {
         return (ways + lanes - 1) / lanes * lanes;
     }
 
     MISSMETER_DETAIL_UNINSTRUMENTED unsigned way_by_way(lookup* lookups, unsigned count) const noexcept {
-        const std::uint32_t sets = sets_;
-        const word ways = ways_;
+        const auto [slots, sets, ways, number_shift] = layout_;
         unsigned missed = 0;
         for (unsigned i = 0; i < count; ++i) {
-            const auto number = static_cast<std::uint32_t>(lookups[i]);
+            const auto number = static_cast<std::uint32_t>(lookups[i] >> number_shift);
             const word set = (sets & (sets - 1)) == 0 ? number & (sets - 1) : number % sets;
-            std::uint32_t* slot = slots_ + row_of(set) * row_length(ways);
+            std::uint32_t* slot = slots + row_of(set) * row_length(ways);
             const std::uint32_t* const end = slot + ways;
             std::uint32_t moving = number;
             do {
@@ -60,9 +60,7 @@ class lru_sets {
         return missed;
     }
 
-    std::uint32_t* slots_ = nullptr;
-    std::uint32_t ways_ = 0;
-    std::uint32_t sets_ = 0;
+    set_layout layout_;
 };
 
 }  // namespace missmeter::detail::sim

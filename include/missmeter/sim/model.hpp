@@ -34,7 +34,9 @@ class model {
           addresses_(shape.line_size.value, shape.page_size.value) {
         lru_sets* next = levels_;
         for (const tlb_level& level : levels_of(shape).at) {
-            *next++ = lru_sets(storage, level.entries, level.ways);
+            const bool of_lines = next - levels_ < past_llc;
+            *next++ = lru_sets(storage, level.entries, level.ways,
+                               (of_lines ? line_shift_ : page_shift_) + address_shift);
             storage += lru_sets::slots_for(level.entries, level.ways);
         }
         line_bits_ = levels_[past_l1d - 1].set_bits() % classes;
@@ -66,21 +68,22 @@ class model {
     MISSMETER_DETAIL_UNINSTRUMENTED void run(const packed_access* batch, const void* const* callers,
                                              unsigned count, seen_pages* seen) noexcept {
         // An access spans two lines at most, or else as many as a piece does.
-        const unsigned step = line_shift_ >= 5 ? capacity / 2 : capacity / 8;
+        const bool detailed = dirty_bits_ != nullptr || observer_.see != nullptr;
+        const unsigned step = (detailed ? max_details : capacity) / (line_shift_ >= 5 ? 2 : 8);
+        seen_ = page_shift_ == 12 ? seen : nullptr;
         for (unsigned done = 0; done < count; done += step) {
             const unsigned part = count - done < step ? count - done : step;
-            if (dirty_bits_ != nullptr || observer_.see != nullptr) {
+            if (detailed) {
                 run_in_detail(batch + done, callers + done, part);
             } else {
                 run_quickly(batch + done, part);
             }
-            if (seen != nullptr && page_shift_ == 12) seen->add(on_new_pages_, new_pages_);
-            if (seen != nullptr && page_shift_ != 12) seen->add(batch + done, part);
+            if (seen != nullptr && page_shift_ != 12) seen->add(batch + done, part, nullptr);
         }
     }
 
   private:
-    static constexpr unsigned capacity = 2048;  // line accesses
+    static constexpr unsigned capacity = 2 * batch_size;  // line accesses
     static constexpr std::uint32_t classes = 256;
 
     struct level_shapes {
@@ -94,80 +97,118 @@ class model {
         return {{in_lines(shape.l1d), in_lines(shape.l2), in_lines(shape.llc), shape.l1_dtlb, shape.l2_tlb}};
     }
 
+    // A level needs neither an access's size nor its offset in 8 bytes. Those ten bits can say which of
+    // details_ it is.
+    MISSMETER_DETAIL_HOT static lookup with_place(packed_access access, word place) noexcept {
+        return (access & ~word{0x77f}) | place % 128 | place / 128 << address_shift;
+    }
+    MISSMETER_DETAIL_HOT static word place_of(lookup marked) noexcept {
+        return marked % 128 + (marked >> address_shift) % 8 * 128;
+    }
+    static constexpr unsigned max_details = 1024;
+
+    // How many lookups wait in lines_ and pages_.
+    struct waiting {
+        unsigned lines;
+        unsigned pages;
+    };
+
     MISSMETER_DETAIL_HOT void run_quickly(const packed_access* batch, unsigned count) noexcept {
 #ifdef __x86_64__
         if (filters_repeats_ && has_avx2()) {
-            word stores = 0;
-            const unsigned kept = drop_repeats(batch, count, line_shift_, kept_, stores);
-            add(issued, count - kept, stores);
-            batch = kept_;
-            count = kept;
+            const filtered_batch filtered = drop_repeats(batch, count, line_shift_, kept_);
+            add(issued, count, filtered.stores);
+            const waiting lookups = filtered.any_spans ? split<false>(kept_, nullptr, filtered.kept)
+                                                       : issue(kept_, filtered.kept);
+            return descend<false>(lookups, filtered.stores != 0);
         }
 #endif
-        if (line_shift_ == 6 && page_shift_ == 12) {
-            run_part<false, true>(batch, nullptr, count);
-        } else {
-            run_part<false, false>(batch, nullptr, count);
-        }
+        count_issued(batch, count);
+        descend<false>(split<false>(batch, nullptr, count), true);
     }
 
     MISSMETER_DETAIL_UNINSTRUMENTED void run_in_detail(const packed_access* batch, const void* const* callers,
                                                        unsigned count) noexcept {
-        const unsigned accesses = run_part<true, false>(batch, callers, count);
-        if (dirty_bits_ != nullptr) count_write_backs(accesses);
-        if (observer_.see != nullptr) observer_.see(observer_.context, details_, accesses);
+        count_issued(batch, count);
+        descend<true>(split<true>(batch, callers, count), true);
+        if (dirty_bits_ != nullptr) count_write_backs(detailed_);
+        if (observer_.see != nullptr) observer_.see(observer_.context, details_, detailed_);
     }
 
-    // An access to the line and the page that their sets saw last changes nothing. The rest go through the
-    // levels. Returns the number of line accesses.
-    template <bool Detailed, bool UsualSizes>
-    MISSMETER_DETAIL_UNINSTRUMENTED unsigned run_part(const packed_access* batch,
-                                                      [[maybe_unused]] const void* const* callers,
-                                                      unsigned count) noexcept {
-        const word line_shift = UsualSizes ? 6 : line_shift_;
-        const word page_shift = UsualSizes ? 12 : page_shift_;
-        const word line_bits = line_bits_;
-        const word page_bits = page_bits_;
-        lookup* next_line = lines_;
-        word new_pages = 0;
-        word accesses = 0;
+    MISSMETER_DETAIL_HOT void count_issued(const packed_access* batch, unsigned count) noexcept {
         word stores = 0;
+        for (unsigned i = 0; i < count; ++i) stores += batch[i] & store_bit;
+        add(issued, count, stores / store_bit);
+    }
+
+    // An access to the line, or the page, that its set saw last changes nothing there.
+#define MISSMETER_DETAIL_ISSUE(access, request)                                           \
+    if (const word line = (access) >> line_shift; last_line_[line & line_bits] != line) { \
+        last_line_[line & line_bits] = line;                                              \
+        *next_line++ = (request);                                                         \
+    }                                                                                     \
+    if (const word page = (access) >> page_shift; last_page_[page & page_bits] != page) { \
+        last_page_[page & page_bits] = page;                                              \
+        *next_page++ = (request);                                                         \
+    }
+
+#ifdef __x86_64__
+    // For accesses that each lie in one line.
+    MISSMETER_DETAIL_AVX2 MISSMETER_DETAIL_UNINSTRUMENTED waiting issue(const packed_access* batch,
+                                                                        unsigned count) noexcept {
+        const word line_shift = line_shift_ + address_shift, page_shift = page_shift_ + address_shift;
+        const word line_bits = line_bits_, page_bits = page_bits_;
+        lookup *next_line = lines_, *next_page = pages_;
+        for (const packed_access* const end = batch + count; batch != end; ++batch) {
+            const packed_access access = addresses_.translate(*batch);
+            MISSMETER_DETAIL_ISSUE(access, access)
+        }
+        return {static_cast<unsigned>(next_line - lines_), static_cast<unsigned>(next_page - pages_)};
+    }
+#endif
+
+    // For any accesses. Counts as issued the further lines that they span.
+    template <bool Detailed>
+    MISSMETER_DETAIL_UNINSTRUMENTED waiting split(const packed_access* batch,
+                                                  [[maybe_unused]] const void* const* callers,
+                                                  unsigned count) noexcept {
+        const word line_shift = line_shift_ + address_shift, page_shift = page_shift_ + address_shift;
+        const word line_bits = line_bits_, page_bits = page_bits_;
+        lookup *next_line = lines_, *next_page = pages_;
+        word place = 0;
         for (const packed_access* at = batch; at != batch + count; ++at) {
-            const packed_access access = *at;
-            const word start = addresses_.translate(access >> address_shift);
-            const word last = start + (access & size_bits);
-            const word store = access / store_bit % 2;
-            for (word first = start;;) {
-                const word line = first >> line_shift;
-                const word page = first >> page_shift;
-                const word origin = (Detailed ? 2 * accesses + store : store) << origin_shift;
-                if (last_line_[line & line_bits] != line)
-                    *next_line++ = (last_line_[line & line_bits] = line) | origin;
-                if (last_page_[page & page_bits] != page) {
-                    on_new_pages_[new_pages] = access + ((first - start) << address_shift);
-                    pages_[new_pages++] = (last_page_[page & page_bits] = page) | origin;
-                }
-                const word next = (line + 1) << line_shift;
+            const packed_access first = addresses_.translate(*at);
+            const packed_access last = first + ((first & size_bits) << address_shift);
+            const word store = first / store_bit % 2;
+            for (packed_access access = first;;) {
+                MISSMETER_DETAIL_ISSUE(access, Detailed ? with_place(access, place) : access)
+                const packed_access next = ((access >> line_shift) + 1) << line_shift | (first & store_bit);
+                const bool more = (next >> line_shift) <= (last >> line_shift);
                 if constexpr (Detailed) {
-                    details_[accesses] = {
-                        callers[at - batch],
-                        (access >> address_shift) + (first - start),
-                        line,
-                        page,
-                        static_cast<std::uint32_t>((next <= last ? next : last + 1) - first),
-                        static_cast<std::uint32_t>(store)};
+                    const word address = access >> address_shift;
+                    const word end = more ? next >> address_shift : (last >> address_shift) + 1;
+                    details_[place++] = {callers[at - batch],
+                                         (*at >> address_shift) + address - (first >> address_shift),
+                                         access >> line_shift,
+                                         access >> page_shift,
+                                         static_cast<std::uint32_t>(end - address),
+                                         static_cast<std::uint32_t>(store)};
                 }
-                ++accesses;
-                stores += store;
-                if (__builtin_expect(last < next, 1)) break;
-                first = next;
+                if (__builtin_expect(!more, 1)) break;
+                add(issued, 1, store);
+                access = next;
             }
         }
-        new_pages_ = static_cast<unsigned>(new_pages);
-        add(issued, accesses, stores);
-        descend<Detailed>(past_l1d, past_llc, lines_, static_cast<unsigned>(next_line - lines_), stores != 0);
-        descend<Detailed>(past_l1_dtlb, past_tlbs, pages_, new_pages_, stores != 0);
-        return static_cast<unsigned>(accesses);
+        detailed_ = static_cast<unsigned>(place);
+        return {static_cast<unsigned>(next_line - lines_), static_cast<unsigned>(next_page - pages_)};
+    }
+#undef MISSMETER_DETAIL_ISSUE
+
+    template <bool Detailed>
+    MISSMETER_DETAIL_HOT void descend(waiting lookups, bool any_stores) noexcept {
+        if (seen_ != nullptr) seen_->add(pages_, lookups.pages, &addresses_);
+        descend<Detailed>(past_l1d, past_llc, lines_, lookups.lines, any_stores);
+        descend<Detailed>(past_l1_dtlb, past_tlbs, pages_, lookups.pages, any_stores);
     }
 
     template <bool Detailed>
@@ -178,12 +219,12 @@ class model {
             const unsigned missed = levels_[reached - 1].keep_misses(lookups, count);
             if (any_stores && (missed != count || reached == first)) {
                 stores = 0;
-                for (unsigned i = 0; i < missed; ++i) stores += (lookups[i] >> origin_shift) % 2;
+                for (unsigned i = 0; i < missed; ++i) stores += lookups[i] & store_bit;
             }
             for (unsigned i = 0; Detailed && i < missed; ++i)
-                details_[(lookups[i] >> origin_shift) / 2].outcome |= 1U << reached;
+                details_[place_of(lookups[i])].outcome |= 1U << reached;
             count = missed;
-            add(reached, count, stores);
+            add(reached, count, stores / store_bit);
         }
     }
 
@@ -222,9 +263,9 @@ class model {
     packed_access kept_[capacity];
     lookup lines_[capacity];
     lookup pages_[capacity];
-    packed_access on_new_pages_[capacity];  // the access behind each of pages_
-    unsigned new_pages_ = 0;
-    line_access details_[capacity];
+    seen_pages* seen_ = nullptr;
+    unsigned detailed_ = 0;  // how many of details_ are in use
+    line_access details_[max_details];
 };
 
 }  // namespace missmeter::detail::sim

@@ -14,9 +14,15 @@ inline constexpr unsigned repeat_distance = 4;
 
 #ifdef __x86_64__
 
-// Copies the accesses that matter to `kept`, and returns their number. Adds the stores that go to `stores`.
-MISSMETER_DETAIL_AVX2 MISSMETER_DETAIL_UNINSTRUMENTED inline unsigned drop_repeats(
-    const packed_access* batch, unsigned count, word line_shift, packed_access* kept, word& stores) noexcept {
+struct filtered_batch {
+    unsigned kept;
+    word stores;     // before filtering
+    bool any_spans;  // whether an access spans two lines
+};
+
+// Copies the accesses that matter to `kept`.
+MISSMETER_DETAIL_AVX2 MISSMETER_DETAIL_UNINSTRUMENTED inline filtered_batch drop_repeats(
+    const packed_access* batch, unsigned count, word line_shift, packed_access* kept) noexcept {
     using words [[gnu::vector_size(32), gnu::aligned(8), gnu::may_alias]] = word;
     using doubles [[gnu::vector_size(32)]] = double;
 #define MISSMETER_DETAIL_SIGNS(lanes) \
@@ -27,11 +33,21 @@ MISSMETER_DETAIL_AVX2 MISSMETER_DETAIL_UNINSTRUMENTED inline unsigned drop_repea
     const packed_access* const end = batch + count;
     packed_access* next = kept;
     const packed_access* block = batch;
-    for (; block != end && block != batch + repeat_distance; ++block) *next++ = *block;
+    word stores = 0;
+    word spanned = 0;
+    const auto keep_until = [&](const packed_access* stop) __attribute__((always_inline)) {
+        for (; block != stop; ++block) {
+            stores += *block / store_bit % 2;
+            spanned |= *block ^ (*block + ((*block & size_bits) << address_shift));
+            *next++ = *block;
+        }
+    };
+    keep_until(count < repeat_distance ? end : batch + repeat_distance);
     word unsure = 0xf;  // the next block's first accesses, if one just before them may have spanned two lines
     for (; end - block >= 64; block += 64) {
         word same1 = 0, same2 = 0, same3 = 0, same4 = 0, store = 0;
         words spans{};
+#pragma GCC unroll 4
         for (const packed_access* at = block + 60; at >= block; at -= 4) {
             const words access = MISSMETER_DETAIL_AT(at);
             const words line = access & line_bits;
@@ -50,7 +66,8 @@ MISSMETER_DETAIL_AVX2 MISSMETER_DETAIL_UNINSTRUMENTED inline unsigned drop_repea
                           (sure >> 2U & ((returns & same3) >> 3U | (sure >> 3U & (returns & same4) >> 4U))));
         const word dropped = sure & (same1 | superseded);
         unsure = any_spans ? 0xf : 0;
-        stores += static_cast<word>(__builtin_popcountll(dropped & store));
+        stores += static_cast<word>(__builtin_popcountll(store));
+        if (any_spans) spanned = line_bits;
         if (dropped == 0) {
             for (unsigned i = 0; i < 64; i += 4)
                 *reinterpret_cast<words*>(next + i) = MISSMETER_DETAIL_AT(block + i);
@@ -59,8 +76,8 @@ MISSMETER_DETAIL_AVX2 MISSMETER_DETAIL_UNINSTRUMENTED inline unsigned drop_repea
             for (word rest = ~dropped; rest != 0; rest &= rest - 1) *next++ = block[__builtin_ctzll(rest)];
         }
     }
-    for (; block != end; ++block) *next++ = *block;
-    return static_cast<unsigned>(next - kept);
+    keep_until(end);
+    return {static_cast<unsigned>(next - kept), stores, (spanned & line_bits) != 0};
 
 #undef MISSMETER_DETAIL_AT
 #undef MISSMETER_DETAIL_SIGNS
