@@ -26,6 +26,8 @@
 #     CI runs those in its first configuration only.
 
 option(MISSMETER_SLOW_TESTS "Include benchmarks, and tests that run a compiler or an emulator" ON)
+set(MISSMETER_SANITIZE "" CACHE STRING "Sanitizers for the tests, such as address,undefined")
+set(MISSMETER_CATCH2_V3_PREFIX "" CACHE PATH "Where Catch2 3 is installed")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_EXTENSIONS OFF)
@@ -35,6 +37,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 find_package(Threads REQUIRED)
 include(support/doctest.cmake)
 include(support/testing.cmake)
+include(support/sanitize.cmake)
 include(fakepmu/available.cmake)
 include(arm64_guest/guest.cmake)
 add_subdirectory(support)

@@ -10,10 +10,8 @@ install(
     PATTERN cmake EXCLUDE)
 
 install(TARGETS missmeter EXPORT missmeter INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
-if(TARGET missmeter_simulated)
-    set_target_properties(missmeter_simulated PROPERTIES EXPORT_NAME simulated)
-    install(TARGETS missmeter_simulated EXPORT missmeter)
-endif()
+set_target_properties(missmeter_simulated PROPERTIES EXPORT_NAME simulated)
+install(TARGETS missmeter_simulated EXPORT missmeter)
 install(EXPORT missmeter NAMESPACE missmeter:: FILE missmeter-targets.cmake DESTINATION "${package_dir}")
 
 # Before 1.0, a new minor version may break its users.
@@ -24,4 +22,7 @@ install(
     DESTINATION "${package_dir}"
     PATTERN install.cmake EXCLUDE
     PATTERN simulated.cmake EXCLUDE
+    PATTERN pkg_config.cmake EXCLUDE
     PATTERN *.pc.in EXCLUDE)
+
+include("${CMAKE_CURRENT_LIST_DIR}/pkg_config.cmake")

@@ -1,2 +1,2 @@
 include("${CMAKE_CURRENT_LIST_DIR}/missmeter-targets.cmake")
-include("${CMAKE_CURRENT_LIST_DIR}/add_test.cmake" OPTIONAL)
+include("${CMAKE_CURRENT_LIST_DIR}/add_test.cmake")

@@ -1,0 +1,82 @@
+set(here "${CMAKE_CURRENT_SOURCE_DIR}")
+set(library "${PROJECT_SOURCE_DIR}/include/missmeter")
+set(strict -std=c++20 ${MISSMETER_STRICT_FLAGS})
+set(compiler "${CMAKE_CXX_COMPILER}" ${strict})
+
+add_test(NAME "headers: each folder includes only those beneath it" COMMAND "${here}/layers" "${PROJECT_SOURCE_DIR}/include")
+
+function(all_headers_compile how)
+    add_test(NAME "headers: all compile ${how}" COMMAND "${here}/compile" together ${ARGN})
+endfunction()
+
+all_headers_compile("without linux/perf_event.h" ${compiler} "-I${here}/no_perf_header")
+all_headers_compile("without exceptions or RTTI" ${compiler} -fno-exceptions -fno-rtti)
+all_headers_compile("with MISSMETER_DISABLE" ${compiler} -DMISSMETER_DISABLE)
+
+if(NOT MISSMETER_SLOW_TESTS)
+    return()
+endif()
+
+all_headers_compile("off Linux" ${compiler} -DMISSMETER_DETAIL_LINUX=0)
+all_headers_compile("for the model, without exceptions or RTTI" ${compiler} -DMISSMETER_SIMULATED -fno-exceptions -fno-rtti)
+
+missmeter_test(off_linux SOURCES elsewhere.cpp)
+target_compile_definitions(off_linux PRIVATE MISSMETER_DETAIL_LINUX=0)
+
+find_program(ARM64_COMPILER aarch64-linux-gnu-g++)
+if(ARM64_COMPILER)
+    all_headers_compile("for arm64" "${ARM64_COMPILER}" ${strict})
+else()
+    missmeter_skipped_test("headers: all compile for arm64" "needs g++-aarch64-linux-gnu")
+endif()
+
+# Debian has no C++ library built for musl, so this compiles and does not link. No kernel header is in reach.
+find_program(CLANG_19 clang++-19)
+find_path(LIBCXX_HEADERS __config PATHS /usr/lib/llvm-19/include/c++/v1 NO_DEFAULT_PATH)
+find_path(MUSL_HEADERS bits/alltypes.h PATHS "/usr/include/${CMAKE_SYSTEM_PROCESSOR}-linux-musl" NO_DEFAULT_PATH)
+if(CLANG_19 AND LIBCXX_HEADERS AND MUSL_HEADERS)
+    all_headers_compile("with musl and libc++" "${CLANG_19}" ${strict} -nostdlibinc -D_LIBCPP_HAS_MUSL_LIBC
+                        "-isystem${LIBCXX_HEADERS}" "-isystem${MUSL_HEADERS}")
+else()
+    missmeter_skipped_test("headers: all compile with musl and libc++" "needs clang-19, libc++-19-dev and musl-dev")
+endif()
+
+file(GLOB folders LIST_DIRECTORIES ON RELATIVE "${library}" CONFIGURE_DEPENDS "${library}/*")
+list(FILTER folders EXCLUDE REGEX "\\.|^cmake$")
+foreach(folder . ${folders})
+    add_test(NAME "headers: each in missmeter/${folder} compiles alone"
+             COMMAND "${here}/compile" alone ${folder} ${compiler} -fno-exceptions -fno-rtti)
+endforeach()
+
+set(frameworks "-idirafter${DOCTEST_INCLUDE_DIR}")
+if(MISSMETER_CATCH2_V3_PREFIX)
+    list(APPEND frameworks "-idirafter${MISSMETER_CATCH2_V3_PREFIX}/include")
+endif()
+
+function(adapter_compiles adapter framework_header)
+    set(name "headers: ${adapter}.hpp compiles after ${framework_header}")
+    find_path(${adapter}_HEADERS ${framework_header} HINTS "${DOCTEST_INCLUDE_DIR}")
+    if(${adapter}_HEADERS)
+        add_test(NAME "${name}" COMMAND ${compiler} "-idirafter${${adapter}_HEADERS}" "-I${PROJECT_SOURCE_DIR}/include"
+                                        -include ${framework_header} -include missmeter/${adapter}.hpp -fsyntax-only -x c++ /dev/null)
+    else()
+        missmeter_skipped_test("${name}" "${framework_header} is not installed")
+    endif()
+endfunction()
+
+adapter_compiles(doctest doctest/doctest.h)
+adapter_compiles(gtest gtest/gtest.h)
+adapter_compiles(catch2 catch2/catch.hpp)
+adapter_compiles(benchmark benchmark/benchmark.h)
+
+file(GLOB pages CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/README.md" "${PROJECT_SOURCE_DIR}/docs/*.md")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${pages})
+foreach(page IN LISTS pages)
+    file(STRINGS "${page}" blocks REGEX "^ *```(cpp|c\\+\\+)")
+    if(blocks)
+        file(RELATIVE_PATH name "${PROJECT_SOURCE_DIR}" "${page}")
+        set(name "docs: the code in ${name} compiles")
+        add_test(NAME "${name}" COMMAND "${here}/compile_doc" "${page}" "${CMAKE_CXX_COMPILER}" -std=c++20 ${frameworks})
+        set_tests_properties("${name}" PROPERTIES SKIP_RETURN_CODE 77)
+    endif()
+endforeach()

@@ -1,0 +1,1 @@
+#error "missmeter must build where the kernel headers are missing or old"
