@@ -17,9 +17,12 @@ if(NOT MISSMETER_SLOW_TESTS)
     return()
 endif()
 
-all_headers_compile("off Linux" ${compiler} -DMISSMETER_DETAIL_LINUX=0)
 all_headers_compile("for the model, without exceptions or RTTI" ${compiler} -DMISSMETER_SIMULATED -fno-exceptions -fno-rtti)
 
+foreach(macro -UMISSMETER_SIMULATED -DMISSMETER_SIMULATED)
+    add_test(NAME "headers: the public ones compile off Linux, ${macro}"
+             COMMAND "${here}/compile" public ${compiler} -DMISSMETER_DETAIL_LINUX=0 ${macro})
+endforeach()
 missmeter_test(off_linux SOURCES elsewhere.cpp)
 target_compile_definitions(off_linux PRIVATE MISSMETER_DETAIL_LINUX=0)
 
