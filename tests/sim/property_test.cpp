@@ -1,15 +1,11 @@
+#include "memory.hpp"
 #include "naive_model.hpp"
-
-#include <doctest/doctest.h>
-
-#include <missmeter/missmeter.hpp>
 
 #include <cstdint>
 #include <map>
 #include <random>
 #include <vector>
 
-namespace mm = missmeter;
 namespace sim = mm::detail::sim;
 
 namespace {

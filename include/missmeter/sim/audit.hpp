@@ -138,7 +138,7 @@ class audit {
 
     [[nodiscard]] static const char* suspect(const audit_books& books, bool on_stack) noexcept {
         if (on_stack) return "deep recursion (call frames are invisible)";
-        return books.library[0] != '\0' ? books.library : "plain object files, libc and system calls";
+        return books.library[0] != '\0' ? books.library : "plain object files, libc, malloc and system calls";
     }
 
     // What was mapped before main is the dynamic linker's and the libraries' own.
