@@ -1,9 +1,10 @@
 # Applies MISSMETER_SANITIZE. The model uses the same compiler hooks as the sanitizers, so simulated programs
-# are built without them, and so are libraries, which a simulated program may link.
+# are exempt, and so are libraries, which a simulated program may link.
 if(MISSMETER_SANITIZE)
+    string(APPEND CMAKE_CXX_FLAGS " -fsanitize=${MISSMETER_SANITIZE} -fno-sanitize-recover=${MISSMETER_SANITIZE} -g1")
     set(is_program "$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>")
     set(is_simulated "$<IN_LIST:MISSMETER_SIMULATED,$<TARGET_PROPERTY:COMPILE_DEFINITIONS>>")
-    set(sanitized "$<AND:${is_program},$<NOT:${is_simulated}>>")
-    add_compile_options("$<${sanitized}:-fsanitize=${MISSMETER_SANITIZE};-fno-sanitize-recover=all;-g1>")
-    add_link_options("$<${sanitized}:-fsanitize=${MISSMETER_SANITIZE}>")
+    set(exempt "$<$<OR:$<NOT:${is_program}>,${is_simulated}>:-fno-sanitize=${MISSMETER_SANITIZE}>")
+    add_compile_options("${exempt}")
+    add_link_options("${exempt}")
 endif()
