@@ -76,7 +76,7 @@ TEST_CASE("trees and lists work as ever under random changes") {
     std::vector<bool> present(300);
     const mm::group counters;
     for (int step = 0; step < 60'000; ++step) {
-        const auto key = static_cast<unsigned>(random() % (1 + step % 3000 / 10));
+        const auto key = static_cast<unsigned>(random() % static_cast<unsigned>(1 + step % 3000 / 10));
         present[key] = step % 6000 < 3000 ? random() % 3 != 0 : random() % 8 == 0;
         if (present[key] && tree.insert(key).second) list.push_front(key);
         if (!present[key] && tree.erase(key) != 0) list.remove(key);
