@@ -36,9 +36,9 @@ class address_map {
         return access + guess->shift;
     }
 
-    // The reverse, for an access that does not cross into another GiB.
-    [[nodiscard]] MISSMETER_DETAIL_HOT packed_access restore(packed_access translated) const noexcept {
-        return translated - spans_[((translated >> address_shift) / gib - 1) % 256].shift;
+    // The real address behind one of the model's.
+    [[nodiscard]] MISSMETER_DETAIL_HOT word restore(word address) const noexcept {
+        return ((address << address_shift) - spans_[(address / gib - 1) % 256].shift) >> address_shift;
     }
 
   private:

@@ -1,25 +1,27 @@
 #pragma once
 
 #include <missmeter/sim/vector_rows.hpp>
+#include <missmeter/values/cache_model.hpp>
 
 #include <cstdint>
 
 namespace missmeter::detail::sim {
 
-// One level of cache or TLB. Each set is a row of numbers, the most recently used first.
+// One level of cache or TLB.
 class lru_sets {
   public:
-    [[nodiscard]] static constexpr word slots_for(word entries, word ways) noexcept {
-        return entries == 0 ? 0 : row_of(entries / ways) * row_length(ways);
+    [[nodiscard]] static constexpr word slots_for(const tlb_level& shape) noexcept {
+        return row_of(sets_of(shape), shape.ways) * row_length(shape.ways);
+    }
+    // Numbers in the same set agree in these bits.
+    [[nodiscard]] static constexpr std::uint32_t set_bits(const tlb_level& shape) noexcept {
+        return (sets_of(shape) & (0 - sets_of(shape))) - 1;
     }
 
     lru_sets() = default;
-    // The storage is zeroed, aligned to 32 bytes, and has slots_for(entries, ways) numbers.
-    lru_sets(std::uint32_t* storage, std::uint32_t entries, std::uint32_t ways, word number_shift) noexcept
-        : layout_{storage, entries == 0 ? 0 : entries / ways, ways, number_shift} {}
-
-    // Numbers in the same set agree in these bits.
-    [[nodiscard]] std::uint32_t set_bits() const noexcept { return (layout_.sets & (0 - layout_.sets)) - 1; }
+    // The storage is zeroed, aligned to 32 bytes, and has slots_for(shape) numbers.
+    lru_sets(std::uint32_t* storage, const tlb_level& shape) noexcept
+        : layout_{storage, sets_of(shape), shape.ways} {}
 
     // Looks up each in turn, keeps only those that missed, and returns how many they are.
     MISSMETER_DETAIL_HOT unsigned keep_misses(lookup* lookups, unsigned count) const noexcept {
@@ -36,18 +38,23 @@ class lru_sets {
     }
 
   private:
-    MISSMETER_DETAIL_HOT static constexpr word row_of(word set) noexcept { return set + set / sets_per_gap; }
+    static constexpr std::uint32_t sets_of(const tlb_level& shape) noexcept {
+        return shape.entries == 0 ? 0 : shape.entries / shape.ways;
+    }
+    MISSMETER_DETAIL_HOT static constexpr word row_of(word set, word ways) noexcept {
+        return ways > lanes ? set + set / sets_per_gap : set;
+    }
     MISSMETER_DETAIL_HOT static constexpr word row_length(word ways) noexcept {
         return (ways + lanes - 1) / lanes * lanes;
     }
 
     MISSMETER_DETAIL_UNINSTRUMENTED unsigned way_by_way(lookup* lookups, unsigned count) const noexcept {
-        const auto [slots, sets, ways, number_shift] = layout_;
+        const auto [slots, sets, ways] = layout_;
         unsigned missed = 0;
         for (unsigned i = 0; i < count; ++i) {
-            const auto number = static_cast<std::uint32_t>(lookups[i] >> number_shift);
+            const std::uint32_t number = lookups[i].number;
             const word set = (sets & (sets - 1)) == 0 ? number & (sets - 1) : number % sets;
-            std::uint32_t* slot = slots + row_of(set) * row_length(ways);
+            std::uint32_t* slot = slots + row_of(set, ways) * row_length(ways);
             const std::uint32_t* const end = slot + ways;
             std::uint32_t moving = number;
             do {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <missmeter/sim/address_map.hpp>
+#include <missmeter/sim/tap.hpp>
 
 namespace missmeter::detail::sim {
 
@@ -11,19 +11,12 @@ class seen_pages {
     static constexpr word page_size = 4096;
     static constexpr word block_size = word{1} << 21U;
 
-    // The addresses are those of `map`, or the real ones if that is null.
-    MISSMETER_DETAIL_UNINSTRUMENTED void add(const packed_access* batch, unsigned count,
-                                             const address_map* map) noexcept {
-        word added = 0;
-        for (const packed_access* at = batch; at != batch + count; ++at) {
-            const word page = ((map != nullptr ? map->restore(*at) : *at) >> address_shift) / page_size;
-            word& bits = bits_[index_of(page)];
-            const word bit = word{1} << page % 64;
-            if (__builtin_expect((__atomic_load_n(&bits, __ATOMIC_RELAXED) & bit) != 0, 1)) continue;
-            __atomic_fetch_or(&bits, bit, __ATOMIC_RELAXED);
-            ++added;
-        }
-        if (added != 0) __atomic_fetch_add(&size_, added, __ATOMIC_RELAXED);
+    MISSMETER_DETAIL_HOT void add(word address) noexcept {
+        word& bits = bits_[index_of(address / page_size)];
+        const word bit = word{1} << address / page_size % 64;
+        if ((__atomic_load_n(&bits, __ATOMIC_RELAXED) & bit) != 0) return;
+        __atomic_fetch_or(&bits, bit, __ATOMIC_RELAXED);
+        __atomic_fetch_add(&size_, 1, __ATOMIC_RELAXED);
     }
 
     [[nodiscard]] word size() const noexcept { return __atomic_load_n(&size_, __ATOMIC_RELAXED); }
