@@ -54,9 +54,8 @@ class group {
         return data_.since(start.mark_);
     }
     // Ends one region and begins the next, with nothing lost between them.
-    template <class Engine = detail::engine>
     [[nodiscard]] MISSMETER_DETAIL_EDGE reading lap(snapshot& start) const noexcept {
-        return static_cast<Engine&>(data_).lap(start.mark_);
+        return data_.lap(start.mark_);
     }
 
     // Whether every event is being counted, or this one is.

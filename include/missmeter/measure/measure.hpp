@@ -54,9 +54,7 @@ reading run_pass(const event_list& events, const measure_options& options, const
         runs.add(once);
     }
     reading result = runs.result();
-    [&](auto& e) {
-        if constexpr (requires { e.vouch_for(result); }) e.vouch_for(result);
-    }(counters);
+    counters.vouch_for(result);
     return result;
 }
 
