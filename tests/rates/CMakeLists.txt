@@ -1,0 +1,8 @@
+set(sources modes_test.cpp monitor_test.cpp perf_stat_test.cpp sum_test.cpp traffic_test.cpp)
+if(MISSMETER_WHY_NO_FAKE_PMU)
+    missmeter_skipped_test("rates: on the fake PMU" "${MISSMETER_WHY_NO_FAKE_PMU}")
+else()
+    list(APPEND sources fake_pmu_test.cpp FAKE_PMU)
+endif()
+missmeter_test(rates SOURCES ${sources} LIBRARIES Threads::Threads)
+missmeter_test(rates_simulated SOURCES model_test.cpp SIMULATED)
