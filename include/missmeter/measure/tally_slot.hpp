@@ -3,6 +3,7 @@
 #include <missmeter/measure/histogram.hpp>
 #include <missmeter/os/platform.hpp>
 #include <missmeter/values/reading.hpp>
+#include <missmeter/values/unrolled.hpp>
 
 #include <cstddef>
 #include <cstdint>
@@ -79,19 +80,19 @@ struct alignas(64) tally_slot {
         bound.set(1);
     }
 
-    MISSMETER_DETAIL_HOT void add_call(const std::uint64_t* differences, std::uint64_t call_items) noexcept {
+    [[gnu::noinline]] void add_call(const std::uint64_t* differences, std::uint64_t call_items) noexcept {
         // First, so that a reader never finds fewer calls in the histograms than in the sums.
         if (buckets != nullptr) add_to_histograms(differences);
         const std::uint64_t before = sequence.own();
         sequence.set(before + 1);
         items.add(call_items);
-        const std::uint64_t* difference = differences;
-        for (published_sums *sums = events, *end = events + size; sums != end; ++sums) {
-            const std::uint64_t value = *difference++;
-            sums->total.add(value);
-            if (__builtin_expect(value < sums->min.own(), 0)) sums->min.set(value);
-            if (__builtin_expect(value > sums->max.own(), 0)) sums->max.set(value);
-        }
+        const auto add = [&](std::size_t i) __attribute__((always_inline)) {
+            const std::uint64_t value = differences[i];
+            events[i].total.add(value);
+            if (__builtin_expect(value < events[i].min.own(), 0)) events[i].min.set(value);
+            if (__builtin_expect(value > events[i].max.own(), 0)) events[i].max.set(value);
+        };
+        size == four ? for_each_index(four, add) : for_each_index(size, add);
         sequence.set(before + 2);
     }
 

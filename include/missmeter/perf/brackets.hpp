@@ -86,8 +86,7 @@ class brackets {
         start.group = id_;
         if (!owner_.is_this_thread() || !scope_path_.enter_directly(start.lanes[0])) enter_slowly(start);
     }
-    [[nodiscard]] MISSMETER_DETAIL_HOT const reason* leave(const mark& start,
-                                                           std::uint64_t* differences) noexcept {
+    [[nodiscard, gnu::noinline]] const reason* leave(const mark& start, std::uint64_t* differences) noexcept {
         const bool done = owner_.is_this_thread() && start.group == id_ &&
                           scope_path_.leave_directly(start.lanes[0], differences);
         return __builtin_expect(done, 1) ? nullptr : leave_slowly(start, differences);
@@ -132,6 +131,7 @@ class brackets {
         static_cast<void>(since(start));
         std::uint64_t differences[max_events];
         enter(start);
+        static_cast<void>(leave(start, differences));
         static_cast<void>(leave_slowly(start, differences));
     }
 

@@ -73,17 +73,19 @@ class alignas(64) counter_set {
         return coverage_between(before, after).state == count_state::complete;
     }
 
-    // The fast path. On false, call take_directly() instead.
-    [[nodiscard]] MISSMETER_DETAIL_HOT bool try_directly(sample& now) const noexcept {
+    // The fast path, for a set of `size` members. On false, call take_directly() instead.
+    template <class Size>
+    [[nodiscard]] MISSMETER_DETAIL_HOT bool try_directly(sample& now, Size size) const noexcept {
         now.lost = direct_lost_;
         now.timed = 0;
         now.paused = 0;
-        return direct_.read(now.totals.values);
+        return direct_.read(now.totals.values, size);
     }
 
     // The same in two parts, for a caller that needs no sample.
-    [[nodiscard]] MISSMETER_DETAIL_HOT bool read_directly(std::uint64_t* values) const noexcept {
-        return direct_.read(values);
+    template <class Size>
+    [[nodiscard]] MISSMETER_DETAIL_HOT bool read_directly(std::uint64_t* values, Size size) const noexcept {
+        return direct_.read(values, size);
     }
     [[nodiscard]] MISSMETER_DETAIL_HOT nanoseconds lost_directly() const noexcept { return direct_lost_; }
 
@@ -93,7 +95,7 @@ class alignas(64) counter_set {
             const bool timed = with_time && direct_.has_clock();
             now.totals.members = 0;
             now.totals.enabled = timed ? direct_.enabled_now() + paused_ : 0;
-            if (try_directly(now)) {
+            if (try_directly(now, direct_.size())) {
                 now.paused = paused_;
                 now.timed = timed ? 1 : 0;
                 return;

@@ -3,6 +3,7 @@
 #include <missmeter/os/counter_instruction.hpp>
 #include <missmeter/os/perf_event.hpp>
 #include <missmeter/perf/sample.hpp>
+#include <missmeter/values/unrolled.hpp>
 
 #if MISSMETER_DETAIL_LINUX
 
@@ -14,17 +15,13 @@ namespace missmeter::detail::perf {
 // copy holds for as long as no lock moves. Locks only rise: one sum stands for all of them.
 class direct_reader {
   public:
-    direct_reader() = default;
-    direct_reader(const direct_reader&) = delete;
-    direct_reader& operator=(const direct_reader&) = delete;
-
-    void add(const volatile os::perf_page* page) noexcept { (end_++)->page = page; }
-    [[nodiscard]] std::size_t size() const noexcept { return static_cast<std::size_t>(end_ - members_); }
+    void add(const volatile os::perf_page* page) noexcept { members_[size_++].page = page; }
+    [[nodiscard]] std::size_t size() const noexcept { return size_; }
     [[nodiscard]] const volatile os::perf_page& page(std::size_t index) const noexcept {
         return *members_[index].page;
     }
     void forget_pages() noexcept {
-        end_ = members_;
+        size_ = 0;
         invalidate();
     }
     void invalidate() noexcept { leader_lock_ = no_lock; }
@@ -32,20 +29,22 @@ class direct_reader {
     void use_common_counters_only() noexcept { common_counters_only_ = true; }
 
     // False when the copy is stale; `values` then holds nothing of use. Needs at least one page.
-    [[nodiscard]] MISSMETER_DETAIL_HOT bool read(std::uint64_t* values) const noexcept {
+    // `Size` is a std::size_t, or a constant that lets the compiler unroll the loops.
+    template <class Size>
+    [[nodiscard]] MISSMETER_DETAIL_HOT bool read(std::uint64_t* values, Size size) const noexcept {
         // A group leaves the PMU as a whole, so the leader's lock alone shows that reading cannot fault.
         if (members_[0].page->lock != leader_lock_) return false;
-        const member* const end = end_;
-        const member* each = members_;
         os::fence();
-        do {
-            const member next = *each;
-            // Counters start below zero, and `offset` cancels that only once the sign is extended.
-            const auto raw = static_cast<std::int64_t>(os::read_counter(next.counter) << next.unused_bits);
-            *values++ = next.offset + static_cast<std::uint64_t>(raw >> next.unused_bits);
-        } while (++each != end);
+        for_each_index(
+            size, [&](std::size_t i) __attribute__((always_inline)) {
+                const member each = members_[i];
+                // Counters start below zero, and `offset` cancels that only once the sign is extended.
+                const auto raw =
+                    static_cast<std::int64_t>(os::read_counter(each.counter) << each.unused_bits);
+                values[i] = each.offset + static_cast<std::uint64_t>(raw >> each.unused_bits);
+            });
         os::fence();
-        return sum_of_locks(end) == lock_sum_;
+        return sum_of_locks(size) == lock_sum_;
     }
 
     // False when the pages say that the counters cannot be read directly just now.
@@ -53,9 +52,9 @@ class direct_reader {
         invalidate();
         const volatile os::perf_page& leader = page(0);
         const std::uint32_t leader_lock = leader.lock;
-        lock_sum_ = sum_of_locks(end_);
-        for (member* each = members_; each != end_; ++each) {
-            if (!copy_page(*each)) return false;
+        lock_sum_ = sum_of_locks(size_);
+        for (std::size_t i = 0; i < size_; ++i) {
+            if (!copy_page(members_[i])) return false;
         }
         enabled_ = leader.time_enabled;
         gap_ = gap_between(enabled_, leader.time_running);
@@ -99,10 +98,11 @@ class direct_reader {
     };
     static constexpr std::uint64_t no_lock = UINT64_MAX;  // locks have 32 bits
 
-    [[nodiscard]] MISSMETER_DETAIL_HOT std::uint64_t sum_of_locks(const member* end) const noexcept {
+    template <class Size>
+    [[nodiscard]] MISSMETER_DETAIL_HOT std::uint64_t sum_of_locks(Size size) const noexcept {
         std::uint64_t sum = 0;
-        do sum += (--end)->page->lock;
-        while (end != members_);
+        for_each_index(
+            size, [&](std::size_t i) __attribute__((always_inline)) { sum += members_[i].page->lock; });
         return sum;
     }
 
@@ -123,7 +123,7 @@ class direct_reader {
 
     std::uint64_t leader_lock_ = no_lock;
     std::uint64_t lock_sum_ = 0;
-    member* end_ = members_;
+    std::size_t size_ = 0;
     member members_[max_group_counters] = {};
     nanoseconds enabled_ = 0;
     nanoseconds gap_ = 0;

@@ -1,5 +1,6 @@
 // Instructions, user and kernel, for one empty bracket of four events. For the arm64 guest, where they are
 // exact. A fifth event counts around 1,000 brackets.
+#include <bench/scope/bare_group.hpp>
 #include <missmeter/missmeter.hpp>
 
 #include <algorithm>
@@ -38,24 +39,14 @@ double scope_cost(const mm::event_list& events, const mm::group_options& options
 int main() {
     const mm::event_list four{mm::raw(0x08), mm::raw(0x11), mm::raw(0x23), mm::raw(0x24)};
     const double direct = scope_cost(four);
+    const double three = scope_cost({four[0], four[1], four[2]});
+    const double five = scope_cost({four[0], four[1], four[2], four[3], mm::raw(0x101)});
     const double by_read = scope_cost(four, {.force_read = true});
 
-    namespace perf = mm::detail::perf;
-    int leader = perf::no_leader;
-    for (const mm::event& e : four) {
-        const int opened =
-            perf::open_counter({.config = mm::detail::data_of(e).config}, {}, leader).descriptor;
-        if (leader == perf::no_leader) leader = opened;
-    }
-    mm::detail::os::enable(leader);
-    const double bare = instructions_each([leader] {
-        std::uint64_t values[7];
-        for (int end = 0; end < 2; ++end) {
-            if (read(leader, values, sizeof values) != sizeof values) std::abort();
-        }
-    });
+    const bare_group kernel_group({{.config = 0x08}, {.config = 0x11}, {.config = 0x23}, {.config = 0x24}});
+    const double bare = instructions_each([&] { kernel_group.read_twice(); });
 
-    std::printf("scope on the fast path  %6.0f\n", direct);
+    std::printf("scope on the fast path  %6.0f  (three events: %.0f; five: %.0f)\n", direct, three, five);
     std::printf("scope on the read path  %6.0f  (%.3f x two bare reads)\n", by_read, by_read / bare);
     std::printf("two bare group reads    %6.0f\n", bare);
 }
