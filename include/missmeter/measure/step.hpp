@@ -1,5 +1,7 @@
 #pragma once
 
+#include <missmeter/values/light.hpp>
+
 #include <type_traits>
 #include <utility>
 
@@ -14,7 +16,7 @@ class step {
         : held_(new holder<Callable>(std::move(callable))) {}
     step(const step& other) : held_(other.held_ != nullptr ? other.held_->clone() : nullptr) {}
     step& operator=(step other) noexcept {
-        std::swap(held_, other.held_);
+        swap_values(held_, other.held_);
         return *this;
     }
     ~step() { delete held_; }

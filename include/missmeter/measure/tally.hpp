@@ -2,6 +2,7 @@
 
 #include <missmeter/measure/percentile.hpp>
 #include <missmeter/measure/tally_summary.hpp>
+#include <missmeter/values/light.hpp>
 
 #include <cstdint>
 #include <string>
@@ -17,11 +18,10 @@ class tally {
     explicit tally(std::string_view name = {}, const tally_options& options = {})
         : name_(name), data_(new detail::tally_store(options)) {}
     tally(const tally& other) : tally(other.name_, other.options()) { *this += other; }
-    tally(tally&& other) noexcept
-        : name_(std::move(other.name_)), data_(std::exchange(other.data_, nullptr)) {}
+    tally(tally&& other) noexcept : name_(std::move(other.name_)), data_(detail::take_pointer(other.data_)) {}
     tally& operator=(tally other) noexcept {
         name_.swap(other.name_);
-        std::swap(data_, other.data_);
+        detail::swap_values(data_, other.data_);
         return *this;
     }
     ~tally() { delete data_; }

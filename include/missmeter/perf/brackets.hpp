@@ -3,6 +3,7 @@
 #include <missmeter/perf/open_group.hpp>
 #include <missmeter/perf/sampler.hpp>
 #include <missmeter/perf/scope_path.hpp>
+#include <missmeter/values/light.hpp>
 
 #if MISSMETER_DETAIL_LINUX
 
@@ -117,11 +118,11 @@ class brackets {
 
   private:
     void swap(brackets& other) noexcept {
-        std::swap(owner_, other.owner_);
-        std::swap(id_, other.id_);
-        std::swap(scope_path_, other.scope_path_);
-        std::swap(sampler_, other.sampler_);
-        std::swap(without_sampler_, other.without_sampler_);
+        swap_values(owner_, other.owner_);
+        swap_values(id_, other.id_);
+        swap_values(scope_path_, other.scope_path_);
+        swap_values(sampler_, other.sampler_);
+        swap_values(without_sampler_, other.without_sampler_);
     }
 
     // Code faults its page in when it first runs. That must not happen within the user's first region.

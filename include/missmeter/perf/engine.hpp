@@ -5,8 +5,6 @@
 
 #if MISSMETER_DETAIL_LINUX
 
-#include <utility>
-
 namespace missmeter::detail::perf {
 
 // The hardware engine: brackets, and what mm::measure adds to them. measure/idle_engine.hpp describes its
@@ -49,7 +47,8 @@ class engine : public brackets {
         begin(now);
         for (std::size_t event = 0; event < result.size(); ++event) {
             count_data& zero = data_of(data_of(result).counts[event]);
-            if (!std::exchange(zero.unproven_zero, false)) continue;
+            if (!zero.unproven_zero) continue;
+            zero.unproven_zero = false;
             for (std::size_t i = group.first_core_lane; i < group.lanes.size(); ++i) {
                 if (lane_ran_[i] && !group.lanes[i].is_proven(event, &now.lanes[i]))
                     zero.set_absent(reasons::never_counted);

@@ -4,11 +4,11 @@
 #include <missmeter/perf/diagnosis.hpp>
 #include <missmeter/perf/places.hpp>
 #include <missmeter/perf/sharing.hpp>
+#include <missmeter/values/light.hpp>
 
 #if MISSMETER_DETAIL_LINUX
 
 #include <new>
-#include <utility>
 
 namespace missmeter::detail::perf {
 
@@ -37,7 +37,7 @@ class negotiation {
         return index == software ? plan_.software_group : plan_.core_groups[index];
     }
     // A running set with at least the planned members, now the caller's; or null.
-    [[nodiscard]] held_set* take(std::size_t index) noexcept { return std::exchange(sets_[index], nullptr); }
+    [[nodiscard]] held_set* take(std::size_t index) noexcept { return take_pointer(sets_[index]); }
 
     [[nodiscard]] bool opened_any() const noexcept {
         return sets_[0] != nullptr || sets_[software] != nullptr;
@@ -72,7 +72,7 @@ class negotiation {
         return why.is(reasons::wrong_cpu_id);
     }
 
-    void drop(std::size_t index) noexcept { release(std::exchange(sets_[index], nullptr)); }
+    void drop(std::size_t index) noexcept { release(take_pointer(sets_[index])); }
 
     [[nodiscard]] bool serves(std::size_t index, const place& where) const noexcept {
         if (index == software || where.cpu < 0 || !host_.mixed_cores) return true;
@@ -213,7 +213,8 @@ class negotiation {
             if (set == nullptr) return void(give_up(reasons::out_of_memory));
             if (copy_members(*first, *set, where)) {
                 set->counters.start();
-                set->next_place = std::exchange(first->next_place, set);
+                set->next_place = first->next_place;
+                first->next_place = set;
             } else {
                 release(set);
             }

@@ -2,6 +2,7 @@
 
 #include <missmeter/os/files.hpp>
 #include <missmeter/os/process.hpp>
+#include <missmeter/values/light.hpp>
 #include <missmeter/values/units.hpp>
 
 #if MISSMETER_DETAIL_LINUX
@@ -18,8 +19,8 @@ class sweep {
     sweep() = default;
     sweep(sweep&& other) noexcept { *this = std::move(other); }
     sweep& operator=(sweep&& other) noexcept {
-        std::swap(buffer_, other.buffer_);
-        std::swap(size_, other.size_);
+        swap_values(buffer_, other.buffer_);
+        swap_values(size_, other.size_);
         return *this;
     }
     ~sweep() {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <missmeter/values/light.hpp>
+
 #include <cerrno>
 #include <cstddef>
 #include <cstdio>
@@ -59,9 +61,8 @@ class cause {
     [[nodiscard]] std::string what() const {
         if (reason_ == nullptr) return {};
         const char* field = fields_;
-        std::string text = fill(reason_->what, field);
-        if (call_ != nullptr) text.append(" (").append(call_).append(": ").append(error_name()).append(")");
-        return text;
+        const std::string text = fill(reason_->what, field);
+        return call_ != nullptr ? concat({text, " (", call_, ": ", error_name(), ")"}) : text;
     }
 
     [[nodiscard]] std::string fix() const {
@@ -73,7 +74,7 @@ class cause {
 
     // Both, on two lines.
     [[nodiscard]] std::string text() const {
-        return reason_ != nullptr ? what().append(".\n  ").append(fix()) : std::string();
+        return reason_ != nullptr ? concat({what(), ".\n  ", fix()}) : std::string();
     }
 
   private:

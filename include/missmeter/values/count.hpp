@@ -1,6 +1,7 @@
 #pragma once
 
 #include <missmeter/values/count_data.hpp>
+#include <missmeter/values/light.hpp>
 
 #include <cstdint>
 #include <string>
@@ -73,7 +74,8 @@ class [[nodiscard]] count : detail::like_nan<count> {
         if (partial()) {
             std::string state = "partly counted";
             if (const ratio share = coverage()) {
-                state.append(" (").append(std::to_string(static_cast<int>(share.value() * 100))).append("%)");
+                state = detail::concat(
+                    {state, " (", std::to_string(static_cast<int>(share.value() * 100)), "%)"});
             }
             return detail::explain_missing(data_.counted, state.c_str(), data_.missing);
         }
@@ -89,12 +91,12 @@ class [[nodiscard]] count : detail::like_nan<count> {
         std::string text;
         for (const detail::share& part : data_.shares) {
             if (part.cpu == nullptr) continue;
-            if (!text.empty()) text.append(" + ");
-            text.append(part.defined != nullptr ? describe(*part.defined) : to_string(data_.counted));
-            text.append(" on ").append(part.cpu);
+            const std::string name =
+                part.defined != nullptr ? describe(*part.defined) : to_string(data_.counted);
+            text = detail::concat({text, text.empty() ? "" : " + ", name, " on ", part.cpu});
         }
         if (text.empty()) text = to_string(data_.counted);
-        return text.append(", ").append(describe(data_.mode));
+        return detail::concat({text, ", ", describe(data_.mode)});
     }
 
     // On a CPU with several core types, calls visit(std::string_view core_type, count part) for each.
@@ -152,7 +154,7 @@ class [[nodiscard]] count : detail::like_nan<count> {
     }
 
     ratio quotient(double dividend, double divisor, const detail::cause& refused) const noexcept {
-        detail::ratio_data result{0, refused, data_.counted, data_.source, data_.narrowed};
+        detail::ratio_data result{0, refused, data_.counted, data_.source, data_.narrowed, data_.simulated};
         if (refused) return ratio{result};
         const double value = divisor > 0 ? dividend / divisor : -1;
         if (value >= 0 && value <= 1e300 && divisor <= 1e300) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <missmeter/values/light.hpp>
+
 #include <cstdint>
 #include <string>
 
@@ -37,7 +39,7 @@ struct definition {
     std::string text;
     unsigned bit = 1;
     for (const char* name : names) {
-        if (has(set, static_cast<traits>(bit))) text.append(text.empty() ? "" : ", ").append(name);
+        if (has(set, static_cast<traits>(bit))) text = concat({text, text.empty() ? "" : ", ", name});
         bit <<= 1U;
     }
     return text;
@@ -46,12 +48,10 @@ struct definition {
 // "MEM_LOAD_RETIRED.L3_MISS (loads, retired; errata HSD25)"
 [[nodiscard]] inline std::string describe(const definition& defined) {
     std::string remarks = describe(defined.includes);
-    if (defined.note != nullptr) remarks.append(remarks.empty() ? "" : "; ").append(defined.note);
+    if (defined.note != nullptr) remarks = concat({remarks, remarks.empty() ? "" : "; ", defined.note});
     if (defined.errata != nullptr)
-        remarks.append(remarks.empty() ? "errata " : "; errata ").append(defined.errata);
-    std::string text = defined.name;
-    if (!remarks.empty()) text.append(" (").append(remarks).append(")");
-    return text;
+        remarks = concat({remarks, remarks.empty() ? "errata " : "; errata ", defined.errata});
+    return remarks.empty() ? defined.name : concat({defined.name, " (", remarks, ")"});
 }
 
 }  // namespace missmeter::detail

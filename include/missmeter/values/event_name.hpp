@@ -1,5 +1,6 @@
 #pragma once
 
+#include <missmeter/values/light.hpp>
 #include <missmeter/values/named_events.hpp>
 
 #include <cstdio>
@@ -55,11 +56,10 @@ template <class T, std::size_t Size>
             const std::uint64_t operation = e.config >> 8U & 0xffU;
             const std::uint64_t result = e.config >> 16U;
             if (cache < length_of(generic_cache_names) && operation < 3 && result < 2) {
-                std::string name = generic_cache_names[cache];
-                name.append(generic_cache_suffixes[operation][result]);
                 // Bare, these three would read as our portable names, which mean other vendor events.
                 const bool clashes = e.config == 0x10002 || e.config == 0x10003 || e.config == 0x10103;
-                return clashes ? name.insert(0, "cpu/").append("/") : name;
+                return concat({clashes ? "cpu/" : "", generic_cache_names[cache],
+                               generic_cache_suffixes[operation][result], clashes ? "/" : ""});
             }
             pmu = "generic_cache";
         }
@@ -81,7 +81,7 @@ template <class T, std::size_t Size>
 [[nodiscard]] inline std::string to_string(const event& e) {
     const char* const suffixes[] = {"", ":u", ":k", ":uk"};
     const detail::event_data& data = detail::data_of(e);
-    return detail::name_without_mode(data).append(suffixes[static_cast<std::size_t>(data.mode)]);
+    return detail::concat({detail::name_without_mode(data), suffixes[static_cast<std::size_t>(data.mode)]});
 }
 
 }  // namespace missmeter

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <missmeter/values/event_name.hpp>
+#include <missmeter/values/light.hpp>
 #include <missmeter/values/like_nan.hpp>
 #include <missmeter/values/not_counted.hpp>
 #include <missmeter/values/reasons.hpp>
@@ -24,12 +25,12 @@ struct ratio_data {
     event subject{event_data{}};  // the event that the cause is about
     source_key source = 0;
     bool narrowed = false;
+    bool simulated = false;
 };
 
 [[nodiscard]] inline std::string explain_missing(const event& subject, const char* state, const cause& why) {
-    std::string text;
-    if (data_of(subject).kind != event_kind::derived) text = to_string(subject).append(": ");
-    return text.append(state).append(": ").append(why.text());
+    if (data_of(subject).kind == event_kind::derived) return concat({state, ": ", why.text()});
+    return concat({to_string(subject), ": ", state, ": ", why.text()});
 }
 
 }  // namespace detail
@@ -48,6 +49,7 @@ class [[nodiscard]] ratio : detail::like_nan<ratio> {
     }
     // Whether it was made from a narrowed count.
     [[nodiscard]] bool narrowed() const noexcept { return data_.narrowed; }
+    [[nodiscard]] bool simulated() const noexcept { return data_.simulated; }
     // The cause and the fix; empty when there is a value.
     [[nodiscard]] std::string why() const {
         return data_.missing ? detail::explain_missing(data_.subject, "no value", data_.missing)

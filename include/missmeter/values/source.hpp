@@ -1,6 +1,7 @@
 #pragma once
 
 #include <missmeter/values/count_data.hpp>
+#include <missmeter/values/light.hpp>
 #include <missmeter/values/options.hpp>
 
 #include <cstdint>
@@ -42,36 +43,36 @@ struct source {
 // "32 KiB"; only exact multiples get a unit, so that a geometry is never rounded.
 [[nodiscard]] inline std::string describe(bytes size) {
     if (size.value != 0 && size.value % mib(1).value == 0)
-        return std::to_string(size.value >> 20U).append(" MiB");
+        return concat({std::to_string(size.value >> 20U), " MiB"});
     if (size.value != 0 && size.value % kib(1).value == 0)
-        return std::to_string(size.value >> 10U).append(" KiB");
-    return std::to_string(size.value).append(" B");
+        return concat({std::to_string(size.value >> 10U), " KiB"});
+    return concat({std::to_string(size.value), " B"});
 }
 
 [[nodiscard]] inline std::string describe(const cache_model& model) {
     std::string text;
     const auto level = [&text](const char* name, const std::string& size, std::uint32_t ways) {
-        text.append(name).append(size).append(" ").append(std::to_string(ways)).append("-way, ");
+        text = concat({text, name, size, " ", std::to_string(ways), "-way, "});
     };
     if (model.l1d.size.value != 0) level("L1D ", describe(model.l1d.size), model.l1d.ways);
     if (model.l2.size.value != 0) level("L2 ", describe(model.l2.size), model.l2.ways);
     if (model.llc.size.value != 0) level("LLC ", describe(model.llc.size), model.llc.ways);
-    text.append(describe(model.line_size)).append(" lines, ");
+    text = concat({text, describe(model.line_size), " lines, "});
     if (model.l1_dtlb.entries != 0)
         level("L1 TLB ", std::to_string(model.l1_dtlb.entries), model.l1_dtlb.ways);
     if (model.l2_tlb.entries != 0) level("L2 TLB ", std::to_string(model.l2_tlb.entries), model.l2_tlb.ways);
-    return text.append(describe(model.page_size)).append(" pages");
+    return concat({text, describe(model.page_size), " pages"});
 }
 
 // "hardware: Zen 4", or "simulated: L1D 32 KiB 8-way, ..."
 [[nodiscard]] inline std::string describe(const source& from) {
     if (from.engine == engine_kind::none) return "nothing measured";
-    if (from.engine == engine_kind::simulated) return describe(from.model).insert(0, "simulated: ");
+    if (from.engine == engine_kind::simulated) return concat({"simulated: ", describe(from.model)});
     std::string text = "hardware";
     const char* separator = ": ";
     for (const char* cpu : from.cpus) {
         if (cpu == nullptr) continue;
-        text.append(separator).append(cpu);
+        text = concat({text, separator, cpu});
         separator = " + ";
     }
     return text;
@@ -82,12 +83,12 @@ struct source {
     const target_data& covered = data_of(from.covers);
     switch (covered.kind) {
         case target_kind::all_threads: return "all threads of the process";
-        case target_kind::one_cpu: return std::to_string(covered.cpu).insert(0, "everything on CPU ");
+        case target_kind::one_cpu: return concat({"everything on CPU ", std::to_string(covered.cpu)});
         case target_kind::whole_machine: return "everything on all CPUs";
         case target_kind::this_thread: break;
     }
     if (from.thread == 0) return "each call's own thread only";
-    return std::to_string(from.thread).insert(0, "thread ").append(" only");
+    return concat({"thread ", std::to_string(from.thread), " only"});
 }
 
 }  // namespace missmeter::detail
