@@ -17,6 +17,12 @@ static_assert(look_up("cwf", l2_misses)[0] == raw(0x10000007f24), "so is Intel's
 static_assert(look_up("adl_e", l1d_misses).narrowed() && !look_up("adl_p", l1d_misses).narrowed());
 static_assert(!look_up("zen4", llc_load_misses) && !look_up("pentium", llc_misses) &&
               !look_up("skl", raw(0)));
+static_assert(look_up("skl", raw(0x43412e)).name() == "LONGEST_LAT_CACHE.MISS",
+              "the enable bits do not matter");
+static_assert(look_up("nhm", raw(0xf40)).misleading() && !look_up("core2_penryn", raw(0xf40)).misleading());
+static_assert(look_up("nhm", raw(0xf40)).note().starts_with("overcounts") &&
+              look_up("nhm", l1d_misses).note().empty());
+static_assert(!look_up("skl", generic(0x412e)));
 
 TEST_CASE("within a table, a name and a code each stand for one event") {
     std::set<std::string> ids;
