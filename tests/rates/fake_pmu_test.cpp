@@ -31,6 +31,19 @@ TEST_CASE("a hardware event is counted in each mode and in both at once") {
     CHECK((r[e.user()] == 7 && r[e.kernel()] == 6'400 && r[e.user_and_kernel()] == 6'407));
 }
 
+TEST_CASE("r412e is counted for each interval, and a misleading event is flagged on its line") {
+    const perf_test::cpu nehalem(quiet_pmu(), "nhm");
+    mm::monitor watch{mm::raw(0x412e), mm::raw(0x140)};
+    for (const std::uint64_t misses : {900U, 200U}) {
+        fakepmu::add(0x412e, misses);
+        fakepmu::add(0x140, 1);
+        const mm::interval lap = watch.lap();
+        CHECK(lap[mm::raw(0x412e)] == misses);
+        CHECK(printed(lap).ends_with("  misleading\n"));
+        CHECK(mentions(printed(lap.counts()), "L1D_CACHE_LD.I_STATE on Nehalem: overcounts"));
+    }
+}
+
 TEST_CASE("a Xeon 5600's traffic has stores and prefetch, and names the write-backs that it lacks") {
     const perf_test::cpu westmere(quiet_pmu(), "wsm_ep");
     const mm::traffic moved = traffic_of(0x1b7);

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cstddef>
+#include <cstdint>
 #include <string>
 
 // An interval as lines that need no heading. The columns have fixed widths, since later lines are not known.
@@ -26,10 +27,14 @@ namespace missmeter::detail {
 }
 
 // The rate in a form that can be held against a latency, or against the number of CPUs.
-[[nodiscard]] inline std::string gloss_of(const event& e, double per_second) {
-    const bool is_clock = means(e, task_clock) || (data_of(e).kind == event_kind::software &&
-                                                   data_of(e).config <= 1);  // or cpu-clock
-    if (is_clock) return rounded(per_second / 1e9) + " CPUs";
+[[nodiscard]] inline std::string gloss_of(const interval& part, const event& e, double per_second) {
+    constexpr std::uint64_t last_clock = 1;  // PERF_COUNT_SW_CPU_CLOCK, then _TASK_CLOCK
+    if (means(e, task_clock) ||
+        (data_of(e).kind == event_kind::software && data_of(e).config <= last_clock)) {
+        const bool of_cpus = part.cpu() || data_of(part.counts()).from.covers == whole_machine;
+        return digits_of(per_second / 1e9, std::chars_format::fixed, 2) +
+               (of_cpus ? " CPUs, idle or not" : " CPUs");
+    }
     return per_second > 0 ? "one every " + describe_seconds(1 / per_second) : "";
 }
 
@@ -50,7 +55,7 @@ namespace missmeter::detail {
     if (rate) line += padded(rounded(*rate) + "/s", 17, align::right);
     const std::string labels = n.absent() ? text_of(n) : labels_of(n);
     for (const std::string& remark :
-         {rate ? gloss_of(e, *rate) : "", std::string(n.simulated() ? "SIMULATED" : ""), labels}) {
+         {rate ? gloss_of(part, e, *rate) : "", std::string(n.simulated() ? "SIMULATED" : ""), labels}) {
         if (!remark.empty()) line += "  " + remark;
     }
     line.erase(line.find_last_not_of(' ') + 1);
