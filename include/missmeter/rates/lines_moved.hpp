@@ -12,8 +12,8 @@ namespace missmeter::detail {
 namespace reasons {
 inline constexpr reason only_llc_misses{
     "only_llc_misses", "only LLC misses were counted, and they may leave out lines that were prefetched",
-    "Take at_least() as a lower bound, far too low for streams. Count mm::traffic_events() if the CPU has "
-    "memory_reads (docs/cpus.md), or link missmeter::simulated."};
+    "Take at_least() as a lower bound, which is far too low for streams. A full figure needs memory_reads, "
+    "which docs/cpus.md lists for each CPU, or missmeter::simulated."};
 inline constexpr reason only_demand_loads{
     "only_demand_loads", "only loads were counted, and their misses are not memory traffic",
     "Count mm::traffic_events() with no other events, or link missmeter::simulated."};
