@@ -30,13 +30,14 @@ case $step in
         hardware_test() {
             $on_fake_pmu "FAKE_COUNTERS=$1" "$CTEST" --test-dir "$work" -L hardware --verbose
         }
-        for fault in missing never_scheduled stuck_at_zero; do
+        for fault in missing never_scheduled stuck_at_zero far_too_low; do
             exits 0 hardware_test $fault
             says 'locality.hardware \.*\*\*\*Skipped' 'assertions: 0 \|'
             case $fault in
                 missing) says 'ENOENT' ;;
                 never_scheduled) says 'not counted' && does_not_say 'ENOENT' ;;
                 stuck_at_zero) says 'never' && does_not_say 'ENOENT' ;;
+                far_too_low) says 'next to nothing' ;;
             esac
             exits 1 $on_fake_pmu FAKE_COUNTERS=$fault "$work/locality"
             (export MISSMETER_NEVER_SKIP=1 && exits 8 hardware_test $fault)

@@ -15,6 +15,7 @@ fakepmu::options chosen() {
     if (counters == "missing") options.refusals = {{ENOENT}};
     if (counters == "never_scheduled") options.scenario = fakepmu::scenario::never;
     if (counters == "stuck_at_zero") options.other_weights = 0;
+    if (counters == "far_too_low") options.ns_per_read = 20'000'000, options.divisor = 1'000'000;
     return options;
 }
 

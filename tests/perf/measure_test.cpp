@@ -25,6 +25,18 @@ TEST_CASE("mm::measure reports a zero only for an event that has been seen to co
     CHECK(cause_of(r[dead]) == "never_counted");
 }
 
+TEST_CASE("mm::measure gives no number from counters that count far too few") {
+    // The sweep lies between two reads, and so lasts 20 ms of the fake's time.
+    const auto misses_with = [](std::uint64_t divisor, mm::start start) {
+        const cpu host({.other_weights = 1, .divisor = divisor, .ns_per_read = 20'000'000});
+        return mm::measure({mm::l1d_misses}, {.start = start}, [] {})[mm::l1d_misses];
+    };
+    CHECK(cause_of(misses_with(1'000'000, mm::start::cold)) == "far_too_low");
+    CHECK(cause_of(misses_with(1'000'000, mm::start::warm)) == "far_too_low");
+    CHECK(misses_with(1000, mm::start::cold) > 0);
+    CHECK(misses_with(1000, mm::start::warm) > 0);
+}
+
 TEST_CASE("the floor of an empty region is shown, and not subtracted") {
     const cpu host({.other_weights = 1, .ns_per_read = 3});
     const mm::count seen = mm::measure({mm::raw(0x7701)}, {.start = mm::start::warm},

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <missmeter/perf/brackets.hpp>
-#include <missmeter/perf/sweep.hpp>
+#include <missmeter/perf/plausibility.hpp>
 
 #if MISSMETER_DETAIL_LINUX
 
@@ -38,12 +38,18 @@ class engine : public brackets {
     MISSMETER_DETAIL_COLD void vouch_for(reading& result) noexcept {
         bool doubtful = false;
         for (const count& each : result) doubtful = doubtful || data_of(each).unproven_zero;
-        if (!doubtful) return;
-        // A zero stands if the sweep can make its counters count.
+        if (doubtful) prove_zeros(result);
+        if (can_be_tested() && plausibility::worth_a_sweep(result)) static_cast<void>(run_sweep());
+        plausibility_.void_failures(result);
+    }
+
+  private:
+    // A zero stands if the sweep can make its counters count.
+    void prove_zeros(reading& result) noexcept {
         const open_counters& group = counters()->group;
         mark now;
         begin(now);
-        static_cast<void>(sweep_.run());
+        static_cast<void>(run_sweep());
         begin(now);
         for (std::size_t event = 0; event < result.size(); ++event) {
             count_data& zero = data_of(data_of(result).counts[event]);
@@ -56,7 +62,6 @@ class engine : public brackets {
         }
     }
 
-  private:
     struct preparation {
         bool caches_ready = true;
         bool faults_known = false;
@@ -70,9 +75,16 @@ class engine : public brackets {
         return counters() != nullptr && counters()->group.core_lanes() != 0;
     }
 
+    [[nodiscard]] bool can_be_tested() const noexcept {
+        return !plausibility_.tested() && has_core_lanes() && usable_here() && !counters()->watches_others();
+    }
+    [[nodiscard]] bool run_sweep() noexcept {
+        return can_be_tested() ? plausibility_.test(counters()->group, sweep_) : sweep_.run();
+    }
+
     [[gnu::noinline]] preparation prepare(start caches, mark& start, mark& end) noexcept {
         preparation before;
-        before.caches_ready = caches == start::warm || !has_core_lanes() || sweep_.run();
+        before.caches_ready = caches == start::warm || !has_core_lanes() || run_sweep();
         // The first bracket brings back the library's own code and data, so that the second is like the
         // region's.
         begin(start);
@@ -112,6 +124,7 @@ class engine : public brackets {
     }
 
     sweep sweep_;
+    plausibility plausibility_;
     bool lane_ran_[max_lanes] = {};  // in any trial
 };
 

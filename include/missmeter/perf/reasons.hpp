@@ -125,5 +125,8 @@ inline constexpr reason locked_memory_limit{"locked_memory_limit",
                                             "Raise kernel.perf_event_mlock_kb or `ulimit -l`."};
 inline constexpr reason cannot_map{"cannot_map", "the counters' pages could not be mapped",
                                    "Check the security policy and the memory limits."};
+inline constexpr reason far_too_low{
+    "far_too_low", "its counter saw next to nothing of a loop that must raise it by thousands",
+    "A hypervisor may be emulating this PMU: run the doctor's self-test, or link missmeter::simulated."};
 
 }  // namespace missmeter::detail::reasons

@@ -39,18 +39,29 @@ class sweep {
         return true;
     }
 
+    // Whether the ceiling leaves the buffer at twice the largest cache.
+    [[nodiscard]] static bool exceeds_caches() noexcept {
+        return size_for_this_cpu() >= 2 * largest_cache().value;
+    }
+
   private:
     static constexpr std::size_t line = 64;
+
+    [[nodiscard]] static bytes largest_cache() noexcept {
+        bytes largest{};
+        for (const char* index : {"2", "3", "4"}) {
+            const os::small_file file({"/sys/devices/system/cpu/cpu0/cache/index", index, "/size"});
+            const bytes cache = kib(static_cast<std::uint64_t>(file.number_or(0)));
+            if (cache.value > largest.value) largest = cache;
+        }
+        return largest;
+    }
 
     // Twice the largest cache, as a power of two. The floor covers system caches that sysfs does not list,
     // and the ceiling keeps a test within a small container's memory.
     [[nodiscard]] static std::size_t size_for_this_cpu() noexcept {
         std::size_t size = mib(64).value;
-        for (const char* index : {"2", "3", "4"}) {
-            const os::small_file file({"/sys/devices/system/cpu/cpu0/cache/index", index, "/size"});
-            const bytes cache = kib(static_cast<std::uint64_t>(file.number_or(0)));
-            while (size < 2 * cache.value && size < mib(256).value) size *= 2;
-        }
+        for (const bytes cache = largest_cache(); size < 2 * cache.value && size < mib(256).value;) size *= 2;
         return size;
     }
 
