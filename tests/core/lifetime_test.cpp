@@ -1,0 +1,44 @@
+#include <core/helpers.hpp>
+
+#include <cstdlib>
+#include <thread>
+
+namespace {
+
+// Whether a scope counts pages that are touched in it, both with this group and with one opened now.
+bool scopes_count(const mm::group& older) {
+    const mm::group newer{mm::page_faults};
+    mm::tally calls;
+    core_test::fresh_pages pages(200);
+    for (const mm::group* counters : {&older, &newer}) {
+        const mm::scope call{*counters, calls};
+        pages.touch(100);
+    }
+    return calls.min()[mm::page_faults] >= 100 && calls.total()[mm::page_faults] < 300;
+}
+
+}  // namespace
+
+TEST_CASE("scopes count while a thread exits") {
+    NEEDS_PERF_EVENTS();
+    struct at_thread_exit {
+        bool& counted;
+        mm::group counters{mm::page_faults};
+        ~at_thread_exit() { counted = scopes_count(counters); }
+    };
+    bool counted = false;
+    std::thread([&] { thread_local const at_thread_exit last{counted}; }).join();
+    CHECK(counted);
+}
+
+TEST_CASE("scopes count during static destruction") {
+    NEEDS_PERF_EVENTS();
+    struct at_exit {
+        mm::group counters{mm::page_faults};
+        ~at_exit() { _exit(scopes_count(counters) ? 0 : 1); }
+    };
+    CHECK(core_test::holds_in_child([]() -> bool {
+        static const at_exit last;
+        std::exit(2);
+    }));
+}
