@@ -87,6 +87,27 @@ TEST_CASE("an event is narrowed only to make room") {
     }
 }
 
+TEST_CASE("an event that gives up prefetches for want of counters says so") {
+    const auto cheaper = [](const event_list& events, const machine& computer, const lessons& learnt = {}) {
+        std::string names;
+        const plan made = plan_for(events, computer, learnt);
+        for (std::size_t i = 0; i < events.size(); ++i) {
+            if (made.events[i].cheaper) names += to_string(events[i]) + ' ';
+        }
+        return names;
+    };
+    CHECK(cheaper(headline_events(), machine_of({"zen4"})).empty());
+    CHECK(cheaper(headline_events(), with_watchdog(machine_of({"zen4"}))) == "l2_misses ");
+    CHECK(cheaper({memory_reads, l1d_misses, dtlb_misses}, machine_of({"spr"})) == "memory_reads ");
+
+    lessons one_counter;
+    one_counter.most_members[0] = 1;
+    CHECK(cheaper({llc_misses}, machine_of({"zen2"}), one_counter) == "llc_misses ");
+    // More counters would bring no prefetches to these.
+    CHECK(cheaper({l1i_misses}, machine_of({"zen2"}), one_counter).empty());
+    CHECK(cheaper({memory_reads}, machine_of({"spr"}), refusing({{0x12a, 0x3f3fc04477}})).empty());
+}
+
 TEST_CASE("events keep to the counters that can count them") {
     CHECK(outcomes({l1d_load_misses, l2_load_misses, l1d_misses}, machine_of({"core2_merom"})) ==
           "0x2cb, no_free_counter, 0xf45");

@@ -58,6 +58,18 @@ TEST_CASE("events that do not fit are counted in further passes, but only on req
     CHECK(runs == 6);
 }
 
+TEST_CASE("a count that may have lost prefetches to the watchdog says so, and passes bring them back") {
+    const cpu host({.watchdog = true, .other_weights = 1});
+    const auto region = [] { fakepmu::advance(1000); };
+    const mm::reading once = mm::group{}.measure(region);
+    CHECK((once[mm::l2_misses].complete() && !once[mm::l2_misses].narrowed()));
+    CHECK(mentions(once[mm::l2_misses].why(), "may leave out prefetched lines"));
+    CHECK(mentions((once[mm::l2_misses] + once[mm::l1d_misses]).why(), "may leave out prefetched lines"));
+    CHECK(mentions(once[mm::l2_misses].meaning(), "L2 prefetches that hit the L3 are left out"));
+    CHECK(once[mm::llc_misses].why().empty());
+    CHECK(mm::measure({.start = mm::start::warm, .allow_passes = true}, region)[mm::l2_misses].why().empty());
+}
+
 TEST_CASE("four counters narrow the TLB event, and passes give it its full meaning") {
     const cpu host({.counters = 4}, "skl");
     const auto region = [] {

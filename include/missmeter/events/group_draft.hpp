@@ -57,6 +57,7 @@ class group_draft {
             const recipe& chosen = e.recipes[e.chosen];
             planned_event& planned = result.events[e.index];
             planned.narrowed = planned.narrowed || chosen.narrowed;
+            planned.cheaper = planned.cheaper || chosen.cheaper;
             planned.defined[core_index_] = chosen.defined;
             const counter_pool::selection opened = pool_.to_open(chosen.counters, group);
             for (std::size_t i = 0; i < pool_.size(); ++i) {

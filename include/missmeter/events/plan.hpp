@@ -47,6 +47,7 @@ struct planned_event {
     cause absent;  // empty when the event is counted; then it is counted on every core type
     privilege mode = privilege::user;
     bool narrowed = false;
+    bool cheaper = false;
     // The event's count is the sum of these members, over all groups.
     member_set core_members[max_core_types] = {};
     member_set software_members = 0;

@@ -16,6 +16,7 @@ struct recipe {
     counter_pool::selection counters = 0;  // to be added up
     const definition* defined = nullptr;
     bool narrowed = false;
+    bool cheaper = false;  // a better one, which sees prefetches, lacks nothing but counters
 };
 
 // Best first. Each fits the PMU on its own.
@@ -164,7 +165,7 @@ class recipe_finder {
     }
 
     void begin(const definition* defined, bool narrowed = false) noexcept {
-        draft_ = {0, defined, narrowed};
+        draft_ = {0, defined, narrowed, better_sees_prefetches_ && !narrowed};
         draft_failed_ = false;
     }
 
@@ -189,6 +190,8 @@ class recipe_finder {
 
     void finish() noexcept {
         if (draft_failed_) return;
+        if (draft_.defined != nullptr && has(draft_.defined->includes, traits::prefetch))
+            better_sees_prefetches_ = true;
         if (!pool_.fits(draft_.counters)) return fail(reasons::too_few_counters);
         found_.push_back(draft_);
     }
@@ -208,6 +211,7 @@ class recipe_finder {
     privilege mode_ = privilege::user;
     recipe draft_;
     bool draft_failed_ = false;
+    bool better_sees_prefetches_ = false;
     bool kernel_refused_ = false;
     cause why_not_;
 };

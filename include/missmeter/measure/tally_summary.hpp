@@ -123,6 +123,7 @@ class tally_summary {
         } else if (sums.calls != 0) {
             if (into.calls == 0) ours = data_of(theirs);
             ours.narrowed = ours.narrowed || blank.narrowed();
+            ours.cheaper = ours.cheaper || data_of(blank).cheaper;
             into.calls += sums.calls;
             into.items += sums.items;
             into.sums.total += sums.events[column].total;

@@ -55,6 +55,7 @@ inline void adopt(open_counters& group, negotiation& talks, const request& what,
         } else {
             blank.mode = agreed.events[e].mode;
             blank.narrowed = agreed.events[e].narrowed;
+            blank.cheaper = agreed.events[e].cheaper;
         }
     }
 }

@@ -26,6 +26,7 @@ struct note {
     if (n.absent()) return notes;
     const count_data& data = data_of(n);
     if (data.narrowed) notes.push_back(note_of("narrowed", "narrowed", reasons::narrowed));
+    if (data.cheaper) notes.push_back(note_of("cheaper_event", "cheaper event", reasons::cheaper_event));
     if (data.unproven_zero) {
         notes.push_back(
             {"unproven_zero", "unproven zero",

@@ -68,7 +68,8 @@ class [[nodiscard]] count : detail::like_nan<count> {
         return result;
     }
 
-    // The cause and the fix; for a complete count, empty unless it is narrowed or a doubtful zero.
+    // The cause and the fix; for a complete count, empty unless it has less than its full meaning, or is a
+    // doubtful zero.
     [[nodiscard]] std::string why() const {
         if (absent()) return detail::explain_missing(data_.counted, "not counted", data_.missing);
         if (partial()) {
@@ -81,6 +82,9 @@ class [[nodiscard]] count : detail::like_nan<count> {
         }
         if (data_.unproven_zero) {
             return detail::explain_missing(data_.counted, "unproven", detail::reasons::never_counted);
+        }
+        if (data_.cheaper && !narrowed()) {
+            return detail::explain_missing(data_.counted, "cheaper event", detail::reasons::cheaper_event);
         }
         return narrowed() ? detail::explain_missing(data_.counted, "narrowed", detail::reasons::narrowed)
                           : "";
@@ -181,6 +185,7 @@ class [[nodiscard]] count : detail::like_nan<count> {
         for (const count* side : {&other, this}) {
             const detail::count_data& data = side->data_;
             joined.narrowed |= data.narrowed;
+            joined.cheaper |= data.cheaper;
             joined.simulated |= data.simulated;
             joined.unproven_zero |= data.unproven_zero;
             joined.unaudited |= data.unaudited;

@@ -30,6 +30,7 @@ struct count_data {
     count_state state = count_state::absent;
     privilege mode = privilege::user;  // as really counted
     bool narrowed = false;             // only the loads of the event could be counted
+    bool cheaper = false;  // for want of counters, an event that may see fewer prefetches stood in
     bool simulated = false;
     bool unproven_zero = false;  // a hardware 0 from an event that has never counted in this process
     bool unaudited = false;      // from the model, with no check for uninstrumented work

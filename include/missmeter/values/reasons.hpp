@@ -44,6 +44,10 @@ inline constexpr reason narrowed{
     "narrowed", "only loads were counted: the CPU has no event, or no counter left, for the rest",
     "Ask for fewer events, or give mm::measure .allow_passes = true; or use the load-only event by its "
     "name."};
+inline constexpr reason cheaper_event{
+    "cheaper_event", "counters ran short, and the event that stands in may leave out prefetched lines",
+    "Ask for fewer events, or give mm::measure .allow_passes = true. If kernel.nmi_watchdog is 1, setting it "
+    "to 0 frees a counter."};
 inline constexpr reason never_counted{
     "never_counted", "it reads 0, and has never counted in this process, so it may be dead",
     "A hypervisor may filter this event: run the doctor's self-test, or link missmeter::simulated."};
