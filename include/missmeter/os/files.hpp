@@ -52,6 +52,14 @@ class small_file {
         return end == text_ ? otherwise : number;
     }
 
+    // The rest of the first line that holds `key`; empty if there is none.
+    [[nodiscard]] std::string_view value_after(std::string_view key) const noexcept {
+        const std::size_t found = text().find(key);
+        if (found == std::string_view::npos) return {};
+        const std::string_view rest = text().substr(found + key.size());
+        return rest.substr(0, rest.find('\n'));
+    }
+
   private:
     char text_[4096];
     bool readable_ = false;
