@@ -25,14 +25,9 @@ inline const cpu_table& table(const char* id) {
 inline machine machine_of(std::initializer_list<const char*> ids) {
     machine computer;
     for (const char* id : ids) {
-        core_type core;
+        core_type core = ideal_core(table(id));
         std::snprintf(core.pmu_name, sizeof core.pmu_name, "pmu_%s", id);
         core.type = static_cast<pmu_type>(4 + 6 * computer.core_types.size());
-        core.use(table(id));
-        core.takes_offcore_masks = core.takes_wide_umasks = true;
-        if (core.table == &tables::armv8_common) {
-            for (std::uint64_t number = 0; number < 0x40; ++number) core.listed_events.add(number);
-        }
         computer.core_types.push_back(core);
     }
     computer.mixed_cores = ids.size() > 1;

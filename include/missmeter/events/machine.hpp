@@ -49,6 +49,16 @@ struct core_type {
     }
 };
 
+// The table's core on bare metal, under a current kernel.
+[[nodiscard]] constexpr core_type ideal_core(const cpu_table& table) noexcept {
+    core_type core{.takes_offcore_masks = true, .takes_wide_umasks = true};
+    core.use(table);
+    // The table for unknown Arm cores counts only what is listed.
+    for (std::uint64_t number = 0; number < 0x40 && table.is_for_unknown_cpus(); ++number)
+        core.listed_events.add(number);
+    return core;
+}
+
 // All that planning needs to know of a computer.
 struct machine {
     bounded_vector<core_type, max_core_types> core_types;  // never empty

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <missmeter/events/cpu_table.hpp>
+#include <missmeter/os/files.hpp>
+#include <missmeter/os/process.hpp>
+#include <missmeter/values/cache_model.hpp>
+
+#include <algorithm>
+#include <cstdint>
+#include <cstdlib>
+#include <string>
+
+// How much the caches and TLBs can hold, which decides the size of each kernel and its bounds.
+namespace missmeter::detail::doctor {
+
+struct capacities {
+    bytes l1{};  // 0 if it is not known, as is l2
+    bytes l2{};
+    bytes all_caches{};
+    bytes tlb_reach{};
+    bytes line{64};
+    bytes page = kib(4);
+    bytes memory{};  // the working set of the kernels that must miss
+};
+
+inline constexpr bytes most_memory = mib(1024);
+
+[[nodiscard]] constexpr capacities capacities_of(const cache_model& model) noexcept {
+    const bytes caches{model.l1d.size.value + model.l2.size.value + model.llc.size.value};
+    const bytes reach{(std::uint64_t{model.l1_dtlb.entries} + model.l2_tlb.entries) * model.page_size.value};
+    const bytes memory{std::clamp(8 * std::max(caches.value, reach.value), mib(1).value, most_memory.value)};
+    return {model.l1d.size, model.l2.size, caches, reach, model.line_size, model.page_size, memory};
+}
+
+#if MISSMETER_DETAIL_LINUX
+
+// A guest may be told of smaller caches than it has, so the kernels that must miss take all that they may.
+[[nodiscard]] inline capacities capacities_of(int cpu, const cpu_table& table) {
+    capacities found{.page = {os::page_size()}, .memory = most_memory};
+    const std::string caches = "/sys/devices/system/cpu/cpu" + std::to_string(cpu) + "/cache/";
+    os::for_each_entry(caches.c_str(), [&](const char* index) {
+        if (os::small_file({caches.c_str(), index, "/type"}).text().starts_with("Instruction")) return;
+        const long long level = os::small_file({caches.c_str(), index, "/level"}).number_or(0);
+        const long long listed = os::small_file({caches.c_str(), index, "/size"}).number_or(0);
+        const bytes size = kib(static_cast<std::uint64_t>(std::max(listed, 0LL)));
+        if (level == 1) found.l1 = size;
+        if (level == 2) found.l2 = size;
+        found.all_caches.value += size.value;
+    });
+    // Lion Cove's events are those of a second first level, which sysfs leaves out.
+    if (table.named("L1D.L0_REPLACEMENT") != nullptr) found.l1 = kib(192);
+    // Nor does it always list a system cache.
+    found.all_caches.value = std::max(found.all_caches.value, mib(32).value);
+    // Nothing lists the TLBs. The largest have 4,096 entries, and some merge eight small pages into one.
+    found.tlb_reach = {4096 * std::max(found.page.value, kib(32).value)};
+    return found;
+}
+
+// Half of what the machine has free and the control groups allow: past a limit, the kernel kills the process.
+[[nodiscard]] inline bytes memory_to_spare() {
+    std::uint64_t room = 2 * most_memory.value;
+    const auto limit_by = [&room](const std::string& file) {
+        const long long limit = os::small_file(file.c_str()).number_or(0);
+        if (limit > 0) room = std::min(room, static_cast<std::uint64_t>(limit));
+    };
+    const auto limit_by_groups = [&](const char* key, const char* root, const char* file) {
+        std::string group = std::string(os::small_file("/proc/self/cgroup").value_after(key)) + '/';
+        for (std::size_t end = 0; (end = group.rfind('/')) != std::string::npos;) {
+            group.resize(end);
+            limit_by(root + group + file);
+        }
+    };
+    limit_by_groups("0::", "/sys/fs/cgroup", "/memory.max");
+    limit_by_groups(":memory:", "/sys/fs/cgroup/memory", "/memory.limit_in_bytes");
+    const std::string available(os::small_file("/proc/meminfo").value_after("MemAvailable:"));
+    if (!available.empty()) room = std::min(room, kib(std::strtoull(available.c_str(), nullptr, 10)).value);
+    return {room / 2};
+}
+
+#endif
+
+}  // namespace missmeter::detail::doctor

@@ -1,0 +1,143 @@
+#pragma once
+
+#include <missmeter/doctor/judgement.hpp>
+#include <missmeter/events/identity.hpp>
+#include <missmeter/events/machine.hpp>
+#include <missmeter/values/reading.hpp>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+// What the doctor finds, as plain data.
+namespace missmeter {
+
+// How the events that were asked about fare on this machine.
+enum class health : std::uint8_t {
+    good,         // all count together, and passed the self-test if it was asked for
+    limited,      // some do not count, or the self-test could not judge them
+    unavailable,  // none counts
+    faulty,       // an event failed the self-test: it gives numbers, and they are wrong
+};
+
+namespace detail::doctor {
+
+// How one kind of core counts an event.
+struct vendor_event {
+    const char* core = nullptr;
+    const definition* defined = nullptr;
+    std::vector<encoding> codes{};  // to be added up; empty if the kernel or the model chooses
+};
+
+// An event in one group.
+struct placing {
+    cause absent{};
+    bool narrowed = false;
+    bool cheaper = false;
+    std::vector<vendor_event> events{};  // of an absent event, those that would have counted it
+};
+
+struct event_finding {
+    event asked;
+    placing alone{};
+    std::optional<placing> together{};  // with the other events that decide the health
+    cause table_lacks{};                // why it would be absent even if the kernel refused nothing
+};
+
+struct core_finding {
+    core_type kind;
+    std::string cpus{};  // as the kernel lists them; empty for all
+};
+
+struct permission {
+    const char* id;
+    const char* label;
+    cause refused;
+};
+
+struct host_findings {
+    std::string cpu_name{};
+    cpu_identity identity{};
+    machine surveyed{};
+    std::vector<core_finding> cores{};
+    std::vector<std::string> pmus{};  // all that sysfs lists
+    std::optional<long long> paranoid{};
+    bool has_perfmon = false;
+    bool has_seccomp_filter = false;
+    std::vector<permission> permissions{};
+};
+
+// What it takes to read one group.
+struct bracket_cost {
+    event_list events;
+    read_path path = read_path::none;
+    cause why_not_direct{};
+    std::optional<double> nanoseconds{};  // of an empty mm::scope
+};
+
+struct findings {
+    source from;
+    std::optional<host_findings> host{};  // only for the hardware engine
+    std::vector<bracket_cost> brackets{};
+    std::vector<event_finding> events{};
+    std::vector<core_result> self_test{};
+    missmeter::health health = health::unavailable;
+    std::optional<event> culprit{};  // the first event that keeps the health from being good, and why
+    cause why{};
+};
+
+struct table_findings {
+    const cpu_table* table = nullptr;
+    std::vector<event_finding> portable{};
+    std::vector<event_finding> by_name{};
+    std::vector<event_finding> generic{};
+};
+
+[[nodiscard]] constexpr const char* name_of(health state) noexcept {
+    constexpr const char* names[] = {"good", "limited", "unavailable", "faulty"};
+    return names[static_cast<std::size_t>(state)];
+}
+
+[[nodiscard]] constexpr const char* name_of(read_path path) noexcept {
+    constexpr const char* names[] = {"none", "direct", "mixed", "read", "model"};
+    return names[static_cast<std::size_t>(path)];
+}
+
+[[nodiscard]] constexpr const char* name_of(cpu_vendor vendor) noexcept {
+    constexpr const char* names[] = {"other", "Intel", "AMD", "Arm"};
+    return names[static_cast<std::size_t>(vendor)];
+}
+
+// The worst news decides: a wrong number, from any event, is worse than a missing one.
+inline void decide_health(findings& found) {
+    const auto blame = [&found](const event& e, const cause& why) {
+        if (found.why) return;
+        found.culprit = e;
+        found.why = why;
+    };
+    for (const core_result& core : found.self_test) {
+        for (const event_result& test : core.events) {
+            if (test.result == outcome::failed) blame(test.tested, test.why);
+        }
+    }
+    const bool failed = bool{found.why};
+    bool any_counts = false;
+    for (const event_finding& each : found.events) {
+        if (!each.together) continue;
+        if (each.together->absent) blame(each.asked, each.together->absent);
+        any_counts = any_counts || !each.together->absent;
+        for (const core_result& core : found.self_test) {
+            for (const event_result& test : core.events) {
+                if (test.tested == each.asked && test.why) blame(test.tested, test.why);
+            }
+        }
+    }
+    found.health = failed        ? health::faulty
+                   : !any_counts ? health::unavailable
+                   : found.why   ? health::limited
+                                 : health::good;
+}
+
+}  // namespace detail::doctor
+}  // namespace missmeter

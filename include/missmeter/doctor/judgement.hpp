@@ -1,0 +1,79 @@
+#pragma once
+
+#include <missmeter/doctor/bounds.hpp>
+#include <missmeter/values/count.hpp>
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+// From what the kernels counted to the self-test's result.
+namespace missmeter::detail::doctor {
+
+enum class outcome : std::uint8_t { passed, failed, untested };
+
+[[nodiscard]] constexpr const char* name_of(outcome result) noexcept {
+    return result == outcome::passed ? "passed" : result == outcome::failed ? "failed" : "untested";
+}
+
+// One event in one kernel.
+struct check {
+    doctor::kernel kernel;
+    bounds expected;
+    std::optional<double> seen{};  // for each access
+    cause unseen{};
+
+    [[nodiscard]] bool too_low() const noexcept { return seen && *seen < expected.least; }
+    [[nodiscard]] bool too_high() const noexcept { return seen && *seen > expected.most; }
+    [[nodiscard]] outcome result() const noexcept {
+        return !seen ? outcome::untested : too_low() || too_high() ? outcome::failed : outcome::passed;
+    }
+};
+
+// `counted` is of one run of the kernel. Nothing if the event has no bounds there.
+[[nodiscard]] inline std::optional<check> check_of(const count& counted, kernel which, const capacities& room,
+                                                   bool optimised) noexcept {
+    const count_data& data = data_of(counted);
+    const traits includes =
+        data.shares[0].defined != nullptr ? data.shares[0].defined->includes : traits::none;
+    const auto expected = expectation(includes, which, room, optimised).of(subject_of(counted.event()));
+    if (!expected) return {};
+    if (!counted) return check{which, *expected, {}, data.missing};
+    return check{which, *expected, static_cast<double>(data.value) / static_cast<double>(accesses_per_run)};
+}
+
+struct event_result {
+    event tested;
+    std::vector<check> checks{};
+    outcome result = outcome::untested;
+    cause why{};  // empty exactly when it passed
+
+    // A dead counter meets every upper bound, so passing takes a lower one. `unbounded` says why it has none.
+    void conclude(const cause& unbounded) noexcept {
+        bool has_floor = false;
+        bool alive = false;
+        cause failure;
+        cause gap;
+        for (const check& each : checks) {
+            const bool must_count = each.seen && each.expected.least > 0;
+            has_floor = has_floor || must_count;
+            alive = alive || (each.seen && *each.seen > 0);
+            if (each.too_low()) failure = reasons::counts_too_few;
+            if (each.too_high() && !failure) failure = reasons::counts_too_many;
+            if (!each.seen) gap = each.unseen;
+        }
+        if (failure && !alive) failure = reasons::dead_counter;
+        why = failure ? failure : gap ? gap : has_floor ? cause{} : unbounded;
+        result = failure ? outcome::failed : why ? outcome::untested : outcome::passed;
+    }
+};
+
+// The self-test on one kind of core, or on the model.
+struct core_result {
+    const char* core = "the model";
+    std::optional<int> cpu{};
+    capacities room{};
+    std::vector<event_result> events{};
+};
+
+}  // namespace missmeter::detail::doctor

@@ -1,0 +1,145 @@
+#pragma once
+
+#include <missmeter/doctor/arena.hpp>
+#include <missmeter/doctor/judgement.hpp>
+#include <missmeter/measure/measure.hpp>
+#include <missmeter/os/pinning.hpp>
+#include <missmeter/perf/places.hpp>
+#include <missmeter/perf/survey.hpp>
+
+#include <algorithm>
+#include <optional>
+#include <vector>
+
+// Runs the kernels under the counters.
+namespace missmeter::detail::doctor {
+inline namespace MISSMETER_DETAIL_BUILD {
+
+#ifdef __OPTIMIZE__
+inline constexpr bool optimised_build = true;
+#else
+inline constexpr bool optimised_build = false;
+#endif
+
+// The first run warms the caches, and the median drops it, or any other that was disturbed.
+inline constexpr int runs_per_kernel = 5;
+
+// An engine and not mm::measure, which would hide the zeros of a dead counter.
+template <class Arena>
+[[nodiscard]] reading median_run(engine& counters, Arena& memory, kernel which, const capacities& room) {
+    const auto once = [&] { memory.run(which, room); };
+    const pinned_region<decltype(once)> region(once);
+    repeats runs(runs_per_kernel);
+    for (int run = 0; run < runs_per_kernel; ++run) runs.add(counters.measure(region));
+    return runs.result();
+}
+
+// Adds a test for each event that this group counts, or that no group could.
+template <class Arena>
+void test_group(engine& counters, Arena& memory, core_result& core) {
+    std::vector<event_result> tests;
+    for (const count& each : counters.blank()) {
+        if (each) tests.push_back({each.event()});
+    }
+    for (const kernel which : all_kernels) {
+        if (tests.empty() || obstacle_to(which, core.room)) continue;
+        const reading counted = median_run(counters, memory, which, core.room);
+        for (event_result& test : tests) {
+            if (const auto made = check_of(counted[test.tested], which, core.room, optimised_build))
+                test.checks.push_back(*made);
+        }
+    }
+    for (event_result& test : tests) {
+        const subject watched = subject_of(test.tested);
+        const bool of_tlb = watched == subject::walks || watched == subject::l1_tlb_fills;
+        const cause cramped = obstacle_to(of_tlb ? kernel::page_stride : kernel::beyond_llc, core.room);
+        test.conclude(cramped ? cramped : reasons::no_known_answer);
+        for (event_result& listed : core.events) {
+            if (listed.tested == test.tested) listed = test;
+        }
+    }
+}
+
+// Each event gets its full meaning, in as many groups as that takes. Memory is taken only if one opens.
+template <class Arena>
+void test_core(const event_list& events, const cache_model& model, core_result& core) {
+    event_list rest;
+    for (const event& e : events) {
+        core.events.push_back({.tested = e, .why = reasons::no_known_answer});
+        if (subject_of(e) != subject::untested) rest.push_back(e);
+    }
+    std::optional<Arena> memory;
+    for (std::size_t before = max_events + 1; !rest.empty() && rest.size() < before;) {
+        engine counters({rest, privilege::user, narrowing::last_resort}, {.model = model});
+        const reading blank = counters.blank();
+        bool any_open = false;
+        for (event_result& test : core.events) {
+            if (std::find(rest.begin(), rest.end(), test.tested) == rest.end()) continue;
+            const count opened = blank[test.tested];
+            test.why = data_of(opened).missing;
+            any_open = any_open || opened.complete();
+        }
+        if (any_open && !memory) {
+            core.room.memory = memory.emplace(core.room.memory).size();
+            memory->populate();
+        }
+        if (any_open) test_group(counters, *memory, core);
+        before = rest.size();
+        rest = crowded_out(blank);
+    }
+}
+
+[[nodiscard]] inline core_result untested(core_result core, const event_list& events, const cause& why) {
+    for (const event& e : events) core.events.push_back({.tested = e, .why = why});
+    return core;
+}
+
+#if MISSMETER_DETAIL_LINUX
+
+// The CPU that the thread is on if it is of this kind, or else one that is, and that the thread may use.
+[[nodiscard]] inline int cpu_of(const core_type& kind) noexcept {
+    int chosen = os::current_cpu();
+    if (perf::has_any_cpu(kind, [&](int cpu) { return cpu == chosen; })) return chosen;
+    const os::affinity allowed;
+    static_cast<void>(perf::has_any_cpu(kind, [&](int cpu) { return allowed.allows(chosen = cpu); }));
+    return chosen;
+}
+
+// One test for each kind of core that the thread may use. Tests put a fake in place of the arena.
+template <class Arena = arena>
+[[nodiscard]] std::vector<core_result> self_test(const event_list& events, const cache_model& model = {}) {
+    if (engine::idle) return {untested({"nothing"}, events, engine({}, {}).why_not_direct())};
+#ifdef MISSMETER_SIMULATED
+    core_result modelled{.room = capacities_of(model)};
+    test_core<Arena>(events, model, modelled);
+    return {modelled};
+#else
+    std::vector<core_result> cores;
+    machine host = survey_machine();
+    perf::drop_unreachable_core_types(host, {});
+    for (const core_type& kind : host.core_types) {
+        const int cpu = cpu_of(kind);
+        core_result core{kind.table->name, cpu, capacities_of(cpu, *kind.table)};
+        // On a uniform CPU, a migration only spoils one run.
+        if (const os::pinned_to pinned(cpu); pinned || host.core_types.size() == 1) {
+            test_core<Arena>(events, model, core);
+        } else {
+            core = untested(core, events, cause(reasons::cannot_pin).with(cpu));
+        }
+        cores.push_back(core);
+    }
+    return cores;
+#endif
+}
+
+#else
+
+[[nodiscard]] inline std::vector<core_result> self_test(const event_list& events,
+                                                        const cache_model& /*model*/ = {}) {
+    return {untested({"nothing"}, events, engine::why_not_direct())};
+}
+
+#endif
+
+}  // namespace MISSMETER_DETAIL_BUILD
+}  // namespace missmeter::detail::doctor
