@@ -110,6 +110,7 @@ TEST_CASE("text is refused past its limits") {
     text.resize(max_event_text, ' ');
     CHECK(parsed(text) == "cycles");
     CHECK(parsed(text + ' ') == "the list of events is 4097 bytes long, and the limit is 4096");
+    CHECK_FALSE(parse_events(std::string("r").append(300, '0').append("412e")));
 
     text.clear();
     for (std::size_t code = 0; code < max_events; ++code)

@@ -59,6 +59,16 @@ TEST_CASE("a missing PMU, the paranoid level and a seccomp filter are told apart
                    "has no PMU"));
 }
 
+TEST_CASE("a CPU that has a table but no PMU is not called available") {
+    const cpu host({.refusals = {{ENOENT}}}, "skl");
+    const mm::group counters;
+    CHECK((!counters && counters.path() == mm::read_path::none));
+    for (const mm::count& each : counters.measure([] { fakepmu::advance(10); })) {
+        CHECK((each.absent() && !counters.counts(each.event())));
+        CHECK(mentions(each.why(), "has no PMU"));
+    }
+}
+
 TEST_CASE("a wrong MISSMETER_CPU is reported even where there is no PMU") {
     const cpu host({.refusals = {{ENOENT}}}, "zen44");
     CHECK(mentions(mm::group{}.why(), "MISSMETER_CPU"));

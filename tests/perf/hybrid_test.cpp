@@ -44,6 +44,21 @@ TEST_CASE("a hybrid CPU adds each core type's raw count, with its own encoding, 
     CHECK(fakepmu::stats().rdpmc == 0);
 }
 
+TEST_CASE("big.LITTLE adds each cluster's own event") {
+    const std::string midr = "/regs/identification/midr_el1";
+    const cpu host({.core_types = {{"armv8_cortex_a53", 8}, {"armv8_cortex_a76", 9}},
+                    .files = {{"/sys/devices/system/cpu/cpu0" + midr, "0x410fd034"},
+                              {"/sys/devices/system/cpu/cpu1" + midr, "0x414fd0b0"}}},
+                   "");
+    const mm::count seen = mm::group{mm::llc_misses}.measure([] {
+        fakepmu::add(0x17, 30), fakepmu::add(0x37, 999), fakepmu::move_to(1);
+        fakepmu::add(0x37, 70), fakepmu::add(0x17, 999);
+    })[mm::llc_misses];
+    CHECK(seen.value() == 100);
+    CHECK(core_test::mentions(seen.meaning(), "on Cortex-A53 + LL_CACHE_MISS_RD"));
+    CHECK(fakepmu::stats().rdpmc == 0);
+}
+
 TEST_CASE("multiplexing on a hybrid CPU is still seen") {
     const cpu host(hybrid(fakepmu::scenario::multiplex), "adl_p");
     CHECK(run_for(mm::group{mm::llc_misses}, 10'000)[mm::llc_misses].coverage().value() ==

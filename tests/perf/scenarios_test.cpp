@@ -120,6 +120,18 @@ TEST_CASE("a group that never runs says so") {
     CHECK(fakepmu::stats().descriptors == 0);
 }
 
+TEST_CASE("Zen's LLC misses are the thread's own by name, although sysfs offers the shared L3 counters") {
+    const cpu host({.core_types = {{}}, .files = {{"/sys/bus/event_source/devices/amd_l3/type", "11\n"}}});
+    const mm::count seen = mm::group{mm::llc_misses}.measure([] {
+        fakepmu::add(0xdc44, 5), fakepmu::add(0x1f72, 2);
+        std::thread([] { fakepmu::add(0xdc44, 1000); }).join();
+    })[mm::llc_misses];
+    CHECK(seen.value() == 7);
+    CHECK(mentions(seen.meaning(), "ls_any_fills_from_sys"));
+    for (const fakepmu::open_call& call : fakepmu::open_calls())
+        CHECK((call.attr.type != 11 && call.cpu == -1));
+}
+
 TEST_CASE("with too few counters the last events are absent, and the others exact") {
     for (const fakepmu::options& options : {fakepmu::options{.counters = 3},
                                             {.counters = 4, .watchdog = true},

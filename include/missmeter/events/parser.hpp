@@ -99,6 +99,7 @@ class event_parser {
 
     [[nodiscard]] static result raw_code(std::string_view text) noexcept {
         const folded_name folded(text);
+        if (folded.text().size() == folded_name::capacity) return std::nullopt;  // its last digits may be cut
         const auto code =
             folded.text().starts_with('r') ? number_in(folded.text().substr(1), 16) : std::nullopt;
         return code ? result{raw(*code)} : std::nullopt;
