@@ -16,7 +16,7 @@ void run_stream(claims& puzzle, const char* name, int sources, Kernel kernel) {
     const mm::traffic moved = mm::measure_traffic(kernel);
     const mm::reading demand = mm::measure({mm::llc_load_misses}, kernel);
     const mm::count load_misses = demand[mm::llc_load_misses];
-    constexpr double lines = elements * sizeof(double) / 64;
+    constexpr std::size_t lines = elements * sizeof(double) / 64;
 
     const int claimed = (sources + 1) * int{sizeof(double)};
     std::cout << '\n' << name << ", in bytes for each element\n  STREAM claims:     " << claimed;

@@ -64,6 +64,15 @@ TEST_CASE("a line is written back once for each stay in the cache, and never if 
     CHECK(summed.written_bytes() <= 4 * 64);  // the stack
 }
 
+TEST_CASE("an update in place has all its write-backs, or says that the compiler hid them") {
+    arrays data;
+    const mm::traffic moved = mm::measure_traffic({.model = small}, [&] {
+        for (double& each : data.to) each += 1;
+    });
+    CHECK(is_arrays(moved.read_bytes(), 1));
+    CHECK((is_arrays(moved.total_bytes(), 2) || says(moved.total_bytes().why(), "updates memory in place")));
+}
+
 TEST_CASE("a monitor on the model has counts but no rates, and none of its own accesses") {
     arrays data;
     mm::monitor watch({mm::memory_reads, mm::l1d_loads}, {.model = small});
