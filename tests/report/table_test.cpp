@@ -40,7 +40,7 @@ TEST_CASE("an event, a count and a ratio print with their caveats") {
     CHECK(printed(mm::llc_misses.kernel()) == "llc_misses:k");
     CHECK(printed(r[mm::l1d_loads]) == "200,000");
     CHECK(printed(r[mm::l2_misses]) == ">= 4,321 (partial, 40.0% counted)");
-    CHECK(printed(r[mm::itlb_misses]) == "not counted (this guest has no PMU)");
+    CHECK(printed(r[mm::itlb_misses]) == "not counted: this guest has no PMU");
     CHECK(printed(r[mm::llc_misses]) == "1,000 (narrowed)");
     CHECK(printed(repeated()[mm::l2_misses]) == "250 (simulated)");
     CHECK(printed(r[mm::llc_misses].per(8)) == "125.00 (narrowed)");

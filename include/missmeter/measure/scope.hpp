@@ -31,7 +31,7 @@ class scope {
         engine_ = &detail::data_of(counters);
         store_ = detail::data_of(sums);
         items_ = items;
-        if (__builtin_expect(store_ != nullptr && store_->first().fast_group.own() == engine_->id(), 1)) {
+        if (__builtin_expect(store_ != nullptr && store_->first().fast_group.peek() == engine_->id(), 1)) {
             slot_ = &store_->first();
         } else {
             slot_ = find_slot();

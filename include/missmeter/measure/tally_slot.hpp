@@ -15,7 +15,9 @@ namespace missmeter::detail {
 class published {
   public:
     constexpr explicit published(std::uint64_t value = 0) noexcept : value_(value) {}
-    [[nodiscard]] MISSMETER_DETAIL_HOT std::uint64_t own() const noexcept {
+    // For the writer only. A plain load, so that the compiler can pair it with its neighbour's.
+    [[nodiscard]] MISSMETER_DETAIL_HOT std::uint64_t own() const noexcept { return value_; }
+    [[nodiscard]] MISSMETER_DETAIL_HOT std::uint64_t peek() const noexcept {
         return __atomic_load_n(&value_, __ATOMIC_RELAXED);
     }
     [[nodiscard]] std::uint64_t get() const noexcept { return __atomic_load_n(&value_, __ATOMIC_ACQUIRE); }
@@ -46,6 +48,13 @@ struct alignas(64) tally_slot {
         published total;
         published min{UINT64_MAX};
         published max;
+
+        MISSMETER_DETAIL_HOT void add(std::uint64_t value) noexcept {
+            const event_sums before{total.own(), min.own(), max.own()};
+            total.set(before.total + value);
+            if (__builtin_expect(value < before.min, 0)) min.set(value);
+            if (__builtin_expect(value > before.max, 0)) max.set(value);
+        }
     };
 
     published fast_group;  // the id of a group whose scopes may come straight here
@@ -80,18 +89,17 @@ struct alignas(64) tally_slot {
         bound.set(1);
     }
 
-    [[gnu::noinline]] void add_call(const std::uint64_t* differences, std::uint64_t call_items) noexcept {
+    MISSMETER_DETAIL_HOT void add_call(const std::uint64_t* differences, std::uint64_t call_items) noexcept {
         // First, so that a reader never finds fewer calls in the histograms than in the sums.
-        if (buckets != nullptr) add_to_histograms(differences);
+        if (__builtin_expect(buckets != nullptr, 0)) add_to_histograms(differences);
+        add_to_sums(differences, call_items);
+    }
+
+    [[gnu::noinline]] void add_to_sums(const std::uint64_t* differences, std::uint64_t call_items) noexcept {
         const std::uint64_t before = sequence.own();
         sequence.set(before + 1);
         items.add(call_items);
-        const auto add = [&](std::size_t i) __attribute__((always_inline)) {
-            const std::uint64_t value = differences[i];
-            events[i].total.add(value);
-            if (__builtin_expect(value < events[i].min.own(), 0)) events[i].min.set(value);
-            if (__builtin_expect(value > events[i].max.own(), 0)) events[i].max.set(value);
-        };
+        const auto add = [&](std::size_t i) __attribute__((always_inline)) { events[i].add(differences[i]); };
         size == four ? for_each_index(four, add) : for_each_index(size, add);
         sequence.set(before + 2);
     }

@@ -85,12 +85,13 @@ class brackets {
 
     [[gnu::noinline]] void enter(mark& start) noexcept {
         start.group = id_;
-        if (!owner_.is_this_thread() || !scope_path_.enter_directly(start.lanes[0])) enter_slowly(start);
+        if (!owner_.is_this_thread()) return enter_slowly(start);
+        if (!scope_path_.enter_directly(start.lanes[0])) enter_by_read(start);
     }
     [[nodiscard, gnu::noinline]] const reason* leave(const mark& start, std::uint64_t* differences) noexcept {
-        const bool done = owner_.is_this_thread() && start.group == id_ &&
-                          scope_path_.leave_directly(start.lanes[0], differences);
-        return __builtin_expect(done, 1) ? nullptr : leave_slowly(start, differences);
+        if (!owner_.is_this_thread() || start.group != id_) return leave_slowly(start, differences);
+        const bool done = scope_path_.leave_directly(start.lanes[0], differences);
+        return __builtin_expect(done, 1) ? nullptr : leave_by_read(start, differences);
     }
 
   protected:
@@ -133,6 +134,7 @@ class brackets {
         std::uint64_t differences[max_events];
         enter(start);
         static_cast<void>(leave(start, differences));
+        static_cast<void>(leave_by_read(start, differences));
         static_cast<void>(leave_slowly(start, differences));
     }
 
@@ -160,10 +162,19 @@ class brackets {
         for (sample& each : start.lanes) each.fail(*refused);
     }
 
-    [[gnu::noinline]] void enter_slowly(mark& start) noexcept {
+    // Each way through a scope is a function of its own, so that none pays for the next one's registers.
+    [[gnu::noinline]] void enter_by_read(mark& start) noexcept {
         touch_stack();
-        if (owner_.is_this_thread() && scope_path_.take_by_system_call(start.lanes[0])) return;
-        begin(start, why_not_owner(), false);
+        if (!scope_path_.take_by_system_call(start.lanes[0])) enter_slowly(start);
+    }
+    [[gnu::noinline]] void enter_slowly(mark& start) noexcept { begin(start, why_not_owner(), false); }
+
+    [[nodiscard, gnu::noinline]] const reason* leave_by_read(const mark& start,
+                                                             std::uint64_t* differences) noexcept {
+        sample end;
+        if (!scope_path_.take_by_system_call(end)) return leave_slowly(start, differences);
+        if (scope_path_.is_plain_difference(start.lanes[0], end, differences)) return nullptr;
+        return fill_differences(differences, sampler_->group, start.lanes, &end);
     }
 
     [[nodiscard, gnu::noinline]] const reason* leave_slowly(const mark& start,
@@ -171,11 +182,7 @@ class brackets {
         if (const reason* const refused = why_not_owner()) return refused;
         if (start.group != id_) return &reasons::moved_from;
         mark end;
-        if (!scope_path_.take_by_system_call(end.lanes[0])) {
-            sampler_->end(start.lanes, end.lanes, false);
-        } else if (scope_path_.is_plain_difference(start.lanes[0], end.lanes[0], differences)) {
-            return nullptr;
-        }
+        sampler_->end(start.lanes, end.lanes, false);
         return fill_differences(differences, sampler_->group, start.lanes, end.lanes);
     }
 

@@ -82,8 +82,10 @@ inline void fill_reading(reading& result, const open_counters& group, const samp
 }
 
 // For a scope: why the call was not counted completely, or else null and a difference for each event.
-[[nodiscard]] inline const reason* fill_differences(std::uint64_t* differences, const open_counters& group,
-                                                    const sample* start, const sample* end) noexcept {
+[[nodiscard, gnu::noinline]] inline const reason* fill_differences(std::uint64_t* differences,
+                                                                   const open_counters& group,
+                                                                   const sample* start,
+                                                                   const sample* end) noexcept {
     const region_coverage covered(group, start, end);
     for (const coverage* seen : {&covered.cores, &covered.software}) {
         // A scope's start does not record who had the counters.

@@ -41,9 +41,11 @@ class scope_path {
     }
     [[nodiscard]] MISSMETER_DETAIL_HOT bool is_plain_difference(const sample& start, const sample& end,
                                                                 std::uint64_t* differences) const noexcept {
-        return end.lost == start.lost && end.lost != sample::failed &&
-               end.totals.enabled != start.totals.enabled &&
-               subtract(start, end.totals.values, differences, std::size_t{members_});
+        if (end.lost != start.lost || end.lost == sample::failed ||
+            end.totals.enabled == start.totals.enabled)
+            return false;
+        return members_ == four ? subtract(start, end.totals.values, differences, four)
+                                : subtract(start, end.totals.values, differences, std::size_t{members_});
     }
 
   private:

@@ -42,12 +42,10 @@ class region_sums {
         sequence_.set(before + 1);
         if (chores_ != 0) do_chores(differences);
         items_.add(items);
-        for (tally_slot::published_sums *each = events_, *end = events_ + size_; each != end; ++each) {
-            const std::uint64_t value = *differences++;
-            each->total.add(value);
-            if (__builtin_expect(value < each->min.own(), 0)) each->min.set(value);
-            if (__builtin_expect(value > each->max.own(), 0)) each->max.set(value);
-        }
+        const auto add = [&](std::size_t i) __attribute__((always_inline)) {
+            events_[i].add(differences[i]);
+        };
+        size_ == four ? for_each_index(four, add) : for_each_index(size_, add);
         sequence_.set(before + 2);
     }
     void drop_call() noexcept {

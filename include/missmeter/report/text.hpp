@@ -12,9 +12,9 @@
 // Results as text for people.
 namespace missmeter::detail {
 
-// "1,234", ">= 494 (partial, 40.0% counted)", "not counted (this KVM guest has no PMU)"
+// "1,234", ">= 494 (partial, 40.0% counted)", "not counted: this KVM guest has no PMU"
 [[nodiscard]] inline std::string text_of(const count& n) {
-    if (n.absent()) return "not counted (" + data_of(n).missing.what() + ")";
+    if (n.absent()) return "not counted: " + data_of(n).missing.what();
     std::string labels = labels_of(n);
     if (n.simulated()) labels = (labels.empty() ? "simulated" : "simulated; ") + labels;
     return show(n).text + (labels.empty() ? "" : " (" + labels + ")");
