@@ -14,7 +14,7 @@ class plausibility {
     [[nodiscard]] bool tested() const noexcept { return tested_; }
     // A warm start needs no sweep of its own, and is spared one once any group of this process has passed.
     [[nodiscard]] static bool worth_a_sweep(const reading& result) noexcept {
-        if (__atomic_load_n(&passed_, __ATOMIC_RELAXED)) return false;
+        if (__atomic_load_n(&any_passed, __ATOMIC_RELAXED)) return false;
         bool any = false;
         for (const count& each : result) any = any || (!each.absent() && must_count(each));
         return any;
@@ -40,7 +40,7 @@ class plausibility {
                 if (group.lanes[i].difference(e, before[i], after) < least) too_low_ |= std::uint64_t{1} << e;
             }
         }
-        if (witnessed && too_low_ == 0) __atomic_store_n(&passed_, true, __ATOMIC_RELAXED);
+        if (witnessed && too_low_ == 0) __atomic_store_n(&any_passed, true, __ATOMIC_RELAXED);
         return true;
     }
 
@@ -76,7 +76,7 @@ class plausibility {
         }
     }
 
-    MISSMETER_DETAIL_SHARED static inline bool passed_ = false;
+    MISSMETER_DETAIL_SHARED static inline bool any_passed = false;
     std::uint64_t too_low_ = 0;  // a bit for each event
     bool tested_ = false;
 };
