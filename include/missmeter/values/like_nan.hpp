@@ -27,8 +27,10 @@ class like_nan {
     [[nodiscard]] friend bool operator==(const T& a, const Value& b) noexcept {
         return std::is_eq(order(b, a));
     }
-    template <comparable_with<Value> T>
+    // With a looser constraint here, Clang 14 would prefer the negation of the == above.
+    template <number T>
     friend bool operator!=(const Value&, const T&) = delete;
+    friend bool operator!=(const Value&, const Value&) = delete;
     template <number T>
     friend bool operator!=(const T&, const Value&) = delete;
 
