@@ -46,6 +46,7 @@ class audit {
         if (probing_) use_probe(&probe_);
         marks_cleared_ = clear_marks();
         faults_known_ = os::thread_page_faults(faults_before_);
+        faults_before_ -= faults_of_observers;
     }
 
     // `accesses` is how many the model saw.
@@ -53,7 +54,7 @@ class audit {
         report result;
         result.stores_hidden = probe_.stores_were_hidden();
         result.faults_known = faults_known_ && os::thread_page_faults(result.faults);
-        result.faults = result.faults_known ? result.faults - faults_before_ : 0;
+        result.faults = result.faults_known ? result.faults - faults_of_observers - faults_before_ : 0;
         if (!marks_cleared_) return result;
 
         const locked_books books;

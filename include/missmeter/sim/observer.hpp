@@ -1,5 +1,7 @@
 #pragma once
 
+#include <missmeter/os/platform.hpp>
+
 #include <cstddef>
 #include <cstdint>
 
@@ -31,5 +33,8 @@ struct observer {
     void (*see)(void* context, const line_access* accesses, std::size_t count) = nullptr;
     void* context = nullptr;
 };
+
+// An observer adds the page faults of its own memory here, or the audit would take them for unseen work.
+MISSMETER_DETAIL_SHARED inline thread_local std::uint64_t faults_of_observers = 0;
 
 }  // namespace missmeter::detail::sim
