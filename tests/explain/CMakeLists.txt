@@ -1,0 +1,22 @@
+# What is explained is built apart, with the same flags in every configuration: the tests name its lines.
+function(explained_code target)
+    add_library(${target} ${ARGN})
+    missmeter_strict(${target})
+    target_compile_options(${target} PRIVATE -O2 -g -fno-sanitize=address,thread,undefined)
+endfunction()
+
+explained_code(sampled_code OBJECT sampled_code.cpp)
+explained_code(code_without_lines SHARED code_without_lines.cpp)
+target_compile_options(code_without_lines PRIVATE -g0)
+
+missmeter_test(explain_sampling SOURCES sampling_test.cpp symbolizer_test.cpp
+               LIBRARIES sampled_code code_without_lines Threads::Threads)
+
+explained_code(modelled_code OBJECT modelled_code.cpp)
+target_link_libraries(modelled_code PRIVATE missmeter::simulated)
+missmeter_test(explain_model SIMULATED SOURCES model_test.cpp property_test.cpp export_test.cpp
+               LIBRARIES modelled_code code_without_lines Threads::Threads)
+
+missmeter_guest_program(explain_guest SOURCES guest_test.cpp)
+missmeter_guest_test("arm64 guest: sampling" PROGRAM explain_guest UID 1000
+                     SYSCTL kernel.perf_event_paranoid=1 kernel.perf_event_max_sample_rate=1000)

@@ -1,0 +1,70 @@
+#include "helpers.hpp"
+#include "modelled_code.hpp"
+
+using namespace explain_test;
+
+namespace {
+
+// Ten rounds over 48 KiB.
+mm::explanation loop_explained(const char* buffer_name, unsigned& line) {
+    const core_test::fresh_pages pages(12);
+    const char* const start = pages.data();
+    return explained({.buffers = {{buffer_name, start, mm::kib(48)}}, .curve = true},
+                     [start, &line] { line = read_strided(start, 760, 64, 10); });
+}
+
+std::string with_single_spaces(std::string text) {
+    text.erase(std::unique(text.begin(), text.end(), [](char a, char b) { return a == ' ' && b == ' '; }),
+               text.end());
+    return text;
+}
+
+}  // namespace
+
+TEST_CASE("the text has the line, its kinds, the buffer, and the size at which the loop fits") {
+    NEEDS_SYMBOLIZER();
+    unsigned line = 0;
+    const std::string text = with_single_spaces(printed(loop_explained("keys\x1b[2J\n", line)));
+    const std::string name = "\nmodelled_code.cpp:" + std::to_string(line);
+    INFO(text);
+    CHECK(text.starts_with("SIMULATED: "));
+    CHECK(mentions(text, "\nworking set 47."));
+    CHECK(mentions(text, (name + " 7,600 ").c_str()));
+    CHECK(mentions(text, " 760 760 12 1.6% read_strided\n"));
+    CHECK(mentions(text, (name + " l1d_misses 760 6,840 0 shrink the working set").c_str()));
+    CHECK(mentions(text, "\nkeys\\x1b[2J\\n 7,600 "));
+    CHECK(mentions(text, "\n 32 KiB L1D 7,60"));
+    CHECK(mentions(text, "\n 48 KiB 76"));
+}
+
+TEST_CASE("callgrind_annotate reads the export, and puts the misses beside the source line") {
+    NEEDS_SYMBOLIZER();
+    unsigned line = 0;
+    const mm::explanation found = loop_explained("keys", line);
+    const std::string text = with_single_spaces(annotated(found, "l1d_misses,l1d_misses_capacity"));
+    if (text.empty()) MISSMETER_SKIP("callgrind_annotate is not installed");
+    INFO(text);
+    CHECK(mentions(
+        text, (std::to_string(found.totals()[mm::l1d_misses].value()) + " 6840 PROGRAM TOTALS").c_str()));
+    CHECK(mentions(text, "modelled_code.cpp:read_strided"));
+    CHECK(mentions(text, "7600 6840 for (std::size_t i = 0; i < count; ++i)"));
+    CHECK(mentions(text, "SIMULATED"));
+}
+
+TEST_CASE("the picture draws each point, keeps names as text, and says why a curve is missing") {
+    unsigned line = 0;
+    const mm::explanation found = loop_explained("keys", line);
+    const std::string svg =
+        mm::to_svg({{"<script>&\xff\x01\xef\xbf\xbf", found}, {"plain", explained({}, [] {})}});
+    CHECK(mentions(svg, ">&lt;script&gt;&amp;\\xff\\x01\\uffff: working set 47."));
+    CHECK(mentions(svg, ">plain: no curve: give mm::explain .curve = true<"));
+    CHECK(mentions(svg, ">100%<"));
+
+    // Nearly every access misses in 1 KiB, at the top left, and a tenth do at the right.
+    const std::size_t start = svg.find("points=\"64.0,78.", svg.find(">LLC<"));
+    REQUIRE(start != std::string::npos);
+    const std::string points = svg.substr(start, svg.find(" \"", start) - start);
+    CHECK(std::count(points.begin(), points.end(), ',') == found.curve().size() + 1);
+    CHECK(points.substr(points.rfind(' ')).starts_with(" 724.0,304."));
+    for (const char* broken : {"nan", "inf"}) CHECK_FALSE(mentions(svg + mm::to_svg({{"", {}}}), broken));
+}

@@ -1,0 +1,192 @@
+#include "helpers.hpp"
+#include "modelled_code.hpp"
+#include "sampled_code.hpp"
+
+#include <map>
+#include <random>
+#include <stdexcept>
+
+using namespace explain_test;
+using core_test::fresh_pages;
+
+namespace {
+
+std::string in_modelled_code(unsigned line) { return "modelled_code.cpp:" + std::to_string(line); }
+
+// The worst line of reading `count` bytes `stride` apart, several times.
+mm::hotspot strided(std::size_t count, std::size_t stride, int rounds,
+                    const mm::explain_options& options = {}) {
+    const fresh_pages pages(count * stride / 4096 + 1);
+    const char* const start = pages.data();
+    return explained(options, [=] { read_strided(start, count, stride, rounds); }).lines().at(0);
+}
+
+void check_sums(const mm::explanation& found) {
+    for (const auto* list : {&found.lines(), &found.functions(), &found.buffers()}) {
+        for (const mm::count& total : found.totals()) {
+            std::uint64_t sum = 0;
+            for (const mm::hotspot& each : *list) sum += each[total.event()].at_least();
+            CHECK(sum == total.at_least());
+        }
+        CHECK(std::is_sorted(list->rbegin(), list->rend(), [&](const mm::hotspot& a, const mm::hotspot& b) {
+            const mm::event ranking = mm::detail::data_of(found).ranked_by;
+            return a[ranking].at_least() < b[ranking].at_least();
+        }));
+    }
+}
+
+}  // namespace
+
+TEST_CASE("one pass over memory is all compulsory misses") {
+    const mm::hotspot line = strided(1 << 16, 1, 1);
+    CHECK(line.kinds(mm::l1d_misses) == mm::miss_kinds{1024, 0, 0});
+    CHECK(line.kinds(mm::llc_misses) == mm::miss_kinds{1024, 0, 0});
+    CHECK(line.kinds(mm::dtlb_misses) == mm::miss_kinds{16, 0, 0});
+    CHECK(line.line_use() == 1);
+    CHECK(line.hint().starts_with("first use"));
+    CHECK_FALSE(line.samples());
+}
+
+TEST_CASE("a loop over twice the L1 is capacity misses there, and none in L2") {
+    const mm::hotspot line = strided(1024, 64, 10);
+    CHECK(line.kinds(mm::l1d_misses) == mm::miss_kinds{1024, 9216, 0});
+    CHECK(line.kinds(mm::l2_misses) == mm::miss_kinds{1024, 0, 0});
+    CHECK(line.line_use() == 1.0 / 64);
+    CHECK(line.hint().starts_with("shrink the working set"));
+}
+
+TEST_CASE("sixteen lines in one set are conflict misses, which padding removes") {
+    const mm::hotspot line = strided(16, 4096, 100);
+    CHECK(line.kinds(mm::l1d_misses) == mm::miss_kinds{16, 0, 1584});
+    CHECK(line.hint().starts_with("change the stride"));
+    CHECK(strided(16, 4096 + 64, 100)[mm::l1d_misses] == 16);
+}
+
+TEST_CASE("the user's line is blamed for an inlined header, and for a routine of libc") {
+    NEEDS_SYMBOLIZER();
+    const std::vector<int> numbers(1 << 16);
+    const fresh_pages pages(16);
+    unsigned summing = 0;
+    unsigned clearing = 0;
+    const mm::explanation found = explained({.buffers = {{"numbers", numbers}}}, [&] {
+        clearing = clear_through_libc(pages.data(), 1 << 16);
+        summing = sum_through_the_library(numbers);
+    });
+    CHECK(found.lines().at(0).name() == in_modelled_code(summing));
+    CHECK(found.lines().at(1).name() == in_modelled_code(clearing));
+    CHECK(found.lines()[1][mm::l1d_misses] == 1024);
+    CHECK(found.functions()[0].name().starts_with("sum_through_the_library"));
+    CHECK(found.buffers()[0].name() == "numbers");
+    CHECK(found.buffers()[0][mm::l1d_misses] >= 4096);
+    CHECK(found.buffers()[0][mm::l1d_misses] <= 4097);
+}
+
+TEST_CASE("lines, functions and buffers each add up to the totals, for any event") {
+    for (const mm::event& chosen :
+         {mm::l1d_misses.user(), mm::llc_load_misses, mm::l1d_loads, mm::l1_dtlb_misses,
+          mm::dtlb_store_misses, mm::memory_writes, mm::llc_references}) {
+        std::mt19937 random(1);
+        std::vector<int> numbers(20'000);
+        for (int& each : numbers) each = static_cast<int>(random());
+        const mm::explanation found =
+            explained({.event = chosen, .buffers = {{"numbers", numbers}}, .top = 1}, [&] {
+                std::map<int, std::string> names;
+                for (const int each : numbers) names[each % 3000] += 'x';
+                sort_in_the_library(numbers);
+            });
+        INFO(printed(found));
+        CHECK(found.lines().size() > 2);
+        CHECK(found.totals()[chosen].at_least() > 0);
+        CHECK(mentions(printed(found), " more) "));
+        check_sums(found);
+    }
+}
+
+TEST_CASE("explaining changes no count, even where it needs much memory of its own") {
+    const fresh_pages pages(1 << 16);
+    const char* const start = pages.data();
+    const mm::detail::step region = [start] { read_strided(start, 1 << 12, 1 << 16, 1); };
+    const mm::explanation found = explained({.curve = true}, region);
+    const mm::reading plain = mm::measure(region);
+    INFO(printed(found));
+    for (const mm::count& each : plain) {
+        // The callable itself is a copy, at another address.
+        CHECK(found.totals()[each.event()] <= each.value() + 2);
+        CHECK(found.totals()[each.event()] >= each.value() - 2);
+    }
+}
+
+TEST_CASE("a warm start keeps what the set-up step touched, and counts none of it") {
+    const fresh_pages pages(64);
+    const char* const start = pages.data();
+    mm::explain_options options{.set_up = [start] { read_strided(start, 4096, 64, 1); },
+                                .buffers = {{"all", start, mm::kib(256)}},
+                                .curve = true};
+    const auto run = [&] { return explained(options, [start] { read_strided(start, 2048, 64, 1); }); };
+    CHECK(run().buffers().at(0).kinds(mm::l2_misses) == mm::miss_kinds{2048, 0, 0});
+    options.start = mm::start::warm;
+    const mm::explanation warm = run();
+    CHECK(warm.buffers().at(0).kinds(mm::l1d_misses) == mm::miss_kinds{0, 2048, 0});
+    CHECK(warm.buffers()[0][mm::l2_misses] == 0);
+    CHECK(warm.working_set()->value < mm::kib(129).value);
+    CHECK(warm.curve().back().misses < 8);
+    check_sums(warm);
+}
+
+TEST_CASE("work that the model cannot see makes every line partial, and leaves no curve") {
+    const fresh_pages pages(4096);
+    char* const start = pages.data();
+    const mm::explanation found = explained({.curve = true}, [start] {
+        read_strided(start, 100, 64, 1);
+        touch_pages_without_lines(start, 4096);
+    });
+    CHECK(cause_of(found.lines().at(0)[mm::l1d_misses]) == "blind_work");
+    CHECK(found.lines()[0][mm::l1d_misses].at_least() == 100);
+    CHECK_FALSE(found.working_set());
+    CHECK(found.curve().empty());
+    CHECK(mentions(printed(found), ">= 100"));
+    for (const std::string& text : {printed(found), mm::to_callgrind(found)})
+        CHECK(mentions(text, "not instrumented"));
+    CHECK(mentions(mm::to_svg(found), "no curve: the model did not see all"));
+}
+
+TEST_CASE("when memory runs out, the rest of the misses show as not attributed") {
+    CHECK(core_test::holds_in_child([] {
+        const fresh_pages pages(1 << 15);
+        const char* const start = pages.data();
+        rlimit before{};
+        getrlimit(RLIMIT_AS, &before);
+        const mm::explanation found = explained({}, [&] {
+            const rlimit none{0, before.rlim_max};
+            setrlimit(RLIMIT_AS, &none);
+            read_strided(start, 1 << 15, 4096, 1);
+            setrlimit(RLIMIT_AS, &before);
+        });
+        std::uint64_t sum = 0;
+        for (const mm::hotspot& each : found.lines()) sum += each[mm::llc_misses].value();
+        return found.totals()[mm::llc_misses] == sum &&
+               named(found.lines(), "(not attributed)")[mm::llc_misses] > 0 &&
+               !found.whole().kinds(mm::llc_misses) && !found.working_set() &&
+               mentions(printed(found), "memory ran out");
+    }));
+}
+
+TEST_CASE("what the model lacks is absent with its cause, and the region still runs once") {
+    int runs = 0;
+    const mm::explanation impossible = explained({.model = {.l1d = {mm::kib(32), 7}}}, [&] { ++runs; });
+    CHECK(impossible.lines().empty());
+    CHECK(mentions(printed(impossible), "the cache model is impossible"));
+    const mm::explanation faults = explained({.event = mm::page_faults}, [&] { ++runs; });
+    CHECK(cause_of(faults.lines().at(0)[mm::page_faults]) == "not_modelled");
+    CHECK(faults.lines()[0][mm::l1d_misses] > 0);
+    CHECK(runs == 2);
+    CHECK(printed({}) == "nothing measured\n");
+}
+
+TEST_CASE("explanations nest, and one that throws leaves the next intact") {
+    CHECK_THROWS_AS(explained({}, [] { throw std::runtime_error("out"); }), std::runtime_error);
+    std::optional<mm::hotspot> inner;
+    const mm::explanation outer = explained({}, [&] { inner = strided(1024, 64, 10); });
+    CHECK((*inner)[mm::l1d_misses] == 10240);
+    CHECK(outer.lines().at(0)[mm::l1d_misses].at_least() == 10240);
+}
