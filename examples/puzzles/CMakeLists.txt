@@ -1,6 +1,6 @@
 # Each puzzle, with the number of its claims that must hold on the model.
 set(puzzles first_touch event_names l1_recipes miss_rate stream)
-set(claims 2 1 4 1 11)
+set(claims 2 2 4 1 11)
 
 if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux")
     return()
@@ -8,12 +8,13 @@ elseif(NOT COMMAND missmeter_test)
     foreach(puzzle IN LISTS puzzles)
         missmeter_example(${puzzle} ${puzzle}.cpp)
     endforeach()
+    target_compile_options(event_names PRIVATE -g1)  # for the samples' source lines
     return()
 elseif(NOT MISSMETER_SLOW_TESTS)
     return()
 endif()
 
-# Among the tests, all five are compiled as one program, in under a third of the time. Its argument picks one.
+# Among the tests, all five are compiled as one program, which is much quicker. Its argument picks one.
 foreach(puzzle IN LISTS puzzles)
     string(APPEND includes "#define main ${puzzle}\n#include \"${CMAKE_CURRENT_SOURCE_DIR}/${puzzle}.cpp\"\n#undef main\n")
     string(APPEND calls "    if (argc == 2 && std::string_view(argv[1]) == \"${puzzle}\") return ${puzzle}();\n")
