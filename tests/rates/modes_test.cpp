@@ -69,7 +69,7 @@ TEST_CASE("without privilege a monitor of CPUs gives the kernel's answer, and sa
                      (error == 0 ? watch && lap[mm::page_faults]
                                  : !watch && watch.why() == lap[mm::page_faults].why() &&
                                        explains(lap[mm::page_faults], error, true) &&
-                                       !lap.per_second(mm::page_faults) && mentions(text, "not counted (") &&
+                                       !lap.per_second(mm::page_faults) && mentions(text, "not counted") &&
                                        text.find('\n') == text.size() - 1);
         }
         return agrees;

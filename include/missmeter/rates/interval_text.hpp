@@ -80,7 +80,7 @@ namespace missmeter::detail {
     }
     const cause left_out = *data_of(whole.counts()).unlisted;
     if (text.empty() || left_out.is(reasons::too_many_events))
-        text += padded(time, 10, align::right) + "  not counted (" + left_out.what() + ")\n";
+        text += padded(time, 10, align::right) + "  not counted: " + left_out.what() + '\n';
     return text;
 }
 
