@@ -3,8 +3,8 @@
 #include <missmeter/values/definition.hpp>
 #include <missmeter/values/event.hpp>
 
-#include <cstddef>
 #include <cstdint>
+#include <initializer_list>
 
 // The words that the tables are written in.
 namespace missmeter::detail {
@@ -64,17 +64,7 @@ struct generic_row {
 
 // Some rows, which several CPUs may share.
 template <class Row>
-struct block {
-    constexpr block() noexcept = default;
-    template <std::size_t Size>
-    constexpr block(const Row (&rows)[Size]) noexcept : first(rows), size(Size) {}
-
-    [[nodiscard]] constexpr const Row* begin() const noexcept { return first; }
-    [[nodiscard]] constexpr const Row* end() const noexcept { return first + size; }
-
-    const Row* first = nullptr;
-    std::size_t size = 0;
-};
+using block = std::initializer_list<Row>;
 
 namespace tables {
 

@@ -6,7 +6,7 @@
 // clang-format off
 namespace missmeter::detail::tables {
 
-inline constexpr row k8_on[] = {
+inline constexpr block<row> k8_on = {
     {l1d_misses,  "DATA_CACHE_REFILLS.ALL",       amd(0x42, 0x1f), any_counter, all_data},
     {l1i_misses,  "INSTRUCTION_CACHE_MISSES",     amd(0x81, 0x00), any_counter, fetches},
     {by_name,     "DATA_CACHE_MISSES",            amd(0x41, 0x00), any_counter, demand_data, "misses of L1D"},
@@ -19,7 +19,7 @@ inline constexpr row k8_on[] = {
     {by_name,     "L2_FILL_WRITEBACK.L2_FILLS",   amd(0x7f, 0x01), any_counter, trap, "lines that L1 evicted into L2, not misses"},
 };
 
-inline constexpr row k8_rows[] = {
+inline constexpr block<row> k8_rows = {
     {l2_misses,      "L2_CACHE_MISS.ALL",             amd(0x7e, 0x07), any_counter, all_demand, "table walks count too"},
     {llc_misses,     "L2_CACHE_MISS.ALL",             all_demand, "L2 is the last level; table walks count too"},
     {dtlb_misses,    "L1_DTLB_AND_L2_DTLB_MISS",      amd(0x46, 0x07), any_counter, demand_data},
@@ -29,7 +29,7 @@ inline constexpr row k8_rows[] = {
 };
 
 // The L3 is counted in the northbridge, for all cores together, so there is no llc_misses.
-inline constexpr row fam10h_rows[] = {
+inline constexpr block<row> fam10h_rows = {
     {l2_misses,      "L2_CACHE_MISS.ALL",                 amd(0x7e, 0x0f), any_counter, all_requests, "table walks count too"},
     {dtlb_misses,    "L1_DTLB_AND_L2_DTLB_MISS.ALL",      amd(0x46, 0x07), any_counter, demand_data},
     {by_name,        "L1_DTLB_MISS_AND_L2_DTLB_HIT.ALL",  amd(0x45, 0x07), any_counter, demand_data},
@@ -37,7 +37,7 @@ inline constexpr row fam10h_rows[] = {
     {itlb_misses,    "L1_ITLB_MISS_AND_L2_ITLB_MISS.ALL", amd(0x85, 0x03), any_counter, fetches},
 };
 
-inline constexpr generic_row k8_generic[] = {
+inline constexpr block<generic_row> k8_generic = {
     {cache_references,            {"REQUESTS_TO_L2", all_demand, "requests to L2, whether or not there is an L3"}},
     {cache_misses,                {"L2_CACHE_MISS", all_demand | trap, "L2 misses, whether or not there is an L3"}},
     {l1_dcache_loads,             {"DATA_CACHE_ACCESSES", demand_data | trap, "stores too"}},

@@ -10,7 +10,7 @@ namespace missmeter::detail::tables {
 inline constexpr const char* into_l1d_only = "lines that the L2 prefetcher fetched first are left out";
 inline constexpr const char* with_l2_prefetch = "approximate: fills into L1D, plus L2 prefetches that missed the L3";
 
-inline constexpr row zen_common[] = {
+inline constexpr block<row> zen_common = {
     {l2_misses,      "l2_cache_req_stat.ic_dc_miss_in_l2 + l2_pf_miss_l2_hit_l3 + l2_pf_miss_l2_l3", all_requests},
     {l2_misses,      "l2_cache_req_stat.ic_dc_miss_in_l2 + l2_pf_miss_l2_l3", all_requests, "L2 prefetches that hit the L3 are left out"},
     {l2_misses,      "l2_cache_req_stat.ic_dc_miss_in_l2",      amd(0x64, 0x09), any_counter, all_demand, "L2 misses, not L3 misses; the L2 prefetcher's are left out"},
@@ -24,27 +24,27 @@ inline constexpr row zen_common[] = {
     {l1d_stores,     "ls_dispatch.store_dispatch|ld_st_dispatch", amd(0x29, 0x06), any_counter, demand_stores},
 };
 
-inline constexpr row zen1_to_zen3[] = {
+inline constexpr block<row> zen1_to_zen3 = {
     {by_name, "ls_dc_accesses", amd(0x40, 0x00), any_counter, demand_data | trap, "loads and stores together"},
     {by_name, "ic_fw32_miss",   amd(0x81, 0x00), any_counter, fetches | trap, "32-byte fetch windows, not lines"},
     {by_name, "l2_request_g1.rd_blk_l|rd_blk_x|change_to_x", amd(0x60, 0xc8), any_counter, all_data | trap, "requests to L2, not load misses"},
 };
 
-inline constexpr row zen1_and_zen2[] = {
+inline constexpr block<row> zen1_and_zen2 = {
     {l1d_misses,      "ls_mab_alloc.loads|stores|dc_prefetcher", amd(0x41, 0x0b), any_counter, all_data},
     {l1d_load_misses, "ls_mab_alloc.loads",                      amd(0x41, 0x01), any_counter, demand_loads, "once for each line"},
 };
 
-inline constexpr row zen2_on[] = {
+inline constexpr block<row> zen2_on = {
     {by_name, "l2_pf_miss_l2_hit_l3", amd(0x71, 0x1f), any_counter, prefetch, "the L2's own prefetchers"},
     {by_name, "l2_pf_miss_l2_l3",     amd(0x72, 0x1f), any_counter, prefetch, "the L2's own prefetchers"},
 };
 
-inline constexpr row zen3_on[] = {
+inline constexpr block<row> zen3_on = {
     {itlb_misses, "bp_l1_tlb_miss_l2_tlb_miss.if4k|if2m|if1g|coalesced_4k", amd(0x85, 0x0f), any_counter, fetches},
 };
 
-inline constexpr row zen1_rows[] = {
+inline constexpr block<row> zen1_rows = {
     {llc_misses,        "DATA_CACHE_REFILLS.LOCAL_DRAM|REMOTE_CACHE|REMOTE_DRAM + l2_pf_miss_l2_l3", all_data, with_l2_prefetch},
     {llc_misses,        "DATA_CACHE_REFILLS.LOCAL_DRAM|REMOTE_CACHE|REMOTE_DRAM", amd(0x43, 0x58), any_counter, demand_data, into_l1d_only},
     {memory_reads,      "DATA_CACHE_REFILLS.LOCAL_DRAM|REMOTE_DRAM + l2_pf_miss_l2_l3", all_data, "approximate; L1D and software prefetches and code are left out"},
@@ -56,7 +56,7 @@ inline constexpr row zen1_rows[] = {
     {by_name,           "l2_pf_miss_l2_l3",                          amd(0x72, 0xff), any_counter, prefetch},
 };
 
-inline constexpr row zen2_rows[] = {
+inline constexpr block<row> zen2_rows = {
     {llc_misses,        "ls_refills_from_sys.ls_mabresp_lcl_dram|ls_mabresp_rmt_cache|ls_mabresp_rmt_dram + l2_pf_miss_l2_l3", all_data, with_l2_prefetch},
     {llc_misses,        "ls_refills_from_sys.ls_mabresp_lcl_dram|ls_mabresp_rmt_cache|ls_mabresp_rmt_dram", amd(0x43, 0x58), any_counter, demand_data, into_l1d_only},
     {memory_reads,      "ls_refills_from_sys.ls_mabresp_lcl_dram|ls_mabresp_rmt_dram + ls_hw_pf_dc_fill.ls_mabresp_lcl_dram|ls_mabresp_rmt_dram + l2_pf_miss_l2_l3", all_data, "approximate; software prefetches and code are left out"},
@@ -67,7 +67,7 @@ inline constexpr row zen2_rows[] = {
     {itlb_misses,       "bp_l1_tlb_miss_l2_tlb_miss.if4k|if2m|if1g", amd(0x85, 0x07), any_counter, fetches},
 };
 
-inline constexpr row zen3_rows[] = {
+inline constexpr block<row> zen3_rows = {
     {l1d_misses,        "ls_any_fills_from_sys.lcl_l2|int_cache|ext_cache_local|mem_io_local|ext_cache_remote|mem_io_remote", amd(0x44, 0x5f), any_counter, all_data},
     {llc_misses,        "ls_any_fills_from_sys.ext_cache_local|mem_io_local|ext_cache_remote|mem_io_remote + l2_pf_miss_l2_l3", all_data, with_l2_prefetch},
     {llc_misses,        "ls_any_fills_from_sys.ext_cache_local|mem_io_local|ext_cache_remote|mem_io_remote", amd(0x44, 0x5c), any_counter, all_data, into_l1d_only},
@@ -78,14 +78,14 @@ inline constexpr row zen3_rows[] = {
 };
 
 // Zen 5 sees where each L2 fill came from, whatever asked for it.
-inline constexpr row zen5_rows[] = {
+inline constexpr block<row> zen5_rows = {
     {llc_misses,     "l2_fill_rsp_src.near_cache|dram_io_near|far_cache|dram_io_far|alternate_memories", amd(0x165, 0xdc), any_counter, all_requests},
     {l2_misses,      "l2_fill_rsp_src.local_ccx|near_cache|dram_io_near|far_cache|dram_io_far|alternate_memories", all_requests},
     {llc_references, "l2_fill_rsp_src.local_ccx|near_cache|dram_io_near|far_cache|dram_io_far|alternate_memories", amd(0x165, 0xde), any_counter, all_requests},
     {memory_reads,   "l2_fill_rsp_src.dram_io_near|dram_io_far", amd(0x165, 0x48), any_counter, all_requests, "lines from other cores' caches are left out"},
 };
 
-inline constexpr row zen4_on[] = {
+inline constexpr block<row> zen4_on = {
     {l1d_misses,        "ls_any_fills_from_sys.local_l2|local_ccx|near_cache|dram_io_near|far_cache|dram_io_far|alternate_memories", amd(0x44, 0xdf), any_counter, all_data},
     {llc_misses,        "ls_any_fills_from_sys.near_cache|dram_io_near|far_cache|dram_io_far|alternate_memories + l2_pf_miss_l2_l3", all_data, with_l2_prefetch},
     {llc_misses,        "ls_any_fills_from_sys.near_cache|dram_io_near|far_cache|dram_io_far|alternate_memories", amd(0x44, 0xdc), any_counter, all_data, into_l1d_only},
@@ -95,7 +95,7 @@ inline constexpr row zen4_on[] = {
     {remote_dram_reads, "ls_dmnd_fills_from_sys.dram_io_far",  amd(0x43, 0x40), any_counter, demand_data},
 };
 
-inline constexpr generic_row zen_generic[] = {
+inline constexpr block<generic_row> zen_generic = {
     {cache_references,            {"l2_request_g1.all", all_requests | trap, "requests to L2, not to the L3"}},
     {cache_misses,                {"l2_cache_req_stat.ic_dc_miss_in_l2", all_demand | trap, "L2 misses, not L3 misses"}},
     {l1_dcache_loads,             {"ls_dc_accesses", demand_data | trap, "stores too; not documented from Zen 4 on"}},
@@ -118,7 +118,7 @@ inline constexpr cpu_table zen4{"zen4", "Zen 4", {cpu_vendor::amd, 0x19, {{0x10,
 inline constexpr cpu_table zen5{"zen5", "Zen 5", {cpu_vendor::amd, 0x1a, {{0x00, 0x2f}, {0x40, 0x4f}, {0x60, 0x7f}, {0xd0, 0xd7}}}, {6},
     {zen5_rows, zen4_on, zen3_on, zen2_on, zen_common}, {zen_generic}};
 
-inline constexpr generic_row amd_unknown_generic[] = {
+inline constexpr block<generic_row> amd_unknown_generic = {
     {cache_references, {"the kernel's choice", trap, "requests to L2, not to the L3, on every AMD CPU in these tables"}},
     {cache_misses,     {"the kernel's choice", trap, "L2 misses, not L3 misses, on every AMD CPU in these tables"}},
 };

@@ -7,7 +7,7 @@
 // clang-format off
 namespace missmeter::detail::tables {
 
-inline constexpr row armv8_0[] = {
+inline constexpr block<row> armv8_0 = {
     {l1d_misses,     "L1D_CACHE_REFILL", arm(0x03), any_counter, demand_data, "some cores leave out prefetches"},
     {l2_misses,      "L2D_CACHE_REFILL", arm(0x17), any_counter, all_demand},
     {l1_dtlb_misses, "L1D_TLB_REFILL",   arm(0x05), any_counter, demand_data, "every first-level miss, with or without a walk"},
@@ -20,7 +20,7 @@ inline constexpr row armv8_0[] = {
     {by_name,        "L1I_TLB_REFILL",   arm(0x02), any_counter, fetches | trap, "first-level misses, not walks"},
 };
 
-inline constexpr row armv8_2[] = {
+inline constexpr block<row> armv8_2 = {
     {llc_misses,     "LL_CACHE_MISS_RD", arm(0x37), any_counter, demand_data, "the system cache if firmware says so, else the core's last level"},
     {llc_references, "LL_CACHE_RD",      arm(0x36), any_counter, demand_data, "the system cache if firmware says so, else the core's last level"},
     {dtlb_misses,    "DTLB_WALK",        arm(0x34), any_counter, demand_data},
@@ -29,45 +29,45 @@ inline constexpr row armv8_2[] = {
     {by_name,        "REMOTE_ACCESS",    arm(0x31), any_counter, demand_data, "another socket, whether cache or memory"},
 };
 
-inline constexpr row arm_cluster_l3[] = {
+inline constexpr block<row> arm_cluster_l3 = {
     {llc_misses,     "L3D_CACHE_REFILL", arm(0x2a), any_counter, demand_data, "the cluster's L3, not a system cache"},
     {llc_references, "L3D_CACHE",        arm(0x2b), any_counter, demand_data, "the cluster's L3, not a system cache"},
 };
 
-inline constexpr row arm_without_l3[] = {
+inline constexpr block<row> arm_without_l3 = {
     {llc_misses, "L2D_CACHE_REFILL", all_demand, "L2 is the cluster's last level; a system cache is not seen"},
 };
 
 // The rest are optional, and so only for cores that are known to have them.
-inline constexpr row arm_reads_and_writes[] = {
+inline constexpr block<row> arm_reads_and_writes = {
     {l1d_loads,  "L1D_CACHE_RD",        arm(0x40), any_counter, demand_loads},
     {l1d_stores, "L1D_CACHE_WR",        arm(0x41), any_counter, demand_stores},
     {by_name,    "L2D_CACHE_REFILL_RD", arm(0x52), any_counter, demand_data, "includes lines read for stores"},
     {by_name,    "BUS_ACCESS_RD",       arm(0x60), any_counter, trap, "bus transfers, not lines"},
 };
 
-inline constexpr row arm_l1_refills[] = {
+inline constexpr block<row> arm_l1_refills = {
     {l1d_load_misses, "L1D_CACHE_REFILL_RD", arm(0x42), any_counter, demand_loads, "once for each line; some cores add table walks"},
     {by_name,         "L1D_CACHE_REFILL_WR", arm(0x43), any_counter, demand_stores},
     {by_name,         "L1D_TLB_REFILL_RD",   arm(0x4c), any_counter, demand_loads | trap, "first-level misses, not walks"},
     {by_name,         "L1D_TLB_REFILL_WR",   arm(0x4d), any_counter, demand_stores | trap, "first-level misses, not walks"},
 };
 
-inline constexpr row arm_l2_tlb_refills[] = {
+inline constexpr block<row> arm_l2_tlb_refills = {
     {dtlb_load_misses,  "L2D_TLB_REFILL_RD", arm(0x5c), any_counter, demand_loads},
     {dtlb_store_misses, "L2D_TLB_REFILL_WR", arm(0x5d), any_counter, demand_stores},
 };
 
-inline constexpr row cortex_a53_rows[] = {
+inline constexpr block<row> cortex_a53_rows = {
     {l1d_loads, "LD_RETIRED",    arm(0x06), any_counter, retired_loads},
     {by_name,   "BUS_ACCESS_RD", arm(0x60), any_counter, trap, "bus transfers, not lines"},
 };
 
-inline constexpr row neoverse_n3_rows[] = {
+inline constexpr block<row> neoverse_n3_rows = {
     {l1d_load_misses, "L1D_CACHE_LMISS_RD", arm(0x39), any_counter, demand_loads, "reads that waited for a miss"},
 };
 
-inline constexpr generic_row arm_generic[] = {
+inline constexpr block<generic_row> arm_generic = {
     {cache_references,            {"L1D_CACHE", demand_data | trap, "accesses to L1D, not to the LLC"}},
     {cache_misses,                {"L1D_CACHE_REFILL", demand_data | trap, "L1D misses, not LLC misses"}},
     {l1_dcache_loads,             {"L1D_CACHE", demand_data | trap, "stores too"}},

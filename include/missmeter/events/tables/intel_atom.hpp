@@ -9,7 +9,7 @@ namespace missmeter::detail::tables {
 
 inline constexpr const char* atom_llc = "of the prefetches only L1D's count; on a core with no L3, the L2 stands in";
 
-inline constexpr row atom_rows[] = {
+inline constexpr block<row> atom_rows = {
     {llc_misses,        "LONGEST_LAT_CACHE.MISS",           intel(0x2e, 0x41), any_counter, all_requests, atom_llc},
     {llc_references,    "LONGEST_LAT_CACHE.REFERENCE",      intel(0x2e, 0x4f), any_counter, all_requests, atom_llc},
     {memory_reads,      "LONGEST_LAT_CACHE.MISS",           all_requests, "approximate, and low on streams: L2 prefetches and streaming stores are left out"},
@@ -22,7 +22,7 @@ inline constexpr row atom_rows[] = {
     {by_name,           "ITLB_MISSES.MISS_CAUSED_WALK",     intel(0x85, 0x01), any_counter, fetches | trap, unfinished_walks},
 };
 
-inline constexpr row gracemont_rows[] = {
+inline constexpr block<row> gracemont_rows = {
     {l2_misses,        "L2_REQUEST.MISS",                    intel(0x24, 0x01), any_counter, all_requests},
     {l1d_load_misses,  "MEM_LOAD_UOPS_RETIRED.L1_MISS",      intel(0xd1, 0x08), any_counter, retired_loads},
     {l2_load_misses,   "MEM_LOAD_UOPS_RETIRED.L2_MISS",      intel(0xd1, 0x10), any_counter, retired_loads},
@@ -30,7 +30,7 @@ inline constexpr row gracemont_rows[] = {
     {local_dram_reads, "MEM_LOAD_UOPS_RETIRED.DRAM_HIT",     intel(0xd1, 0x80), any_counter, retired_loads},
 };
 
-inline constexpr row crestmont_on[] = {
+inline constexpr block<row> crestmont_on = {
     {l1d_load_misses, "MEM_LOAD_UOPS_RETIRED.L1_MISS", intel(0xd1, 0x40), any_counter, retired_loads},
     {l2_load_misses,  "MEM_LOAD_UOPS_RETIRED.L2_MISS", intel(0xd1, 0x80), any_counter, retired_loads},
     {by_name,         "DTLB_LOAD_MISSES.STLB_HIT",     intel(0x08, 0x20), any_counter, demand_loads},
@@ -38,41 +38,41 @@ inline constexpr row crestmont_on[] = {
     {by_name,         "ITLB_MISSES.STLB_HIT",          intel(0x85, 0x20), any_counter, fetches | trap, not_a_walk},
 };
 
-inline constexpr row crestmont_and_skymont[] = {
+inline constexpr block<row> crestmont_and_skymont = {
     {l2_misses,        "L2_REQUEST.MISS",               intel(0x24, 0x01), any_counter, all_requests},
     {fill_buffer_hits, "MEM_LOAD_UOPS_RETIRED.WCB_HIT", intel(0xd1, 0x20), any_counter, retired_loads, "hits in a buffer that an earlier load allocated"},
 };
 
-inline constexpr row skymont_on[] = {
+inline constexpr block<row> skymont_on = {
     {by_name, "DTLB_LOAD_MISSES.MISS_CAUSED_WALK", intel(0x08, 0x01), any_counter, demand_loads | trap, unfinished_walks},
 };
 
-inline constexpr row darkmont_rows[] = {
+inline constexpr block<row> darkmont_rows = {
     {l2_misses, "L2_REQUEST.MISS", intel(0x24, 0x17f), any_counter, all_requests},
 };
 
-inline constexpr row atom_l3_miss_sources[] = {
+inline constexpr block<row> atom_l3_miss_sources = {
     {llc_load_misses,  "MEM_LOAD_UOPS_L3_MISS_RETIRED.ALL",        intel(0xd3, 0xff), any_counter, retired_loads},
     {local_dram_reads, "MEM_LOAD_UOPS_L3_MISS_RETIRED.LOCAL_DRAM", intel(0xd3, 0x01), any_counter, retired_loads},
 };
-inline constexpr row atom_server[] = {
+inline constexpr block<row> atom_server = {
     {remote_dram_reads, "MEM_LOAD_UOPS_L3_MISS_RETIRED.REMOTE_DRAM_OR_NOFWD", intel(0xd3, 0x02), any_counter, retired_loads},
 };
 
-inline constexpr row mtl_e_rows[] = {
+inline constexpr block<row> mtl_e_rows = {
     {llc_load_misses,  "OCR.DEMAND_DATA_RD.L3_MISS",            offcore(0xb7, 0x3fbfc00001), any_counter, demand_loads},
     {local_dram_reads, "MEM_LOAD_UOPS_MISC_RETIRED.LOCAL_DRAM", intel(0xd4, 0x02),           any_counter, retired_loads},
 };
-inline constexpr row lnl_e_rows[] = {
+inline constexpr block<row> lnl_e_rows = {
     {llc_load_misses,  "OCR.DEMAND_DATA_RD.L3_MISS",                offcore(0xb7, 0x13fbfc00001), any_counter, demand_loads},
     {local_dram_reads, "MEM_LOAD_UOPS_LLC_MISS_RETIRED.LOCAL_DRAM", intel(0xd3, 0x01),            any_counter, retired_loads},
 };
-inline constexpr row arl_e_rows[] = {
+inline constexpr block<row> arl_e_rows = {
     {local_dram_reads, "MEM_LOAD_UOPS_MISC_RETIRED.LOCAL_DRAM", intel(0xd4, 0x02), any_counter, retired_loads},
     {llc_load_misses,  "MEM_LOAD_UOPS_MISC_RETIRED.LOCAL_DRAM", retired_loads, "only the misses that DRAM served"},
 };
 
-inline constexpr generic_row atom_generic[] = {
+inline constexpr block<generic_row> atom_generic = {
     {l1_dcache_loads,             {"MEM_UOPS_RETIRED.ALL_LOADS", retired_loads}},
     {l1_icache_load_misses,       {"ICACHE.MISSES", fetches}},
     {data_tlb_loads,              {"MEM_UOPS_RETIRED.ALL_LOADS", retired_loads}},

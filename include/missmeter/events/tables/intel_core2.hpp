@@ -6,7 +6,7 @@
 // clang-format off
 namespace missmeter::detail::tables {
 
-inline constexpr row core2_rows[] = {
+inline constexpr block<row> core2_rows = {
     {l1d_misses,        "L1D_REPL",                       intel(0x45, 0x0f), any_counter,       all_data},
     {l2_misses,         "L2_LINES_IN.SELF.ANY",           intel(0x24, 0x70), any_counter,       all_requests},
     {dtlb_misses,       "DTLB_MISSES.ANY",                intel(0x08, 0x01), any_counter,       demand_data},
@@ -27,7 +27,7 @@ inline constexpr row core2_rows[] = {
     {by_name,           "BUS_TRANS_MEM.SELF.THIS_AGENT",  intel(0x6f, 0x40), any_counter,       trap, "all memory transactions on the bus, not reads alone"},
 };
 
-inline constexpr row core2_without_l3[] = {
+inline constexpr block<row> core2_without_l3 = {
     {llc_misses,      "L2_LINES_IN.SELF.ANY",           all_requests, "L2 is the last level"},
     {llc_load_misses, "MEM_LOAD_RETIRED.L2_LINE_MISS",  retired_loads, "L2 is the last level; once for each line"},
     {memory_reads,    "L2_LINES_IN.SELF.ANY",           all_requests, "lines from another L2 count too; streaming stores are left out"},
@@ -35,7 +35,7 @@ inline constexpr row core2_without_l3[] = {
     {llc_references,  "LONGEST_LAT_CACHE.REFERENCE", intel(0x2e, 0x4f), any_counter, all_demand, "requests to L2, without hardware prefetch"},
 };
 
-inline constexpr generic_row core2_generic[] = {
+inline constexpr block<generic_row> core2_generic = {
     {cache_references,            {"LONGEST_LAT_CACHE.REFERENCE", all_demand, "requests to L2"}},
     {cache_misses,                {"LONGEST_LAT_CACHE.MISS", all_demand, "L2 misses"}},
     {l1_dcache_loads,             {"L1D_CACHE_LD.MESI", demand_loads}},

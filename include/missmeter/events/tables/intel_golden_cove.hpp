@@ -6,7 +6,7 @@
 // clang-format off
 namespace missmeter::detail::tables {
 
-inline constexpr row golden_cove_rows[] = {
+inline constexpr block<row> golden_cove_rows = {
     {l1d_misses,        "L1D.REPLACEMENT",                  intel(0x51, 0x01), on_counters(0, 3), all_data},
     {l2_misses,         "L2_RQSTS.MISS",                    intel(0x24, 0x3f), on_counters(0, 3), all_requests},
     {dtlb_load_misses,  "DTLB_LOAD_MISSES.WALK_COMPLETED",  intel(0x12, 0x0e), on_counters(0, 3), demand_loads},
@@ -20,15 +20,15 @@ inline constexpr row golden_cove_rows[] = {
     {by_name,           "ITLB_MISSES.STLB_HIT",             intel(0x11, 0x20), on_counters(0, 3), fetches | trap, not_a_walk},
 };
 
-inline constexpr row golden_cove_client[] = {
+inline constexpr block<row> golden_cove_client = {
     {local_dram_reads, "MEM_LOAD_L3_MISS_RETIRED.LOCAL_DRAM", intel(0xd3, 0x01), on_counters(0, 3), retired_loads},
 };
 
-inline constexpr row sapphire_rapids_l3_prefetch[] = {
+inline constexpr block<row> sapphire_rapids_l3_prefetch = {
     {by_name, "OCR.HWPF_L3.L3_MISS", offcore(0x2a, 0x94002380), on_counters(0, 3), prefetch},
 };
 
-inline constexpr row golden_cove_server[] = {
+inline constexpr block<row> golden_cove_server = {
     {memory_reads,      "OCR.READS_TO_CORE.L3_MISS + OCR.HWPF_L3.L3_MISS", all_requests, with_remote_caches},
     {memory_reads,      "OCR.READS_TO_CORE.L3_MISS", offcore(0x2a, 0x3f3fc04477), on_counters(0, 3), all_requests, without_l3_prefetch},
     {memory_writes,     "OCR.WRITE_ESTIMATE.MEMORY", offcore(0x2a, 0xfbff80822),  on_counters(0, 3), demand_stores, write_estimate},
@@ -37,7 +37,7 @@ inline constexpr row golden_cove_server[] = {
 };
 
 // Lion Cove has two first levels. Intel calls the 48 KiB one L0, and the 192 KiB one L1.
-inline constexpr row lion_cove_rows[] = {
+inline constexpr block<row> lion_cove_rows = {
     {l1d_misses,        "L1D.L1_REPLACEMENT",               intel(0x51, 0x04),  any_counter, all_data, "fills into the 192 KiB level, not the 48 KiB one"},
     {l2_misses,         "L2_RQSTS.MISS",                    intel(0x24, 0x3f),  any_counter, all_requests},
     {dtlb_load_misses,  "DTLB_LOAD_MISSES.WALK_COMPLETED",  intel(0x12, 0x0e),  any_counter, demand_loads},
@@ -52,7 +52,7 @@ inline constexpr row lion_cove_rows[] = {
     {local_dram_reads,  "OCR.DEMAND_DATA_RD.DRAM",          offcore(0x2a, 0x1e780000001), on_counters(0, 3), demand_loads},
 };
 
-inline constexpr generic_row golden_cove_generic[] = {
+inline constexpr block<generic_row> golden_cove_generic = {
     {l1_dcache_load_misses, {"L2_RQSTS.ALL_DEMAND_DATA_RD", demand_loads, "requests that reach L2"}},
     {l1_icache_load_misses, {"L2_RQSTS.ALL_CODE_RD", fetches}},
 };

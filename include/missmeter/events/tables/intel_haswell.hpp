@@ -6,14 +6,14 @@
 // clang-format off
 namespace missmeter::detail::tables {
 
-inline constexpr row haswell_on[] = {
+inline constexpr block<row> haswell_on = {
     {by_name, "DTLB_LOAD_MISSES.STLB_HIT",           intel(0x08, 0x60), any_counter, demand_loads},
     {by_name, "DTLB_STORE_MISSES.STLB_HIT",          intel(0x49, 0x60), any_counter, demand_stores},
     {by_name, "DTLB_LOAD_MISSES.MISS_CAUSES_A_WALK", intel(0x08, 0x01), any_counter, demand_loads | trap, unfinished_walks},
     {by_name, "ITLB_MISSES.STLB_HIT",                intel(0x85, 0x60), any_counter, fetches | trap, not_a_walk},
 };
 
-inline constexpr row haswell_rows[] = {
+inline constexpr block<row> haswell_rows = {
     {l2_misses,         "L2_RQSTS.MISS",                    intel(0x24, 0x3f), any_counter,       all_requests, no_note, "HSD78, HSM80"},
     {l1d_load_misses,   "MEM_LOAD_UOPS_RETIRED.L1_MISS",    intel(0xd1, 0x08), on_counters(0, 3), retired_loads, not_fill_buffer_hits, "HSD29, HSM30"},
     {l2_load_misses,    "MEM_LOAD_UOPS_RETIRED.L2_MISS",    intel(0xd1, 0x10), on_counters(0, 3), retired_loads, no_note, "HSD29, HSM30"},
@@ -29,10 +29,10 @@ inline constexpr row haswell_rows[] = {
 
 inline constexpr const char* doubtful_prefetch = "its prefetch counts may be unreliable; streaming stores are left out";
 
-inline constexpr row hsw_rows[] = {
+inline constexpr block<row> hsw_rows = {
     {memory_reads, "OFFCORE_RESPONSE.ALL_READS.L3_MISS.ANY_RESPONSE", offcore(0xb7, 0x3fffc007f7), on_counters(0, 3), all_requests, doubtful_prefetch},
 };
-inline constexpr row hsw_ep_rows[] = {
+inline constexpr block<row> hsw_ep_rows = {
     {memory_reads,      "OFFCORE_RESPONSE.ALL_READS.LLC_MISS.ANY_RESPONSE", offcore(0xb7, 0x3fbfc007f7), on_counters(0, 3), all_requests, doubtful_prefetch},
     {remote_dram_reads, "MEM_LOAD_UOPS_L3_MISS_RETIRED.REMOTE_DRAM",        intel(0xd3, 0x04),           on_counters(0, 3), retired_loads, no_note, "HSD29, HSM30"},
 };
@@ -40,7 +40,7 @@ inline constexpr row hsw_ep_rows[] = {
 inline constexpr const char* not_avx = "256-bit AVX loads are left out";
 inline constexpr const char* l1_prefetch_only = "L2 prefetches are left out";
 
-inline constexpr row broadwell_rows[] = {
+inline constexpr block<row> broadwell_rows = {
     {l2_misses,         "L2_RQSTS.MISS",                    intel(0x24, 0x3f), any_counter,       all_requests},
     {llc_misses,        "LONGEST_LAT_CACHE.MISS",           intel(0x2e, 0x41), any_counter,       all_requests, l1_prefetch_only},
     {llc_references,    "LONGEST_LAT_CACHE.REFERENCE",      intel(0x2e, 0x4f), any_counter,       all_requests, l1_prefetch_only},
@@ -60,17 +60,17 @@ inline constexpr row broadwell_rows[] = {
     {local_dram_reads,  "MEM_LOAD_UOPS_L3_MISS_RETIRED.LOCAL_DRAM", intel(0xd3, 0x01), on_counters(0, 3), retired_loads, no_note, "BDE70, BDM100"},
 };
 
-inline constexpr row bdw_rows[] = {
+inline constexpr block<row> bdw_rows = {
     {memory_reads, "OFFCORE_RESPONSE.ALL_DATA_RD|ALL_RFO.L3_MISS_LOCAL_DRAM.ANY_SNOOP", offcore(0xb7, 0x3f840001b3), on_counters(0, 3), all_data, data_from_beyond_llc},
 };
-inline constexpr row bdw_ep_rows[] = {
+inline constexpr block<row> bdw_ep_rows = {
     {memory_reads, "OFFCORE_RESPONSE.ALL_READS.LLC_MISS.ANY_RESPONSE", offcore(0xb7, 0x3fbfc007f7), on_counters(0, 3), all_requests, with_remote_caches},
 };
-inline constexpr row broadwell_server[] = {
+inline constexpr block<row> broadwell_server = {
     {remote_dram_reads, "MEM_LOAD_UOPS_L3_MISS_RETIRED.REMOTE_DRAM", intel(0xd3, 0x04), on_counters(0, 3), retired_loads, no_note, "BDE70"},
 };
 
-inline constexpr generic_row haswell_generic[] = {
+inline constexpr block<generic_row> haswell_generic = {
     {l1_dcache_loads, {"MEM_UOPS_RETIRED.ALL_LOADS", retired_loads}},
 };
 

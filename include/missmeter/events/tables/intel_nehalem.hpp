@@ -9,7 +9,7 @@ namespace missmeter::detail::tables {
 inline constexpr const char* counts_replays = "overcounts: a load counts again each time it is dispatched";
 inline constexpr const char* with_remote_hits = "hits in another socket's cache count too";
 
-inline constexpr row nehalem_on[] = {
+inline constexpr block<row> nehalem_on = {
     {l1d_misses,        "L1D.REPL",                        intel(0x51, 0x01), on_counters(0, 1), all_data},
     {l2_misses,         "L2_RQSTS.MISS",                   intel(0x24, 0xaa), any_counter, all_requests},
     {dtlb_misses,       "DTLB_MISSES.WALK_COMPLETED",      intel(0x49, 0x02), any_counter, demand_data},
@@ -33,7 +33,7 @@ inline constexpr row nehalem_on[] = {
     {by_name,           "ITLB_MISSES.ANY",                 intel(0x85, 0x01), any_counter, fetches | trap, unfinished_walks},
 };
 
-inline constexpr row nehalem_traps[] = {
+inline constexpr block<row> nehalem_traps = {
     {by_name, "L1D_CACHE_LD.MESI",    intel(0x40, 0x0f), on_counters(0, 1), demand_loads | trap, counts_replays},
     {by_name, "L1D_CACHE_LD.I_STATE", intel(0x40, 0x01), on_counters(0, 1), demand_loads | trap, counts_replays},
     {by_name, "L1D_CACHE_ST.MESI",    intel(0x41, 0x0f), on_counters(0, 1), demand_stores | trap, "overcounts: a store counts again each time it is dispatched"},
@@ -42,47 +42,47 @@ inline constexpr row nehalem_traps[] = {
     {by_name, "L1I.MISSES",           intel(0x80, 0x02), any_counter,       fetches | trap, "suspected of overcounting"},
 };
 
-inline constexpr row nehalem_offcore[] = {
+inline constexpr block<row> nehalem_offcore = {
     {memory_reads,      "OFFCORE_RESPONSE_0.DATA_IN.ANY_LLC_MISS",       offcore(0xb7, 0xf833), on_counters(2, 2), all_data, data_from_beyond_llc},
     {local_dram_reads,  "OFFCORE_RESPONSE_0.DEMAND_DATA_RD.LOCAL_DRAM",  offcore(0xb7, 0x4001), on_counters(2, 2), demand_loads},
     {remote_dram_reads, "OFFCORE_RESPONSE_0.DEMAND_DATA_RD.REMOTE_DRAM", offcore(0xb7, 0x2001), on_counters(2, 2), demand_loads},
 };
 
-inline constexpr row nhm_rows[] = {
+inline constexpr block<row> nhm_rows = {
     {local_dram_reads,  "MEM_UNCORE_RETIRED.LOCAL_DRAM",  intel(0x0f, 0x20), any_counter, retired_loads},
     {remote_dram_reads, "MEM_UNCORE_RETIRED.REMOTE_DRAM", intel(0x0f, 0x10), any_counter, retired_loads},
 };
 
-inline constexpr row westmere_offcore[] = {
+inline constexpr block<row> westmere_offcore = {
     {memory_reads, "OFFCORE_RESPONSE.DATA_IN.ANY_LLC_MISS", offcore(0xb7, 0xf833), any_counter, all_data, data_from_beyond_llc},
 };
 
-inline constexpr row wsm_rows[] = {
+inline constexpr block<row> wsm_rows = {
     {local_dram_reads,  "MEM_UNCORE_RETIRED.LOCAL_DRAM",  intel(0x0f, 0x10), any_counter, retired_loads},
     {remote_dram_reads, "MEM_UNCORE_RETIRED.REMOTE_DRAM", intel(0x0f, 0x20), any_counter, retired_loads},
 };
-inline constexpr row wsm_ep_rows[] = {
+inline constexpr block<row> wsm_ep_rows = {
     {local_dram_reads,  "OFFCORE_RESPONSE.DEMAND_DATA_RD.LOCAL_DRAM_AND_REMOTE_CACHE_HIT", offcore(0xb7, 0x1001), any_counter, demand_loads, with_remote_hits},
     {remote_dram_reads, "OFFCORE_RESPONSE.DEMAND_DATA_RD.REMOTE_DRAM",                     offcore(0xb7, 0x2001), any_counter, demand_loads},
 };
-inline constexpr row wsm_ex_rows[] = {
+inline constexpr block<row> wsm_ex_rows = {
     {local_dram_reads,  "MEM_UNCORE_RETIRED.LOCAL_DRAM_AND_REMOTE_CACHE_HIT", intel(0x0f, 0x08), any_counter, retired_loads, with_remote_hits},
     {remote_dram_reads, "MEM_UNCORE_RETIRED.REMOTE_DRAM",                     intel(0x0f, 0x20), any_counter, retired_loads},
 };
 
-inline constexpr generic_row nehalem_on_generic[] = {
+inline constexpr block<generic_row> nehalem_on_generic = {
     {l1_dcache_loads,       {"MEM_INST_RETIRED.LOADS", retired_loads}},
     {l1_dcache_load_misses, {"L1D.REPL", all_data | trap, all_fills}},
     {data_tlb_load_misses,  {"DTLB_LOAD_MISSES.ANY", demand_loads, unfinished_walks}},
     {data_tlb_store_misses, {"MEM_STORE_RETIRED.DTLB_MISS", retired_stores}},
     {instruction_tlb_loads, {"INST_RETIRED.ANY_P", code | retired | trap, "instructions, not accesses"}},
 };
-inline constexpr generic_row nehalem_generic[] = {
+inline constexpr block<generic_row> nehalem_generic = {
     {l1_icache_load_misses,       {"L1I.MISSES", fetches | trap, "suspected of overcounting"}},
     {data_tlb_loads,              {"L1D_CACHE_LD.MESI", demand_loads | trap, counts_replays}},
     {instruction_tlb_load_misses, {"ITLB_MISS_RETIRED", code | retired}},
 };
-inline constexpr generic_row westmere_generic[] = {
+inline constexpr block<generic_row> westmere_generic = {
     {l1_icache_load_misses,       {"L1I.MISSES", fetches}},
     {data_tlb_loads,              {"MEM_INST_RETIRED.LOADS", retired_loads}},
     {instruction_tlb_load_misses, {"ITLB_MISSES.ANY", fetches, unfinished_walks}},
