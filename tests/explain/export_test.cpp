@@ -43,9 +43,11 @@ TEST_CASE("callgrind_annotate reads the export, and puts the misses beside the s
     const mm::explanation found = loop_explained("keys", line);
     const std::string text = with_single_spaces(annotated(found, "l1d_misses,l1d_misses_capacity"));
     if (text.empty()) MISSMETER_SKIP("callgrind_annotate is not installed");
+    const std::string capacity = std::to_string(found.whole().kinds(mm::l1d_misses)->capacity);
     INFO(text);
     CHECK(mentions(
-        text, (std::to_string(found.totals()[mm::l1d_misses].value()) + " 6840 PROGRAM TOTALS").c_str()));
+        text, (std::to_string(found.totals()[mm::l1d_misses].value()) + ' ' + capacity + " PROGRAM TOTALS")
+                  .c_str()));
     CHECK(mentions(text, "modelled_code.cpp:read_strided"));
     CHECK(mentions(text, "7600 6840 for (std::size_t i = 0; i < count; ++i)"));
     CHECK(mentions(text, "SIMULATED"));

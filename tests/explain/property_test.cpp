@@ -53,7 +53,7 @@ struct by_definition {
         if (l1_dtlb.misses(access.offset / 4096, access.kind))
             l2_tlb.misses(access.offset / 4096, access.kind);
         if (l1d.misses(line, access.kind)) {
-            fetches[line] = {access.kind, {}};
+            fetches[line] = {+access.kind, {}};
             if (l2.misses(line, access.kind)) llc.misses(line, access.kind);
         }
         auto& [fetcher, grains] = fetches[line];
@@ -71,8 +71,10 @@ std::vector<traced_access> random_trace(std::mt19937& random) {
         const std::uint32_t stride = 1U << random() % 13;
         const auto length = random() % 24;
         for (std::uint32_t i = 0; i < length; ++i) {
-            const auto kind = static_cast<decltype(traced_access::kind)>(random() % 3);
-            trace.push_back({(start + i * stride) & (kind == traced_access::byte_load ? ~0U : ~7U), kind});
+            const auto kind = static_cast<unsigned>(random() % 3);
+            const std::uint32_t offset =
+                (start + i * stride) & (kind == traced_access::byte_load ? ~0U : ~7U);
+            trace.push_back({offset & 0xfffffU, kind & 3U});
         }
     }
     return trace;

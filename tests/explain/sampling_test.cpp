@@ -182,21 +182,23 @@ TEST_CASE("what cannot be sampled runs once, and says why") {
 
 TEST_CASE("a region that throws or forks leaves nothing open, and the parent's samples intact") {
     NEEDS_PERF_EVENTS();
+    NEEDS_SYMBOLIZER();
     const int free_before = lowest_free_descriptor();
     CHECK_THROWS_AS(explained({.event = mm::page_faults}, [] { throw std::runtime_error("out"); }),
                     std::runtime_error);
 
     fresh_pages pages(500);
+    unsigned line = 0;
     pid_t child = -1;
     int status = -1;
     const mm::explanation found = explained({.event = mm::page_faults}, [&] {
         child = fork();
         if (child != 0) waitpid(child, &status, 0);
-        pages.touch(500);
+        line = touch_pages(pages.data(), 500);
     });
     if (child == 0) _exit(cause_of(found.totals()[mm::page_faults]) == "forked" ? 0 : 1);
     CHECK(status == 0);
-    CHECK(found.lines().at(0).samples() == 500);
+    CHECK(named(found.lines(), in_sampled_code(line)).samples() == 500);
     CHECK(lowest_free_descriptor() == free_before);
 }
 

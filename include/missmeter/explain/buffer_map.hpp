@@ -36,14 +36,13 @@ class buffer_map {
         }
     };
 
-    explicit buffer_map(std::vector<named_buffer> buffers) {
-        std::stable_sort(buffers.begin(), buffers.end(), [](const named_buffer& a, const named_buffer& b) {
-            return data_of(a).size.value > data_of(b).size.value;
-        });
+    explicit buffer_map(const std::vector<named_buffer>& buffers) {
+        std::multimap<std::uint64_t, const named_buffer*, std::greater<>> largest_first;
+        for (const named_buffer& each : buffers) largest_first.emplace(data_of(each).size.value, &each);
         std::map<std::string, std::size_t> numbers;
         std::map<std::uint64_t, std::size_t> starts{{0, elsewhere}};
-        for (const named_buffer& each : buffers) {
-            const auto& [name, start, size] = data_of(each);
+        for (const auto& each : largest_first) {
+            const auto& [name, start, size] = data_of(*each.second);
             const auto [entry, is_new] = numbers.emplace(name, names_.size());
             if (is_new) names_.push_back(name);
             const std::uint64_t end = start + std::min(size.value, ~start);
