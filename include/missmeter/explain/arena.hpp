@@ -31,6 +31,7 @@ class arena {
     // Null once memory has run out.
     template <class T>
     [[nodiscard]] MISSMETER_DETAIL_HOT T* take(word count) noexcept {
+        // NOLINTNEXTLINE(bugprone-sizeof-expression): some tables hold pointers
         return static_cast<T*>(take_bytes((count * sizeof(T) + alignof(slab) - 1) & ~(alignof(slab) - 1)));
     }
     [[nodiscard]] MISSMETER_DETAIL_HOT bool exhausted() const noexcept { return exhausted_; }

@@ -73,7 +73,7 @@ class overflow_session {
     // In reverse, so that the counter started last runs only while all the others do.
     void stop() const noexcept {
         if (!owner_.is_this_process()) return;
-        for (auto each = parts_.rbegin(); each != parts_.rend(); ++each) each->counter.stop();
+        std::for_each(parts_.rbegin(), parts_.rend(), [](const part& each) { each.counter.stop(); });
     }
 
     // Once stopped: the event's own count, which the samples estimate.
