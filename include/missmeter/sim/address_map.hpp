@@ -29,11 +29,9 @@ class address_map {
     // Once true, the model's addresses are no longer distinct.
     [[nodiscard]] MISSMETER_DETAIL_HOT bool overflowed() const noexcept { return overflowed_; }
 
-    // The same access, at the model's address.
-    [[nodiscard]] MISSMETER_DETAIL_HOT packed_access translate(packed_access access) noexcept {
-        const span* guess = &recent_[(access >> 30U) % recent_count];
-        if (__builtin_expect(access - guess->begin >= guess->size, 0)) guess = find(access);
-        return access + guess->shift;
+    [[nodiscard]] MISSMETER_DETAIL_HOT const span& span_of(packed_access access) noexcept {
+        const span* const guess = &recent_[(access >> 30U) % recent_count];
+        return *(__builtin_expect(access - guess->begin < guess->size, 1) ? guess : find(access));
     }
 
     // The real address behind one of the model's.

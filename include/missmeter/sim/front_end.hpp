@@ -5,161 +5,155 @@
 #include <missmeter/sim/repeat_filter.hpp>
 #include <missmeter/values/cache_model.hpp>
 
-#include <cstring>
-
 namespace missmeter::detail::sim {
 
 // What a batch asks of the first cache and the first TLB.
 struct requests {
-    static constexpr unsigned capacity = 2 * batch_size;
-    // Where a packed access has its store bit, once rotated by the usual line and page sizes.
-    static constexpr std::uint32_t line_store = store_bit << (32 - 14);
-    static constexpr std::uint32_t page_store = store_bit << (32 - 20);
-    // With details, the rest of a lookup's origin is its place among them.
-    static constexpr std::uint32_t place_bits = page_store - 1;
-
     word accesses;  // one for each line that an access touches
     word stores;
-    unsigned line_count;
-    unsigned page_count;
-    lookup lines[capacity];
-    lookup pages[capacity];
-    line_access details[capacity];
+    lookups lines;
+    lookups pages;
+    line_access details[lookups::capacity];
 };
 
-// Turns accesses into lookups. It leaves out those for the line, or the page, that its set saw last: they
-// hit, and change nothing.
+// Turns accesses into lookups, less most of those that cannot matter.
 class front_end {
   public:
     // The first levels' numbers agree in `line_bits` and `page_bits` if they share a set.
     front_end(const cache_model& shape, std::uint32_t line_bits, std::uint32_t page_bits,
               std::uint32_t fewest_ways) noexcept
-        : line_shift_(static_cast<word>(__builtin_ctzll(shape.line_size.value))),
-          page_shift_(static_cast<word>(__builtin_ctzll(shape.page_size.value))),
-          line_bits_(line_bits % classes),
-          page_bits_(page_bits % classes),
+        : line_shift_(static_cast<unsigned>(__builtin_ctzll(shape.line_size.value))),
+          line_to_page_(static_cast<unsigned>(__builtin_ctzll(shape.page_size.value)) - line_shift_),
           drops_repeats_(fewest_ways >= repeat_distance),
+          line_filter_(line_bits),
+          page_filter_(page_bits),
           addresses_(shape.line_size.value, shape.page_size.value) {}
 
     [[nodiscard]] MISSMETER_DETAIL_HOT const address_map& addresses() const noexcept { return addresses_; }
     // An access spans two lines at most, or else as many as a piece does.
     [[nodiscard]] MISSMETER_DETAIL_HOT unsigned most_at_once() const noexcept {
-        return requests::capacity / (line_shift_ >= 5 ? 2 : 8);
+        return lookups::capacity / (line_shift_ >= 5 ? 2 : 8);
     }
 
-    void forget_pages() noexcept { std::memset(last_page_, 0, sizeof last_page_); }
+    void forget_pages() noexcept { page_filter_.forget(); }
     void forget() noexcept {
-        std::memset(last_line_, 0, sizeof last_line_);
+        line_filter_.forget();
         forget_pages();
         addresses_.forget();
     }
 
-    MISSMETER_DETAIL_HOT void take(const packed_access* batch, unsigned count, requests& made) noexcept {
-#ifdef __x86_64__
-        const batch_survey survey =
-            has_avx2() ? survey_batch(batch, count, line_shift_) : batch_survey{0, true};
-        if (!survey.any_span_lines) {
-            // Where it finds little, the filter rests for a few batches.
-            unsigned kept = count;
-            if (drops_repeats_ && (resting_ == 0 || --resting_ == 0)) {
-                kept = drop_repeats(batch, count, line_shift_, kept_);
-                batch = kept_;
-                if (kept > count - count / 3) resting_ = 8;
-            }
-            if (line_shift_ == 6 && page_shift_ == 12) {
-                take_usual(batch, kept, made);
-            } else {
-                take_any<false>(batch, nullptr, kept, made);
-            }
-            made.accesses = count;
-            made.stores = survey.stores;
-            return;
+    // Fills in the details too, unless `callers` is null.
+    MISSMETER_DETAIL_HOT void take(const packed_access* batch, const void* const* callers, unsigned count,
+                                   requests& made, scratch& work) noexcept {
+        if (callers != nullptr) {
+            split<true>(batch, callers, count, made);
+        } else if (!has_avx2() || !number_at_once(batch, count, made.lines)) {
+            split<false>(batch, callers, count, made);
         }
-#endif
-        take_any<false>(batch, nullptr, count, made);
+        made.accesses = made.lines.count;
+        made.stores = made.lines.stores;
+        made.lines.detailed = made.pages.detailed = callers != nullptr;
+        // What cannot matter to the cache among the last four lines cannot matter to the TLB either.
+        if (drops_repeats_) line_filter_.drop_near(made.lines, work);
+        find_pages(made.lines, made.pages);
+        if (drops_repeats_) page_filter_.drop_near(made.pages, work);
+        line_filter_.drop_latest(made.lines, work);
+        page_filter_.drop_latest(made.pages, work);
     }
 
+  private:
     template <bool Detailed>
-    MISSMETER_DETAIL_UNINSTRUMENTED void take_any(const packed_access* batch,
-                                                  [[maybe_unused]] const void* const* callers, unsigned count,
-                                                  requests& made) noexcept {
-        const word line_shift = line_shift_, page_shift = page_shift_;
-        const word line_bits = line_bits_, page_bits = page_bits_;
-        unsigned lines = 0, pages = 0;
-        std::uint32_t accesses = 0, stores = 0;
+    MISSMETER_DETAIL_UNINSTRUMENTED void split(const packed_access* batch,
+                                               [[maybe_unused]] const void* const* callers, unsigned count,
+                                               requests& made) noexcept {
+        const word line_shift = line_shift_;
+        std::uint32_t lines = 0, stores = 0;
         for (const packed_access* at = batch; at != batch + count; ++at) {
-            const word first = addresses_.translate(*at) >> address_shift;
+            const word first = (*at + addresses_.span_of(*at).shift) >> address_shift;
             const word end = first + (*at & size_bits) + 1;
             const auto store = static_cast<std::uint32_t>(*at / store_bit % 2);
             for (word address = first, next = 0; address < end; address = next) {
                 const auto line = static_cast<std::uint32_t>(address >> line_shift);
-                const auto page = static_cast<std::uint32_t>(address >> page_shift);
-                const std::uint32_t origin =
-                    store * (requests::line_store | requests::page_store) + (Detailed ? accesses : 0);
-                made.lines[lines] = {line, origin};
-                made.pages[pages] = {page, origin};
-                lines += last_line_[line & line_bits] != line ? 1 : 0;
-                pages += last_page_[page & page_bits] != page ? 1 : 0;
-                last_line_[line & line_bits] = line;
-                last_page_[page & page_bits] = page;
+                made.lines.numbers[lines] = line;
+                made.lines.origins[lines] = store * lookups::for_store + lines;
                 next = ((address >> line_shift) + 1) << line_shift;
                 if constexpr (Detailed) {
-                    made.details[accesses] = {callers[at - batch],
-                                              (*at >> address_shift) + (address - first),
-                                              line,
-                                              page,
-                                              static_cast<std::uint32_t>((next < end ? next : end) - address),
-                                              store};
+                    made.details[lines] = {callers[at - batch],
+                                           (*at >> address_shift) + (address - first),
+                                           line,
+                                           line >> line_to_page_,
+                                           static_cast<std::uint32_t>((next < end ? next : end) - address),
+                                           store};
                 }
-                ++accesses;
+                ++lines;
                 stores += store;
             }
         }
-        made.accesses = accesses;
-        made.stores = stores;
-        made.line_count = lines;
-        made.page_count = pages;
+        made.lines.count = lines;
+        made.lines.stores = stores;
     }
 
-  private:
-    static constexpr std::uint32_t classes = 256;
+    MISSMETER_DETAIL_UNINSTRUMENTED void find_pages(const lookups& lines, lookups& pages) const noexcept {
+        using four [[gnu::vector_size(16), gnu::may_alias]] = std::uint32_t;
+        const word count = pages.count = lines.count;
+        const unsigned shift = line_to_page_;
+        pages.stores = lines.stores;
+#pragma GCC unroll 4
+        for (word at = 0; at < count; at += 4)
+            *reinterpret_cast<four*>(pages.numbers + at) =
+                *reinterpret_cast<const four*>(lines.numbers + at) >> shift;
+        if (lines.stores != 0 || lines.detailed)
+            __builtin_memcpy(pages.origins, lines.origins, count * sizeof *lines.origins);
+    }
 
 #ifdef __x86_64__
-    // The same for 64-byte lines, 4 KiB pages, and accesses that each lie in one line. A rotation makes a
-    // lookup.
-    MISSMETER_DETAIL_AVX2 MISSMETER_DETAIL_UNINSTRUMENTED void take_usual(const packed_access* batch,
-                                                                          unsigned count,
-                                                                          requests& made) noexcept {
-        using whole_lookup [[gnu::may_alias]] = word;
-        const word line_bits = line_bits_, page_bits = page_bits_;
-        auto* const lines = reinterpret_cast<whole_lookup*>(made.lines);
-        auto* const pages = reinterpret_cast<whole_lookup*>(made.pages);
-        word line_count = 0, page_count = 0;
-#pragma GCC unroll 2
-        for (const packed_access* const end = batch + count; batch != end; ++batch) {
-            const packed_access access = addresses_.translate(*batch);
-            const word line = lines[line_count] = access >> 14U | access << 50U;
-            const word page = pages[page_count] = access >> 20U | access << 44U;
-            line_count += last_line_[line & line_bits] != static_cast<std::uint32_t>(line) ? 1 : 0;
-            page_count += last_page_[page & page_bits] != static_cast<std::uint32_t>(page) ? 1 : 0;
-            last_line_[line & line_bits] = static_cast<std::uint32_t>(line);
-            last_page_[page & page_bits] = static_cast<std::uint32_t>(page);
-        }
-        made.line_count = static_cast<unsigned>(line_count);
-        made.page_count = static_cast<unsigned>(page_count);
-    }
+    // Does the work of split, unless an access spans two lines.
+    MISSMETER_DETAIL_AVX2 bool number_at_once(const packed_access* batch, word count,
+                                              lookups& lines) noexcept {
+        if (count % lanes != 0) return false;
+        const address_map::span guess = addresses_.span_of(*batch);
+        const word shift = line_shift_ + address_shift;
+        const ints in_line = ints{} + static_cast<int>((1U << line_shift_) - 1);
+        ints last_bytes{}, stores{};
+        for (word at = 0; at != count; at += lanes) {
+            const words low = *reinterpret_cast<const words*>(batch + at);
+            const words high = *reinterpret_cast<const words*>(batch + at + lanes / 2);
+            const ints tails = MISSMETER_DETAIL_NARROW(low, high);
+            const ints origins = tails << 24;
+            *reinterpret_cast<ints*>(lines.origins + at) = origins;
+            stores -= origins >> 31;
+            last_bytes |= (tails >> address_shift & in_line) + (tails & static_cast<int>(size_bits));
 
-    unsigned resting_ = 0;
-    packed_access kept_[batch_size];
+            const word end = guess.begin + guess.size - 1;
+            const words outside = (low - guess.begin) | (high - guess.begin) | (end - low) | (end - high);
+            if ((MISSMETER_DETAIL_SIGNS(outside) & 0xaaU) == 0) {
+                *reinterpret_cast<ints*>(lines.numbers + at) =
+                    MISSMETER_DETAIL_NARROW((low + guess.shift) >> shift, (high + guess.shift) >> shift);
+                continue;
+            }
+#pragma GCC unroll 8
+            for (word i = 0; i != lanes; ++i) {
+                const packed_access access = batch[at + i];
+                lines.numbers[at + i] =
+                    static_cast<std::uint32_t>((access + addresses_.span_of(access).shift) >> shift);
+            }
+        }
+        lines.count = static_cast<unsigned>(count);
+        lines.stores = 0;
+        for (unsigned lane = 0; lane < lanes; ++lane) lines.stores += static_cast<unsigned>(stores[lane]);
+        return MISSMETER_DETAIL_SIGNS(last_bytes > in_line) == 0;
+    }
+#else
+    static bool number_at_once(const packed_access* /*batch*/, word /*count*/, lookups& /*lines*/) noexcept {
+        return false;
+    }
 #endif
 
-    word line_shift_;
-    word page_shift_;
-    word line_bits_;
-    word page_bits_;
-    [[maybe_unused]] bool drops_repeats_;
-    std::uint32_t last_line_[classes] = {};
-    std::uint32_t last_page_[classes] = {};
+    unsigned line_shift_;
+    unsigned line_to_page_;
+    bool drops_repeats_;
+    repeat_filter line_filter_;
+    repeat_filter page_filter_;
     address_map addresses_;
 };
 

@@ -15,7 +15,7 @@ namespace missmeter::detail::sim {
 extern "C" {
 
 #define MISSMETER_DETAIL_ACCESS_HOOK(name, kind, size)                                                  \
-    MISSMETER_DETAIL_HOOK void name(void* address) noexcept {                                           \
+    [[gnu::aligned(64)]] MISSMETER_DETAIL_HOOK void name(void* address) noexcept {                      \
         MISSMETER_DETAIL_RECORD(reinterpret_cast<word>(address) << address_shift | (kind) | ((size)-1), \
                                 __builtin_return_address(0));                                           \
     }

@@ -20,10 +20,7 @@
 
 namespace missmeter::detail::sim {
 
-extern "C" {
-int __real_memcmp(const void*, const void*, word) noexcept;
-word __real_strnlen(const char*, word) noexcept;
-}
+extern "C" word __real_strnlen(const char*, word) noexcept;
 
 // What one call of a routine touches.
 struct routine {
@@ -60,11 +57,14 @@ struct routine {
     // A comparison ends with the first vector in which the two differ.
     MISSMETER_DETAIL_UNINSTRUMENTED void compares(const void* a, const void* b, word size,
                                                   bool equal) const noexcept {
+        using any_word [[gnu::may_alias, gnu::aligned(1)]] = word;
         constexpr word vector = 32;
         word alike = equal ? size : 0;
-        while (alike + vector < size && __real_memcmp(static_cast<const char*>(a) + alike,
-                                                      static_cast<const char*>(b) + alike, vector) == 0)
-            alike += vector;
+        for (; alike + vector < size; alike += vector) {
+            const auto* const x = reinterpret_cast<const any_word*>(static_cast<const char*>(a) + alike);
+            const auto* const y = reinterpret_cast<const any_word*>(static_cast<const char*>(b) + alike);
+            if (((x[0] ^ y[0]) | (x[1] ^ y[1]) | (x[2] ^ y[2]) | (x[3] ^ y[3])) != 0) break;
+        }
         record_pair(a, b, alike + vector < size ? alike + vector : size, load_bit, caller);
     }
 

@@ -23,18 +23,18 @@ class lru_sets {
     lru_sets(std::uint32_t* storage, const tlb_level& shape) noexcept
         : layout_{storage, sets_of(shape), shape.ways} {}
 
-    // Looks up each in turn, keeps only those that missed, and returns how many they are.
-    MISSMETER_DETAIL_HOT unsigned keep_misses(lookup* lookups, unsigned count) const noexcept {
-        if (layout_.sets == 0) return count;
+    // Looks up each in turn, and keeps only those that missed.
+    MISSMETER_DETAIL_HOT void keep_misses(lookups& wanted, [[maybe_unused]] scratch& work) const noexcept {
+        if (layout_.sets == 0) return;
 #ifdef __x86_64__
         if (layout_.ways <= 2 * lanes && has_avx2()) {
             const bool narrow = layout_.ways <= lanes;
             const auto masking = narrow ? keep_vector_misses<1, true> : keep_vector_misses<2, true>;
             const auto dividing = narrow ? keep_vector_misses<1, false> : keep_vector_misses<2, false>;
-            return ((layout_.sets & (layout_.sets - 1)) == 0 ? masking : dividing)(layout_, lookups, count);
+            return ((layout_.sets & (layout_.sets - 1)) == 0 ? masking : dividing)(layout_, wanted, work);
         }
 #endif
-        return way_by_way(lookups, count);
+        way_by_way(wanted);
     }
 
   private:
@@ -48,11 +48,12 @@ class lru_sets {
         return (ways + lanes - 1) / lanes * lanes;
     }
 
-    MISSMETER_DETAIL_UNINSTRUMENTED unsigned way_by_way(lookup* lookups, unsigned count) const noexcept {
+    MISSMETER_DETAIL_UNINSTRUMENTED void way_by_way(lookups& wanted) const noexcept {
         const auto [slots, sets, ways] = layout_;
-        unsigned missed = 0;
+        const unsigned count = wanted.count;
+        unsigned missed = 0, stores = 0;
         for (unsigned i = 0; i < count; ++i) {
-            const std::uint32_t number = lookups[i].number;
+            const std::uint32_t number = wanted.numbers[i];
             const word set = (sets & (sets - 1)) == 0 ? number & (sets - 1) : number % sets;
             std::uint32_t* slot = slots + row_of(set, ways) * row_length(ways);
             const std::uint32_t* const end = slot + ways;
@@ -62,9 +63,13 @@ class lru_sets {
                 *slot++ = moving;
                 moving = held;
             } while (moving != number && slot != end);
-            if (moving != number) lookups[missed++] = lookups[i];
+            if (moving == number) continue;
+            stores += wanted.origins[i] / lookups::for_store;
+            wanted.origins[missed] = wanted.origins[i];
+            wanted.numbers[missed++] = number;
         }
-        return missed;
+        wanted.count = missed;
+        if (wanted.stores != 0) wanted.stores = stores;
     }
 
     set_layout layout_;

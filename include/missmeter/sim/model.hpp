@@ -65,15 +65,11 @@ class model {
         const unsigned step = front_.most_at_once();
         for (unsigned done = 0; done < count; done += step) {
             const unsigned part = count - done < step ? count - done : step;
-            if (detailed) {
-                front_.take_any<true>(batch + done, callers + done, part, made_);
-            } else {
-                front_.take(batch + done, part, made_);
-            }
+            front_.take(batch + done, detailed ? callers + done : nullptr, part, made_, work_);
             if (seen != nullptr) report_pages(batch + done, part, *seen);
             add(issued, made_.accesses, made_.stores);
-            descend(past_l1d, past_llc, made_.lines, made_.line_count, requests::line_store, detailed);
-            descend(past_l1_dtlb, past_tlbs, made_.pages, made_.page_count, requests::page_store, detailed);
+            descend(past_l1d, past_llc, made_.lines, detailed);
+            descend(past_l1_dtlb, past_tlbs, made_.pages, detailed);
             if (dirty_bits_ != nullptr) count_write_backs();
             if (observer_.see != nullptr) observer_.see(observer_.context, made_.details, made_.accesses);
         }
@@ -103,30 +99,21 @@ class model {
     MISSMETER_DETAIL_UNINSTRUMENTED void report_pages(const packed_access* batch, unsigned count,
                                                       seen_pages& seen) noexcept {
         for (unsigned i = 0; !small_pages_ && i < count; ++i) seen.add(batch[i] >> address_shift);
-        const lookup* const end = made_.pages + (small_pages_ ? made_.page_count : 0);
-        for (const lookup* page = made_.pages; page != end; ++page) {
-            if (__builtin_expect(reported_[page->number % reported_count] == page->number, 1)) continue;
-            reported_[page->number % reported_count] = page->number;
-            seen.add(front_.addresses().restore(page->number * seen_pages::page_size));
+        const std::uint32_t* const end = made_.pages.numbers + (small_pages_ ? made_.pages.count : 0);
+        for (const std::uint32_t* page = made_.pages.numbers; page != end; ++page) {
+            if (__builtin_expect(reported_[*page % reported_count] == *page, 1)) continue;
+            reported_[*page % reported_count] = *page;
+            seen.add(front_.addresses().restore(*page * seen_pages::page_size));
         }
     }
 
-    MISSMETER_DETAIL_UNINSTRUMENTED void descend(unsigned first, unsigned last, lookup* lookups,
-                                                 unsigned count, std::uint32_t store,
+    MISSMETER_DETAIL_UNINSTRUMENTED void descend(unsigned first, unsigned last, lookups& wanted,
                                                  bool detailed) noexcept {
-        word stores = 0;
-        for (unsigned reached = first; reached <= last && count != 0; ++reached) {
-            const unsigned missed = levels_[reached - 1].keep_misses(lookups, count);
-            if (made_.stores != 0 && (missed != count || reached == first)) {
-                stores = 0;
-#pragma GCC unroll 4
-                for (unsigned i = 0; i < missed; ++i) stores += lookups[i].origin & store;
-                stores /= store;
-            }
-            for (unsigned i = 0; detailed && i < missed; ++i)
-                made_.details[lookups[i].origin & requests::place_bits].outcome |= 1U << reached;
-            count = missed;
-            add(reached, count, stores);
+        for (unsigned reached = first; reached <= last && wanted.count != 0; ++reached) {
+            levels_[reached - 1].keep_misses(wanted, work_);
+            for (unsigned i = 0; detailed && i < wanted.count; ++i)
+                made_.details[wanted.origins[i] % lookups::for_store].outcome |= 1U << reached;
+            add(reached, wanted.count, wanted.stores);
         }
     }
 
@@ -157,7 +144,8 @@ class model {
     bool small_pages_;
     front_end front_;
     std::uint32_t reported_[reported_count] = {};
-    requests made_;
+    requests made_{};
+    scratch work_{};
 };
 
 }  // namespace missmeter::detail::sim

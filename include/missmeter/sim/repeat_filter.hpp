@@ -1,82 +1,115 @@
 #pragma once
 
-#include <missmeter/sim/lookup.hpp>
+#include <missmeter/sim/vectors.hpp>
 
-// Loops come back to the same few lines again and again. This drops, several at a time, the accesses that
-// cannot change an LRU cache or TLB of four ways or more. It only saves time: the counts are the same
-// without.
-//
-// An access to a line that one of the four before it touched is a sure hit. It can go if it repeats the very
-// last line, or if nothing but sure hits follow until its line is touched again.
+#include <cstring>
+
 namespace missmeter::detail::sim {
 
 inline constexpr unsigned repeat_distance = 4;
 
 #ifdef __x86_64__
 
-using words [[gnu::vector_size(32), gnu::aligned(8), gnu::may_alias]] = word;
-using doubles [[gnu::vector_size(32)]] = double;
-#define MISSMETER_DETAIL_AT(place) (*reinterpret_cast<const words*>(place))
-#define MISSMETER_DETAIL_SAME(line, place)        \
-    static_cast<word>(__builtin_ia32_movmskpd256( \
-        reinterpret_cast<doubles>((line) == (MISSMETER_DETAIL_AT(place) & line_bits))))
-
-struct batch_survey {
-    word stores;
-    bool any_span_lines;
-};
-
-MISSMETER_DETAIL_AVX2 MISSMETER_DETAIL_UNINSTRUMENTED inline batch_survey survey_batch(
-    const packed_access* batch, unsigned count, word line_shift) noexcept {
-    words stores{};
-    words changed{};  // the bits in which an access's first and last address differ
-    const packed_access* const end = batch + count;
-    for (; end - batch >= 4; batch += 4) {
-        const words access = MISSMETER_DETAIL_AT(batch);
-        stores += access & store_bit;
-        changed |= access ^ (access + ((access & size_bits) << address_shift));
-    }
-    word all_stores = stores[0] + stores[1] + stores[2] + stores[3];
-    word all_changed = changed[0] | changed[1] | changed[2] | changed[3];
-    for (; batch != end; ++batch) {
-        all_stores += *batch & store_bit;
-        all_changed |= *batch ^ (*batch + ((*batch & size_bits) << address_shift));
-    }
-    return {all_stores / store_bit, all_changed >> (line_shift + address_shift) != 0};
-}
-
-// Copies the accesses that matter to `kept`, and returns their number. None may span two lines.
-MISSMETER_DETAIL_AVX2 MISSMETER_DETAIL_UNINSTRUMENTED inline unsigned drop_repeats(
-    const packed_access* batch, unsigned count, word line_shift, packed_access* kept) noexcept {
-    const word line_bits = ~word{0} << (line_shift + address_shift);
-    const packed_access* const end = batch + count;
-    packed_access* next = kept;
-    const packed_access* block = batch;
-    while (block != end && block != batch + repeat_distance) *next++ = *block++;
-    for (; end - block >= 64; block += 64) {
+// A lookup of what one of the four before it asked for is a sure hit, given four ways. It can go if it
+// repeats the very last, or if nothing but sure hits follow until its number comes again.
+MISSMETER_DETAIL_AVX2 inline void drop_repeats(lookups& lines, scratch& work) noexcept {
+    using eight_choices [[gnu::may_alias]] = word;
+    auto* const chosen = reinterpret_cast<eight_choices*>(work.chosen);
+    const word blocks = lines.count / 64;
+    for (word block = 0; block < blocks; ++block) {
+        // Bit i of same2 says that lookup i is for the line of the second before it.
         word same1 = 0, same2 = 0, same3 = 0, same4 = 0;
-#pragma GCC unroll 4
-        for (const packed_access* at = block + 60; at >= block; at -= 4) {
-            const words line = MISSMETER_DETAIL_AT(at) & line_bits;
-            same1 = same1 * 16 + MISSMETER_DETAIL_SAME(line, at - 1);
-            same2 = same2 * 16 + MISSMETER_DETAIL_SAME(line, at - 2);
-            same3 = same3 * 16 + MISSMETER_DETAIL_SAME(line, at - 3);
-            same4 = same4 * 16 + MISSMETER_DETAIL_SAME(line, at - 4);
+        const std::uint32_t* const first = lines.numbers + 64 * block;
+#pragma GCC unroll 8
+        for (int at = 56; at >= 0; at -= 8) {
+            const ints line = MISSMETER_DETAIL_INTS(first + at);
+            same1 = same1 << lanes | MISSMETER_DETAIL_SIGNS(line == MISSMETER_DETAIL_INTS(first + at - 1));
+            same2 = same2 << lanes | MISSMETER_DETAIL_SIGNS(line == MISSMETER_DETAIL_INTS(first + at - 2));
+            same3 = same3 << lanes | MISSMETER_DETAIL_SIGNS(line == MISSMETER_DETAIL_INTS(first + at - 3));
+            same4 = same4 << lanes | MISSMETER_DETAIL_SIGNS(line == MISSMETER_DETAIL_INTS(first + at - 4));
         }
         const word sure = same1 | same2 | same3 | same4;
         const word after_three = sure >> 3U & (same4 & ~same1) >> 4U;
         const word after_two = sure >> 2U & ((same3 & ~same1) >> 3U | after_three);
         const word superseded = sure >> 1U & ((same2 & ~same1) >> 2U | after_two);
-        const word dropped = same1 | (sure & superseded);
-        for (word rest = ~dropped; rest != 0; rest &= rest - 1) *next++ = block[__builtin_ctzll(rest)];
+        chosen[block] = ~(same1 | (sure & superseded));
     }
-    while (block != end) *next++ = *block++;
-    return static_cast<unsigned>(next - kept);
+    chosen[blocks] = ~word{0};
+    sift(lines, work.chosen);
 }
 
-#undef MISSMETER_DETAIL_SAME
-#undef MISSMETER_DETAIL_AT
-
 #endif
+
+// Loops come back to the same few lines and pages again and again. This drops lookups that would hit in the
+// first level and leave it as it would be anyway. It only saves time: the counts are the same without.
+class repeat_filter {
+  public:
+    // Numbers that share a set agree in `set_bits`.
+    explicit repeat_filter(std::uint32_t set_bits) noexcept : class_bits_(set_bits % classes) {}
+
+    void forget() noexcept { std::memset(latest_, 0, sizeof latest_); }
+
+    // The levels that `wanted` is bound for have four ways or more.
+    MISSMETER_DETAIL_HOT void drop_near([[maybe_unused]] lookups& wanted,
+                                        [[maybe_unused]] scratch& work) noexcept {
+#ifdef __x86_64__
+        if (!has_avx2() || near_.rests()) return;
+        const unsigned before = wanted.count;
+        drop_repeats(wanted, work);
+        near_.judge(before, wanted.count, 8);
+#endif
+    }
+
+    // Drops each lookup of what its set saw last.
+    MISSMETER_DETAIL_HOT void drop_latest([[maybe_unused]] lookups& wanted,
+                                          [[maybe_unused]] scratch& work) noexcept {
+#ifdef __x86_64__
+        if (!has_avx2() || far_.rests()) return;
+        const unsigned before = wanted.count;
+        compare_with_latest(wanted, work);
+        if (far_.judge(before, wanted.count, 4)) forget();
+#endif
+    }
+
+  private:
+    static constexpr std::uint32_t classes = 256;
+
+    // Where a step finds little, it rests for some batches.
+    class pace {
+      public:
+        MISSMETER_DETAIL_HOT bool rests() noexcept { return rest_ != 0 && --rest_ != 0; }
+        // True if it begins a rest: less than one in `worth` was dropped.
+        MISSMETER_DETAIL_HOT bool judge(unsigned before, unsigned after, unsigned worth) noexcept {
+            if ((before - after) * worth < before) rest_ = 12;
+            return rest_ != 0;
+        }
+
+      private:
+        unsigned rest_ = 0;
+    };
+
+#ifdef __x86_64__
+    MISSMETER_DETAIL_AVX2 void compare_with_latest(lookups& wanted, scratch& work) noexcept {
+        const word count = wanted.count;
+        const word class_bits = class_bits_;
+#pragma GCC unroll 8
+        for (word i = 0; i != count; ++i) {
+            const std::uint32_t number = wanted.numbers[i];
+            work.found[i] = latest_[number & class_bits];
+            latest_[number & class_bits] = number;
+        }
+        for (word at = 0; at < count; at += lanes) {
+            const ints same =
+                MISSMETER_DETAIL_INTS(wanted.numbers + at) == MISSMETER_DETAIL_INTS(work.found + at);
+            work.chosen[at / lanes] = static_cast<unsigned char>(~MISSMETER_DETAIL_SIGNS(same));
+        }
+        sift(wanted, work.chosen);
+    }
+#endif
+
+    std::uint32_t latest_[classes] = {};
+    [[maybe_unused]] std::uint32_t class_bits_;
+    [[maybe_unused]] pace near_, far_;
+};
 
 }  // namespace missmeter::detail::sim

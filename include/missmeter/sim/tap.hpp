@@ -29,7 +29,7 @@ inline constexpr word size_bits = 0x7f;
 inline constexpr word address_shift = 8;
 
 // Accesses are modelled in batches, which keeps the hooks short and the model's loops hot.
-inline constexpr unsigned batch_size = 1028;  // 4 and a multiple of 64 suits drop_repeats
+inline constexpr unsigned batch_size = 1024;
 
 struct tap {
     packed_access* next;
