@@ -8,7 +8,8 @@ if(NOT MISSMETER_VALGRIND OR NOT MISSMETER_CALLGRIND_HEADER)
 endif()
 
 foreach(engine callgrind model)
-    add_executable(model_on_${engine} on_${engine}.cpp reference_workloads.cpp further_workloads.cpp)
+    add_executable(model_on_${engine} on_${engine}.cpp reference_workloads.cpp further_workloads.cpp
+                                      application_workloads.cpp)
     missmeter_strict(model_on_${engine})
     # Valgrind 3.19 cannot read Clang's debug information.
     target_compile_options(model_on_${engine} PRIVATE -O2 -g0)

@@ -6,6 +6,7 @@
 #include <ctime>
 #include <span>
 #include <string_view>
+#include <utility>
 
 // Code that knows nothing of missmeter, so that callgrind and the model can both be run on it.
 struct workload {
@@ -14,9 +15,10 @@ struct workload {
     std::uint64_t (*run)();
 };
 
-// Those that the model was tuned on, and those written afterwards to check it.
+// Loops and lookups; the containers and string routines; and code that allocates, parses and calls libc.
 std::span<const workload> reference_workloads();
 std::span<const workload> further_workloads();
+std::span<const workload> application_workloads();
 
 inline std::uint64_t next_random(std::uint64_t& state) {
     state ^= state << 13U;
@@ -39,11 +41,13 @@ inline double cpu_milliseconds() {
     return static_cast<double>(now.tv_sec) * 1e3 + static_cast<double>(now.tv_nsec) / 1e6;
 }
 
-// Sets up the workload of that name. For "reference" or "further" it lists the names, and returns null.
+// Sets up the workload of that name. For the name of a set it lists the workloads, and returns null.
 inline const workload* prepare(std::string_view name) {
-    for (const bool reference : {true, false}) {
-        for (const workload& each : reference ? reference_workloads() : further_workloads()) {
-            if (name == (reference ? "reference" : "further")) std::puts(each.name.data());
+    const std::pair<std::string_view, std::span<const workload>> sets[] = {
+        {"reference", reference_workloads()}, {"further", further_workloads()}, {"application", application_workloads()}};
+    for (const auto& [set, workloads] : sets) {
+        for (const workload& each : workloads) {
+            if (name == set) std::puts(each.name.data());
             if (name != each.name) continue;
             each.set_up();
             return &each;
