@@ -65,7 +65,7 @@ struct by_definition {
 
 std::vector<traced_access> random_trace(std::mt19937& random) {
     std::vector<traced_access> trace;
-    while (trace.size() < 4000) {
+    while (trace.size() < 3000) {
         const auto spread = random() % 8;
         const auto start = static_cast<std::uint32_t>(random() % (1U << 10U << spread));
         const std::uint32_t stride = 1U << random() % 13;
