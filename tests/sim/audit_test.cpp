@@ -44,6 +44,39 @@ TEST_CASE("blind work is noticed when it is small, warm in the machine's TLB, or
     CHECK(mixed.at_least() >= 49'152);
 }
 
+TEST_CASE("blind work is noticed on memory that the region itself fills, and reads afterwards") {
+    const buffer memory(mm::mib(4));
+    use_small_pages(memory, mm::mib(4));
+    for (const std::uint64_t lines : {20'000U, 30'000U, 65'536U}) {
+        CAPTURE(lines);
+        const auto misses = [&](bool by_memset, bool blind) {
+            return mm::measure([&] {
+                by_memset ? mm::keep(std::memset(memory.data(), 2, 64 * lines))
+                          : store_every(memory.data(), 64, lines);
+                if (blind) mm::keep(prebuilt_sum(memory.data(), 64 * lines));
+                load_every(memory.data(), 64, lines);
+            })[mm::l1d_misses];
+        };
+        for (const bool by_memset : {false, true}) {
+            CHECK(says(misses(by_memset, true), "libsim_prebuilt.so"));
+            CHECK(audited(misses(by_memset, false)));
+        }
+    }
+}
+
+TEST_CASE("a large qsort is blind work, and a small one is not") {
+    std::vector<int> numbers(100'000, 1);
+    const auto sorting = [&](std::size_t count) {
+        return mm::measure([&] {
+            std::qsort(numbers.data(), count, sizeof(int), [](const void* a, const void* b) {
+                return *static_cast<const int*>(a) - *static_cast<const int*>(b);
+            });
+        })[mm::l1d_misses];
+    };
+    CHECK(says(sorting(numbers.size()), "qsort"));
+    CHECK(audited(sorting(1000)));
+}
+
 TEST_CASE("blind work on memory that is unmapped again is noticed") {
     CHECK(mm::measure([] { prebuilt_scratch(mm::mib(16).value); })[mm::llc_misses].partial());
 }
@@ -79,6 +112,14 @@ TEST_CASE("ordinary regions raise no alarm") {
         for (long i = 0; i < 1 << 20; ++i) grown.push_back(i);
         mm::keep(grown);
     });
+    char* grown = nullptr;
+    check("a block that the kernel moves", [&] {
+        for (std::size_t size = 1U << 25U; size <= 1U << 27U; size *= 2) {
+            grown = static_cast<char*>(std::realloc(grown, size));
+            store_every(grown + size / 2, 4096, 1000);
+        }
+    });
+    std::free(grown);
     std::map<int, std::unique_ptr<char[]>> blocks;
     check("many allocations", [&] {
         for (int i = 0; i < 5000; ++i) blocks[i].reset(new char[5000]);

@@ -31,6 +31,15 @@ TEST_CASE("a loop misses in just the caches that it does not fit") {
     }
 }
 
+TEST_CASE("an event asked for alone counts as it does among all") {
+    const buffer memory(mm::mib(16));
+    const auto loop = [start = memory.data()] { load_every(start, 1088, 12'000, 2); };
+    for (const mm::count& among_all : mm::measure({mm::l1d_misses, mm::l2_misses, mm::llc_references,
+                                                   mm::llc_misses, mm::l1_dtlb_misses, mm::dtlb_misses},
+                                                  loop))
+        check_about(mm::measure({among_all.event()}, loop)[among_all.event()], among_all.value() - 4);
+}
+
 TEST_CASE("a loop misses in just the TLBs that it does not fit") {
     const buffer memory(mm::mib(16));
     for (const std::uint64_t pages : {48U, 128U, 1408U, 2048U}) {

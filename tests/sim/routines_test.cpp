@@ -9,6 +9,7 @@
 #include <list>
 #include <random>
 #include <set>
+#include <string_view>
 #include <vector>
 
 TEST_CASE("libc's routines touch what they must, and give the real result") {
@@ -31,11 +32,13 @@ TEST_CASE("libc's routines touch what they must, and give the real result") {
             text[n / 2] = '!';
         }
         bool right = false;
-        const mm::reading r = mm::measure({mm::llc_load_misses, mm::llc_misses}, [&] { right = call(); });
+        const mm::reading r =
+            mm::measure({mm::llc_load_misses, mm::llc_misses, mm::l1d_misses}, [&] { right = call(); });
         INFO(std::string(name));
         CHECK(right);
         check_about(r[mm::llc_load_misses], read);
         check_about(r[mm::llc_misses], read + written);
+        check_about(r[mm::l1d_misses], read + written);
     };
     // NOLINTBEGIN(bugprone-not-null-terminated-result)
     check("memcpy", lines, lines, [=] { return std::memcpy(a, b, n) == a; });
@@ -64,9 +67,53 @@ TEST_CASE("libc's routines touch what they must, and give the real result") {
     check("strcpy", lines, lines, [=] { return std::strcpy(a, b) == a; });
     check("strncpy", lines, 2 * lines, [=] { return std::strncpy(a, b, 2 * n) == a; });
     check("strcat", 2 * lines, lines, [=] { return std::strcat(a, b) == a; });
+    check("stpncpy", lines, lines, [=] { return stpncpy(a, b, n) == a + n; });
+    check("strcasestr", lines / 2, 0, [=] { return strcasestr(a, "!X") == a + n / 2; });
+    check("strcoll", 2 * lines, 0, [=] { return std::strcoll(a, b) == 0; });
+    check("strtok", lines / 2, 0, [=] { return std::strtok(a, "!") == a; });
     check("wmemcpy", lines, lines, [=] { return std::wmemcpy(wide_a, wide_b, n / 4) == wide_a; });
     check("wcslen", lines, 0, [=] { return std::wcslen(wide_a) == n / 4 + 1; });
     // NOLINTEND(bugprone-not-null-terminated-result)
+}
+
+TEST_CASE("short operations that a compiler expands in place are seen") {
+    constexpr std::size_t places = 2000;
+    const buffer memory(mm::mib(1));
+    const auto check = [start = memory.data()](const char* name, auto operation) {
+        const mm::reading r = mm::measure([=] {
+            for (std::size_t i = 0; i < places; ++i) mm::keep(operation(start + 256 * i));
+        });
+        INFO(std::string(name));
+        check_about(r[mm::l1d_misses], places);
+    };
+    check("memcmp", [](const char* at) { return std::memcmp(at, "ab", 2) == 0; });
+    check("string_view", [](const char* at) { return std::string_view(at, 5) == "hello"; });
+    check("strcmp", [](const char* at) { return std::strcmp(at, "a") == 0; });
+    check("strtol", [](const char* at) { return std::strtol(at, nullptr, 10); });
+    check("memset", [](char* at) { return std::memset(at, 0, 40); });
+    check("mempcpy", [](char* at) { return mempcpy(at, "a text of some 24 bytes", 24); });
+    check("atomic add",
+          [](char* at) { return __atomic_fetch_add(reinterpret_cast<long*>(at), 1, __ATOMIC_SEQ_CST); });
+    check("compare and swap",
+          [](char* at) { return __sync_bool_compare_and_swap(reinterpret_cast<long*>(at), 0, 1); });
+}
+
+TEST_CASE("calloc and realloc touch a block from the heap, and not one with a mapping of its own") {
+    const auto misses = [](auto region) { return mm::measure(region)[mm::l1d_misses]; };
+    void* block = nullptr;
+    check_about(misses([&] { block = std::calloc(1000, 64); }), 1000);
+    // Only a block that moves is copied.
+    const auto before = reinterpret_cast<std::uintptr_t>(block);
+    void* const obstacle = std::malloc(64'000);
+    mm::keep(obstacle);
+    const mm::count growing = misses([&] { block = std::realloc(block, 100'000); });
+    CHECK(reinterpret_cast<std::uintptr_t>(block) != before);
+    check_about(growing, 2000);
+    std::free(obstacle);
+    std::free(block);
+    check_about(misses([&] { block = std::calloc(1U << 20U, 64); }), 0);
+    check_about(misses([&] { block = std::realloc(block, 1U << 28U); }), 0);
+    std::free(block);
 }
 
 TEST_CASE("trees and lists work as ever under random changes") {

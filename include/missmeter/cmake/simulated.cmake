@@ -5,8 +5,9 @@ add_library(missmeter_simulated INTERFACE)
 target_compile_definitions(missmeter_simulated INTERFACE MISSMETER_SIMULATED)
 
 function(missmeter_detail_instrument target)
+    # GCC's strlen pass would turn a short memcmp into loads after the instrumentation.
     set(gcc -fsanitize=kernel-address --param=asan-instrumentation-with-call-threshold=0 --param=asan-stack=0
-            --param=asan-globals=0 --param=asan-memintrin=0)
+            --param=asan-globals=0 -fno-optimize-strlen)
     set(clang -fsanitize=kernel-address)
     foreach(option instrumentation-with-call-threshold stack globals opt use-stack-safety)
         list(APPEND clang "SHELL:-mllvm -asan-${option}=0")
@@ -24,7 +25,8 @@ function(missmeter_detail_instrument target)
         _ZNSt8__detail15_List_node_base7_M_hookEPS0_ _ZNSt8__detail15_List_node_base9_M_unhookEv
         _ZNSt8__detail15_List_node_base11_M_transferEPS0_S1_ _ZNSt8__detail15_List_node_base10_M_reverseEv
         _ZNSt8__detail15_List_node_base4swapERS0_S1_ _ZSt11_Hash_bytesPKvmm _ZdlPv _ZdaPv _ZdlPvm _ZdaPvm
-        _Znwm _Znam)
+        _Znwm _Znam malloc calloc realloc free bzero bcopy rawmemchr strcasestr strcoll stpncpy __stpncpy_chk
+        strtok strtok_r strsep strtol strtoll strtoul strtoull strtof strtod qsort)
     list(JOIN wrapped ",--wrap=" wrapped)
 
     # Without __SANITIZE_ADDRESS__, headers do not call into the sanitizer runtime that is not there.

@@ -1,35 +1,19 @@
 #pragma once
 
-#include <missmeter/os/owner.hpp>
+#include <missmeter/sim/audit_books.hpp>
 #include <missmeter/sim/feed.hpp>
 #include <missmeter/sim/reasons.hpp>
 
-#include <cstring>
+#include <cerrno>
+#include <utility>
 
-// Finds memory work that the model did not see: the kernel marks each page that the process touches, and
-// those are set against the pages that instrumented code reported.
 namespace missmeter::detail::sim {
 
-enum memory_kind : std::uint8_t { heap_memory, stack_memory, file_memory, memory_kinds };
+class audit;
+MISSMETER_DETAIL_SHARED inline __thread audit* innermost_audit;
 
-// What the audit has found so far, in bytes of pages.
-struct findings {
-    word seen = 0;
-    word unseen[memory_kinds] = {};
-};
-
-// The marks are the whole process's, so audits that overlap, on one thread or several, share this.
-struct audit_books {
-    os::spare_pages spare;
-    seen_pages pages;
-    char text[16384];
-    findings closed;  // before the marks were last cleared
-    word open_audits;
-    char library[64];  // the one whose code was touched most
-};
-MISSMETER_DETAIL_SHARED inline audit_books* the_audit_books;
-
-// Of one region. All members are called backstage, with the thread's batch drained.
+// Finds a region's memory work that the model did not see. All members are called backstage, with the
+// thread's batch drained.
 class audit {
   public:
     struct report {
@@ -61,14 +45,11 @@ class audit {
         findings found = books->closed;
         if (!count_marks(*books, found)) return result;
         const word seen = found.seen - before_.seen;
-        const word allowances[memory_kinds] = {
-            10 * os::page_size(),  // malloc's records, stdio's buffers and the audit's own
-            32 * os::page_size(),  // call frames
-            word{1} << 20U};       // unwinding tables and constants, which the kernel maps in blocks
-        word marked = 0;
+        const word sorted = the_tap.sorted_unseen - sorted_before_;
+        word marked = sorted > seen / 16 ? sorted : 0;
         for (const memory_kind kind : {heap_memory, stack_memory, file_memory}) {
             const word unseen = found.unseen[kind] - before_.unseen[kind];
-            if (unseen > allowances[kind] + seen / 16) marked += unseen;
+            if (unseen > allowance_for(kind) + seen / 16) marked += unseen;
         }
         // Memory that was unmapped again has lost its marks, but its page faults remain.
         const word faulted =
@@ -80,7 +61,10 @@ class audit {
             cause(reasons::blind_work)
                 .with(static_cast<long long>(seen >> 10U))
                 .with(static_cast<long long>((marked > faulted ? marked : faulted) >> 10U))
-                .with(suspect(*books, found.unseen[stack_memory] - before_.unseen[stack_memory] == marked));
+                .with(sorted > seen / 16
+                          ? "qsort (std::sort is modelled)"
+                          : suspect(*books,
+                                    found.unseen[stack_memory] - before_.unseen[stack_memory] == marked));
         return result;
     }
 
@@ -89,32 +73,15 @@ class audit {
         if (!marks_cleared_) return;
         const locked_books books;
         --books->open_audits;
-        the_feed.audited_pages = outer_pages_;
+        innermost_audit = outer_;
+        if (outer_ != nullptr) return outer_->plan_checkpoint();
+        the_feed.audited_pages = nullptr;
+        the_tap.checkpoint = the_feed.checkpoint = nullptr;
     }
 
   private:
     // For the first run of the region's code.
     static constexpr word fault_allowance = 128;
-
-    class locked_books {
-      public:
-        locked_books() noexcept : process_(os::this_process()) {
-            ::pthread_mutex_lock(&process_->mutex);
-            if (the_audit_books == nullptr)
-                the_audit_books =
-                    static_cast<audit_books*>(os::map_aside(sizeof(audit_books), sizeof(audit_books)));
-        }
-        ~locked_books() { ::pthread_mutex_unlock(&process_->mutex); }
-        locked_books(const locked_books&) = delete;
-        locked_books& operator=(const locked_books&) = delete;
-
-        explicit operator bool() const noexcept { return the_audit_books != nullptr; }
-        audit_books& operator*() const noexcept { return *the_audit_books; }
-        audit_books* operator->() const noexcept { return the_audit_books; }
-
-      private:
-        os::process_state* process_;
-    };
 
     static void use_probe(store_probe* probe) noexcept {
         drain();
@@ -123,6 +90,7 @@ class audit {
     }
 
     [[nodiscard]] bool clear_marks() noexcept {
+        other_libraries_ = has_other_libraries();
         const locked_books books;
         if (!books || (books->open_audits != 0 && !count_marks(*books, books->closed))) return false;
         company_.note();
@@ -130,10 +98,14 @@ class audit {
         if (!os::forget_touches(books->spare)) return false;
         ++books->open_audits;
         before_ = books->closed;
-        outer_pages_ = the_feed.audited_pages;
+        books->library[0] = '\0';
+        books->library_code = 0;
+        outer_ = std::exchange(innermost_audit, this);
         the_feed.audited_pages = &books->pages;
-        for (fed_model* each = the_feed.models; each != nullptr; each = each->next)
-            each->model.report_pages_afresh();
+        drained_before_ = the_feed.drained;
+        filled_before_ = the_feed.lines_filled;
+        sorted_before_ = the_tap.sorted_unseen;
+        plan_checkpoint();
         return true;
     }
 
@@ -142,44 +114,39 @@ class audit {
         return books.library[0] != '\0' ? books.library : "plain object files, libc, malloc and system calls";
     }
 
-    // What was mapped before main is the dynamic linker's and the libraries' own.
-    [[nodiscard]] static memory_kind kind_of(const os::touched_mapping& mapping) noexcept {
-        if (mapping.stack) return stack_memory;
-        const word level = the_landmarks.mappings_end;
-        return mapping.of_file || (level != 0 && mapping.range.begin >= level) ? file_memory : heap_memory;
+    // Marks cannot show unseen work on a page that the model saw too. So they are counted and cleared
+    // each time the accesses have grown by half: work on what the region filled earlier then stands out.
+    void plan_checkpoint() noexcept {
+        const word half = (the_feed.drained - drained_before_) / 2;
+        the_feed.checkpoint_due = the_feed.drained + (half > 4096 ? half : 4096);
+        the_feed.checkpoint = [] {
+            const backstage auditing;
+            const int error = errno;
+            innermost_audit->checkpoint();
+            errno = error;
+        };
+        the_tap.checkpoint = nullptr;
     }
 
-    // These run in any region, and the dynamic linker searches their tables.
-    [[nodiscard]] static bool is_runtime(const char* file) noexcept {
-        for (const char* prefix :
-             {"libc.so", "libc-2", "ld-", "libm.so", "libgcc_s", "libstdc++", "libc++", "libpthread"}) {
-            if (std::strncmp(file, prefix, std::strlen(prefix)) == 0) return true;
+    void checkpoint() noexcept {
+        drain();
+        plan_checkpoint();
+        // It takes as long as 100,000 accesses or more, so there must be a reason.
+        if (!other_libraries_ && the_feed.lines_filled - filled_before_ < 4096) return;
+        word faults = 0, faults_after = 0;
+        const bool faults_known = os::thread_page_faults(faults);
+        // The region may hold the lock itself.
+        const locked_books books(locked_books::if_free);
+        if (!books || books->open_audits != 1) return;
+        findings found = books->closed;
+        if (!count_marks(*books, found) || !os::forget_touches(books->spare)) return;
+        for (const memory_kind kind : {heap_memory, stack_memory, file_memory}) {
+            const word unseen = found.unseen[kind] - books->closed.unseen[kind];
+            const word usual = allowance_for(kind) / (kind == heap_memory ? 2 : 1);
+            if (unseen > usual) books->closed.unseen[kind] += unseen - usual;
         }
-        return false;
-    }
-
-    // Adds what has happened since the marks were cleared.
-    [[nodiscard]] static bool count_marks(audit_books& books, findings& found) noexcept {
-        found.seen += books.pages.size() * seen_pages::page_size;
-        word most_code = 0;
-        books.library[0] = '\0';
-        return os::for_each_touched_mapping(books.text, [&](const os::touched_mapping& mapping) {
-            if (is_runtime(mapping.name)) return;
-            if (mapping.executable && !mapping.writable) {
-                if (std::strstr(mapping.name, ".so") == nullptr || mapping.touched <= most_code) return;
-                most_code = mapping.touched;
-                std::memcpy(books.library, mapping.name, sizeof books.library);
-                return;
-            }
-            // One access may make the kernel mark a whole huge page, or a file's neighbouring pages.
-            const word grain =
-                mapping.huge_pages || mapping.of_file ? seen_pages::block_size : os::page_size();
-            const auto [begin, end] = mapping.range;
-            const word explained =
-                books.pages.bytes_in(begin, end, grain) + (mapping.huge_pages ? 2 * grain : 0);
-            const word unseen = mapping.touched > explained ? mapping.touched - explained : 0;
-            found.unseen[kind_of(mapping)] += unseen;
-        });
+        books->pages.set_aside();
+        if (faults_known && os::thread_page_faults(faults_after)) faults_before_ += faults_after - faults;
     }
 
     bool marks_cleared_ = false;
@@ -189,7 +156,11 @@ class audit {
     store_probe probe_;
     store_probe* outer_probe_ = nullptr;
     findings before_;
-    seen_pages* outer_pages_ = nullptr;
+    word drained_before_ = 0;
+    word sorted_before_ = 0;
+    word filled_before_ = 0;
+    bool other_libraries_ = false;
+    audit* outer_ = nullptr;
     os::company company_;
 };
 

@@ -115,8 +115,13 @@ class engine {
 
     static void vouch_for(reading& /*result*/) noexcept {}
 
-    // Shows `watcher` the accesses of each later measure or trial, and no others.
-    void observe(const observer& watcher) noexcept { observer_ = watcher; }
+    // Shows `watcher` the accesses of each later measure or trial, and no others. For before the first.
+    void observe(const observer& watcher) noexcept {
+        observer_ = watcher;
+        if (fed_ == nullptr) return;
+        fed_->model.run_up_to(past_llc);
+        fed_->model.run_up_to(past_tlbs);
+    }
 
   private:
     // One call of measure or trial, which the region may leave by an exception.
@@ -203,6 +208,8 @@ class engine {
         if (!refused && !instrumentation_works()) refused = reasons::not_instrumented;
         if (!refused && owner_.exists())
             fed_ = start_feeding(how.model, asks_for(&selection::counts_write_backs));
+        for (std::size_t i = 0; i < events_ && fed_ != nullptr; ++i)
+            fed_->model.run_up_to(selections_[i].stage);
         if (fed_ != nullptr) return;
         if (!refused) refused = reasons::out_of_memory;
         refusal_ = refused.kind();

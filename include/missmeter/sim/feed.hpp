@@ -29,6 +29,10 @@ struct feed {
     batch_buffer* buffer;
     seen_pages* audited_pages;  // null unless an audit is open
     store_probe* probe;
+    word drained;         // accesses so far
+    word lines_filled;    // stores that missed the first cache of the newest model
+    word checkpoint_due;  // when `checkpoint`, if there is one, is passed to the tap
+    decltype(tap::checkpoint) checkpoint;
     unsigned length;  // of this batch
     unsigned pauses;
     // What the tap is set to between pauses.
@@ -62,9 +66,19 @@ MISSMETER_DETAIL_UNINSTRUMENTED inline void drain() noexcept {
     const auto count = static_cast<unsigned>(the_tap.next - buffer->accesses);
     if (the_feed.probe != nullptr) the_feed.probe->end_batch(buffer->accesses, count);
     for (fed_model* each = the_feed.models; each != nullptr; each = each->next) {
+        const word filled = each->model.counted().at[past_l1d][1];
         each->model.run(buffer->accesses, buffer->callers, count, the_feed.audited_pages);
+        if (each == the_feed.models) the_feed.lines_filled += each->model.counted().at[past_l1d][1] - filled;
     }
     the_tap.next = buffer->accesses;
+    the_feed.drained += count;
+    if (the_feed.drained >= the_feed.checkpoint_due) the_tap.checkpoint = the_feed.checkpoint;
+}
+
+// The kernel's marks move with the pages, and the audit must not take them for unseen work.
+MISSMETER_DETAIL_UNINSTRUMENTED inline void note_remapped(const void* start, word size) noexcept {
+    for (word done = 0; the_feed.audited_pages != nullptr && done < size; done += seen_pages::page_size)
+        the_feed.audited_pages->add(reinterpret_cast<word>(start) + done);
 }
 
 inline void set_batch_length(unsigned length) noexcept {
@@ -127,6 +141,7 @@ inline void update_feed() noexcept {
     const bool any = the_feed.models != nullptr;
     the_feed.limit = any && !observed ? the_feed.buffer->accesses + the_feed.length : nullptr;
     the_feed.overflow = any ? overflow : nullptr;
+    the_tap.remapped = note_remapped;
     let_go_at_thread_exit(any);
     if (any || the_feed.buffer == nullptr) return;
     os::unmap(the_feed.buffer, sizeof(batch_buffer));

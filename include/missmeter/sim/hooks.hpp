@@ -7,6 +7,7 @@
 
 #if MISSMETER_DETAIL_LINUX
 
+#include <missmeter/sim/allocator_hooks.hpp>
 #include <missmeter/sim/libc_hooks.hpp>
 #include <missmeter/sim/libstdcxx_hooks.hpp>
 #include <missmeter/sim/tap.hpp>
@@ -17,7 +18,7 @@ extern "C" {
 #define MISSMETER_DETAIL_ACCESS_HOOK(name, kind, size)                                                  \
     [[gnu::aligned(64)]] MISSMETER_DETAIL_HOOK void name(void* address) noexcept {                      \
         MISSMETER_DETAIL_RECORD(reinterpret_cast<word>(address) << address_shift | (kind) | ((size)-1), \
-                                __builtin_return_address(0));                                           \
+                                __builtin_return_address(0), MISSMETER_DETAIL_AT_REST());               \
     }
 #define MISSMETER_DETAIL_ACCESS_HOOKS(size)                                   \
     MISSMETER_DETAIL_ACCESS_HOOK(__asan_load##size##_noabort, load_bit, size) \
@@ -29,11 +30,18 @@ MISSMETER_DETAIL_ACCESS_HOOKS(4)
 MISSMETER_DETAIL_ACCESS_HOOKS(8)
 MISSMETER_DETAIL_ACCESS_HOOKS(16)
 
+// A long access is never at rest: it may be the second half of a copy that has yet to happen.
 MISSMETER_DETAIL_HOOK void __asan_loadN_noabort(void* address, long size) noexcept {
-    if (listening()) record_range(address, static_cast<word>(size), load_bit, __builtin_return_address(0));
+    if (!listening()) return;
+    if (size <= 256) MISSMETER_DETAIL_AT_REST();
+    record_range(address, static_cast<word>(size), load_bit, __builtin_return_address(0));
 }
 MISSMETER_DETAIL_HOOK void __asan_storeN_noabort(void* address, long size) noexcept {
-    if (listening()) record_range(address, static_cast<word>(size), store_bit, __builtin_return_address(0));
+    if (!listening()) return;
+    if (size <= 256) MISSMETER_DETAIL_AT_REST();
+    record_range(address, static_cast<word>(size), store_bit, __builtin_return_address(0));
+    the_tap.last_store = address;
+    the_tap.last_store_size = static_cast<word>(size);
 }
 
 MISSMETER_DETAIL_HOOK void __asan_handle_no_return() noexcept {}

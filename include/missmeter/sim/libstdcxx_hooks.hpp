@@ -1,23 +1,10 @@
 #pragma once
 
-// The parts of std::map, std::list, std::hash and operator new that are compiled into the C++ library, under
-// the names that the linker knows. std::string needs none: from C++20 on it is compiled with the user's code.
+// The parts of std::map, std::list and std::hash that are compiled into the C++ library, under the names that
+// the linker knows. std::string needs none: from C++20 on it is compiled with the user's code.
 
-#include <missmeter/sim/libc_hooks.hpp>
+#include <missmeter/sim/routine.hpp>
 #include <missmeter/sim/tree_walks.hpp>
-
-// For a routine that changes what it walks: records first.
-// NOLINTBEGIN(bugprone-macro-parentheses)
-#define MISSMETER_DETAIL_PRECEDE(type, name, parameters, arguments, ...) \
-    type __real_##name parameters noexcept;                              \
-    MISSMETER_DETAIL_HOOK type __wrap_##name parameters noexcept {       \
-        if (listening()) {                                               \
-            const void* const caller = __builtin_return_address(0);      \
-            __VA_ARGS__;                                                 \
-        }                                                                \
-        return __real_##name arguments;                                  \
-    }
-// NOLINTEND(bugprone-macro-parentheses)
 
 namespace missmeter::detail::sim {
 
@@ -41,16 +28,6 @@ MISSMETER_DETAIL_UNINSTRUMENTED inline void record_reversal(const list_node* hea
         record_range(node, sizeof *node, store_bit, caller);
         node = node->next;
     } while (node != head);
-}
-
-// glibc's malloc keeps a block's size in the word before it. To free one, it checks the next block's size and
-// writes a link. `size` is 0 where the caller does not say.
-MISSMETER_DETAIL_UNINSTRUMENTED inline void record_release(const char* block, word size,
-                                                           const void* caller) noexcept {
-    if (block == nullptr) return;
-    record_word(block - sizeof(word), load_bit, caller);
-    if (size != 0) record_word(block + (size <= 24 ? 24 : (size + 7) / 16 * 16 + 8), load_bit, caller);
-    record_word(block, store_bit, caller);
 }
 
 extern "C" {
@@ -90,22 +67,7 @@ MISSMETER_DETAIL_PRECEDE(void, _ZNSt8__detail15_List_node_base4swapERS0_S1_,
 
 MISSMETER_DETAIL_WRAP(word, _ZSt11_Hash_bytesPKvmm, (const void* s, word n, word seed), (s, n, seed), call.reads(s, n))
 #endif
-
-MISSMETER_DETAIL_PRECEDE(void, _ZdlPv, (char* block), (block), record_release(block, 0, caller))
-MISSMETER_DETAIL_PRECEDE(void, _ZdaPv, (char* block), (block), record_release(block, 0, caller))
-MISSMETER_DETAIL_PRECEDE(void, _ZdlPvm, (char* block, word n), (block, n), record_release(block, n, caller))
-MISSMETER_DETAIL_PRECEDE(void, _ZdaPvm, (char* block, word n), (block, n), record_release(block, n, caller))
 // clang-format on
-
-#define MISSMETER_DETAIL_WRAP_NEW(name)                                                             \
-    char* __real_##name(word size);                                                                 \
-    MISSMETER_DETAIL_HOOK char* __wrap_##name(word size) {                                          \
-        char* const block = __real_##name(size);                                                    \
-        if (listening()) record_word(block - sizeof(word), store_bit, __builtin_return_address(0)); \
-        return block;                                                                               \
-    }
-MISSMETER_DETAIL_WRAP_NEW(_Znwm)
-MISSMETER_DETAIL_WRAP_NEW(_Znam)
 }
 
 }  // namespace missmeter::detail::sim

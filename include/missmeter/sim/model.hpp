@@ -41,6 +41,14 @@ class model {
         return front_.addresses().overflowed();
     }
 
+    // Beyond the first cache, only the levels that lead to a stage named here are run. For before the first
+    // access.
+    void run_up_to(stage wanted) noexcept {
+        if (wanted == dirtied) wanted = past_llc;
+        stage& last = wanted <= past_llc ? last_cache_ : last_tlb_;
+        if (last < wanted) last = wanted;
+    }
+
     void observe(const observer& watcher) noexcept { observer_ = watcher; }
     [[nodiscard]] bool observed() const noexcept { return observer_.see != nullptr; }
 
@@ -52,24 +60,22 @@ class model {
         report_pages_afresh();
     }
 
-    // Until this is called, run() does not add a page to `seen` again.
-    void report_pages_afresh() noexcept {
-        front_.forget_pages();
-        std::memset(reported_, 0, sizeof reported_);
-    }
-
     // callers runs beside batch, and is read only if there is an observer. seen may be null.
     MISSMETER_DETAIL_UNINSTRUMENTED void run(const packed_access* batch, const void* const* callers,
                                              unsigned count, seen_pages* seen) noexcept {
         const bool detailed = dirty_bits_ != nullptr || observer_.see != nullptr;
+        if (seen != nullptr && seen->generation() != reported_generation_) {
+            reported_generation_ = seen->generation();
+            report_pages_afresh();
+        }
         const unsigned step = front_.most_at_once();
         for (unsigned done = 0; done < count; done += step) {
             const unsigned part = count - done < step ? count - done : step;
             front_.take(batch + done, detailed ? callers + done : nullptr, part, made_, work_);
             if (seen != nullptr) report_pages(batch + done, part, *seen);
             add(issued, made_.accesses, made_.stores);
-            descend(past_l1d, past_llc, made_.lines, detailed);
-            descend(past_l1_dtlb, past_tlbs, made_.pages, detailed);
+            descend(past_l1d, last_cache_, made_.lines, detailed);
+            descend(past_l1_dtlb, last_tlb_, made_.pages, detailed);
             if (dirty_bits_ != nullptr) count_write_backs();
             if (observer_.see != nullptr) observer_.see(observer_.context, made_.details, made_.accesses);
         }
@@ -94,6 +100,12 @@ class model {
         const tlb_level tlb = shape.l1_dtlb.entries != 0 ? shape.l1_dtlb : shape.l2_tlb;
         return {shape, lru_sets::set_bits(cache), lru_sets::set_bits(tlb),
                 cache.ways < tlb.ways ? cache.ways : tlb.ways};
+    }
+
+    // Until this is called, run() does not add a page to `seen` again.
+    void report_pages_afresh() noexcept {
+        front_.forget_pages();
+        std::memset(reported_, 0, sizeof reported_);
     }
 
     MISSMETER_DETAIL_UNINSTRUMENTED void report_pages(const packed_access* batch, unsigned count,
@@ -136,6 +148,8 @@ class model {
     }
 
     lru_sets levels_[past_tlbs];
+    stage last_cache_ = past_l1d;
+    stage last_tlb_ = issued;
     totals totals_{};
     observer observer_;
     std::uint32_t* storage_;
@@ -143,6 +157,7 @@ class model {
     word* dirty_bits_;
     bool small_pages_;
     front_end front_;
+    word reported_generation_ = 0;
     std::uint32_t reported_[reported_count] = {};
     requests made_{};
     scratch work_{};

@@ -12,18 +12,28 @@ class seen_pages {
     static constexpr word block_size = word{1} << 21U;
 
     MISSMETER_DETAIL_HOT void add(word address) noexcept {
-        word& bits = bits_[index_of(address / page_size)];
+        const word index = index_of(address / page_size);
         const word bit = word{1} << address / page_size % 64;
-        if ((__atomic_load_n(&bits, __ATOMIC_RELAXED) & bit) != 0) return;
-        __atomic_fetch_or(&bits, bit, __ATOMIC_RELAXED);
-        __atomic_fetch_add(&size_, 1, __ATOMIC_RELAXED);
+        if ((__atomic_load_n(&bits_[index], __ATOMIC_RELAXED) & bit) != 0) return;
+        __atomic_fetch_or(&bits_[index], bit, __ATOMIC_RELAXED);
+        if ((__atomic_load_n(&set_aside_[index], __ATOMIC_RELAXED) & bit) == 0)
+            __atomic_fetch_add(&size_, 1, __ATOMIC_RELAXED);
     }
 
     [[nodiscard]] word size() const noexcept { return __atomic_load_n(&size_, __ATOMIC_RELAXED); }
+    // Changes whenever a page would have to be added again.
+    [[nodiscard]] MISSMETER_DETAIL_HOT word generation() const noexcept {
+        return __atomic_load_n(&generation_, __ATOMIC_ACQUIRE);
+    }
 
-    MISSMETER_DETAIL_UNINSTRUMENTED void clear() noexcept {
-        if (__atomic_exchange_n(&size_, 0, __ATOMIC_RELAXED) == 0) return;
-        for (word& bits : bits_) __atomic_store_n(&bits, 0, __ATOMIC_RELAXED);
+    void clear() noexcept {
+        if (__atomic_exchange_n(&size_, 0, __ATOMIC_RELAXED) != 0) turn_over(0);
+        __atomic_fetch_add(&generation_, 1, __ATOMIC_RELEASE);
+    }
+    // The pages so far then count towards size(), and no longer for bytes_in().
+    void set_aside() noexcept {
+        turn_over(~word{0});
+        __atomic_fetch_add(&generation_, 1, __ATOMIC_RELEASE);
     }
 
     // The bytes seen in a range, where one access stands for a whole `grain`: a power of two up to a block.
@@ -52,7 +62,19 @@ class seen_pages {
         return block * words_per_block + page / 64 % words_per_block;
     }
 
+    MISSMETER_DETAIL_UNINSTRUMENTED void turn_over(word kept) noexcept {
+        for (word i = 0; i < words_per_block << block_bits; ++i) {
+            const word all = __atomic_load_n(&set_aside_[i], __ATOMIC_RELAXED) |
+                             __atomic_load_n(&bits_[i], __ATOMIC_RELAXED);
+            if (all == 0) continue;
+            __atomic_store_n(&set_aside_[i], all & kept, __ATOMIC_RELAXED);
+            __atomic_store_n(&bits_[i], 0, __ATOMIC_RELAXED);
+        }
+    }
+
     word size_;
+    word generation_;
+    word set_aside_[words_per_block << block_bits];
     word bits_[words_per_block << block_bits];
 };
 

@@ -36,6 +36,13 @@ struct tap {
     packed_access* limit;  // null sends every access to overflow
     // Null while nothing listens.
     void (*overflow)(packed_access access, const void* caller);
+    // These two belong to the audit. The first is null unless it wants a call at rest.
+    void (*checkpoint)();
+    void (*remapped)(const void* start, word size);
+    word sorted_unseen;  // bytes
+    // The latest store of no fixed size.
+    const void* last_store;
+    word last_store_size;
 };
 
 MISSMETER_DETAIL_SHARED inline __thread tap the_tap;
@@ -43,17 +50,20 @@ MISSMETER_DETAIL_SHARED inline __thread tap the_tap;
 MISSMETER_DETAIL_SHARED inline bool ever_listened;
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
-// A macro, so that an unoptimised hook copies no arguments.
-#define MISSMETER_DETAIL_RECORD(access, caller)                                                          \
+// Macros, so that an unoptimised hook copies no arguments. `when_full` comes first if the batch is.
+#define MISSMETER_DETAIL_RECORD(access, caller, when_full)                                               \
     do {                                                                                                 \
         packed_access* const slot = the_tap.next;                                                        \
         if (__builtin_expect(reinterpret_cast<word>(slot) < reinterpret_cast<word>(the_tap.limit), 1)) { \
             *slot = access;                                                                              \
             the_tap.next = slot + 1;                                                                     \
         } else if (the_tap.overflow != nullptr) {                                                        \
+            when_full;                                                                                   \
             the_tap.overflow(access, caller);                                                            \
         }                                                                                                \
     } while (false)
+// For where all that was recorded has happened, and all that has happened was recorded.
+#define MISSMETER_DETAIL_AT_REST() (the_tap.checkpoint != nullptr ? the_tap.checkpoint() : void())
 // NOLINTEND(bugprone-macro-parentheses)
 
 [[nodiscard]] MISSMETER_DETAIL_HOT inline bool listening() noexcept {
@@ -63,7 +73,7 @@ MISSMETER_DETAIL_SHARED inline bool ever_listened;
 MISSMETER_DETAIL_UNINSTRUMENTED inline void record_word(const void* address, word kind,
                                                         const void* caller) noexcept {
     MISSMETER_DETAIL_RECORD(reinterpret_cast<word>(address) << address_shift | kind | (sizeof(word) - 1),
-                            caller);
+                            caller, {});
 }
 
 // Longer accesses are recorded in aligned pieces of this size.
@@ -74,7 +84,7 @@ MISSMETER_DETAIL_HOT inline word record_piece(word address, word at_most, word k
                                               const void* caller) noexcept {
     const word room = piece_size - address % piece_size;
     const word size = room < at_most ? room : at_most;
-    MISSMETER_DETAIL_RECORD(address << address_shift | kind | (size - 1), caller);
+    MISSMETER_DETAIL_RECORD(address << address_shift | kind | (size - 1), caller, {});
     return size;
 }
 

@@ -128,7 +128,7 @@ class tree_walk {
     MISSMETER_DETAIL_HOT void write(const void* field) const noexcept { touch(field, store_bit); }
     MISSMETER_DETAIL_HOT void touch(const void* field, word kind) const noexcept {
         MISSMETER_DETAIL_RECORD(reinterpret_cast<word>(field) << address_shift | kind | (sizeof(word) - 1),
-                                caller_);
+                                caller_, {});
     }
 
     const void* caller_;

@@ -1,4 +1,10 @@
-# By hand, for the full tables:  against_callgrind <build>/model_on_callgrind <build>/model_on_model reference further
+# docs/model.md has the commands for the full tables.
+add_executable(model_footprint footprint.cpp)
+missmeter_strict(model_footprint)
+target_compile_options(model_footprint PRIVATE -O2)
+target_link_libraries(model_footprint PRIVATE missmeter::simulated)
+add_test(NAME "model: memory stays small" COMMAND model_footprint 64 256)
+
 set(name "model: agrees with callgrind")
 find_program(MISSMETER_VALGRIND valgrind)
 find_path(MISSMETER_CALLGRIND_HEADER valgrind/callgrind.h)
@@ -17,7 +23,8 @@ endforeach()
 target_link_libraries(model_on_model PRIVATE missmeter::simulated)
 
 add_test(NAME "${name}" COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/against_callgrind" $<TARGET_FILE:model_on_callgrind>
-                                $<TARGET_FILE:model_on_model> reference set_erase list_filter name_index text_lines)
+                                $<TARGET_FILE:model_on_model> reference set_erase list_filter name_index text_lines
+                                c_list c_tables string_edit)
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
     set_tests_properties("${name}" PROPERTIES ENVIRONMENT MAY_OVERCOUNT=cols)
 endif()

@@ -175,23 +175,22 @@ u64 stream_lines() {
     return longest;
 }
 
-const workload all[] = {
-    {"c_list", make_values, c_list},
-    {"c_buckets", make_values, c_buckets},
-    {"c_tables", make_values, c_tables},
-    {"c_sort", make_values, c_sort},
-    {"c_numbers", make_document, c_numbers},
-    {"c_tokens", make_document, c_tokens},
-    {"stable_sort", make_values, stable_sort},
-    {"hash_churn", make_values, hash_churn},
-    {"lru_cache", make_values, lru_cache},
-    {"map_copy", make_values, map_copy},
-    {"graph_search", make_values, graph_search},
-    {"shared_objects", make_values, shared_objects},
-    {"record_sort", make_values, record_sort},
-    {"stencil", make_values, stencil},
-    {"string_edit", make_document, string_edit},
-    {"stream_lines", make_document, stream_lines}};
+const workload all[] = {{"c_list", make_values, c_list},
+                        {"c_buckets", make_values, c_buckets},
+                        {"c_tables", make_values, c_tables},
+                        {"c_sort", make_values, c_sort},
+                        {"c_numbers", make_document, c_numbers},
+                        {"c_tokens", make_document, c_tokens},
+                        {"stable_sort", make_values, stable_sort},
+                        {"hash_churn", make_values, hash_churn},
+                        {"lru_cache", make_values, lru_cache},
+                        {"map_copy", make_values, map_copy},
+                        {"graph_search", make_values, graph_search},
+                        {"shared_objects", make_values, shared_objects},
+                        {"record_sort", make_values, record_sort},
+                        {"stencil", make_values, stencil},
+                        {"string_edit", make_document, string_edit},
+                        {"stream_lines", make_document, stream_lines}};
 
 }  // namespace
 

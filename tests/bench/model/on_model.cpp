@@ -10,7 +10,11 @@ int main(int argc, char** argv) {
     if (chosen == nullptr) return 0;
     const double start = cpu_milliseconds();
     double in_region = 0;
-    const mm::reading r = mm::measure([&in_region, run = chosen->run] {
+    const mm::event_list events =
+        std::getenv("CACHES_ONLY") != nullptr
+            ? mm::event_list{mm::l1d_misses, mm::llc_misses}
+            : mm::event_list{mm::l1d_misses, mm::l2_misses, mm::llc_misses, mm::dtlb_misses};
+    const mm::reading r = mm::measure(events, [&in_region, run = chosen->run] {
         const double entered = cpu_milliseconds();
         run();
         in_region = cpu_milliseconds() - entered;

@@ -44,7 +44,9 @@ inline double cpu_milliseconds() {
 // Sets up the workload of that name. For the name of a set it lists the workloads, and returns null.
 inline const workload* prepare(std::string_view name) {
     const std::pair<std::string_view, std::span<const workload>> sets[] = {
-        {"reference", reference_workloads()}, {"further", further_workloads()}, {"application", application_workloads()}};
+        {"reference", reference_workloads()},
+        {"further", further_workloads()},
+        {"application", application_workloads()}};
     for (const auto& [set, workloads] : sets) {
         for (const workload& each : workloads) {
             if (name == set) std::puts(each.name.data());

@@ -39,6 +39,15 @@ add_executable(flagless flagless.cpp $<TARGET_OBJECTS:for_hardware>)
 target_link_libraries(flagless PRIVATE missmeter::missmeter)
 target_compile_definitions(flagless PRIVATE MISSMETER_SIMULATED)
 
+# A link line that undoes the flags: GCC's LTO without them, or Clang's sanitizer runtime.
+add_library(undone_object OBJECT flagless.cpp)
+target_link_libraries(undone_object PRIVATE missmeter::simulated)
+target_compile_options(undone_object PRIVATE $<$<CXX_COMPILER_ID:GNU>:-flto>)
+add_executable(undone $<TARGET_OBJECTS:undone_object> $<TARGET_OBJECTS:for_hardware>)
+get_target_property(wraps missmeter::simulated INTERFACE_LINK_OPTIONS)
+list(FILTER wraps INCLUDE REGEX "^-Wl,--wrap")
+target_link_options(undone PRIVATE ${wraps} $<IF:$<CXX_COMPILER_ID:GNU>,-flto=1,-fsanitize=address>)
+
 add_executable(sanitized EXCLUDE_FROM_ALL bystander.cpp)
 target_link_libraries(sanitized PRIVATE missmeter::simulated)
 target_compile_options(sanitized PRIVATE -fsanitize=address)

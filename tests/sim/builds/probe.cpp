@@ -48,6 +48,24 @@ void check_libraries() {
            65'536, 65'600);
 }
 
+[[gnu::noinline, gnu::no_sanitize_address]] long sum_unseen(const volatile long* numbers, std::size_t count) {
+    long sum = 0;
+    for (std::size_t i = 0; i < count; ++i) sum += numbers[i];
+    return sum;
+}
+
+// With no library to suspect, the audit looks closely only at a region that fills memory.
+void check_blind_work() {
+    std::vector<long> numbers;
+    const mm::reading r = mm::measure([&] {
+        numbers.assign(1 << 22, 3);
+        return sum_unseen(numbers.data(), numbers.size());
+    });
+    if (r[mm::llc_misses].partial()) return;
+    ++failures;
+    std::fputs("blind work went unnoticed\n", stderr);
+}
+
 // Mixes the stack, static data, the heap and mappings of sizes that the kernel does and does not align.
 void print_scattered_counts() {
     static unsigned in_static[50'000];
@@ -79,5 +97,6 @@ int main() {
     print_scattered_counts();
     check_empty_regions();
     check_libraries();
+    check_blind_work();
     return failures == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 }
