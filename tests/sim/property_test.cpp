@@ -137,8 +137,11 @@ mm::event_list events_but_write_backs() {
             mm::dtlb_store_misses};
 }
 
-void count_outcomes(void* context, const sim::line_access* accesses, std::size_t count) {
-    for (std::size_t i = 0; i < count; ++i) ++(*static_cast<outcome_counts*>(context))[accesses[i].outcome];
+void count_outcomes(void* context, const sim::line_accesses& batch) {
+    for (unsigned i = 0; i < batch.count; ++i) {
+        const unsigned store = (batch.accesses[i] & sim::store_bit) != 0 ? sim::outcome::store : 0;
+        ++(*static_cast<outcome_counts*>(context))[batch.outcomes[i] | store];
+    }
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <missmeter/explain/buffer_map.hpp>
 #include <missmeter/explain/shadow_cache.hpp>
 #include <missmeter/explain/site_table.hpp>
+#include <missmeter/sim/lookup.hpp>
 
 #if MISSMETER_DETAIL_LINUX
 
@@ -20,7 +21,8 @@ class classifier {
   public:
     // The model must be possible. With `hits_too`, every access is given to its site.
     classifier(arena& memory, const cache_model& shape, buffer_map::finder buffers, bool hits_too) noexcept
-        : sites_(memory),
+        : sheet_(memory.take<worksheet>(1)),
+          sites_(memory),
           lines_(memory),
           pages_(memory),
           l1d_(memory, shape.l1d.size.value / shape.line_size.value),
@@ -29,24 +31,16 @@ class classifier {
           tlb_(memory, shape.l2_tlb.entries != 0 ? shape.l2_tlb.entries : shape.l1_dtlb.entries),
           buffers_(buffers),
           line_size_(shape.line_size.value),
-          lines_a_page_(shape.page_size.value / line_size_),
+          page_shift_(static_cast<word>(__builtin_ctzll(shape.page_size.value / line_size_))),
           grain_shift_(line_size_ > 64 ? static_cast<word>(__builtin_ctzll(line_size_ / 64)) : 0),
           tlb_sees_all_(shape.l2_tlb.entries == 0 || shape.l1_dtlb.entries == 0),
           hits_too_(hits_too) {}
 
-    MISSMETER_DETAIL_UNINSTRUMENTED void see(const sim::line_access* accesses, std::size_t count) noexcept {
-        const unsigned always = hits_too_ || tlb_sees_all_ ? ~0U : 0;
-        const word offset_bits = line_size_ - 1;
-        const word grain_shift = grain_shift_;
-        for (const sim::line_access* each = accesses; each != accesses + count; ++each) {
-            line_record* const line = lines_.find(each->line);
-            if (line == nullptr) return;
-            const bool shadow_hit = l1d_.touch(line->in_l1d);
-            if ((each->outcome | always) > sim::outcome::store && !blame(*each, *line, shadow_hit)) return;
-            const word offset = each->address & offset_bits;
-            line->used |= (word{2} << ((offset + each->size - 1) >> grain_shift)) -
-                          (word{1} << (offset >> grain_shift));
-        }
+    // In short passes, each of which lets the machine work on many accesses at once.
+    MISSMETER_DETAIL_HOT void see(const sim::line_accesses& batch) noexcept {
+        if (!find_records(batch)) return;
+        follow_lines(batch);
+        blame_all(batch);
     }
 
     // Credits the lines that are still in use to the sites that fetched them. Accesses after this find the
@@ -79,24 +73,85 @@ class classifier {
         return !seen ? compulsory : shadow_hit ? conflict : capacity;
     }
 
-    MISSMETER_DETAIL_HOT void credit(line_record& line) noexcept {
-        if (line.fetcher >= site_table::first)
-            sites_[line.fetcher].bytes_used += static_cast<word>(__builtin_popcountll(line.used))
-                                               << grain_shift_;
-        line.used = 0;
+    // What the passes over a batch hand on.
+    struct worksheet {
+        line_record* lines[sim::lookups::capacity];
+        word used_before[sim::lookups::capacity];  // these two are set for L1 misses only
+        bool shadow_hit[sim::lookups::capacity];
+    };
+
+    // False once memory has run out.
+    MISSMETER_DETAIL_UNINSTRUMENTED bool find_records(const sim::line_accesses& batch) noexcept {
+        const std::uint32_t* const numbers = batch.lines;
+        line_record** const lines = sheet_->lines;
+        for (word i = 0, count = batch.count; i != count; ++i) {
+            line_record* const line = lines[i] = lines_.find(numbers[i]);
+            if (line == nullptr) return false;
+            __builtin_prefetch(line);
+        }
+        return true;
+    }
+
+    MISSMETER_DETAIL_UNINSTRUMENTED void follow_lines(const sim::line_accesses& batch) noexcept {
+        const sim::line_accesses in = batch;
+        worksheet& sheet = *sheet_;
+        shadow_cache l1d = l1d_;  // a copy can stay in registers
+        const word offset_bits = line_size_ - 1;
+        const word grain_shift = grain_shift_;
+        for (word i = 0; i != in.count; ++i) {
+            line_record& line = *sheet.lines[i];
+            const word first = in.accesses[i] >> sim::address_shift & offset_bits;
+            const word last = first + (in.accesses[i] & sim::size_bits);
+            const word bytes = (word{2} << (last >> grain_shift)) - (word{1} << (first >> grain_shift));
+            const bool shadow_hit = l1d.touch(line.in_l1d);
+            if ((in.outcomes[i] & sim::outcome::l1d_miss) == 0) {
+                line.used |= bytes;
+                continue;
+            }
+            // A line is never used between leaving L1 and its next miss, so this is as good as its eviction.
+            sheet.used_before[i] = line.used;
+            sheet.shadow_hit[i] = shadow_hit;
+            line.used = bytes;
+            l2_.prepare_for(line.in_l2);
+            llc_.prepare_for(line.in_llc);
+        }
+        l1d_ = l1d;
+    }
+
+    MISSMETER_DETAIL_UNINSTRUMENTED void blame_all(const sim::line_accesses& batch) noexcept {
+        const word everything = hits_too_ || tlb_sees_all_ ? ~word{0} : 0;
+        for (word first = 0; first < batch.count; first += 8) {
+            word eight = 0;
+            __builtin_memcpy(&eight, batch.outcomes + first, sizeof eight);
+            eight |= everything;
+            constexpr word low_bits = 0x7f7f7f7f7f7f7f7f;
+            for (eight = ((eight & low_bits) + low_bits) & ~low_bits; eight != 0; eight &= eight - 1) {
+                const word at = first + static_cast<word>(__builtin_ctzll(eight)) / 8;
+                if (at >= batch.count || !blame(batch, at)) return;
+            }
+        }
+    }
+
+    MISSMETER_DETAIL_HOT void credit(const line_record& line, word used) noexcept {
+        if (line.fetcher < site_table::first) return;
+        // Without a flag for it, __builtin_popcountll is a call on x86-64.
+        used -= used >> 1U & 0x5555555555555555U;
+        used = (used & 0x3333333333333333U) + (used >> 2U & 0x3333333333333333U);
+        const word grains = ((used + (used >> 4U)) & 0x0f0f0f0f0f0f0f0fU) * 0x0101010101010101U >> 56U;
+        sites_[line.fetcher].bytes_used += grains << grain_shift_;
     }
 
     // False once memory has run out.
-    MISSMETER_DETAIL_HOT bool blame(const sim::line_access& access, line_record& line,
-                                    bool shadow_hit) noexcept {
-        const unsigned outcome = access.outcome;
-        const std::uint32_t number = sites_.find(access.caller, buffers_(access.address));
+    MISSMETER_DETAIL_HOT bool blame(const sim::line_accesses& batch, word at) noexcept {
+        const unsigned outcome = batch.outcomes[at];
+        const std::uint32_t number =
+            sites_.find(batch.callers[at], buffers_(batch.accesses[at] >> sim::address_shift));
         if (number == site_table::none) return false;
         site& blamed = sites_[number];
-        const unsigned store = outcome & sim::outcome::store;
+        const word store = batch.accesses[at] / sim::store_bit % 2;
 
         if (tlb_sees_all_ ? tlb_.exists() : (outcome & sim::outcome::l1_dtlb_miss) != 0) {
-            page_record* const page = pages_.find(access.page);
+            page_record* const page = pages_.find(batch.lines[at] >> page_shift_);
             if (page == nullptr) return false;
             const miss_kind kind = kind_of(page->seen, tlb_.touch(page->in_tlb));
             page->seen = true;
@@ -107,10 +162,11 @@ class classifier {
         if ((outcome & sim::outcome::write_back) != 0) ++blamed.at[sim::dirtied][store][0];
         if ((outcome & sim::outcome::l1d_miss) == 0) return true;
 
-        // A line is never used between leaving L1 and its next miss, so this is as good as at its eviction.
+        line_record& line = *sheet_->lines[at];
         const bool seen = line.fetcher != site_table::none;
-        if (seen) credit(line);
+        credit(line, sheet_->used_before[at]);
         line.fetcher = number;
+        bool shadow_hit = sheet_->shadow_hit[at];
         ++blamed.at[sim::past_l1d][store][kind_of(seen, shadow_hit)];
         // A level that the model leaves out passes on the misses of the one before.
         if (l2_.exists()) shadow_hit = l2_.touch(line.in_l2);
@@ -126,15 +182,17 @@ class classifier {
                                                 footprint& touched, word& last_page) noexcept {
         for (; line != end; ++line, ++number) {
             if (line->used == 0) continue;
-            credit(*line);
+            credit(*line, line->used);
+            line->used = 0;
             line->fetcher = site_table::set_up;
-            const word page = number & ~(lines_a_page_ - 1);
+            const word page = number >> page_shift_;
             ++touched.lines;
             touched.pages += page != last_page ? 1 : 0;
             last_page = page;
         }
     }
 
+    worksheet* sheet_;
     site_table sites_;
     sparse_table<line_record> lines_;
     sparse_table<page_record> pages_;
@@ -144,7 +202,7 @@ class classifier {
     shadow_cache tlb_;  // of the last level
     buffer_map::finder buffers_;
     word line_size_;
-    word lines_a_page_;
+    word page_shift_;  // from a line's number
     word grain_shift_;
     bool tlb_sees_all_;
     bool hits_too_;

@@ -71,11 +71,10 @@ class analysis {
         return counted != nullptr && sim::select(*counted, options.model).stage == sim::issued;
     }
 
-    MISSMETER_DETAIL_UNINSTRUMENTED static void see(void* context, const sim::line_access* accesses,
-                                                    std::size_t count) noexcept {
+    MISSMETER_DETAIL_UNINSTRUMENTED static void see(void* context, const sim::line_accesses& batch) noexcept {
         analysis& self = *static_cast<analysis*>(context);
-        if (!self.memory_.exhausted()) self.misses_.see(accesses, count);
-        if (!self.memory_.exhausted() && self.reuses_ != nullptr) self.reuses_->see(accesses, count);
+        if (!self.memory_.exhausted()) self.misses_.see(batch);
+        if (!self.memory_.exhausted() && self.reuses_ != nullptr) self.reuses_->see(batch);
     }
 
     [[nodiscard]] blamed_figures figures_of(const site& blamed, const reading& totals) const noexcept {

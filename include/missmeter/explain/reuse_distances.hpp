@@ -16,9 +16,9 @@ class reuse_distances {
   public:
     explicit reuse_distances(arena& memory) noexcept : memory_(memory), last_use_(memory) {}
 
-    MISSMETER_DETAIL_UNINSTRUMENTED void see(const sim::line_access* accesses, std::size_t count) noexcept {
-        for (const sim::line_access* each = accesses; each != accesses + count; ++each) {
-            word* const last_use = last_use_.find(each->line);
+    MISSMETER_DETAIL_UNINSTRUMENTED void see(const sim::line_accesses& batch) noexcept {
+        for (unsigned i = 0; i < batch.count; ++i) {
+            word* const last_use = last_use_.find(batch.lines[i]);
             if (last_use == nullptr || (now_ == span_ && !renumber())) return;
             if (*last_use == 0) {
                 ++first_uses_;

@@ -17,6 +17,10 @@ class shadow_cache {
 
     [[nodiscard]] MISSMETER_DETAIL_HOT bool exists() const noexcept { return capacity_ != 0; }
 
+    MISSMETER_DETAIL_HOT void prepare_for(std::uint32_t place) const noexcept {
+        __builtin_prefetch(entries_ + place);
+    }
+
     // True on a hit.
     MISSMETER_DETAIL_HOT bool touch(std::uint32_t& place) noexcept {
         entry* const entries = entries_;

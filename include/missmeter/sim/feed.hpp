@@ -37,6 +37,7 @@ struct feed {
     unsigned pauses;
     // What the tap is set to between pauses.
     packed_access* limit;
+    packed_access* observed_limit;
     decltype(tap::overflow) overflow;
 };
 
@@ -47,12 +48,13 @@ class backstage {
   public:
     MISSMETER_DETAIL_UNINSTRUMENTED backstage() noexcept {
         the_tap.overflow = nullptr;
-        the_tap.limit = nullptr;
+        the_tap.limit = the_tap.observed_limit = nullptr;
         ++the_feed.pauses;
     }
     MISSMETER_DETAIL_UNINSTRUMENTED ~backstage() {
         if (--the_feed.pauses != 0) return;
         the_tap.limit = the_feed.limit;
+        the_tap.observed_limit = the_feed.observed_limit;
         the_tap.overflow = the_feed.overflow;
     }
     backstage(const backstage&) = delete;
@@ -84,9 +86,10 @@ MISSMETER_DETAIL_UNINSTRUMENTED inline void note_remapped(const void* start, wor
 inline void set_batch_length(unsigned length) noexcept {
     the_feed.length = length;
     if (the_feed.limit != nullptr) the_feed.limit = the_feed.buffer->accesses + length;
+    if (the_feed.observed_limit != nullptr) the_feed.observed_limit = the_feed.buffer->accesses + length;
 }
 
-// Takes the access that finds the batch full. For an observer it takes every access, to keep its caller.
+// Takes the access that finds the batch full.
 MISSMETER_DETAIL_UNINSTRUMENTED inline void overflow(packed_access access, const void* caller) noexcept {
     batch_buffer& buffer = *the_feed.buffer;
     auto used = the_tap.next - buffer.accesses;
@@ -140,6 +143,7 @@ inline void update_feed() noexcept {
     }
     const bool any = the_feed.models != nullptr;
     the_feed.limit = any && !observed ? the_feed.buffer->accesses + the_feed.length : nullptr;
+    the_feed.observed_limit = observed ? the_feed.buffer->accesses + the_feed.length : nullptr;
     the_feed.overflow = any ? overflow : nullptr;
     the_tap.remapped = note_remapped;
     let_go_at_thread_exit(any);

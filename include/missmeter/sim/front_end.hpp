@@ -13,7 +13,12 @@ struct requests {
     word stores;
     lookups lines;
     lookups pages;
-    line_access details[lookups::capacity];
+    // Filled only on request. It points into the batch, or into the arrays below.
+    line_accesses details;
+    packed_access pieces[lookups::capacity];
+    const void* callers[lookups::capacity];
+    std::uint32_t all_lines[lookups::capacity];
+    std::uint8_t outcomes[lookups::capacity];
 };
 
 // Turns accesses into lookups, less most of those that cannot matter.
@@ -45,11 +50,11 @@ class front_end {
     // Fills in the details too, unless `callers` is null.
     MISSMETER_DETAIL_HOT void take(const packed_access* batch, const void* const* callers, unsigned count,
                                    requests& made, scratch& work) noexcept {
-        if (callers != nullptr) {
-            split<true>(batch, callers, count, made);
-        } else if (!has_avx2() || !number_at_once(batch, count, made.lines)) {
-            split<false>(batch, callers, count, made);
-        }
+        const bool at_once = has_avx2() && number_at_once(batch, count, made.lines);
+        if (!at_once && callers != nullptr) split<true>(batch, callers, count, made);
+        if (!at_once && callers == nullptr) split<false>(batch, callers, count, made);
+        if (callers != nullptr)
+            note_details(at_once ? batch : made.pieces, at_once ? callers : made.callers, made);
         made.accesses = made.lines.count;
         made.stores = made.lines.stores;
         made.lines.detailed = made.pages.detailed = callers != nullptr;
@@ -75,15 +80,13 @@ class front_end {
             for (word address = first, next = 0; address < end; address = next) {
                 const auto line = static_cast<std::uint32_t>(address >> line_shift);
                 made.lines.numbers[lines] = line;
-                made.lines.origins[lines] = store * lookups::for_store + lines;
+                made.lines.origins[lines] = store * lookups::for_store;
                 next = ((address >> line_shift) + 1) << line_shift;
                 if constexpr (Detailed) {
-                    made.details[lines] = {callers[at - batch],
-                                           (*at >> address_shift) + (address - first),
-                                           line,
-                                           line >> line_to_page_,
-                                           static_cast<std::uint32_t>((next < end ? next : end) - address),
-                                           store};
+                    const word size = (next < end ? next : end) - address;
+                    made.pieces[lines] =
+                        (*at & ~size_bits) + ((address - first) << address_shift) + (size - 1);
+                    made.callers[lines] = callers[at - batch];
                 }
                 ++lines;
                 stores += store;
@@ -91,6 +94,22 @@ class front_end {
         }
         made.lines.count = lines;
         made.lines.stores = stores;
+    }
+
+    // Before any lookup is dropped: keeps their lines, and gives each its place among them.
+    MISSMETER_DETAIL_UNINSTRUMENTED static void note_details(const packed_access* accesses,
+                                                             const void* const* callers,
+                                                             requests& made) noexcept {
+        using four [[gnu::vector_size(16), gnu::may_alias]] = std::uint32_t;
+        const unsigned count = made.lines.count;
+        made.details = {accesses, callers, made.all_lines, made.outcomes, count};
+        __builtin_memcpy(made.all_lines, made.lines.numbers, count * sizeof *made.all_lines);
+        __builtin_memset(made.outcomes, 0, count);
+        four places = {0, 1, 2, 3};
+        for (unsigned at = 0; at < count; at += 4, places += 4) {
+            four& origins = *reinterpret_cast<four*>(made.lines.origins + at);
+            origins = (origins & lookups::for_store) | places;
+        }
     }
 
     MISSMETER_DETAIL_UNINSTRUMENTED void find_pages(const lookups& lines, lookups& pages) const noexcept {

@@ -77,7 +77,7 @@ class model {
             descend(past_l1d, last_cache_, made_.lines, detailed);
             descend(past_l1_dtlb, last_tlb_, made_.pages, detailed);
             if (dirty_bits_ != nullptr) count_write_backs();
-            if (observer_.see != nullptr) observer_.see(observer_.context, made_.details, made_.accesses);
+            if (observer_.see != nullptr) observer_.see(observer_.context, made_.details);
         }
     }
 
@@ -123,21 +123,22 @@ class model {
                                                  bool detailed) noexcept {
         for (unsigned reached = first; reached <= last && wanted.count != 0; ++reached) {
             levels_[reached - 1].keep_misses(wanted, work_);
-            for (unsigned i = 0; detailed && i < wanted.count; ++i)
-                made_.details[wanted.origins[i] % lookups::for_store].outcome |= 1U << reached;
+            for (unsigned i = 0, missed = detailed ? wanted.count : 0; i < missed; ++i)
+                made_.outcomes[wanted.origins[i] % lookups::for_store] |=
+                    static_cast<std::uint8_t>(1U << reached);
             add(reached, wanted.count, wanted.stores);
         }
     }
 
     // A line is written back once for each time that it turns dirty, so that is when it is counted.
     MISSMETER_DETAIL_HOT void count_write_backs() noexcept {
-        for (line_access* each = made_.details; each != made_.details + made_.accesses; ++each) {
-            word& bits = dirty_bits_[each->line / 64];
-            const word bit = word{1} << each->line % 64;
-            if ((each->outcome & outcome::llc_miss) != 0) bits &= ~bit;
-            if ((each->outcome & outcome::store) == 0 || (bits & bit) != 0) continue;
+        for (unsigned i = 0; i < made_.details.count; ++i) {
+            word& bits = dirty_bits_[made_.all_lines[i] / 64];
+            const word bit = word{1} << made_.all_lines[i] % 64;
+            if ((made_.outcomes[i] & outcome::llc_miss) != 0) bits &= ~bit;
+            if ((made_.details.accesses[i] & store_bit) == 0 || (bits & bit) != 0) continue;
             bits |= bit;
-            each->outcome |= outcome::write_back;
+            made_.outcomes[i] |= outcome::write_back;
             add(dirtied, 1, 1);
         }
     }

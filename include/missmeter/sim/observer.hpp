@@ -1,15 +1,14 @@
 #pragma once
 
-#include <missmeter/os/platform.hpp>
+#include <missmeter/sim/tap.hpp>
 
-#include <cstddef>
 #include <cstdint>
 
 namespace missmeter::detail::sim {
 
-// The bits of line_access::outcome. A cache that the model leaves out misses whenever it is reached.
+// The bits of an outcome. A cache that the model leaves out misses whenever it is reached.
 namespace outcome {
-inline constexpr unsigned store = 1U << 0U;
+inline constexpr unsigned store = 1U << 0U;  // left for the observer to add: the access has it
 inline constexpr unsigned l1d_miss = 1U << 1U;
 inline constexpr unsigned l2_miss = 1U << 2U;
 inline constexpr unsigned llc_miss = 1U << 3U;
@@ -18,19 +17,19 @@ inline constexpr unsigned dtlb_miss = 1U << 5U;
 inline constexpr unsigned write_back = 1U << 6U;  // only if the group counts memory_writes
 }  // namespace outcome
 
-// The part of a load or store that lies in one line.
-struct line_access {
-    const void* caller;     // a return address in the code that made it, or that called memcpy or the like
-    std::uint64_t address;  // the real one
-    std::uint64_t line;     // the model's; modulo the number of sets, it is the set
-    std::uint64_t page;
-    std::uint32_t size;
-    std::uint32_t outcome;
+// Loads and stores, each cut to lie in one line, as arrays that run side by side.
+struct line_accesses {
+    const packed_access* accesses;  // at their real addresses
+    const void* const*
+        callers;  // return addresses in the code that made them, or that called memcpy or the like
+    const std::uint32_t* lines;    // the model's; modulo the number of sets, a line is its set
+    const std::uint8_t* outcomes;  // may be read in whole words
+    unsigned count;
 };
 
 // Is shown every access of a measured region, in order and in batches. Its own accesses are not modelled.
 struct observer {
-    void (*see)(void* context, const line_access* accesses, std::size_t count) = nullptr;
+    void (*see)(void* context, const line_accesses& batch) = nullptr;
     void* context = nullptr;
 };
 

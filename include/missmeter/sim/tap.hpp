@@ -33,7 +33,9 @@ inline constexpr unsigned batch_size = 1024;
 
 struct tap {
     packed_access* next;
-    packed_access* limit;  // null sends every access to overflow
+    packed_access* limit;  // null sends every access past it
+    // Takes the place of `limit` for an observer, which needs each caller: batch_size words after its access.
+    packed_access* observed_limit;
     // Null while nothing listens.
     void (*overflow)(packed_access access, const void* caller);
     // These two belong to the audit. The first is null unless it wants a call at rest.
@@ -56,6 +58,10 @@ MISSMETER_DETAIL_SHARED inline bool ever_listened;
         packed_access* const slot = the_tap.next;                                                        \
         if (__builtin_expect(reinterpret_cast<word>(slot) < reinterpret_cast<word>(the_tap.limit), 1)) { \
             *slot = access;                                                                              \
+            the_tap.next = slot + 1;                                                                     \
+        } else if (reinterpret_cast<word>(slot) < reinterpret_cast<word>(the_tap.observed_limit)) {      \
+            *slot = access;                                                                              \
+            *reinterpret_cast<const void**>(slot + batch_size) = caller;                                 \
             the_tap.next = slot + 1;                                                                     \
         } else if (the_tap.overflow != nullptr) {                                                        \
             when_full;                                                                                   \

@@ -9,7 +9,7 @@
 
 namespace missmeter::detail::sim {
 
-// How far an access went. Each stage has the bit 1 << stage in line_access::outcome, but for the first.
+// How far an access went. Each stage has the bit 1 << stage in an outcome, but for the first.
 enum stage : std::uint8_t {
     issued,
     past_l1d,
