@@ -50,6 +50,13 @@ struct alignas(4096) spare_pages {
     return forgotten;
 }
 
+// Roughly how many pages forget_touches and for_each_touched_mapping have to visit.
+[[nodiscard]] inline std::uint64_t resident_pages() noexcept {
+    const small_file sizes(path{"/proc/self/statm"});
+    const char* const second = std::strchr(sizes.c_str(), ' ');
+    return second != nullptr ? std::strtoull(second, nullptr, 10) : 0;
+}
+
 struct touched_mapping {
     address_range range;
     std::uint64_t touched = 0;  // bytes, since forget_touches

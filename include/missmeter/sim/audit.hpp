@@ -73,8 +73,13 @@ class audit {
         if (!marks_cleared_) return;
         const locked_books books;
         --books->open_audits;
-        innermost_audit = outer_;
-        if (outer_ != nullptr) return outer_->plan_checkpoint();
+        // With fibers, regions need not end in the order that they began.
+        for (audit** link = &innermost_audit; *link != nullptr; link = &(*link)->outer_) {
+            if (*link != this) continue;
+            *link = outer_;
+            break;
+        }
+        if (innermost_audit != nullptr) return innermost_audit->plan_checkpoint();
         the_feed.audited_pages = nullptr;
         the_tap.checkpoint = the_feed.checkpoint = nullptr;
     }
@@ -91,6 +96,8 @@ class audit {
 
     [[nodiscard]] bool clear_marks() noexcept {
         other_libraries_ = has_other_libraries();
+        // A checkpoint visits every page of the process.
+        for (const word pages = os::resident_pages(); 2 * shortest_gap_ <= pages;) shortest_gap_ *= 2;
         const locked_books books;
         if (!books || (books->open_audits != 0 && !count_marks(*books, books->closed))) return false;
         company_.note();
@@ -118,7 +125,7 @@ class audit {
     // each time the accesses have grown by half: work on what the region filled earlier then stands out.
     void plan_checkpoint() noexcept {
         const word half = (the_feed.drained - drained_before_) / 2;
-        the_feed.checkpoint_due = the_feed.drained + (half > 4096 ? half : 4096);
+        the_feed.checkpoint_due = the_feed.drained + (half > shortest_gap_ ? half : shortest_gap_);
         the_feed.checkpoint = [] {
             const backstage auditing;
             const int error = errno;
@@ -158,6 +165,7 @@ class audit {
     findings before_;
     word drained_before_ = 0;
     word sorted_before_ = 0;
+    word shortest_gap_ = 4096;  // accesses between checkpoints
     word filled_before_ = 0;
     bool other_libraries_ = false;
     audit* outer_ = nullptr;

@@ -133,6 +133,7 @@ class front_end {
         const address_map::span guess = addresses_.span_of(*batch);
         const word shift = line_shift_ + address_shift;
         const ints in_line = ints{} + static_cast<int>((1U << line_shift_) - 1);
+        const words moved = words{} + guess.shift, shifts = words{} + shift;
         ints last_bytes{}, stores{};
         for (word at = 0; at != count; at += lanes) {
             const words low = *reinterpret_cast<const words*>(batch + at);
@@ -147,7 +148,7 @@ class front_end {
             const words outside = (low - guess.begin) | (high - guess.begin) | (end - low) | (end - high);
             if ((MISSMETER_DETAIL_SIGNS(outside) & 0xaaU) == 0) {
                 *reinterpret_cast<ints*>(lines.numbers + at) =
-                    MISSMETER_DETAIL_NARROW((low + guess.shift) >> shift, (high + guess.shift) >> shift);
+                    MISSMETER_DETAIL_NARROW((low + moved) >> shifts, (high + moved) >> shifts);
                 continue;
             }
 #pragma GCC unroll 8

@@ -27,12 +27,9 @@ class lru_sets {
     MISSMETER_DETAIL_HOT void keep_misses(lookups& wanted, [[maybe_unused]] scratch& work) const noexcept {
         if (layout_.sets == 0) return;
 #ifdef __x86_64__
-        if (layout_.ways <= 2 * lanes && has_avx2()) {
-            const bool narrow = layout_.ways <= lanes;
-            const auto masking = narrow ? keep_vector_misses<1, true> : keep_vector_misses<2, true>;
-            const auto dividing = narrow ? keep_vector_misses<1, false> : keep_vector_misses<2, false>;
-            return ((layout_.sets & (layout_.sets - 1)) == 0 ? masking : dividing)(layout_, wanted, work);
-        }
+        if (layout_.ways <= 2 * lanes && has_avx2())
+            return (layout_.ways <= lanes ? keep_vector_misses<1> : keep_vector_misses<2>)(layout_, wanted,
+                                                                                           work);
 #endif
         way_by_way(wanted);
     }

@@ -112,6 +112,7 @@ class model {
                                                       seen_pages& seen) noexcept {
         for (unsigned i = 0; !small_pages_ && i < count; ++i) seen.add(batch[i] >> address_shift);
         const std::uint32_t* const end = made_.pages.numbers + (small_pages_ ? made_.pages.count : 0);
+#pragma GCC unroll 4
         for (const std::uint32_t* page = made_.pages.numbers; page != end; ++page) {
             if (__builtin_expect(reported_[*page % reported_count] == *page, 1)) continue;
             reported_[*page % reported_count] = *page;

@@ -15,6 +15,7 @@ class seen_pages {
         const word index = index_of(address / page_size);
         const word bit = word{1} << address / page_size % 64;
         if ((__atomic_load_n(&bits_[index], __ATOMIC_RELAXED) & bit) != 0) return;
+        __atomic_store_n(&ever_used_[index / words_per_block], true, __ATOMIC_RELAXED);
         __atomic_fetch_or(&bits_[index], bit, __ATOMIC_RELAXED);
         if ((__atomic_load_n(&set_aside_[index], __ATOMIC_RELAXED) & bit) == 0)
             __atomic_fetch_add(&size_, 1, __ATOMIC_RELAXED);
@@ -63,17 +64,20 @@ class seen_pages {
     }
 
     MISSMETER_DETAIL_UNINSTRUMENTED void turn_over(word kept) noexcept {
-        for (word i = 0; i < words_per_block << block_bits; ++i) {
-            const word all = __atomic_load_n(&set_aside_[i], __ATOMIC_RELAXED) |
-                             __atomic_load_n(&bits_[i], __ATOMIC_RELAXED);
-            if (all == 0) continue;
-            __atomic_store_n(&set_aside_[i], all & kept, __ATOMIC_RELAXED);
-            __atomic_store_n(&bits_[i], 0, __ATOMIC_RELAXED);
+        for (word block = 0; block < word{1} << block_bits; ++block) {
+            if (!__atomic_load_n(&ever_used_[block], __ATOMIC_RELAXED)) continue;
+            for (word i = block * words_per_block; i < (block + 1) * words_per_block; ++i) {
+                const word all = __atomic_load_n(&set_aside_[i], __ATOMIC_RELAXED) |
+                                 __atomic_load_n(&bits_[i], __ATOMIC_RELAXED);
+                __atomic_store_n(&set_aside_[i], all & kept, __ATOMIC_RELAXED);
+                __atomic_store_n(&bits_[i], 0, __ATOMIC_RELAXED);
+            }
         }
     }
 
     word size_;
     word generation_;
+    bool ever_used_[word{1} << block_bits];
     word set_aside_[words_per_block << block_bits];
     word bits_[words_per_block << block_bits];
 };

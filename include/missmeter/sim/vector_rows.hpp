@@ -16,54 +16,75 @@ alignas(32) inline constexpr int moves[lanes][lanes] = {
     reinterpret_cast<ints>(                                                                         \
         __builtin_ia32_blendps256(reinterpret_cast<floats>(__builtin_ia32_permvarsi256(row, move)), \
                                   reinterpret_cast<floats>(first), 1))
-#define MISSMETER_DETAIL_ROW_OF(number)                                    \
-    const word set = PowerOfTwo ? (number) & (sets - 1) : (number) % sets; \
-    ints* const row = rows + (Vectors == 1 ? set : 2 * (set + set / sets_per_gap))
+#define MISSMETER_DETAIL_ROW(i) reinterpret_cast<ints*>(slots + offsets[i])
 
-// Returns the first hit, not yet looked up. In a run of misses the branch lets each lookup start early.
-template <unsigned Vectors, bool PowerOfTwo>
-MISSMETER_DETAIL_AVX2 const std::uint32_t* look_up_until_hit(const set_layout& level,
-                                                             const std::uint32_t* wanted,
-                                                             const std::uint32_t* end) noexcept {
-    const std::uint32_t sets = level.sets;
-    ints* const rows = reinterpret_cast<ints*>(level.slots);
+// Where each lookup's row begins, counted in words.
+template <unsigned Vectors>
+MISSMETER_DETAIL_AVX2 void find_rows(word sets, const lookups& wanted, std::uint32_t* offsets) noexcept {
+    const bool power_of_two = (sets & (sets - 1)) == 0;
+    const word count = wanted.count;
+    for (word i = 0; !power_of_two && i != count; ++i)
+        offsets[i] = wanted.numbers[i] % static_cast<std::uint32_t>(sets);
+    const std::uint32_t* const from = power_of_two ? wanted.numbers : offsets;
+    const int bits = power_of_two ? static_cast<int>(sets - 1) : -1;
+#pragma GCC unroll 2
+    for (word at = 0; at < count; at += lanes) {
+        const ints set = MISSMETER_DETAIL_INTS(from + at) & bits;
+        *reinterpret_cast<ints*>(offsets + at) =
+            Vectors == 1 ? set << 2 : (set + (set >> __builtin_ctz(sets_per_gap))) << 3;
+    }
+}
+
+// Returns the place of the first hit, not yet looked up. In a run of misses the branch lets each lookup start
+// early. InOneRow also stops where the row changes, and keeps it in registers until then.
+template <unsigned Vectors, bool InOneRow>
+MISSMETER_DETAIL_AVX2 word look_up_until_hit(const set_layout& level, const std::uint32_t* numbers,
+                                             const std::uint32_t* offsets, word count) noexcept {
+    word* const slots = reinterpret_cast<word*>(level.slots);
     const ints move_all = MISSMETER_DETAIL_INTS(moves[lanes - 1]);
     const ints move_last = MISSMETER_DETAIL_INTS(moves[(level.ways - 1) % lanes]);
-    while (wanted != end) {
-        MISSMETER_DETAIL_ROW_OF(*wanted);
-        ints front = row[0];
-        ints back = row[Vectors - 1];
-        // A stride that conflicts stays with one row, which is then kept in registers.
-        do {
-            const ints number = ints{} + static_cast<int>(*wanted);
-            if (MISSMETER_DETAIL_SIGNS((front == number) | (back == number)) != 0) return wanted;
-            if constexpr (Vectors == 1) {
-                row[0] = back = front = MISSMETER_DETAIL_MOVED(front, move_last, number);
-            } else {
-                row[1] = back =
-                    MISSMETER_DETAIL_MOVED(back, move_last, __builtin_ia32_permvarsi256(front, move_all));
-                row[0] = front = MISSMETER_DETAIL_MOVED(front, move_all, number);
-            }
-        } while (++wanted != end && PowerOfTwo && (*wanted & (sets - 1)) == set);
+    const std::uint32_t first = offsets[0];
+    ints* row = MISSMETER_DETAIL_ROW(0);
+    ints front = row[0];
+    ints back = row[Vectors - 1];
+    word i = 0;
+#pragma GCC unroll 4
+    for (; i != count; ++i) {
+        if constexpr (InOneRow) {
+            if (offsets[i] != first) break;
+        } else {
+            row = MISSMETER_DETAIL_ROW(i);
+            front = row[0];
+            back = row[Vectors - 1];
+        }
+        const ints number = ints{} + static_cast<int>(numbers[i]);
+        if (MISSMETER_DETAIL_SIGNS((front == number) | (back == number)) != 0) break;
+        if constexpr (Vectors == 1) {
+            back = front = MISSMETER_DETAIL_MOVED(front, move_last, number);
+        } else {
+            back = MISSMETER_DETAIL_MOVED(back, move_last, __builtin_ia32_permvarsi256(front, move_all));
+            front = MISSMETER_DETAIL_MOVED(front, move_all, number);
+        }
+        if constexpr (!InOneRow && Vectors == 2) row[1] = back;
+        if constexpr (!InOneRow) row[0] = front;
     }
-    return end;
+    if constexpr (InOneRow && Vectors == 2) row[1] = back;
+    if constexpr (InOneRow) row[0] = front;
+    return i;
 }
 
 // Leaves 0 in `found` for a miss. It has no branch on where, or whether, a number is found, as that cannot be
 // predicted.
-template <unsigned Vectors, bool PowerOfTwo>
-MISSMETER_DETAIL_AVX2 void look_up_all(const set_layout& level, const std::uint32_t* wanted, word count,
+template <unsigned Vectors>
+MISSMETER_DETAIL_AVX2 void look_up_all(const set_layout& level, const std::uint32_t* numbers,
+                                       const std::uint32_t* offsets, word count,
                                        std::uint32_t* found) noexcept {
-    const std::uint32_t sets = level.sets;
+    word* const slots = reinterpret_cast<word*>(level.slots);
     const unsigned last_way = 1U << (level.ways - 1);
-    ints* const rows = reinterpret_cast<ints*>(level.slots);
-    // A second load is cheaper than moving the first to a vector register.
-    const std::uint32_t* again = wanted;
-    asm("" : "+r"(again));
 #pragma GCC unroll 4
     for (word i = 0; i != count; ++i) {
-        MISSMETER_DETAIL_ROW_OF(wanted[i]);
-        const ints number = ints{} + static_cast<int>(again[i]);
+        ints* const row = MISSMETER_DETAIL_ROW(i);
+        const ints number = ints{} + static_cast<int>(numbers[i]);
         const ints front = row[0];
         unsigned ways = MISSMETER_DETAIL_SIGNS(front == number);
         if constexpr (Vectors == 2) ways |= MISSMETER_DETAIL_SIGNS(row[1] == number) << lanes;
@@ -83,25 +104,32 @@ MISSMETER_DETAIL_AVX2 void look_up_all(const set_layout& level, const std::uint3
     }
 }
 
-#undef MISSMETER_DETAIL_ROW_OF
+#undef MISSMETER_DETAIL_ROW
 #undef MISSMETER_DETAIL_MOVED
 
-template <unsigned Vectors, bool PowerOfTwo>
+template <unsigned Vectors>
 MISSMETER_DETAIL_AVX2 void keep_vector_misses(const set_layout& level, lookups& wanted,
                                               scratch& work) noexcept {
     const word count = wanted.count;
+    const std::uint32_t* const offsets = work.offsets;
+    find_rows<Vectors>(level.sets, wanted, work.offsets);
     word stretch = 16;
     for (word done = 0; done != count;) {
-        const auto hit = static_cast<word>(
-            look_up_until_hit<Vectors, PowerOfTwo>(level, wanted.numbers + done, wanted.numbers + count) -
-            wanted.numbers);
+        word hit = done;
+        for (word run = 1; run != 0 && count - hit > 2 && offsets[hit] == offsets[hit + 1] &&
+                           offsets[hit] == offsets[hit + 2];
+             hit += run)
+            run = look_up_until_hit<Vectors, true>(level, wanted.numbers + hit, offsets + hit, count - hit);
+        if (hit != count)
+            hit += look_up_until_hit<Vectors, false>(level, wanted.numbers + hit, offsets + hit, count - hit);
         if (hit - done == count) return;
         // Where runs of misses are short, it looks for one ever less often.
         stretch = hit - done < 16 ? 4 * stretch : 16;
         for (; done < hit; done += lanes) *reinterpret_cast<ints*>(work.found + done) = ints{};
         done = count - hit < stretch ? count : hit + stretch;
-        look_up_all<Vectors, PowerOfTwo>(level, wanted.numbers + hit, done - hit, work.found + hit);
+        look_up_all<Vectors>(level, wanted.numbers + hit, offsets + hit, done - hit, work.found + hit);
     }
+#pragma GCC unroll 4
     for (word at = 0; at < count; at += lanes)
         work.chosen[at / lanes] =
             static_cast<unsigned char>(MISSMETER_DETAIL_SIGNS(MISSMETER_DETAIL_INTS(work.found + at) == 0));

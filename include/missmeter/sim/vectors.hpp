@@ -21,8 +21,8 @@ namespace missmeter::detail::sim {
 #define MISSMETER_DETAIL_AVX2 [[gnu::target("avx2,bmi,bmi2,popcnt")]] MISSMETER_DETAIL_UNINSTRUMENTED
 
 using ints [[gnu::vector_size(32), gnu::aligned(4), gnu::may_alias]] = int;
-using unsigneds [[gnu::vector_size(32), gnu::aligned(4), gnu::may_alias]] = unsigned;
 using words [[gnu::vector_size(32), gnu::aligned(8), gnu::may_alias]] = word;
+using longs [[gnu::vector_size(32)]] = long long;
 using floats [[gnu::vector_size(32)]] = float;
 
 // For each choice of lanes, their indices, four bits each.
@@ -43,13 +43,11 @@ inline constexpr auto chosen_lanes = [] {
 #define MISSMETER_DETAIL_SIGNS(vector) \
     static_cast<unsigned>(__builtin_ia32_movmskps256(reinterpret_cast<floats>(vector)))
 // The lower halves of eight words.
-#ifdef __clang__
-#define MISSMETER_DETAIL_NARROW(a, b) \
-    __builtin_shufflevector(reinterpret_cast<ints>(a), reinterpret_cast<ints>(b), 0, 2, 4, 6, 8, 10, 12, 14)
-#else
-#define MISSMETER_DETAIL_NARROW(a, b) \
-    __builtin_shuffle(reinterpret_cast<ints>(a), reinterpret_cast<ints>(b), ints{0, 2, 4, 6, 8, 10, 12, 14})
-#endif
+#define MISSMETER_DETAIL_NARROW(a, b)                                                                  \
+    reinterpret_cast<ints>(                                                                            \
+        __builtin_ia32_permdi256(reinterpret_cast<longs>(__builtin_ia32_shufps256(                     \
+                                     reinterpret_cast<floats>(a), reinterpret_cast<floats>(b), 0x88)), \
+                                 0xd8))
 
 // Keeps the lookups whose bits are set in `chosen`, which this may change.
 MISSMETER_DETAIL_AVX2 inline void sift(lookups& wanted, unsigned char* chosen) noexcept {
@@ -58,6 +56,7 @@ MISSMETER_DETAIL_AVX2 inline void sift(lookups& wanted, unsigned char* chosen) n
     chosen[count / lanes] &= static_cast<unsigned char>((1U << count % lanes) - 1);
     word kept = 0;
     unsigned stores = 0;
+#pragma GCC unroll 2
     for (word at = 0; at < count; at += lanes) {
         const unsigned choice = *chosen++;
         const ints order =
@@ -78,6 +77,7 @@ MISSMETER_DETAIL_AVX2 inline void sift(lookups& wanted, unsigned char* chosen) n
 // What one pass over the lookups leaves for the next.
 struct scratch {
     alignas(32) std::uint32_t found[lookups::capacity + lanes];
+    alignas(32) std::uint32_t offsets[lookups::capacity + lanes];
     alignas(8) unsigned char chosen[lookups::capacity / lanes + 16];
 };
 
