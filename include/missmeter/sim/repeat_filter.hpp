@@ -38,8 +38,6 @@ MISSMETER_DETAIL_AVX2 inline void drop_repeats(lookups& lines, scratch& work) no
     sift(lines, work.chosen);
 }
 
-#endif
-
 // Loops come back to the same few lines and pages again and again. This drops lookups that would hit in the
 // first level and leave it as it would be anyway. It only saves time: the counts are the same without.
 class repeat_filter {
@@ -50,25 +48,19 @@ class repeat_filter {
     void forget() noexcept { std::memset(latest_, 0, sizeof latest_); }
 
     // The levels that `wanted` is bound for have four ways or more.
-    MISSMETER_DETAIL_HOT void drop_near([[maybe_unused]] lookups& wanted,
-                                        [[maybe_unused]] scratch& work) noexcept {
-#ifdef __x86_64__
+    MISSMETER_DETAIL_HOT void drop_near(lookups& wanted, scratch& work) noexcept {
         if (!has_avx2() || near_.rests()) return;
         const unsigned before = wanted.count;
         drop_repeats(wanted, work);
         near_.judge(before, wanted.count, 8);
-#endif
     }
 
     // Drops each lookup of what its set saw last.
-    MISSMETER_DETAIL_HOT void drop_latest([[maybe_unused]] lookups& wanted,
-                                          [[maybe_unused]] scratch& work) noexcept {
-#ifdef __x86_64__
+    MISSMETER_DETAIL_HOT void drop_latest(lookups& wanted, scratch& work) noexcept {
         if (!has_avx2() || far_.rests()) return;
         const unsigned before = wanted.count;
         compare_with_latest(wanted, work);
         if (far_.judge(before, wanted.count, 4)) forget();
-#endif
     }
 
   private:
@@ -88,7 +80,6 @@ class repeat_filter {
         unsigned rest_ = 0;
     };
 
-#ifdef __x86_64__
     MISSMETER_DETAIL_AVX2 void compare_with_latest(lookups& wanted, scratch& work) noexcept {
         const word count = wanted.count;
         const word class_bits = class_bits_;
@@ -105,11 +96,22 @@ class repeat_filter {
         }
         sift(wanted, work.chosen);
     }
-#endif
 
     std::uint32_t latest_[classes] = {};
-    [[maybe_unused]] std::uint32_t class_bits_;
-    [[maybe_unused]] pace near_, far_;
+    std::uint32_t class_bits_;
+    pace near_, far_;
 };
+
+#else
+
+// Without vectors, a lookup costs no more than filtering it would.
+struct repeat_filter {
+    explicit repeat_filter(std::uint32_t /*set_bits*/) noexcept {}
+    static void forget() noexcept {}
+    static void drop_near(lookups& /*wanted*/, scratch& /*work*/) noexcept {}
+    static void drop_latest(lookups& /*wanted*/, scratch& /*work*/) noexcept {}
+};
+
+#endif
 
 }  // namespace missmeter::detail::sim
