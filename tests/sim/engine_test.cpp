@@ -52,6 +52,21 @@ TEST_CASE("a cold start forgets the set-up step, and a warm one does not") {
     check_about(mm::measure({.start = mm::start::warm, .set_up = loop}, loop)[mm::llc_misses], 0);
 }
 
+TEST_CASE("what ran earlier does not move a count, and the model is the same on any host") {
+    const buffer memory(mm::mib(16));
+    const auto scattered = [start = memory.data()] {
+        for (std::uint64_t i = 0, at = 1; i < 200'000; ++i, at = at * 48'271 % 2'147'483'647)
+            load_every(start + at % mm::mib(16).value, 0, 1);
+    };
+    const mm::reading first = mm::measure(scattered);
+    const buffer other(mm::mib(3));
+    static_cast<void>(mm::measure([&] { load_every(other.data(), 64, 40'000); }));
+    scattered();
+    for (const mm::count& again : mm::measure(scattered))
+        CHECK(again.value() == first[again.event()].value());
+    CHECK(first.source().starts_with("simulated: L1D 32 KiB 8-way, L2 512 KiB 8-way, LLC 8 MiB 16-way"));
+}
+
 TEST_CASE("the page faults reported are the region's own") {
     constexpr std::size_t pages = 300;
     const std::size_t page = mm::detail::os::page_size();

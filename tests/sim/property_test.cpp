@@ -61,10 +61,10 @@ mm::cache_model random_geometry(std::mt19937& random) {
 }
 
 // Bursts of loops over a few strided streams, and of random accesses.
-std::vector<planned_access> random_accesses(std::mt19937& random) {
+std::vector<planned_access> random_accesses(std::mt19937& random, std::size_t total) {
     const std::uint64_t base = sim::the_landmarks.mappings_end - mm::mib(512).value;
     std::vector<planned_access> accesses;
-    while (accesses.size() < 6000) {
+    while (accesses.size() < total) {
         const std::uint64_t spread = std::uint64_t{256} << random() % 13;
         const bool aligned = random() % 4 != 0;
         const bool shuffled = random() % 3 == 0;
@@ -73,7 +73,7 @@ std::vector<planned_access> random_accesses(std::mt19937& random) {
         const std::uint64_t stride = strides[random() % std::size(strides)];
         for (std::uint64_t& cursor : cursors)
             cursor = random() % spread / (aligned ? 256 : 1) * (aligned ? 256 : 1);
-        for (std::size_t i = 0, length = random() % 500; i < length; ++i) {
+        for (std::size_t i = 0, length = random() % (total / 12); i < length; ++i) {
             std::uint64_t& cursor = cursors[(shuffled ? random() : i) % cursors.size()];
             cursor += random() % 50 == 0 ? random() % spread / 8 * 8 : (shuffled && stride > 8 ? 0 : stride);
             accesses.push_back({base + cursor % mm::mib(2).value,
@@ -150,7 +150,8 @@ TEST_CASE("random accesses on random geometries count as on a naive model") {
     for (unsigned seed = 1; seed <= 80; ++seed) {
         std::mt19937 random(seed);
         const mm::cache_model shape = random_geometry(random);
-        const std::vector<planned_access> accesses = random_accesses(random);
+        // The long ones outlast the rests of the repeat filter.
+        const std::vector<planned_access> accesses = random_accesses(random, seed % 8 == 0 ? 60'000 : 6000);
         const replayed region{accesses.data(), accesses.data() + accesses.size()};
         naive_model naive(shape);
         const outcome_counts expected = naive_outcomes(naive, accesses, shape.line_size.value);
