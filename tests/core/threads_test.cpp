@@ -72,6 +72,7 @@ TEST_CASE("threads can share a tally, and it can be read while they add to it") 
     }
     bool consistent = true;
     while (running != 0) {
+        // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): the copy is what holds still
         const mm::tally snapshot = calls;
         consistent = consistent && snapshot.items() == 3 * snapshot.calls();
     }

@@ -4,7 +4,7 @@
 #include <map>
 
 namespace {
-MISSMETER_DETAIL_UNINSTRUMENTED void load_unseen(const volatile char* start, std::uint64_t size) {
+[[gnu::no_sanitize_address, gnu::noinline]] void load_unseen(const volatile char* start, std::uint64_t size) {
     for (std::uint64_t i = 0; i < size; i += 64) mm::keep(+start[i]);
 }
 }  // namespace

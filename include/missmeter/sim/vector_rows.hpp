@@ -16,7 +16,7 @@ alignas(32) inline constexpr int moves[lanes][lanes] = {
     reinterpret_cast<ints>(                                                                         \
         __builtin_ia32_blendps256(reinterpret_cast<floats>(__builtin_ia32_permvarsi256(row, move)), \
                                   reinterpret_cast<floats>(first), 1))
-#define MISSMETER_DETAIL_ROW(i) reinterpret_cast<ints*>(slots + offsets[i])
+#define MISSMETER_DETAIL_ROW(i) (reinterpret_cast<ints*>(slots + offsets[i]))
 
 // Where each lookup's row begins, counted in words.
 template <unsigned Vectors>

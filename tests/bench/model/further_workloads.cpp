@@ -55,6 +55,7 @@ u64 set_erase() {
 }
 u64 set_reverse() {
     u64 sum = 0;
+    // NOLINTNEXTLINE(modernize-loop-convert): Clang 14 cannot compile libstdc++'s views
     for (auto each = ordered.rbegin(); each != ordered.rend(); ++each) sum += *each;
     return sum;
 }
