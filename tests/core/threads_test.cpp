@@ -126,10 +126,11 @@ TEST_CASE("all_threads stays exact while threads start and exit around it") {
     std::thread churn([&] {
         while (!done) on_another_thread([] { usleep(300); });
     });
-    for (int i = 0; i < 30; ++i) {
+    for (int i = 0; i < 600; ++i) {
         const mm::group all({mm::page_faults, mm::task_clock}, {.covers = mm::all_threads});
-        CHECK(all.measure([] { on_another_thread([] { touch_fresh(500); }); })[mm::page_faults].value() >=
-              500);
+        const mm::count faults =
+            all.measure([] { on_another_thread([] { touch_fresh(50); }); })[mm::page_faults];
+        CHECK_MESSAGE((faults >= 50), faults.why());
     }
     done = true;
     churn.join();

@@ -42,6 +42,9 @@ class negotiation {
     [[nodiscard]] bool opened_any() const noexcept {
         return sets_[0] != nullptr || sets_[software] != nullptr;
     }
+    [[nodiscard]] bool met_a_new_thread() const noexcept {
+        return failure_.is(reasons::threads_keep_starting);
+    }
     // Closes everything, and makes every event absent.
     void abandon(const cause& why) noexcept {
         failure_ = why;
@@ -225,9 +228,13 @@ class negotiation {
         for (const counter_spec& counter : from.counters.members()) {
             const int error = to.counters.add(counter, false);
             if (error == 0) continue;
+            const int alone = where.thread > 0 && error != ESRCH ? error_alone(counter, where) : error;
             // A thread that has exited since it was listed has nothing more to count.
-            const bool exited = where.thread > 0 && (error == ESRCH || error_alone(counter, where) == ESRCH);
-            return exited ? false : give_up(diagnose(error, counter, where, host_));
+            if (where.thread > 0 && alone == ESRCH) return false;
+            // The kernel swaps a thread's counters with its new child's, and then the leader takes no
+            // sibling.
+            if (alone == 0) return give_up(reasons::threads_keep_starting);
+            return give_up(diagnose(error, counter, where, host_));
         }
         return true;
     }

@@ -80,8 +80,9 @@ MISSMETER_DETAIL_COLD inline void open_group(open_counters& group, const request
         const place_list places(covers);
         negotiation talks(what, host, places, owner);
         // A thread that started meanwhile may or may not have inherited the counters, so start again.
-        const bool steady = covers.kind != target_kind::all_threads || places.failure() ||
-                            !talks.opened_any() || places.includes(place_list(covers));
+        const bool steady =
+            !talks.met_a_new_thread() && (covers.kind != target_kind::all_threads || places.failure() ||
+                                          !talks.opened_any() || places.includes(place_list(covers)));
         if (!steady && attempts_left > 0) continue;
         if (!steady) talks.abandon(reasons::threads_keep_starting);
         adopt(group, talks, what, how.covers);
