@@ -28,10 +28,17 @@ function(missmeter_example name source)
 endfunction()
 
 missmeter_example(compare compare.cpp)
-include("${CMAKE_CURRENT_SOURCE_DIR}/doctor.cmake" OPTIONAL)
-if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/puzzles/CMakeLists.txt")
-    add_subdirectory(puzzles)
+if(COMMAND missmeter_test)
+    # Its test builds it, through ./run.
+    set_target_properties(compare compare_simulated PROPERTIES EXCLUDE_FROM_ALL ON)
 endif()
+
+# For the CPU alone: a second report, from the model, would spoil the JSON and the exit status.
+missmeter_example(doctor doctor.cpp HARDWARE_ONLY)
+# Quicker to build, and the kernels are the same tight loop.
+target_compile_options(doctor PRIVATE -O1)
+
+add_subdirectory(puzzles)
 
 # For ./run: each program's name and path, a line each.
 function(missmeter_list_programs folder)

@@ -1,4 +1,5 @@
-# Each folder here that has a CMakeLists.txt is added, and so is examples/. They can use:
+# Each folder here that has a CMakeLists.txt is added, and so is examples/ with the slow tests.
+# They can use:
 #
 # missmeter_test(<name> SOURCES <file>... [SIMULATED] [FAKE_PMU] [LIBRARIES <target>...])
 #     The doctest executable <name>, with main() supplied and warnings as errors. Each case is the CTest test
@@ -23,9 +24,11 @@
 #
 # if(MISSMETER_SLOW_TESTS)
 #     Goes around benchmarks and around tests that run a compiler, CMake, valgrind or the arm64 guest.
-#     CI runs those in its first configuration only.
+#     CI runs those in its first configuration only. Without them, programs are built unoptimised, which takes
+#     half as long, unless they are simulated or set their own level.
 
 option(MISSMETER_SLOW_TESTS "Include benchmarks, and tests that run a compiler or an emulator" ON)
+set(MISSMETER_TEST_FOLDERS "*" CACHE STRING "The folders of tests/ to build, such as core;sim")
 set(MISSMETER_SANITIZE "" CACHE STRING "Sanitizers for the tests, such as address,undefined")
 set(MISSMETER_CATCH2_V3_PREFIX "" CACHE PATH "Where Catch2 3 is installed")
 
@@ -37,18 +40,19 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 find_package(Threads REQUIRED)
 include(support/doctest.cmake)
 include(support/testing.cmake)
-include(support/sanitize.cmake)
+include(support/variants.cmake)
 include(fakepmu/available.cmake)
 include(arm64_guest/guest.cmake)
 add_subdirectory(support)
 
-file(GLOB areas CONFIGURE_DEPENDS */CMakeLists.txt)
+list(TRANSFORM MISSMETER_TEST_FOLDERS APPEND /CMakeLists.txt OUTPUT_VARIABLE patterns)
+file(GLOB areas CONFIGURE_DEPENDS ${patterns})
 list(TRANSFORM areas REPLACE "/CMakeLists.txt$" "")
 list(REMOVE_ITEM areas "${CMAKE_CURRENT_SOURCE_DIR}/support")
 foreach(area IN LISTS areas)
     add_subdirectory("${area}")
 endforeach()
 
-if(EXISTS "${PROJECT_SOURCE_DIR}/examples/CMakeLists.txt")
+if(MISSMETER_SLOW_TESTS)
     add_subdirectory("${PROJECT_SOURCE_DIR}/examples" "${PROJECT_BINARY_DIR}/examples")
 endif()

@@ -10,8 +10,6 @@ elseif(NOT COMMAND missmeter_test)
     endforeach()
     target_compile_options(event_names PRIVATE -g1)  # for the samples' source lines
     return()
-elseif(NOT MISSMETER_SLOW_TESTS)
-    return()
 endif()
 
 # Among the tests, all five are compiled as one program, which is much quicker. Its argument picks one.

@@ -1,6 +1,10 @@
 missmeter_test(doctor_model SIMULATED SOURCES model_test.cpp bounds_test.cpp ../hardware/known_answers_test.cpp)
 missmeter_test(doctor_fake FAKE_PMU SOURCES self_test_test.cpp checkup_test.cpp)
 
+if(NOT MISSMETER_SLOW_TESTS)
+    return()
+endif()
+
 function(program_test name)
     add_test(NAME "doctor program: ${name}" COMMAND sh "${CMAKE_CURRENT_SOURCE_DIR}/program_test.sh"
                                                     $<TARGET_FILE:doctor> ${ARGN})

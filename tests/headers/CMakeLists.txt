@@ -9,14 +9,14 @@ function(all_headers_compile how)
     add_test(NAME "headers: all compile ${how}" COMMAND "${here}/compile" together ${ARGN})
 endfunction()
 
-all_headers_compile("without linux/perf_event.h" ${compiler} "-I${here}/no_perf_header")
 all_headers_compile("without exceptions or RTTI" ${compiler} -fno-exceptions -fno-rtti)
-all_headers_compile("with MISSMETER_DISABLE" ${compiler} -DMISSMETER_DISABLE)
 
 if(NOT MISSMETER_SLOW_TESTS)
     return()
 endif()
 
+all_headers_compile("without linux/perf_event.h" ${compiler} "-I${here}/no_perf_header")
+all_headers_compile("with MISSMETER_DISABLE" ${compiler} -DMISSMETER_DISABLE)
 all_headers_compile("for the model, without exceptions or RTTI" ${compiler} -DMISSMETER_SIMULATED -fno-exceptions -fno-rtti)
 
 foreach(macro -UMISSMETER_SIMULATED -DMISSMETER_SIMULATED)
@@ -50,6 +50,15 @@ foreach(folder . ${folders})
     add_test(NAME "headers: each in missmeter/${folder} compiles alone"
              COMMAND "${here}/compile" alone ${folder} ${compiler} -fno-exceptions -fno-rtti)
 endforeach()
+
+set(name "headers: each compiles alone under Clang")
+find_program(ANY_CLANG NAMES clang++-14 clang++)
+if(ANY_CLANG)
+    add_test(NAME "${name}" COMMAND "${here}/compile" precompiled "${ANY_CLANG}" ${strict})
+    set_tests_properties("${name}" PROPERTIES COST 100)  # long, so start it first
+else()
+    missmeter_skipped_test("${name}" "needs clang++")
+endif()
 
 set(frameworks "-idirafter${DOCTEST_INCLUDE_DIR}")
 if(MISSMETER_CATCH2_V3_PREFIX)

@@ -1,6 +1,7 @@
 missmeter_test(perf FAKE_PMU SOURCES errors_test.cpp fast_path_test.cpp hybrid_test.cpp measure_test.cpp
                                      scenarios_test.cpp sharing_test.cpp tally_test.cpp LIBRARIES Threads::Threads)
 if(TARGET perf)
+    target_compile_options(perf PRIVATE -O1)  # the fast path must survive every compiler's optimiser
     # fast_path_test.cpp counts these calls. The last two are operator new, plain and as the library uses it.
     foreach(routine malloc calloc realloc pthread_mutex_lock _Znwm _ZnwmSt11align_val_tRKSt9nothrow_t)
         target_link_options(perf PRIVATE "LINKER:--wrap=${routine}")

@@ -3,10 +3,8 @@ target_compile_definitions(report PRIVATE SAMPLES_FOLDER="${CMAKE_CURRENT_SOURCE
 
 set(check_comparison "${CMAKE_CURRENT_SOURCE_DIR}/compare_test.sh")
 if(MISSMETER_SLOW_TESTS)
+    list(JOIN MISSMETER_STRICT_FLAGS " " strict)
     add_test(NAME "examples: run builds the comparison, whose conclusions hold on the model"
-             COMMAND "${CMAKE_COMMAND}" -E env "CXX=${CMAKE_CXX_COMPILER}" "${check_comparison}"
-                     "${PROJECT_SOURCE_DIR}/examples/run")
-elseif(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize=")
-    add_test(NAME "examples: the comparison's conclusions hold on the model"
-             COMMAND "${check_comparison}" $<TARGET_FILE:compare_simulated>)
+             COMMAND "${CMAKE_COMMAND}" -E env "CXX=${CMAKE_CXX_COMPILER}" "CXXFLAGS=${strict}"
+                     "${check_comparison}" "${PROJECT_SOURCE_DIR}/examples/run")
 endif()

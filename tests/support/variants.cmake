@@ -1,0 +1,14 @@
+# The build variants apply to programs that count on hardware. The model uses the same compiler hooks as the
+# sanitizers, so simulated programs are exempt, and so are libraries, which a simulated program may link.
+set(is_program "$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>")
+set(is_simulated "$<IN_LIST:MISSMETER_SIMULATED,$<TARGET_PROPERTY:COMPILE_DEFINITIONS>>")
+set(is_exempt "$<OR:$<NOT:${is_program}>,${is_simulated}>")
+
+if(MISSMETER_SANITIZE)
+    string(APPEND CMAKE_CXX_FLAGS " -fsanitize=${MISSMETER_SANITIZE} -fno-sanitize-recover=${MISSMETER_SANITIZE} -g1")
+    add_compile_options("$<${is_exempt}:-fno-sanitize=${MISSMETER_SANITIZE}>")
+    add_link_options("$<${is_exempt}:-fno-sanitize=${MISSMETER_SANITIZE}>")
+endif()
+if(NOT MISSMETER_SLOW_TESTS)
+    add_compile_options("$<$<NOT:${is_exempt}>:-O0>")
+endif()
