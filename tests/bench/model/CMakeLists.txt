@@ -18,7 +18,8 @@ foreach(engine callgrind model)
                                       application_workloads.cpp)
     missmeter_strict(model_on_${engine})
     # Valgrind 3.19 cannot read Clang's debug information.
-    target_compile_options(model_on_${engine} PRIVATE -O2 -g0)
+    # Clang 19 warns of a deprecation inside libstdc++ 12's stable_sort.
+    target_compile_options(model_on_${engine} PRIVATE -O2 -g0 -Wno-deprecated-declarations)
 endforeach()
 target_link_libraries(model_on_model PRIVATE missmeter::simulated)
 
