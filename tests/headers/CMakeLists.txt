@@ -9,9 +9,8 @@ function(all_headers_compile how)
     add_test(NAME "headers: all compile ${how}" COMMAND "${here}/compile" together ${ARGN})
 endfunction()
 
-all_headers_compile("without exceptions or RTTI" ${compiler} -fno-exceptions -fno-rtti)
-
 if(NOT MISSMETER_SLOW_TESTS)
+    all_headers_compile("without exceptions or RTTI" ${compiler} -fno-exceptions -fno-rtti)
     return()
 endif()
 
