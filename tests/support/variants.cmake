@@ -6,7 +6,7 @@ set(is_exempt "$<OR:$<NOT:${is_program}>,${is_simulated}>")
 
 if(MISSMETER_SANITIZE)
     string(APPEND CMAKE_CXX_FLAGS " -fsanitize=${MISSMETER_SANITIZE} -fno-sanitize-recover=${MISSMETER_SANITIZE} -g1")
-    set(if_exempt -fno-sanitize=${MISSMETER_SANITIZE})
+    string(REPLACE "," "$<COMMA>" if_exempt -fno-sanitize=${MISSMETER_SANITIZE})
     add_link_options("$<${is_exempt}:${if_exempt}>")
 endif()
 if(NOT MISSMETER_SLOW_TESTS)
