@@ -78,7 +78,8 @@ long kernel::ioctl(event& e, unsigned request, long argument) {
             changed = true;
         }
     }
-    if (changed) reschedule(*e.task);
+    // __perf_event_disable frees counters, but gives them to nobody: a waiting group needs the next rotation.
+    if (changed && request == PERF_EVENT_IOC_ENABLE) reschedule(*e.task);
     return 0;
 }
 

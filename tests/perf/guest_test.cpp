@@ -88,6 +88,11 @@ TEST_CASE("any path: groups share, fit together or take turns") {
     CHECK(cause_of(paused) == "paused");
     CHECK(paused.at_least() < 1'000'000);
     CHECK(outer.measure([] { spin(5'000'000); }).complete());
+
+    // These regions are far shorter than the kernel's rotation.
+    const mm::group rival{mm::raw(0x104), mm::raw(0x105), mm::raw(0x106)};
+    for (const mm::group* counters : {&outer, &rival, &outer, &rival})
+        CHECK(counters->measure([] { spin(1000); }).complete());
 }
 
 TEST_CASE("direct: every counter register is read, across a sleep") {

@@ -53,6 +53,10 @@ class set_list {
         while (held_set* const rival = rival_in_the_way(set)) {
             rival->counters.pause();
             rival->paused_by = &set;
+            // The kernel hands out freed counters only at its next rotation, or when an event is enabled.
+            if (set.counters.is_running()) continue;
+            set.counters.pause();
+            set.counters.resume();
         }
     }
 
