@@ -70,6 +70,16 @@ TEST_CASE("mm::measure pauses another group if it must, and then hands the count
     CHECK(exact(run_for(outer, 10), 10));
 }
 
+TEST_CASE("counters are not handed back to a group that no longer fits") {
+    const cpu host({.counters = 4});
+    const mm::group first(raw_events(3));
+    auto second = std::make_unique<mm::group>(raw_events(2, 0x7801));
+    const mm::group third(raw_events(2, 0x7a01));
+    second.reset();
+    for (const mm::group* counters : {&third, &third, &first, &third})
+        CHECK(exact(run_for(*counters, 10), 10));
+}
+
 TEST_CASE("a region that ends while its group is paused is not complete") {
     const cpu host({.counters = 4});
     for (const bool force_read : {false, true}) {

@@ -49,7 +49,10 @@ class set_list {
         if (set.counters.is_paused()) set.counters.resume();
         if (!set.listed) set.counters.start();
         set.listed = true;
-        set.paused_by = nullptr;
+        // Sets that were paused earlier may not fit beside this one: they now wait for their next region.
+        for (held_set* other = &set; other != nullptr; other = other->next) {
+            if (are_rivals(set, *other)) other->paused_by = nullptr;
+        }
         while (held_set* const rival = rival_in_the_way(set)) {
             rival->counters.pause();
             rival->paused_by = &set;
@@ -68,7 +71,7 @@ class set_list {
         if (frees_counters) set->counters.pause();
         for (held_set* other = first(); other != nullptr; other = other->next) {
             if (other->paused_by != set) continue;
-            other->paused_by = frees_counters ? nullptr : set->paused_by;
+            other->paused_by = nullptr;
             if (frees_counters) other->counters.resume();
         }
         delete set;
@@ -86,6 +89,10 @@ class set_list {
         }
     }
 
+    [[nodiscard]] static bool are_rivals(const held_set& a, const held_set& b) noexcept {
+        return a.pmu == b.pmu && a.counters.owner() == b.counters.owner();
+    }
+
     // Asks the kernel, which alone knows the constraints and the other users. It cannot be asked about a core
     // type that the thread is not on, but any four events that we plan fit every such core.
     [[nodiscard]] static held_set* rival_in_the_way(const held_set& set) noexcept {
@@ -93,8 +100,7 @@ class set_list {
         std::size_t members = set.counters.members().size();
         bool all_run = true;
         for (held_set* other = set.next; other != nullptr; other = other->next) {
-            if (other->pmu != set.pmu || !other->counters.owner().is_this_thread()) continue;
-            if (other->counters.is_paused()) continue;
+            if (!are_rivals(set, *other) || other->counters.is_paused()) continue;
             oldest = other;
             members += other->counters.members().size();
             all_run = all_run && (set.mixed_cores || other->counters.is_running());
