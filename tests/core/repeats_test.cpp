@@ -54,3 +54,16 @@ TEST_CASE("a partial run enters no median, but can raise the maximum") {
     CHECK(folded.value() == 12);
     CHECK(folded.max().value() == 99);
 }
+
+TEST_CASE("a median is narrowed if any of its runs was, as on a hybrid CPU's small cores") {
+    mm::detail::repeats runs(3);
+    for (const std::uint64_t value : {0U, 1000U, 0U}) {
+        mm::reading r = mm::detail::blank_reading({mm::dtlb_misses}, mm::detail::privilege::user, {});
+        mm::detail::count_data& only = mm::detail::data_of(mm::detail::data_of(r).counts[0]);
+        only.set_complete(value);
+        only.narrowed = value == 0;
+        runs.add(r);
+    }
+    const mm::count folded = runs.result()[mm::dtlb_misses];
+    CHECK((folded == 0 && folded.narrowed()));
+}

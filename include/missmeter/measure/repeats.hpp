@@ -38,7 +38,10 @@ class repeats {
             const count_data& seen = data_of(run.begin()[i]);
             count_data& best = data_of(folded.counts[i]);
             const bool unaudited = best.unaudited || seen.unaudited;
-            if (seen.state == count_state::complete) values_[i * runs_ + complete_[i]++] = seen.value;
+            if (seen.state == count_state::complete) {
+                values_[i * runs_ + complete_[i]++] = seen.value;
+                narrowed_[i] = narrowed_[i] || seen.narrowed;
+            }
             // A partial run is a lower bound: one above every complete run must still widen the spread.
             if (seen.value > highest_[i]) highest_[i] = seen.value;
             if (seen.state > best.state || (seen.state == best.state && seen.value > best.value)) best = seen;
@@ -57,6 +60,7 @@ class repeats {
             folded.min = values[0];
             folded.value = values[complete_[i] / 2];
             folded.max = highest_[i];
+            folded.narrowed = narrowed_[i];
             folded.split_known = false;
         }
         return folded_;
@@ -74,6 +78,7 @@ class repeats {
     std::uint64_t* values_ = nullptr;  // a row of runs_ for each event
     std::uint32_t complete_[max_events] = {};
     std::uint64_t highest_[max_events] = {};
+    bool narrowed_[max_events] = {};  // on a hybrid CPU, that depends on where a run took place
 };
 
 }  // namespace missmeter::detail
