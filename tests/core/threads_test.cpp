@@ -1,5 +1,7 @@
 #include <core/helpers.hpp>
 
+#include <sched.h>
+
 #include <atomic>
 #include <latch>
 #include <memory>
@@ -134,4 +136,17 @@ TEST_CASE("all_threads stays exact while threads start and exit around it") {
     }
     done = true;
     churn.join();
+}
+
+TEST_CASE("all_threads gives no number where /proc lists the threads by another namespace's ids") {
+    NEEDS_PERF_EVENTS();
+    const auto isolate = [] {
+        return unshare(CLONE_NEWPID) == 0 || unshare(CLONE_NEWUSER | CLONE_NEWPID) == 0;
+    };
+    if (!core_test::holds_in_child(isolate)) MISSMETER_SKIP("no PID namespace can be made here");
+    const auto refused = [] {
+        const mm::group all({mm::page_faults}, {.covers = mm::all_threads});
+        return core_test::mentions(all.why(), "PID namespace");
+    };
+    CHECK(core_test::holds_in_child([&] { return isolate() && core_test::holds_in_child(refused); }));
 }

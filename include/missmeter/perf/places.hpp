@@ -56,11 +56,15 @@ class place_list {
     void list_threads() noexcept {
         const int caller = os::thread_id();
         add({0, -1, true});
+        bool met_caller = false;
         const bool listed = os::for_each_entry("/proc/self/task", [&](const char* name) {
             const int thread = std::atoi(name);
+            met_caller = met_caller || thread == caller;
             if (thread != caller) add({thread, -1, true});
         });
-        if (!listed) fail_to_list("/proc/self/task");
+        if (!listed) return fail_to_list("/proc/self/task");
+        // By another namespace's ids, every thread would seem to have exited.
+        if (!met_caller) failure_ = reasons::foreign_proc;
     }
 
     void list_cpus(const target_data& covers) noexcept {

@@ -76,6 +76,9 @@ inline constexpr reason unexpected_error{"unexpected_error", "the kernel refused
 inline constexpr reason no_such_cpu{"no_such_cpu", "there is no online CPU {}",
                                     "Choose one from /sys/devices/system/cpu/online."};
 inline constexpr reason cannot_list{"cannot_list", "{} cannot be read", "Mount /proc and /sys."};
+inline constexpr reason foreign_proc{"cannot_list",
+                                     "/proc belongs to another PID namespace, and hides the threads' ids",
+                                     "Mount this namespace's own /proc, or use a group on each thread."};
 inline constexpr reason no_thread_inheritance{"no_thread_inheritance",
                                               "this kernel cannot follow new threads without child processes",
                                               "Use Linux 5.13 or later, or a group on each thread."};
