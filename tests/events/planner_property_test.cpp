@@ -39,6 +39,11 @@ bool can_run(const std::vector<counter_spec>& group, const core_type& core, bool
             allowed.push_back(general | ((counter.config & 1U) != 0 ? fixed_instructions : fixed_cycles));
             continue;
         }
+        if (core.table->matches.vendor == cpu_vendor::arm &&
+            (counter.config == 0x08 || counter.config == 0x11)) {
+            allowed.push_back(counter.config == 0x11 ? general | fixed_cycles : general);
+            continue;
+        }
         const row* const known = core.table->encoded_as({counter.config, counter.config1});
         REQUIRE(known != nullptr);
         allowed.push_back(static_cast<std::uint64_t>(known->counters));

@@ -96,3 +96,17 @@ TEST_CASE("a thread pinned to one core type reads directly, and survives being m
     allow_cpus({1});
     CHECK(cause_of(run_for(few, 10)[mm::instructions]) == "other_core_type");
 }
+
+TEST_CASE("big.LITTLE counts instructions and cycles on kernels that route no generic event to a cluster") {
+    const std::string midr = "/regs/identification/midr_el1";
+    fakepmu::options old_kernel{.core_types = {{"armv8_cortex_a53", 8}, {"armv8_cortex_a76", 9}},
+                                .files = {{"/sys/devices/system/cpu/cpu0" + midr, "0x410fd034"}}};
+    for (const std::uint64_t config : {0x8'0000'0000U, 0x8'0000'0001U, 0x9'0000'0000U, 0x9'0000'0001U})
+        old_kernel.refusals.push_back({.error = ENOENT, .config = config});
+    const cpu host(old_kernel, "");
+    const mm::reading r = mm::group{mm::instructions, mm::cycles}.measure([] {
+        fakepmu::add(0x08, 30), fakepmu::add(0x11, 3), fakepmu::move_to(1);
+        fakepmu::add(0x08, 70), fakepmu::add(0x11, 7);
+    });
+    CHECK((r[mm::instructions] == 100 && r[mm::cycles] == 10));
+}

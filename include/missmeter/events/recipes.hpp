@@ -82,10 +82,17 @@ class recipe_finder {
     static constexpr std::uint64_t perf_cycles = 0;
     static constexpr std::uint64_t perf_instructions = 1;
     static constexpr std::uint64_t perf_reference_cycles = 9;
+    static constexpr encoding arm_instructions{0x08};
+    static constexpr encoding arm_cycles{0x11};
 
     void find_portable(meaning what) noexcept {
-        if (what == meaning::cycles) return find_generic(perf_cycles);
-        if (what == meaning::instructions) return find_generic(perf_instructions);
+        if (what == meaning::cycles || what == meaning::instructions) {
+            const bool is_cycles = what == meaning::cycles;
+            // Only from Linux 6.6 on can a generic event name one of Arm's clusters.
+            if (computer_.mixed_cores && table_.matches.vendor == cpu_vendor::arm)
+                return find_raw(is_cycles ? arm_cycles : arm_instructions);
+            return find_generic(is_cycles ? perf_cycles : perf_instructions);
+        }
         // On an unknown Arm core, only the PMU's own list vouches for an event.
         const bool unvouched = table_.matches.vendor == cpu_vendor::arm && table_.is_for_unknown_cpus() &&
                                core_.listed_events.empty();
