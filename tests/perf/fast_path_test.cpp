@@ -109,3 +109,17 @@ TEST_CASE("a group is opened and enabled once, in user mode unless asked") {
     CHECK(mentions(r[e].meaning(), "user and kernel mode"));
     CHECK(fakepmu::stats().ioctls == 2);
 }
+
+TEST_CASE("Intel's top-down metrics are left to the kernel: their register holds fractions, not a count") {
+    const auto is_read_directly = [](std::uint32_t counter) {
+        mm::detail::os::perf_page page{};
+        page.index = counter + 1;
+        page.capabilities = mm::detail::os::perf_capability::direct_reads;
+        page.counter_width = 48;
+        mm::detail::perf::direct_reader reader;
+        reader.add(&page);
+        return reader.refresh();
+    };
+    CHECK((is_read_directly(7) && is_read_directly(1U << 30U | 2U)));
+    CHECK_FALSE(is_read_directly(1U << 29U));
+}

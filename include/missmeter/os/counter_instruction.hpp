@@ -16,7 +16,8 @@ enum class counter_selector : std::uint32_t {};
 
 inline constexpr bool is_arm = false;
 
-[[nodiscard]] constexpr bool can_select(std::uint32_t /*counter*/) noexcept { return true; }
+// Bit 29 selects Intel's top-down metrics: packed fractions, which only the kernel turns into counts.
+[[nodiscard]] constexpr bool can_select(std::uint32_t counter) noexcept { return (counter & 1U << 29U) == 0; }
 [[nodiscard]] constexpr counter_selector select(std::uint32_t counter) noexcept {
     return counter_selector{counter};
 }
