@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 #include <thread>
+#include <type_traits>
 
 namespace {
 
@@ -18,6 +19,12 @@ bool scopes_count(const mm::group& older) {
 }
 
 }  // namespace
+
+TEST_CASE("a scope refuses a temporary group, which would be gone before the region") {
+    CHECK(std::is_constructible_v<mm::scope, const mm::group&, mm::tally&>);
+    CHECK_FALSE(std::is_constructible_v<mm::scope, mm::group, mm::tally&>);
+    CHECK_FALSE(std::is_constructible_v<mm::scope, mm::group, mm::tally&, int>);
+}
 
 TEST_CASE("scopes count while a thread exits") {
     NEEDS_PERF_EVENTS();

@@ -13,6 +13,7 @@ inline namespace MISSMETER_DETAIL_BUILD {
 class scope {
   public:
     [[nodiscard]] scope(const group& /*counters*/, tally& /*sums*/, std::uint64_t /*items*/ = 1) noexcept {}
+    scope(const group&&, tally&, std::uint64_t = 1) = delete;
     scope(const scope&) = delete;
     scope& operator=(const scope&) = delete;
     ~scope() {}  // NOLINT(modernize-use-equals-default): a disabled scope must not be an unused variable
@@ -39,6 +40,7 @@ class scope {
         }
         engine_->enter(start_);
     }
+    scope(const group&&, tally&, std::uint64_t = 1) = delete;
     scope(const scope&) = delete;
     scope& operator=(const scope&) = delete;
 
