@@ -99,6 +99,21 @@ TEST_CASE("a tally does not grow as 1,000 threads come and go") {
     CHECK(slots < 20);
 }
 
+TEST_CASE("a tally does not add up calls that cover different threads") {
+    NEEDS_PERF_EVENTS();
+    const mm::group own{mm::page_faults};
+    const mm::group all({mm::page_faults}, {.covers = mm::all_threads});
+    mm::tally calls;
+    for (const mm::group* counters : {&own, &all, &all}) {
+        const mm::scope call{*counters, calls};
+        on_another_thread([] { touch_fresh(2000); });
+    }
+    CHECK(calls.total().covers() == "each call's own thread only");
+    CHECK(cause_of(calls.total()[mm::page_faults]) == "different_threads");
+    CHECK(calls.total()[mm::page_faults].at_least() < 2000);
+    CHECK(calls.uncounted_calls() == 2);
+}
+
 TEST_CASE("all_threads counts an existing pool and later threads, but no child process") {
     NEEDS_PERF_EVENTS();
     std::latch go(1);

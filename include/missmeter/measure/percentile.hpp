@@ -26,7 +26,7 @@ inline count percentile_of(const tally_store* store, const event& e, double perc
     std::uint64_t calls = 0;
     store->for_each_slot([&](const tally_slot& slot) {
         const std::size_t column = data_of(slot.shape).index_of(all.in_group_mode(e));
-        if (slot.buckets == nullptr || column == slot.size) return;
+        if (slot.buckets == nullptr || column == slot.size || !all.covers_the_same(slot)) return;
         const count& blank = slot.shape.begin()[column];
         if (blank.absent() || data_of(blank).source != data.source) return;
         for (std::size_t i = 0; i < histogram::buckets; ++i) {

@@ -14,6 +14,9 @@ inline constexpr reason sampled{"sampled", "only one call in {} is measured",
                                 "Use the tally's per_call() or per_item(), or the count's estimate()."};
 inline constexpr reason not_in_every_group{"not_in_every_group", "some calls used a group without this event",
                                            "Give all groups that share a tally the same events."};
+inline constexpr reason different_threads{"different_threads",
+                                          "some calls used a group that covers other threads",
+                                          "Give all groups that share a tally the same .covers."};
 }  // namespace reasons
 
 // A tally's slots folded together at one moment.
@@ -78,6 +81,10 @@ class tally_summary {
         return with_mode(e, mode_within(e, data_of(shape_).group_mode));
     }
 
+    [[nodiscard]] bool covers_the_same(const tally_slot& slot) const noexcept {
+        return data_of(slot.shape).from.covers == data_of(shape_).from.covers;
+    }
+
   private:
     void add(const tally_slot& slot) noexcept {
         slot_sums sums;
@@ -118,6 +125,8 @@ class tally_summary {
         row& into = rows_[index];
         if (blank.absent()) {
             into.gap = data_of(blank).missing;
+        } else if (!covers_the_same(slot)) {
+            if (sums.calls != 0) into.gap = reasons::different_threads;
         } else if (into.calls != 0 && ours.source != data_of(blank).source) {
             if (sums.calls != 0) into.gap = reasons::different_sources;
         } else if (sums.calls != 0) {
