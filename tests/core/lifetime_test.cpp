@@ -1,6 +1,9 @@
 #include <core/helpers.hpp>
 
+#include <pthread.h>
+
 #include <cstdlib>
+#include <optional>
 #include <thread>
 #include <type_traits>
 
@@ -17,6 +20,12 @@ bool scopes_count(const mm::group& older) {
     }
     return calls.min()[mm::page_faults] >= 100 && calls.total()[mm::page_faults] < 300;
 }
+
+// Registered before the library's own handler, and so run before it.
+void (*in_forked_child)() = nullptr;
+const int registered = pthread_atfork(nullptr, nullptr, [] {
+    if (in_forked_child != nullptr) in_forked_child();
+});
 
 }  // namespace
 
@@ -48,4 +57,16 @@ TEST_CASE("scopes count during static destruction") {
         static const at_exit last;
         std::exit(2);
     }));
+}
+
+TEST_CASE("a group that the program's fork handler opens belongs to the child") {
+    NEEDS_PERF_EVENTS();
+    REQUIRE(registered == 0);
+    static std::optional<mm::group> counters;
+    const auto open = [] { counters.emplace(mm::event_list{mm::page_faults}); };
+    open();
+    in_forked_child = open;
+    CHECK(core_test::holds_in_child([] { return counters->measure([] {}).complete(); }));
+    in_forked_child = nullptr;
+    counters.reset();
 }

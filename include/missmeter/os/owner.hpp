@@ -23,11 +23,18 @@ struct process_state {
 MISSMETER_DETAIL_SHARED inline process_state* the_process_state = nullptr;
 MISSMETER_DETAIL_SHARED inline thread_local std::uint64_t the_thread_identity = 0;
 
+inline constexpr unsigned time_bits = 42;  // of an identity; a thread id takes the other 22
+
 // The kernel reuses thread ids, but not within the same nanosecond.
 [[nodiscard]] inline std::uint64_t new_identity() noexcept {
-    constexpr unsigned time_bits = 42;  // thread ids take the other 22
     return static_cast<std::uint64_t>(thread_id()) << time_bits |
            (monotonic_nanoseconds() & ((std::uint64_t{1} << time_bits) - 1));
+}
+
+// The program's own fork handlers may run first, and the state may by now be the child's.
+inline void forget_the_parent() noexcept {
+    if (the_process_state->identity >> time_bits != static_cast<std::uint64_t>(thread_id()))
+        std::memset(the_process_state, 0, sizeof(process_state));
 }
 
 // Null only if a page cannot be mapped.
@@ -41,8 +48,7 @@ MISSMETER_DETAIL_SHARED inline thread_local std::uint64_t the_thread_identity = 
         ::madvise(fresh, page_size(), wipe_on_fork);
         if (__atomic_compare_exchange_n(&the_process_state, &state, fresh, false, __ATOMIC_ACQ_REL,
                                         __ATOMIC_ACQUIRE)) {
-            ::pthread_atfork(nullptr, nullptr,
-                             [] { std::memset(the_process_state, 0, sizeof(process_state)); });
+            ::pthread_atfork(nullptr, nullptr, forget_the_parent);
             state = fresh;
         } else {
             unmap(fresh, page_size());
