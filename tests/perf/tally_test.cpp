@@ -100,6 +100,20 @@ TEST_CASE("calls with a group that counts nothing are uncounted, and never 0") {
     CHECK_FALSE(static_cast<bool>(calls.per_call(mm::software(999))));
 }
 
+TEST_CASE("a tally's zero is proven by what its counter saw before the group was ready") {
+    const perf_test::cpu host({.other_weights = 0});
+    const mm::event e = mm::raw(0x7b01);
+    const auto why_zero = [&e](const mm::group& counters) {
+        mm::tally calls;
+        { const mm::scope call{counters, calls}; }
+        return calls.total()[e].why();
+    };
+    const mm::group early{e};
+    CHECK(core_test::mentions(why_zero(early), "unproven"));
+    fakepmu::add(0x7b01, 1);
+    CHECK(why_zero(mm::group{e}).empty());
+}
+
 TEST_CASE("sampling measures one call in N, and says that the total is partial") {
     const perf_test::cpu host;
     const mm::group counters{tallied};

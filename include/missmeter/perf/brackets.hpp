@@ -32,6 +32,7 @@ class brackets {
         id_ = caller.new_serial();
         scope_path_ = scope_path(sampler_->group);
         rehearse();
+        sampler_->group.note_unproven_events();  // by now, most live counters have counted
     }
     brackets(brackets&& other) noexcept { swap(other); }
     brackets& operator=(brackets&& other) noexcept {

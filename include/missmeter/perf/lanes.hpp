@@ -70,6 +70,16 @@ struct open_counters {
 
     [[nodiscard]] std::size_t core_lanes() const noexcept { return lanes.size() - first_core_lane; }
 
+    // For tallies, which know only the blank reading. Other threads may read that once the group is open.
+    void note_unproven_events() noexcept {
+        for (std::size_t event = 0; event < blank.size(); ++event) {
+            bool proven = true;
+            for (std::size_t i = first_core_lane; i < lanes.size(); ++i)
+                proven = proven && lanes[i].is_proven(event, nullptr);
+            data_of(data_of(blank).counts[event]).unproven_zero = !proven;
+        }
+    }
+
     bounded_vector<lane, max_lanes> lanes;
     std::size_t first_core_lane = 0;  // 1 if there is a software lane
     bool misses_core_types = false;   // the thread could run where there is no lane

@@ -32,7 +32,6 @@ inline void add_lane(open_counters& group, negotiation& talks, std::size_t index
         if (is_software) continue;
         count_data& blank = data_of(data_of(group.blank).counts[e]);
         blank.shares[group.core_lanes()] = {agreed.cpu_names[index], planned.defined[index]};
-        blank.unproven_zero = blank.unproven_zero || !added.is_proven(e, nullptr);
     }
     group.lanes.push_back(added);
     if (is_software) group.first_core_lane = 1;
@@ -48,6 +47,7 @@ inline void adopt(open_counters& group, negotiation& talks, const request& what,
 
     add_lane(group, talks, negotiation::software);
     for (std::size_t index = 0; index < max_core_types; ++index) add_lane(group, talks, index);
+    group.note_unproven_events();
     for (std::size_t e = 0; e < agreed.events.size(); ++e) {
         count_data& blank = data_of(data_of(group.blank).counts[e]);
         if (const cause why = talks.why_absent(e)) {
