@@ -23,6 +23,10 @@ event* kernel::find(long descriptor) {
 long kernel::read(event& e, void* buffer, std::size_t size) {
     ++stats.reads;
     if (e.state == event_state::error) return 0;
+    if (e.task->reads_until_rotation != 0 && --e.task->reads_until_rotation == 0) {
+        ++e.task->rotation;
+        reschedule(*e.task);
+    }
     if (config.ns_per_read != 0) run(*e.task, config.ns_per_read);
 
     const auto wants = [&](std::uint64_t field) { return (e.attr.read_format & field) != 0; };

@@ -109,6 +109,9 @@ void move_to(std::size_t core_type_index);
 // The calling thread's enabled groups fail as pinned ones do: read() returns 0 bytes until the next ENABLE.
 void enter_error_state();
 
+// The calling thread's groups rotate just before its nth read() from now.
+void rotate_before_read(int nth);
+
 struct statistics {
     std::uint64_t rdpmc = 0;
     std::uint64_t stray_rdpmc = 0;  // of a counter that the thread does not hold

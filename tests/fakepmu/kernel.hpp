@@ -32,6 +32,7 @@ struct thread {
     unsigned first_slot = 0;
     std::size_t rotation = 0;
     int rdpmcs_until_race = 0;
+    int reads_until_rotation = 0;
     bool counters_taken = false;  // by someone else, all of them
 
     [[nodiscard]] bool may_run_on(std::size_t index) const { return (allowed_cores >> index & 1) != 0; }

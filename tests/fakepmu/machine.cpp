@@ -121,6 +121,11 @@ void move_to(std::size_t core_type_index) {
     k->migrate(k->calling_thread(), core_type_index);
 }
 
+void rotate_before_read(int nth) {
+    const detail::locked_kernel k;
+    k->calling_thread().reads_until_rotation = nth;
+}
+
 void enter_error_state() {
     const detail::locked_kernel k;
     detail::thread& t = k->calling_thread();

@@ -51,6 +51,18 @@ TEST_CASE("groups that do not fit together take turns, and each region is exact"
     CHECK((exact(in_a.total(), 21) && exact(in_b.total(), 21)));
 }
 
+TEST_CASE("a rotation during a handover does not make rivals seem to fit together") {
+    for (int nth = 1; nth <= 6; ++nth) {
+        CAPTURE(nth);
+        const cpu host({.counters = 4});
+        const mm::group a(raw_events(4));
+        const mm::group b(raw_events(3, 0x7801));
+        CHECK(exact(run_for(a, 10), 10));
+        fakepmu::rotate_before_read(nth);
+        for (const mm::group* counters : {&b, &b, &a, &a}) CHECK(exact(run_for(*counters, 10), 10));
+    }
+}
+
 TEST_CASE("mm::measure pauses another group if it must, and then hands the counters back") {
     const cpu host({.counters = 4});
     const mm::event_list events = raw_events(4);

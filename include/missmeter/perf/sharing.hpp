@@ -93,20 +93,31 @@ class set_list {
         return a.pmu == b.pmu && a.counters.owner() == b.counters.owner();
     }
 
+    // The samples are nested, or a rotation between them would show each set running in its turn.
+    [[nodiscard]] static bool runs_beside_its_rivals(const held_set& set) noexcept {
+        const held_set* rival = set.next;
+        while (rival != nullptr && (!are_rivals(set, *rival) || rival->counters.is_paused()))
+            rival = rival->next;
+        sample before;
+        sample after;
+        set.counters.read_totals(before);
+        if (rival != nullptr && !runs_beside_its_rivals(*rival)) return false;
+        set.counters.read_totals(after);
+        return coverage_between(before, after).state == count_state::complete;
+    }
+
     // Asks the kernel, which alone knows the constraints and the other users. It cannot be asked about a core
     // type that the thread is not on, but any four events that we plan fit every such core.
     [[nodiscard]] static held_set* rival_in_the_way(const held_set& set) noexcept {
         held_set* oldest = nullptr;
         std::size_t members = set.counters.members().size();
-        bool all_run = true;
         for (held_set* other = set.next; other != nullptr; other = other->next) {
             if (!are_rivals(set, *other) || other->counters.is_paused()) continue;
             oldest = other;
             members += other->counters.members().size();
-            all_run = all_run && (set.mixed_cores || other->counters.is_running());
         }
         if (oldest == nullptr) return nullptr;
-        const bool all_fit = set.mixed_cores ? members <= 4 : all_run && set.counters.is_running();
+        const bool all_fit = set.mixed_cores ? members <= 4 : runs_beside_its_rivals(set);
         return all_fit ? nullptr : oldest;
     }
 
