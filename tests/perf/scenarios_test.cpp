@@ -92,7 +92,7 @@ TEST_CASE("a region that was counted for 40% is partial, with that coverage") {
               mm::measure({e}, {.start = mm::start::warm}, [] { fakepmu::advance(100'000); })[e]}) {
             CHECK(seen.at_least() == expected(e, 40'000));
             CHECK(seen.coverage().value() == doctest::Approx(0.4).epsilon(0.001));
-            CHECK(mentions(seen.why(), "multiplexing"));
+            CHECK((mentions(seen.why(), "multiplexing") && mentions(seen.why(), "covers all threads")));
         }
     }
 }

@@ -89,9 +89,10 @@ inline constexpr reason threads_keep_starting{"threads_keep_starting",
 inline constexpr reason never_scheduled{
     "never_scheduled", "the counters opened, but the kernel never scheduled them",
     "Stop other perf users, or run `sudo sysctl kernel.nmi_watchdog=0`; then open the group again."};
-inline constexpr reason multiplexed{"multiplexed",
-                                    "the kernel gave the counters to other events (multiplexing)",
-                                    "Stop other perf users, such as `perf stat -a` or a profiler."};
+inline constexpr reason multiplexed{
+    "multiplexed", "the kernel gave the counters to other events (multiplexing)",
+    "Stop other perf users, such as `perf stat -a` or a profiler. A group that covers all threads, or a CPU, "
+    "competes with every other group too."};
 inline constexpr reason other_core_type{
     "other_core_type",
     "the thread ran on a core type where the group has no counters, or they were multiplexed",
