@@ -37,7 +37,14 @@ class plausibility {
             for (std::size_t e = 0; e < group.blank.size(); ++e) {
                 if (group.lanes[i].members[e] == 0 || !must_count(group.blank.begin()[e])) continue;
                 witnessed = true;
-                if (group.lanes[i].difference(e, before[i], after) < least) too_low_ |= std::uint64_t{1} << e;
+                bool low = group.lanes[i].difference(e, before[i], after) < least;
+                // Intel's sum of load walks and store walks would hide one of them being dead.
+                const bool walks = meaning_of(group.blank.begin()[e].event()) == meaning::dtlb_misses;
+                for (unsigned rest = walks ? group.lanes[i].members[e] : 0U; rest != 0; rest &= rest - 1) {
+                    const int part = __builtin_ctz(rest);
+                    low = low || after.totals.values[part] == before[i].totals.values[part];
+                }
+                if (low) too_low_ |= std::uint64_t{1} << e;
             }
         }
         if (witnessed && too_low_ == 0) __atomic_store_n(&any_passed, true, __ATOMIC_RELAXED);
