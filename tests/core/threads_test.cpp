@@ -82,6 +82,14 @@ TEST_CASE("threads can share a tally, and it can be read while they add to it") 
     CHECK(consistent);
     CHECK(calls.calls() == 8000);
     CHECK(calls.total()[mm::task_clock].complete());
+
+    {
+        const mm::group counters{mm::task_clock};
+        const mm::scope call{counters, calls};
+    }
+    const mm::tally& itself = calls;
+    calls += itself;
+    CHECK(calls.calls() == 2 * 8001);
 }
 
 TEST_CASE("a tally does not grow as 1,000 threads come and go") {

@@ -28,7 +28,10 @@ class tally {
 
     // Adds the other's calls to this one's.
     tally& operator+=(const tally& other) noexcept {
-        if (data_ != nullptr && other.data_ != nullptr) data_->absorb(*other.data_);
+        if (data_ == nullptr || other.data_ == nullptr) return *this;
+        detail::tally_store snapshot(other.options());  // the other may be this one
+        snapshot.absorb(*other.data_);
+        data_->absorb(snapshot);
         return *this;
     }
 
