@@ -199,6 +199,7 @@ function(missmeter_detail_instrument_copy copy)
     if(type STREQUAL "EXECUTABLE")
         set_property(TARGET ${copy} APPEND PROPERTY LINK_LIBRARIES missmeter_detail_simulated)
         set_target_properties(${copy} PROPERTIES ENABLE_EXPORTS ON)
+        target_sources(${copy} PRIVATE "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/strings.cpp")
         return()
     endif()
 
