@@ -35,9 +35,10 @@ namespace reasons {
 inline constexpr reason unproven_zero{
     "unproven_zero", "this event has never been seen to count here, so its counter may be dead",
     "Take the reading with mm::measure, which tries the counter first."};
-inline constexpr reason unaudited_count{"unaudited",
-                                        "the model did not check this region for work in uninstrumented code",
-                                        "Take the reading with mm::measure or group::measure, which do."};
+inline constexpr reason unaudited_count{
+    "unaudited", "the model did not check this region for work in uninstrumented code",
+    "mm::measure and group::measure do, unless another thread shares the work "
+    "or /proc is closed. The model counts only the calling thread."};
 }  // namespace reasons
 
 [[nodiscard]] inline std::uint64_t seen(const count& measured) noexcept { return data_of(measured).value; }

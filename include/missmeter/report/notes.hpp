@@ -37,7 +37,7 @@ struct note {
         notes.push_back(
             {"unaudited", "unaudited",
              "unaudited: the model sees only instrumented code, and nothing checked for other work.\n"
-             "  Use mm::measure, which checks that."});
+             "  mm::measure checks that, unless another thread shares the work or /proc is closed."});
     }
     for (const share& part : data.shares) {
         if (part.defined == nullptr) continue;
