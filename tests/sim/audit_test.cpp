@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 
 #include <future>
+#include <list>
 #include <map>
 #include <memory>
 #include <sstream>
@@ -125,6 +126,15 @@ TEST_CASE("ordinary regions raise no alarm") {
         for (int i = 0; i < 5000; ++i) blocks[i].reset(new char[5000]);
     });
     check("freeing them", [&] { blocks.clear(); });
+}
+
+TEST_CASE("blocks that were freed before a region raise no alarm in it") {
+    {
+        const std::list<int> earlier(50'000);
+        mm::keep(earlier);
+    }
+    const mm::count misses = mm::measure([] { mm::keep(std::vector<int>(16'000, 1)); })[mm::l1d_misses];
+    CHECK_MESSAGE(misses.complete(), misses.why());
 }
 
 TEST_CASE("sparse accesses to huge pages raise no alarm") {

@@ -7,6 +7,7 @@
 #include <cwchar>
 #include <functional>
 #include <list>
+#include <mutex>
 #include <random>
 #include <set>
 #include <string_view>
@@ -96,6 +97,27 @@ TEST_CASE("short operations that a compiler expands in place are seen") {
           [](char* at) { return __atomic_fetch_add(reinterpret_cast<long*>(at), 1, __ATOMIC_SEQ_CST); });
     check("compare and swap",
           [](char* at) { return __sync_bool_compare_and_swap(reinterpret_cast<long*>(at), 0, 1); });
+}
+
+TEST_CASE("a large assignment counts once") {
+    struct large {
+        char bytes[1 << 16];
+    };
+    const buffer memory(mm::mib(1));
+    auto* const items = reinterpret_cast<large*>(memory.data());
+    check_about(mm::measure([=] { items[0] = items[1]; })[mm::l1d_misses], 2048);
+    check_about(mm::measure([=] { items[0] = {}; })[mm::l1d_misses], 1024);
+}
+
+TEST_CASE("locking a mutex fetches its line") {
+    struct alignas(64) lock {
+        std::mutex mutex;
+    };
+    std::vector<lock> locks(4000);
+    const mm::reading r = mm::measure([&] {
+        for (lock& each : locks) const std::lock_guard held(each.mutex);
+    });
+    check_about(r[mm::l1d_misses], 4000);
 }
 
 TEST_CASE("calloc and realloc touch a block from the heap, and not one with a mapping of its own") {

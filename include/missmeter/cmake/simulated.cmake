@@ -26,7 +26,8 @@ function(missmeter_detail_instrument target)
         _ZNSt8__detail15_List_node_base11_M_transferEPS0_S1_ _ZNSt8__detail15_List_node_base10_M_reverseEv
         _ZNSt8__detail15_List_node_base4swapERS0_S1_ _ZSt11_Hash_bytesPKvmm _ZdlPv _ZdaPv _ZdlPvm _ZdaPvm
         _Znwm _Znam malloc calloc realloc free bzero bcopy rawmemchr strcasestr strcoll stpncpy __stpncpy_chk
-        strtok strtok_r strsep strtol strtoll strtoul strtoull strtof strtod qsort)
+        strtok strtok_r strsep strtol strtoll strtoul strtoull strtof strtod qsort pthread_mutex_lock
+        pthread_mutex_unlock aligned_alloc _ZnwmSt11align_val_t _ZdlPvSt11align_val_t _ZdlPvmSt11align_val_t)
     list(JOIN wrapped ",--wrap=" wrapped)
 
     # Without __SANITIZE_ADDRESS__, headers do not call into the sanitizer runtime that is not there.

@@ -51,8 +51,14 @@ extern "C" {
 MISSMETER_DETAIL_ALLOCATES(malloc, (word size), (size))
 MISSMETER_DETAIL_ALLOCATES(_Znwm, (word size), (size))
 MISSMETER_DETAIL_ALLOCATES(_Znam, (word size), (size))
+MISSMETER_DETAIL_ALLOCATES(aligned_alloc, (word alignment, word size), (alignment, size))
+MISSMETER_DETAIL_ALLOCATES(_ZnwmSt11align_val_t, (word size, word alignment), (size, alignment))
 
 // clang-format off
+MISSMETER_DETAIL_PRECEDE(void, _ZdlPvSt11align_val_t, (char* block, word a), (block, a),
+                         heap_block(block).record(load_bit, caller))
+MISSMETER_DETAIL_PRECEDE(void, _ZdlPvmSt11align_val_t, (char* block, word n, word a), (block, n, a),
+                         heap_block(block).record(load_bit, caller))
 MISSMETER_DETAIL_PRECEDE(void, free, (char* block), (block), heap_block(block).record(load_bit, caller))
 MISSMETER_DETAIL_PRECEDE(void, _ZdlPv, (char* block), (block), heap_block(block).record(load_bit, caller))
 MISSMETER_DETAIL_PRECEDE(void, _ZdaPv, (char* block), (block), heap_block(block).record(load_bit, caller))

@@ -5,6 +5,7 @@
 #include <missmeter/sim/reasons.hpp>
 
 #include <cerrno>
+#include <cstdlib>
 #include <utility>
 
 namespace missmeter::detail::sim {
@@ -28,6 +29,7 @@ class audit {
         outer_probe_ = the_feed.probe;
         probing_ = probe_stores;
         if (probing_) use_probe(&probe_);
+        if (innermost_audit == nullptr) settle_heap();
         marks_cleared_ = clear_marks();
         faults_known_ = os::thread_page_faults(faults_before_);
         faults_before_ -= faults_of_observers;
@@ -87,6 +89,16 @@ class audit {
   private:
     // For the first run of the region's code.
     static constexpr word fault_allowance = 128;
+
+    // glibc merges and files freed blocks at the next large malloc, 10,000 at a time. In a region, that would
+    // be blind work which an earlier test left behind.
+    static void settle_heap() noexcept {
+        for (int round = 0; round < 64; ++round) {
+            void* const block = std::malloc(4096);
+            asm volatile("" : : "r"(block) : "memory");
+            std::free(block);
+        }
+    }
 
     static void use_probe(store_probe* probe) noexcept {
         drain();

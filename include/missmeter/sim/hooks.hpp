@@ -34,12 +34,17 @@ MISSMETER_DETAIL_ACCESS_HOOKS(16)
 MISSMETER_DETAIL_HOOK void __asan_loadN_noabort(void* address, long size) noexcept {
     if (!listening()) return;
     if (size <= 256) MISSMETER_DETAIL_AT_REST();
+    if (the_tap.after_last != the_tap.next) the_tap.last_store = nullptr;
     record_range(address, static_cast<word>(size), load_bit, __builtin_return_address(0));
+    the_tap.last_load = address;
+    the_tap.after_last = the_tap.next;
 }
 MISSMETER_DETAIL_HOOK void __asan_storeN_noabort(void* address, long size) noexcept {
     if (!listening()) return;
     if (size <= 256) MISSMETER_DETAIL_AT_REST();
+    if (the_tap.after_last != the_tap.next) the_tap.last_load = nullptr;
     record_range(address, static_cast<word>(size), store_bit, __builtin_return_address(0));
+    the_tap.after_last = the_tap.next;
     the_tap.last_store = address;
     the_tap.last_store_size = static_cast<word>(size);
 }

@@ -9,11 +9,11 @@ namespace missmeter::detail::sim {
 extern "C" {
 
 // clang-format off
-MISSMETER_DETAIL_WRAP(void*, memcpy, (void* to, const void* from, word n), (to, from, n), call.copies(to, from, n))
-MISSMETER_DETAIL_WRAP(void*, memmove, (void* to, const void* from, word n), (to, from, n), call.copies(to, from, n))
+MISSMETER_DETAIL_WRAP(void*, memcpy, (void* to, const void* from, word n), (to, from, n), call.copies_once(to, from, n))
+MISSMETER_DETAIL_WRAP(void*, memmove, (void* to, const void* from, word n), (to, from, n), call.copies_once(to, from, n))
 MISSMETER_DETAIL_WRAP(void*, mempcpy, (void* to, const void* from, word n), (to, from, n),
-                      if (routine::unannounced(to, n)) call.copies(to, from, n))
-MISSMETER_DETAIL_WRAP(void*, memset, (void* to, int c, word n), (to, c, n), call.writes(to, n))
+                      call.copies_once(to, from, n))
+MISSMETER_DETAIL_WRAP(void*, memset, (void* to, int c, word n), (to, c, n), call.fills_once(to, n))
 MISSMETER_DETAIL_WRAP(int, memcmp, (const void* a, const void* b, word n), (a, b, n),
                       call.compares(a, b, n, result == 0))
 MISSMETER_DETAIL_WRAP(int, bcmp, (const void* a, const void* b, word n), (a, b, n),
@@ -91,19 +91,22 @@ MISSMETER_DETAIL_WRAP(void*, wmemchr, (const void* s, wchar_t c, word n), (s, c,
                       call.searches(s, result, n * sizeof c))
 MISSMETER_DETAIL_WRAP(word, wcslen, (const wchar_t* s), (s), call.reads(s, (result + 1) * sizeof *s))
 
+MISSMETER_DETAIL_PRECEDE(int, pthread_mutex_lock, (void* mutex), (mutex), record_word(mutex, store_bit, caller))
+MISSMETER_DETAIL_PRECEDE(int, pthread_mutex_unlock, (void* mutex), (mutex), record_word(mutex, store_bit, caller))
+
 // What only glibc has, mostly for _FORTIFY_SOURCE.
 #if __has_include(<gnu/libc-version.h>)
 MISSMETER_DETAIL_WRAP(void*, rawmemchr, (const void* s, int c), (s, c), call.searches(s, result, 0))
 MISSMETER_DETAIL_WRAP(char*, __stpncpy_chk, (char* to, const char* from, word n, word room), (to, from, n, room),
                       call.copies_and_pads(to, from, n))
 MISSMETER_DETAIL_WRAP(void*, __memcpy_chk, (void* to, const void* from, word n, word room), (to, from, n, room),
-                      if (routine::unannounced(to, n)) call.copies(to, from, n))
+                      call.copies_once(to, from, n))
 MISSMETER_DETAIL_WRAP(void*, __memmove_chk, (void* to, const void* from, word n, word room), (to, from, n, room),
-                      if (routine::unannounced(to, n)) call.copies(to, from, n))
+                      call.copies_once(to, from, n))
 MISSMETER_DETAIL_WRAP(void*, __mempcpy_chk, (void* to, const void* from, word n, word room), (to, from, n, room),
-                      if (routine::unannounced(to, n)) call.copies(to, from, n))
+                      call.copies_once(to, from, n))
 MISSMETER_DETAIL_WRAP(void*, __memset_chk, (void* to, int c, word n, word room), (to, c, n, room),
-                      if (routine::unannounced(to, n)) call.writes(to, n))
+                      call.fills_once(to, n))
 MISSMETER_DETAIL_WRAP(char*, __strcpy_chk, (char* to, const char* from, word room), (to, from, room),
                       call.copies_text(to, from))
 MISSMETER_DETAIL_WRAP(char*, __stpcpy_chk, (char* to, const char* from, word room), (to, from, room),

@@ -47,11 +47,21 @@ struct routine {
         record_range(start, size, store_bit, caller);
     }
 
-    // GCC reports what mempcpy and some _chk routines will touch, and then calls them.
-    [[nodiscard]] MISSMETER_DETAIL_HOT static bool unannounced(const void* to, word size) noexcept {
-        const bool announced = the_tap.last_store == to && the_tap.last_store_size == size;
+    // GCC reports what mempcpy, some _chk routines and a large assignment will touch, and then makes the
+    // call.
+    [[nodiscard]] MISSMETER_DETAIL_HOT static bool was_announced(const void* to, word size) noexcept {
+        const bool announced =
+            the_tap.last_store == to && the_tap.last_store_size == size && the_tap.after_last == the_tap.next;
         the_tap.last_store = nullptr;
-        return !announced;
+        return announced;
+    }
+    MISSMETER_DETAIL_UNINSTRUMENTED void fills_once(const void* to, word size) const noexcept {
+        if (!was_announced(to, size)) writes(to, size);
+    }
+    MISSMETER_DETAIL_UNINSTRUMENTED void copies_once(const void* to, const void* from,
+                                                     word size) const noexcept {
+        if (!was_announced(to, size)) return copies(to, from, size);
+        if (the_tap.last_load != from) reads(from, size);
     }
 
     // Up to and including `found`, or all of it if that is null.

@@ -42,9 +42,11 @@ struct tap {
     void (*checkpoint)();
     void (*remapped)(const void* start, word size);
     word sorted_unseen;  // bytes
-    // The latest store of no fixed size.
+    // The latest accesses of no fixed size, and where the batch stood after them.
+    const void* last_load;
     const void* last_store;
     word last_store_size;
+    const packed_access* after_last;
 };
 
 MISSMETER_DETAIL_SHARED inline __thread tap the_tap;
