@@ -70,6 +70,32 @@ using name_list = std::vector<known_name>;
     return std::nullopt;
 }
 
+// Our name for what PAPI, callgrind or habit calls otherwise; null if there is none. It is only suggested,
+// as the meanings are close and not equal.
+[[nodiscard]] inline const char* counterpart_of(std::string_view typed) {
+    constexpr std::string_view other_names[][5] = {
+        {"l1d_misses", "l1_misses", "L1-dcache-misses", "PAPI_L1_DCM", "PAPI_L1_TCM"},
+        {"l2_misses", "PAPI_L2_DCM", "PAPI_L2_TCM"},
+        {"llc_misses", "l3_misses", "PAPI_L3_DCM", "PAPI_L3_TCM"},
+        {"dtlb_misses", "tlb_misses", "PAPI_TLB_DM"},
+        {"l1d_load_misses", "PAPI_L1_LDM", "D1mr"},
+        {"l2_load_misses", "PAPI_L2_LDM"},
+        {"llc_load_misses", "l3_load_misses", "PAPI_L3_LDM", "DLmr"},
+        {"l1i_misses", "PAPI_L1_ICM", "I1mr"},
+        {"itlb_misses", "PAPI_TLB_IM"},
+        {"l1d_loads", "PAPI_LD_INS", "Dr"},
+        {"l1d_stores", "PAPI_SR_INS", "Dw"},
+        {"instructions", "PAPI_TOT_INS", "Ir"},
+        {"cycles", "PAPI_TOT_CYC"}};
+    const folded_name folded(typed);
+    for (const auto& names : other_names) {
+        for (const std::string_view name : names) {
+            if (!name.empty() && folded.is(name)) return names[0].data();
+        }
+    }
+    return nullptr;
+}
+
 // Of a list that is not empty, the item whose spelling is closest to what was typed.
 template <class Items, class Spelling>
 [[nodiscard]] std::string nearest_of(const Items& items, Spelling spelling, std::string_view typed) {

@@ -128,6 +128,7 @@ class event_parser {
     }
 
     [[nodiscard]] std::string suggestion_for(std::string_view name) const {
+        if (const char* const ours = counterpart_of(name)) return ours;
         if (const auto code = number_in(without_outer_spaces(name), 16)) return to_string(raw(*code));
         const std::size_t space = name.find(' ');
         if (space != npos && look_up(name.substr(0, space)))
