@@ -112,6 +112,11 @@ u64 lru_cache() {
     }
     return order.back();
 }
+u64 word_count() {
+    std::unordered_map<std::string, u32> counts;
+    for (std::size_t i = 0; i < 50'000; ++i) ++counts[document.substr(i * 20, 16 + values[i] % 40)];
+    return counts.size();
+}
 u64 map_copy() {
     std::multimap<u32, u32> original;
     for (std::size_t i = 0; i < 30'000; ++i) original.emplace(values[i] % 5000, values[i]);
@@ -184,6 +189,7 @@ const workload all[] = {{"c_list", make_values, c_list},
                         {"stable_sort", make_values, stable_sort},
                         {"hash_churn", make_values, hash_churn},
                         {"lru_cache", make_values, lru_cache},
+                        {"word_count", make_document, word_count},
                         {"map_copy", make_values, map_copy},
                         {"graph_search", make_values, graph_search},
                         {"shared_objects", make_values, shared_objects},
