@@ -3,6 +3,7 @@
 // What glibc's malloc touches on behalf of a block. It keeps a block's size, and some flags, in the word
 // before it. With another allocator these are guesses, but harmless: no guess is ever dereferenced.
 
+#include <missmeter/sim/fast_bins.hpp>
 #include <missmeter/sim/routine.hpp>
 
 namespace missmeter::detail::sim {
@@ -30,6 +31,9 @@ class heap_block {
         record_word(start_ - sizeof(word), kind, caller);
         if (size() != 0 && !has_own_mapping()) record_word(start_ + size(), kind, caller);
         if (kind == load_bit) record_word(start_, store_bit, caller);
+        if (size() == 0) return;
+        if (kind == store_bit) return the_tap.freed->allocated(size() + sizeof(word), caller);
+        if (!has_own_mapping()) the_tap.freed->freed(start_, size() + sizeof(word), caller);
     }
 
   private:

@@ -33,6 +33,7 @@ class audit {
         marks_cleared_ = clear_marks();
         faults_known_ = os::thread_page_faults(faults_before_);
         faults_before_ -= faults_of_observers;
+        growth_before_ = the_tap.freed->growth();
     }
 
     // `accesses` is how many the model saw.
@@ -41,6 +42,7 @@ class audit {
         result.stores_hidden = probe_.stores_were_hidden();
         result.faults_known = faults_known_ && os::thread_page_faults(result.faults);
         result.faults = result.faults_known ? result.faults - faults_of_observers - faults_before_ : 0;
+        result.faults_known = result.faults_known && the_tap.freed->growth() == growth_before_;
         if (!marks_cleared_) return result;
 
         const locked_books books;
@@ -98,6 +100,7 @@ class audit {
             asm volatile("" : : "r"(block) : "memory");
             std::free(block);
         }
+        the_tap.freed->forget();
     }
 
     static void use_probe(store_probe* probe) noexcept {
@@ -172,6 +175,7 @@ class audit {
     bool probing_ = false;
     bool faults_known_ = false;
     word faults_before_ = 0;
+    word growth_before_ = 0;
     store_probe probe_;
     store_probe* outer_probe_ = nullptr;
     findings before_;

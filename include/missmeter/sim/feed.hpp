@@ -1,6 +1,7 @@
 #pragma once
 
 #include <missmeter/os/referenced_pages.hpp>
+#include <missmeter/sim/fast_bins.hpp>
 #include <missmeter/sim/model.hpp>
 #include <missmeter/sim/store_probe.hpp>
 
@@ -22,6 +23,7 @@ struct fed_model {
 struct batch_buffer {
     packed_access accesses[batch_size];
     const void* callers[batch_size];
+    fast_bins freed;
 };
 
 struct feed {
@@ -160,8 +162,9 @@ inline void update_feed() noexcept {
     const std::size_t size = in_use + (write_backs ? model::dirty_bits_size : 0);
     drain();
     if (the_feed.buffer == nullptr) {
-        the_feed.buffer =
-            static_cast<batch_buffer*>(os::map_aside(sizeof(batch_buffer), sizeof(batch_buffer)));
+        constexpr std::size_t resident = sizeof(batch_buffer) - sizeof(fast_bins) + fast_bins::resident_size;
+        the_feed.buffer = static_cast<batch_buffer*>(os::map_aside(sizeof(batch_buffer), resident));
+        the_tap.freed = the_feed.buffer != nullptr ? &the_feed.buffer->freed : nullptr;
         the_feed.length = batch_size;
         the_tap.next = reinterpret_cast<packed_access*>(the_feed.buffer);
     }

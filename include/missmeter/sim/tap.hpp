@@ -31,6 +31,8 @@ inline constexpr word address_shift = 8;
 // Accesses are modelled in batches, which keeps the hooks short and the model's loops hot.
 inline constexpr unsigned batch_size = 1024;
 
+class fast_bins;
+
 struct tap {
     packed_access* next;
     packed_access* limit;  // null sends every access past it
@@ -41,6 +43,7 @@ struct tap {
     // These two belong to the audit. The first is null unless it wants a call at rest.
     void (*checkpoint)();
     void (*remapped)(const void* start, word size);
+    fast_bins* freed;    // there whenever something listens
     word sorted_unseen;  // bytes
     // The latest accesses of no fixed size, and where the batch stood after them.
     const void* last_load;

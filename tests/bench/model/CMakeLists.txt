@@ -25,7 +25,7 @@ target_link_libraries(model_on_model PRIVATE missmeter::simulated)
 
 add_test(NAME "${name}" COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/against_callgrind" $<TARGET_FILE:model_on_callgrind>
                                 $<TARGET_FILE:model_on_model> reference set_erase list_filter name_index text_lines
-                                c_list c_tables string_edit)
+                                c_list c_tables string_edit word_count)
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
     set_tests_properties("${name}" PROPERTIES ENVIRONMENT MAY_OVERCOUNT=cols)
 endif()

@@ -70,6 +70,16 @@ u64 c_tables() {
     }
     return sum;
 }
+u64 c_churn() {
+    static char* blocks[5000];
+    for (const u32 value : values) {
+        char*& block = blocks[value % 5000];
+        std::free(block);
+        block = static_cast<char*>(std::malloc(16 + (value >> 16U) % 2000));
+        *block = 1;
+    }
+    return blocks[7] != nullptr ? 1 : 0;
+}
 u64 c_sort() {
     std::qsort(values.data(), values.size(), sizeof(u32), [](const void* a, const void* b) {
         const u32 x = *static_cast<const u32*>(a), y = *static_cast<const u32*>(b);
@@ -183,6 +193,7 @@ u64 stream_lines() {
 const workload all[] = {{"c_list", make_values, c_list},
                         {"c_buckets", make_values, c_buckets},
                         {"c_tables", make_values, c_tables},
+                        {"c_churn", make_values, c_churn},
                         {"c_sort", make_values, c_sort},
                         {"c_numbers", make_document, c_numbers},
                         {"c_tokens", make_document, c_tokens},
