@@ -36,6 +36,7 @@ class perf_stat {
 
     // The sums over all the intervals.
     totals finish() {
+        await_next_interval();  // perf drops the one that it is in when it exits
         REQUIRE(pclose(process_) == 0);
         close(commands_);
         close(answers_);
@@ -54,6 +55,13 @@ class perf_stat {
     }
 
   private:
+    void await_next_interval() const {
+        const auto bytes_written = [this] { return lseek(fileno(output_), 0, SEEK_CUR); };
+        const off_t before = bytes_written();
+        for (int waits = 0; bytes_written() == before && waits < 10'000; ++waits) usleep(1'000);
+        REQUIRE(bytes_written() > before);
+    }
+
     std::FILE* output_;
     std::FILE* process_;
     int commands_;
