@@ -9,6 +9,8 @@
 #include <support/skip.hpp>
 
 #include <cstddef>
+#include <cstdint>
+#include <ostream>
 #include <string>
 
 namespace mm = missmeter;
@@ -39,6 +41,21 @@ class fresh_pages {
     std::size_t size_;
     char* memory_;
     std::size_t next_ = 0;
+};
+
+// Equal to exactly that many page faults, unless a sanitizer's runtime may add its own, as its records grow.
+struct faults {
+#ifdef MISSMETER_TEST_SANITIZED
+    static constexpr std::uint64_t most_added = 3;
+#else
+    static constexpr std::uint64_t most_added = 0;
+#endif
+    std::uint64_t caused;
+
+    friend bool operator==(std::uint64_t counted, faults expected) {
+        return counted >= expected.caused && counted <= expected.caused + most_added;
+    }
+    friend std::ostream& operator<<(std::ostream& out, faults expected) { return out << expected.caused; }
 };
 
 inline std::string cause_of(const mm::count& count) { return mm::detail::data_of(count).missing.id(); }

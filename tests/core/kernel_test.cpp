@@ -11,6 +11,7 @@
 namespace {
 
 using core_test::cause_of;
+using core_test::faults;
 using core_test::fresh_pages;
 using core_test::mentions;
 using core_test::warm_up;
@@ -36,9 +37,9 @@ TEST_CASE("1,000 fresh pages fault 1,000 times") {
     int runs = 0;
     const mm::reading r = counters.measure([&] { ++runs, pages.touch(1000); });
     CHECK(runs == 1);
-    CHECK(r[mm::page_faults].value() == 1000);
-    CHECK(r[mm::software(5)].value() == 1000);
-    CHECK(r[mm::page_faults.user()].value() == 1000);
+    CHECK(r[mm::page_faults].value() == faults{1000});
+    CHECK(r[mm::software(5)].value() == faults{1000});
+    CHECK(r[mm::page_faults.user()].value() == faults{1000});
     CHECK(r[mm::task_clock].value() > 0);
     CHECK(cause_of(r[mm::page_faults.kernel()]) == "not_in_group");
     CHECK(cause_of(r[mm::cycles]) == "not_in_group");
@@ -49,7 +50,7 @@ TEST_CASE("1,000 fresh pages fault 1,000 times") {
 
     const auto fresh_group = [&] { return mm::measure({mm::page_faults}, [&] { pages.touch(1000); }); };
     static_cast<void>(fresh_group());
-    CHECK(fresh_group()[mm::page_faults].value() == 1000);
+    CHECK(fresh_group()[mm::page_faults].value() == faults{1000});
 }
 
 TEST_CASE("regions nest and overlap, and laps lose nothing") {
@@ -79,7 +80,7 @@ TEST_CASE("a member that cannot open leaves the others counting") {
     warm_up(counters);
     fresh_pages pages(10);
     const mm::reading r = counters.measure([&] { pages.touch(10); });
-    CHECK(r[mm::page_faults].value() == 10);
+    CHECK(r[mm::page_faults].value() == faults{10});
     CHECK(mentions(r[mm::software(999)].why(), "no such event on this CPU (perf_event_open: ENOENT)"));
     CHECK(r[mm::generic(999)].absent());
     CHECK((!counters && counters.counts(mm::page_faults) && !counters.counts(mm::software(999))));

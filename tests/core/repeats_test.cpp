@@ -14,10 +14,10 @@ TEST_CASE("repeats give the minimum, median and maximum, and the set-up step is 
     CHECK(run == 10);
     const mm::count seen = r[mm::page_faults];
     CHECK(seen.runs() == 5);
-    CHECK(seen.min().value() == 100);
-    CHECK(seen.value() == 300);
-    CHECK(seen.max().value() == 900);
-    CHECK(seen.floor().value() == 0);
+    CHECK(seen.min().value() == core_test::faults{100});
+    CHECK(seen.value() == core_test::faults{300});
+    CHECK(seen.max().value() == core_test::faults{900});
+    CHECK(seen.floor().value() == core_test::faults{0});
     CHECK(mm::detail::data_of(r).run.page_faults >= 900);
 }
 

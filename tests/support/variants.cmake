@@ -6,6 +6,7 @@ set(is_exempt "$<OR:$<NOT:${is_program}>,${is_simulated}>")
 
 if(MISSMETER_SANITIZE)
     string(APPEND CMAKE_CXX_FLAGS " -fsanitize=${MISSMETER_SANITIZE} -fno-sanitize-recover=${MISSMETER_SANITIZE} -g1")
+    add_compile_definitions(MISSMETER_TEST_SANITIZED)
     string(REPLACE "," "$<COMMA>" if_exempt -fno-sanitize=${MISSMETER_SANITIZE})
     add_link_options("$<${is_exempt}:${if_exempt}>")
 endif()
