@@ -74,7 +74,15 @@ class region_scope {
 #define MISSMETER_REGION(...) static_assert(sizeof(::missmeter::region_scope(__VA_ARGS__)) != 0)
 #else
 #define MISSMETER_REGION(...) \
-    const ::missmeter::region_scope MISSMETER_DETAIL_REGION_VARIABLE(__COUNTER__)(__VA_ARGS__)
+    const ::missmeter::region_scope MISSMETER_DETAIL_NEW_REGION_VARIABLE(__VA_ARGS__)
+#if defined(__clang__) && __clang_major__ >= 22
+// From version 22, Clang warns of __COUNTER__ under -Wpedantic.
+#define MISSMETER_DETAIL_NEW_REGION_VARIABLE                                                  \
+    _Pragma("clang diagnostic push") _Pragma("clang diagnostic ignored \"-Wc2y-extensions\"") \
+        MISSMETER_DETAIL_REGION_VARIABLE(__COUNTER__) _Pragma("clang diagnostic pop")
+#else
+#define MISSMETER_DETAIL_NEW_REGION_VARIABLE MISSMETER_DETAIL_REGION_VARIABLE(__COUNTER__)
+#endif
 #define MISSMETER_DETAIL_REGION_VARIABLE(number) MISSMETER_DETAIL_REGION_JOIN(missmeter_region_, number)
 #define MISSMETER_DETAIL_REGION_JOIN(prefix, number) prefix##number
 #endif
