@@ -94,6 +94,7 @@ std::vector<std::string> spellings_of(const std::string& word) {
 }
 
 // Each word in each of its spellings, joined by colons or, as in OCR:READS_TO_CORE_L3_MISS, by underscores.
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the first loop changes it
 std::vector<std::string> libpfm4_names(std::string name) {
     for (char& c : name) c = c == '.' || c == '|' ? ' ' : static_cast<char>(std::toupper(c));
     std::istringstream words(name);

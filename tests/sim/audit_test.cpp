@@ -110,6 +110,7 @@ TEST_CASE("ordinary regions raise no alarm") {
     check("fresh memory", [&] { kept.assign(1 << 21, 3); });
     check("fresh memory, freed", [] {
         std::vector<long> grown;
+        // NOLINTNEXTLINE(performance-inefficient-vector-operation): growth is what is tested
         for (long i = 0; i < 1 << 20; ++i) grown.push_back(i);
         mm::keep(grown);
     });

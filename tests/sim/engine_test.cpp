@@ -135,6 +135,7 @@ TEST_CASE("threads have a model each") {
     const buffer memory(mm::mib(4));
     std::vector<mm::reading> readings(4);
     std::vector<std::thread> threads;
+    threads.reserve(readings.size());
     for (std::size_t i = 0; i < readings.size(); ++i) {
         threads.emplace_back([&, i] {
             readings[i] = mm::measure([&] { load_every(memory.data(), 64, (i + 1) * 16'384, 4); });

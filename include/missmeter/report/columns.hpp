@@ -81,6 +81,7 @@ enum class figure_kind : std::uint8_t {
             // A call is one item unless the scope says otherwise, and that needs no second column.
             return whole.calls && whole.items == whole.calls->all ? shown_figure{} : show(figures.per_item);
         case figure_kind::per_call: return show(figures.per_call);
+        // NOLINTNEXTLINE(bugprone-branch-clone): each shows another member
         case figure_kind::call_min: return show(figures.call_min);
         case figure_kind::call_p50: return show(figures.call_p50);
         case figure_kind::call_p99: return show(figures.call_p99);

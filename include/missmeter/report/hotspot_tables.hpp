@@ -57,7 +57,7 @@ namespace missmeter::detail {
 
 template <class Row, class Text>
 void add_column(text_table& table, std::string_view heading, align side, const std::vector<Row>& rows,
-                Text text_of) {
+                const Text& text_of) {
     std::vector<cell> cells;
     cells.reserve(rows.size());
     for (const Row& each : rows) cells.push_back({text_of(each)});
