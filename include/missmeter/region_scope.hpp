@@ -75,8 +75,7 @@ class region_scope {
 #else
 #define MISSMETER_REGION(...) \
     const ::missmeter::region_scope MISSMETER_DETAIL_NEW_REGION_VARIABLE(__VA_ARGS__)
-#if defined(__clang__) && __clang_major__ >= 22
-// From version 22, Clang warns of __COUNTER__ under -Wpedantic.
+#if defined(__clang__) && __clang_major__ >= 22  // it warns of __COUNTER__ under -Wpedantic
 #define MISSMETER_DETAIL_NEW_REGION_VARIABLE                                                  \
     _Pragma("clang diagnostic push") _Pragma("clang diagnostic ignored \"-Wc2y-extensions\"") \
         MISSMETER_DETAIL_REGION_VARIABLE(__COUNTER__) _Pragma("clang diagnostic pop")

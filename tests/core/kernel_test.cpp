@@ -109,7 +109,7 @@ TEST_CASE("a reading outlives its group, and a snapshot follows a moved group") 
     NEEDS_PERF_EVENTS();
     std::optional<mm::group> first(std::in_place, mm::event_list{mm::task_clock});
     const mm::snapshot start = first->now();
-    std::optional<mm::group> second(std::move(first));
+    std::optional<mm::group> second(std::in_place, std::move(*first));
     const mm::reading r = second->since(start);
     CHECK(cause_of(first->since(start)[mm::task_clock]) == "moved_from");
     CHECK(cause_of(first->measure([] {})[mm::task_clock]) == "moved_from");
