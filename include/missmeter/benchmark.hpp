@@ -17,6 +17,7 @@ namespace detail {
     std::string name = to_string(measured.event());
     if (measured.simulated()) name += "/simulated";
     if (measured.narrowed()) name += "/narrowed";
+    if (data_of(measured).cheaper) name += "/cheaper";
     return name;
 }
 

@@ -35,6 +35,7 @@ inline mm::reading marked(std::uint64_t l1d, bool mm::detail::count_data::*flag)
     return result;
 }
 inline mm::reading narrowed(std::uint64_t l1d) { return marked(l1d, &mm::detail::count_data::narrowed); }
+inline mm::reading cheaper(std::uint64_t l1d) { return marked(l1d, &mm::detail::count_data::cheaper); }
 inline mm::reading unaudited(std::uint64_t l1d) { return marked(l1d, &mm::detail::count_data::unaudited); }
 inline mm::reading unproven_zero() { return marked(0, &mm::detail::count_data::unproven_zero); }
 

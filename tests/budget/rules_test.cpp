@@ -117,7 +117,8 @@ TEST_CASE("the worst budget decides") {
 }
 
 TEST_CASE("a lower bound fails only where more would fail too, and never passes") {
-    for (const mm::reading& at_least_100 : {partial(100), narrowed(100), unaudited(100)}) {
+    for (const mm::reading& at_least_100 :
+         {partial(100), narrowed(100), readings::cheaper(100), unaudited(100)}) {
         CHECK(check(at_least_100, l1d_misses <= 99).failed());
         CHECK(check(at_least_100, l1d_misses <= 100).unmeasured());
         CHECK(check(at_least_100, l1d_misses >= 101).unmeasured());
@@ -149,6 +150,15 @@ TEST_CASE("accepted narrowing passes, but not against a count that is not narrow
     CHECK(check(narrowed(100), mm::accept_narrowed(l1d_misses <= of(500))).unmeasured());
     CHECK(check(of(500), mm::accept_narrowed(l1d_misses <= narrowed(100))).unmeasured());
     CHECK(check(partial(100), mm::accept_narrowed(l1d_misses <= 100)).unmeasured());
+}
+
+TEST_CASE("a cheaper event passes once accepted, but only against its like") {
+    using readings::cheaper;
+    CHECK(check(cheaper(100), mm::accept_narrowed(l1d_misses <= 100)).passed());
+    CHECK(check(cheaper(100), mm::accept_narrowed(l1d_misses <= cheaper(100))).passed());
+    CHECK(check(cheaper(100), mm::accept_narrowed(l1d_misses <= of(500))).unmeasured());
+    CHECK(check(cheaper(100), mm::accept_narrowed(l1d_misses <= narrowed(500))).unmeasured());
+    CHECK(check(of(500), mm::accept_narrowed(l1d_misses <= cheaper(100))).unmeasured());
 }
 
 TEST_CASE("hiding part of either count never turns a verdict round") {

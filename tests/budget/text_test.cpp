@@ -76,6 +76,8 @@ TEST_CASE("an unmeasured budget gives its cause once, and the fix") {
         "this machine has no PMU.\n            Get one.\nllc_misses <= 9: unmeasured\n  cause     the same");
     CHECK_SAYS(none, "MISSMETER_SKIP_UNMEASURED=1");
     CHECK_SAYS(text(readings::narrowed(1)), "mm::accept_narrowed");
+    CHECK_SAYS(text(readings::cheaper(1)), "cheaper event");
+    CHECK_SAYS(text(readings::cheaper(1)), "mm::accept_narrowed");
     CHECK_SAYS(text(readings::unproven_zero()), "never been seen to count");
     CHECK_SAYS(text(readings::unaudited(1)), "uninstrumented code");
     CHECK_SAYS(text(readings::unaudited(1)), "another thread");

@@ -60,6 +60,9 @@ TEST_CASE("a sum is a doubtful zero only while it is zero, and keeps narrowing")
     CHECK(mentions(machine_of(cpus)[code].why(), "unproven"));
     count_in(cpus[0]).value = 5;
     CHECK(mentions(machine_of(cpus)[code].why(), "narrowed"));
+    count_in(cpus[1]).narrowed = false;
+    count_in(cpus[1]).cheaper = true;
+    CHECK(mentions(machine_of(cpus)[code].why(), "cheaper event"));
 }
 
 TEST_CASE("core types add up, unless a raw code differs between them") {

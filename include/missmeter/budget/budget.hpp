@@ -48,7 +48,7 @@ inline budget if_simulated(budget limits) noexcept {
     return limits;
 }
 
-// The same budget, which a count of loads alone may pass.
+// The same budget, which a count may pass though it leaves out stores or prefetches.
 inline budget accept_narrowed(budget limits) noexcept {
     detail::data_of(limits).accepts_narrowed = true;
     return limits;

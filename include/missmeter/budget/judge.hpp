@@ -89,8 +89,13 @@ inline constexpr reason unaudited_count{
     if (!measured.complete()) return measured.why();
     if (data.unproven_zero) return explain_missing(data.counted, "unproven zero", reasons::unproven_zero);
     if (data.unaudited) return explain_missing(data.counted, "unaudited", reasons::unaudited_count);
-    if (!data.narrowed || accept_narrowed) return {};
-    return measured.why() + "\n  If loads are all that matter here, wrap the budget in mm::accept_narrowed.";
+    if ((!data.narrowed && !data.cheaper) || accept_narrowed) return {};
+    return measured.why() +
+           "\n  If what it leaves out does not matter here, wrap the budget in mm::accept_narrowed.";
+}
+
+[[nodiscard]] inline bool leave_out_the_same(const count_data& a, const count_data& b) noexcept {
+    return a.narrowed == b.narrowed && a.cheaper == b.cheaper;
 }
 
 // Whether the count would be missing on every machine, so that a skip would hide a broken test for good.
@@ -113,9 +118,10 @@ inline constexpr reason unaudited_count{
 
 [[nodiscard]] inline finding judge(const budget_data& limits, const count& measured, const bound& end,
                                    side which) {
-    // Loads alone say nothing about a baseline of loads and stores, nor the other way round.
+    // Part of an event says nothing about a baseline of all of it, nor the other way round.
     const bool unlike = end.baseline && end.baseline->event() == measured.event() && !measured.absent() &&
-                        !end.baseline->absent() && end.baseline->narrowed() != measured.narrowed();
+                        !end.baseline->absent() &&
+                        !leave_out_the_same(data_of(*end.baseline), data_of(measured));
     const bool accept = limits.accepts_narrowed && !unlike;
     const std::string ours = doubt_about(measured, accept);
     std::string theirs = end.baseline ? doubt_about(*end.baseline, accept) : std::string();

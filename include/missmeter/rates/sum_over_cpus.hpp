@@ -61,6 +61,7 @@ inline void add_share(count_data& sum, const share& part) noexcept {
         sum.value += data.value;
         sum.mode = data.mode;
         sum.narrowed |= data.narrowed;
+        sum.cheaper |= data.cheaper;
         sum.unproven_zero |= data.unproven_zero;
         sum.split_known &= data.split_known;
         for (const share& each : data.shares) add_share(sum, each);
