@@ -18,7 +18,7 @@ class raw_tracer {
     raw_tracer& operator=(const raw_tracer&) = delete;
     ~raw_tracer() {
         tracer_.finish();
-        sim::tracer_pool::give_back(*taken_);
+        sim::the_process().tracers.give_back(*taken_);
     }
 
     // Returns why part of the region ran natively, if any did.

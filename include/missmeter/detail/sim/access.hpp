@@ -17,6 +17,9 @@ using word = std::uint64_t;
 
 // One load or store in a word: the address, then a bit for a store, a bit for a software prefetch, and the
 // size less one. Code that ignores the second bit sees a prefetch as a load of one byte.
+//
+// An access with the prefetch bit and any other low bit is an eviction. With the store bit, it is a streaming
+// store. Without, it is a line_operation, which stands in the place of the size.
 using packed_access = word;
 inline constexpr word store_bit = 0x80;
 inline constexpr word prefetch_bit = 0x40;
@@ -24,10 +27,29 @@ inline constexpr word size_bits = 0x3f;
 inline constexpr word address_shift = 8;
 inline constexpr word longest_access = size_bits + 1;
 
-enum class direction : std::uint8_t { load = 0, store = store_bit };
+enum class direction : std::uint8_t {
+    load = 0,
+    store = store_bit,
+    streaming_store = store_bit | prefetch_bit
+};
+
+enum class line_operation : std::uint8_t {
+    flush = 1,        // the line leaves every cache
+    clean,            // it is written back, and stays
+    demote,           // it leaves all but the last cache
+    invalidate_code,  // it leaves the L1I
+};
 
 [[nodiscard]] constexpr packed_access pack(word address, word size, direction way) noexcept {
     return address << address_shift | static_cast<word>(way) | (size - 1);
+}
+
+// The address is rounded down to the shortest line, so that the operation's number spans no two lines.
+[[nodiscard]] constexpr packed_access pack(word address, line_operation operation) noexcept {
+    return address / 8 * 8 << address_shift | prefetch_bit | static_cast<word>(operation);
+}
+[[nodiscard]] constexpr bool is_eviction(packed_access access) noexcept {
+    return (access & prefetch_bit) != 0 && (access & (store_bit | size_bits)) != 0;
 }
 
 // A site is the address of an instruction, with these two bits.
@@ -75,11 +97,14 @@ struct access_batch {
     const fetch* fetches = nullptr;
     unsigned fetch_count = 0;
     std::uint32_t phase = 0;  // threads that cannot have run at the same time have different ones
+    bool has_evictions = false;
 
     // It has no fetches.
     [[nodiscard]] MISSMETER_DETAIL_HOT access_batch part(unsigned first, unsigned size) const noexcept {
-        if (sites == nullptr) return {accesses + first, nullptr, size};
-        return {accesses + first, sites + first, size, stacks + first, calls, nullptr, 0, phase};
+        if (sites == nullptr)
+            return {accesses + first, nullptr, size, nullptr, nullptr, nullptr, 0, 0, has_evictions};
+        return {accesses + first, sites + first, size, stacks + first, calls, nullptr, 0, phase,
+                has_evictions};
     }
 };
 

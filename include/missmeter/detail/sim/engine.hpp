@@ -3,6 +3,7 @@
 #include <missmeter/detail/events/plan.hpp>
 #include <missmeter/detail/os/far_memory.hpp>
 #include <missmeter/detail/sim/model/geometry.hpp>
+#include <missmeter/detail/sim/shared_work.hpp>
 #include <missmeter/detail/sim/split_by_thread.hpp>
 #include <missmeter/detail/sim/start_up.hpp>
 #include <missmeter/detail/values/blank_reading.hpp>
@@ -23,7 +24,7 @@ class engine {
         const reason* fault;  // why it marks nothing
         totals counted;
         word gaps, escapes, unfollowed_threads;
-        sim::shared_work::mark others;
+        trace::contacts contacts;
         team::mark of_team;
         word serial;  // from begin, which also starts the details that no mark has room for
     };
@@ -52,7 +53,7 @@ class engine {
     [[nodiscard]] static cause why_not_direct() noexcept { return {}; }
 
     void begin(mark& start) noexcept {
-        take(start, pace::always);
+        take(start);
         if (start.fault != nullptr) return;
         start.serial = ++begins_;
         if (team_ != nullptr) team_->begin_parts();
@@ -68,12 +69,12 @@ class engine {
         return result;
     }
 
-    void enter(mark& start) noexcept { take(start, pace::in_a_loop); }
+    void enter(mark& start) noexcept { take(start); }
     [[nodiscard]] const reason* leave(const mark& start, differences& counted) noexcept {
         if (const reason* const fault = fault_since(start)) return fault;
         if (const cause missed = subtract(start, counted))
             return the_process().reasons.of(missed, reasons::unfollowed_code);
-        shared_ = as_caveat(shared_since(start, pace::in_a_loop));
+        shared_ = as_caveat(shared_since(start));
         return nullptr;
     }
     [[nodiscard]] const reason* shared_work() const noexcept { return shared_; }
@@ -115,9 +116,7 @@ class engine {
         open(what, how);
     }
 
-    using pace = sim::shared_work::pace;
-
-    void take(mark& start, pace how_often) noexcept {
+    void take(mark& start) noexcept {
         start.fault = fault_here();
         if (start.fault != nullptr) return;
         feed_->drain();
@@ -126,13 +125,9 @@ class engine {
         start.escapes = feed_->gaps_so_far().escapes;
         start.unfollowed_threads = feed_->gaps_so_far().unfollowed_threads;
         start.serial = 0;
+        start.contacts = feed_->tracer().contacts_so_far();
         const os::errno_keeper kept;
-        if (team_ == nullptr) {
-            start.others = feed_->sharing().now(feed_->tracer().contacts_so_far(), how_often);
-        } else {
-            start.others.contacts = feed_->tracer().contacts_so_far();
-            start.of_team = team_->now();
-        }
+        if (team_ != nullptr) start.of_team = team_->now();
     }
 
     // A callable that hands work to others has not been counted in full. But a stretch of a thread's life
@@ -147,7 +142,7 @@ class engine {
         }
         differences counted;
         const cause missed = subtract(start, counted);
-        const cause shared = shared_since(start, pace::always);
+        const cause shared = shared_since(start);
         const reason* const shared_with = rule == sharing::is_a_caveat ? as_caveat(shared) : nullptr;
         const cause lacking = missed ? missed : shared_with == nullptr ? shared : cause{};
         for (std::size_t i = 0; i < plan_.events; ++i) {
@@ -244,10 +239,10 @@ class engine {
         feed_->drain();
         return fed_->model.overflowed() ? &reasons::too_scattered : nullptr;
     }
-    [[nodiscard]] cause shared_since(const mark& start, pace how_often) noexcept {
+    [[nodiscard]] cause shared_since(const mark& start) noexcept {
         const os::errno_keeper kept;
         if (team_ != nullptr) return {};
-        return feed_->sharing().since(start.others, feed_->tracer().contacts_so_far(), how_often);
+        return sharing_.between(start.contacts, feed_->tracer().contacts_so_far());
     }
 
     // Returns why the differences are only lower bounds, if they are.
@@ -266,7 +261,7 @@ class engine {
         if (!missed && gaps.unfollowed_threads != start.unfollowed_threads)
             missed = reasons::unfollowed_thread;
         if (!missed && feed_->tracer().contacts_so_far().handovers_beyond_threads !=
-                           start.others.contacts.handovers_beyond_threads)
+                           start.contacts.handovers_beyond_threads)
             missed = reasons::shared_beyond_threads;
         return missed ? missed : team_->missed_between(start.of_team, end);
     }
@@ -325,6 +320,7 @@ class engine {
     feed* feed_ = nullptr;
     const reason* refusal_ = nullptr;  // why fed_ is null
     const reason* shared_ = nullptr;   // of the last call that left
+    sim::shared_work sharing_;
     team* team_ = nullptr;
     observer_source observers_;
     observer observer_;  // of this thread

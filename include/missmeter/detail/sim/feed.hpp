@@ -1,7 +1,6 @@
 #pragma once
 
 #include <missmeter/detail/sim/process.hpp>
-#include <missmeter/detail/sim/shared_work.hpp>
 #include <missmeter/detail/sim/stop_causes.hpp>
 #include <missmeter/detail/sim/threads/follower.hpp>
 #include <missmeter/detail/sim/untraced.hpp>
@@ -54,7 +53,9 @@ class feed {
         if (!entered.from_program) return nullptr;
         const trace::tracer::attach_function attach =
             drop_closed_models() ? tracer().attach(needs()) : nullptr;
-        follower_.set_untraced(attach != nullptr ? cause{} : reasons::asynchronous_cancellation);
+        follower_.set_untraced(attach != nullptr ? cause{}
+                               : cancelled_      ? reasons::cancelled
+                                                 : reasons::asynchronous_cancellation);
         follower_.set_drained(attach == nullptr);
         in_library_ = false;
         return attach;
@@ -77,9 +78,9 @@ class feed {
         drain();
         if (made->model.counts_tlbs()) {
             // The program may have asked for huge pages while it was not traced.
-            const word version = shared.threads.huge.outdate();
+            const word version = shared.huge.outdate();
             const os::process_lock locked;
-            made->model.take_huge_pages(&shared.threads.huge.at_least(version));
+            made->model.take_huge_pages(&shared.huge.at_least(version));
         }
         made->next = models_;
         return models_ = made;
@@ -99,15 +100,17 @@ class feed {
     void end_thread() noexcept {
         if (follower_.is_followed() && !std::exchange(ending_, true) && process_->feed_to_end.set(this))
             return;
-        if (follower_.is_followed()) follower_.end(process_->threads);
+        const bool followed = follower_.is_followed();
+        if (followed) follower_.end(process_->threads);
         let_go_of_all();
+        drop_closed_models();
+        if (followed) follower_.wait_until_joined(process_->threads);
     }
 
     // These need a model to be open.
     void drain() noexcept { tracer().deliver(); }
     [[nodiscard]] trace::tracer& tracer() const noexcept { return *taken_->tracer; }
     [[nodiscard]] const gaps& gaps_so_far() const noexcept { return gaps_; }
-    [[nodiscard]] shared_work& sharing() noexcept { return sharing_; }
 
   private:
     cause start_tracing(process& shared) noexcept {
@@ -117,8 +120,8 @@ class feed {
             return errno == ENOMEM ? reasons::out_of_memory : reasons::no_executable_memory;
         process_ = &shared;
         handovers_seen_ = tracer().contacts_so_far().handovers_beyond_threads;
-        tracer().start(
-            {run_models, this, called_system, calls_system, stops, starts_thread, releases_thread});
+        tracer().start({run_models, this, calls_system, called_system, runs_handler, stops, starts_thread,
+                        releases_thread});
         // Unlike a thread_local's destructor, a key's runs after those of the thread's own groups.
         shared.feed_to_end.set(this);
         return {};
@@ -138,7 +141,7 @@ class feed {
     // These are the members of the tracer's sink.
     static void run_models(void* context, const access_batch& batch) noexcept {
         feed& self = *static_cast<feed*>(context);
-        const word remappings = self.process_->threads.remappings.load(std::memory_order_relaxed);
+        const word remappings = self.process_->remappings.load(std::memory_order_relaxed);
         const bool remapped = std::exchange(self.remappings_seen_, remappings) != remappings;
         access_batch stamped = batch;
         stamped.phase = self.follower_.current_phase();
@@ -148,13 +151,19 @@ class feed {
         });
         self.follower_.note_delivery();
     }
-    static void calls_system(void* context) noexcept { static_cast<feed*>(context)->pause(); }
+    static void calls_system(void* context, const trace::system_call& call) noexcept {
+        feed& self = *static_cast<feed*>(context);
+        self.follower_.before_call(self.process_->threads, call);
+    }
+    static void runs_handler(void* context, bool running) noexcept {
+        static_cast<feed*>(context)->follower_.note_handler(running);
+    }
     static void called_system(void* context, const trace::system_call& call) noexcept {
         feed& self = *static_cast<feed*>(context);
         if (self.changes_huge_pages(call)) {
             self.drain();
-            self.process_->threads.huge.outdate();
-            ++self.process_->threads.remappings;
+            self.process_->huge.outdate();
+            ++self.process_->remappings;
         }
         if (call.made_thread && !self.follower_.note_start(self.process_->threads)) {
             ++self.gaps_.unfollowed_threads;
@@ -170,10 +179,10 @@ class feed {
         self.follower_.set_untraced(reasons::unfollowed_code_of_thread);
         self.pause();
     }
-    static void starts_thread(void* context, word& routine, word& argument) noexcept {
+    static void starts_thread(void* context, word attributes, word& routine, word& argument) noexcept {
         feed& self = *static_cast<feed*>(context);
         const thread_start* const start =
-            self.follower_.prepare_start(self.process_->threads, routine, argument);
+            self.follower_.prepare_start(self.process_->threads, attributes, routine, argument);
         if (start == nullptr) return;
         routine = reinterpret_cast<word>(self.process_->run_followed);
         argument = reinterpret_cast<word>(start);
@@ -202,15 +211,18 @@ class feed {
     void note_stop() noexcept {
         const trace::stop stopped = tracer().take_stop();
         if (stopped.why != trace::stop::kind::none)
-            gaps_ = {gaps_.count + 1, gaps_.escapes, cause_of(stopped), gaps_.unfollowed_threads};
+            gaps_ = {gaps_.count + 1, gaps_.escapes, cancelled_ ? reasons::cancelled : cause_of(stopped),
+                     gaps_.unfollowed_threads};
     }
 
     // Restores a valid state after a signal handler has jumped out of the tracer or the library.
     void recover() noexcept {
+        cancelled_ = tracer().was_cancelled();
         tracer().recover();
-        gaps_ = {gaps_.count + 1, gaps_.escapes + 1, reasons::left_by_handler, gaps_.unfollowed_threads};
+        const cause why = cancelled_ ? reasons::cancelled : reasons::left_by_handler;
+        gaps_ = {gaps_.count + 1, gaps_.escapes + (cancelled_ ? 0 : 1), why, gaps_.unfollowed_threads};
         // Empty the models, since the jump may have left one half updated.
-        follower_.recover();
+        follower_.recover(why);
         for_each_model([](model& each) { each.empty(); });
     }
 
@@ -226,7 +238,7 @@ class feed {
         if (models_ != nullptr || follower_.is_followed()) return true;
         if (taken_ == nullptr) return false;
         tracer().finish();
-        tracer_pool::give_back(*std::exchange(taken_, nullptr));
+        process_->tracers.give_back(*std::exchange(taken_, nullptr));
         return false;
     }
 
@@ -243,10 +255,10 @@ class feed {
     bool in_handler_ = false;
     os::call_site entered_by_;
     gaps gaps_;
-    shared_work sharing_;
     process* process_ = nullptr;
     follower follower_;
     bool ending_ = false;
+    bool cancelled_ = false;
     word remappings_seen_ = 0;
     word handovers_seen_ = 0;
 };

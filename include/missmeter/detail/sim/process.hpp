@@ -4,7 +4,7 @@
 #include <missmeter/detail/os/threads.hpp>
 #include <missmeter/detail/sim/sites/miss_log.hpp>
 #include <missmeter/detail/sim/threads/followed_thread.hpp>
-#include <missmeter/detail/sim/trace/tracer.hpp>
+#include <missmeter/detail/sim/trace/tracer_pool.hpp>
 #include <missmeter/detail/values/cause.hpp>
 
 #if MISSMETER_DETAIL_LINUX
@@ -19,40 +19,6 @@
 namespace missmeter::detail::sim {
 
 class feed;
-
-// Tracers are never unmapped, so a thread reuses one that another has given back.
-class tracer_pool {
-  public:
-    struct entry {
-        trace::tracer* tracer;
-        os::owner process;  // a forked child may share this code cache, so it must not use this tracer
-        entry* next;
-        std::atomic<bool> taken;
-    };
-
-    // Returns null on failure, with errno set.
-    [[nodiscard]] entry* take(const landmarks& marks) noexcept {
-        entry* const first = first_.load(std::memory_order_acquire);
-        for (entry* each = first; each != nullptr; each = each->next) {
-            if (each->process.is_this_process() && !each->taken.exchange(true, std::memory_order_acquire))
-                return each;
-        }
-        void* const place = os::map_far(sizeof(entry));
-        trace::tracer* const made = place != nullptr ? trace::tracer::make(marks) : nullptr;
-        if (made == nullptr) {
-            if (place != nullptr) os::unmap(place, sizeof(entry));
-            return nullptr;
-        }
-        auto* const added = ::new (place) entry{made, os::owner::calling_thread(), first, true};
-        while (!first_.compare_exchange_weak(added->next, added, std::memory_order_release)) {
-        }
-        return added;
-    }
-    static void give_back(entry& used) noexcept { used.taken.store(false, std::memory_order_release); }
-
-  private:
-    std::atomic<entry*> first_ = nullptr;
-};
 
 // A tally keeps only the address of a reason, so a cause with details is written out as a reason of its own.
 class interned_reasons {
@@ -101,7 +67,7 @@ class lasting_words {
 
 // What all simulated modules of a process share.
 struct process {
-    static constexpr std::uint32_t current_layout = 4;
+    static constexpr std::uint32_t current_layout = 5;
     [[nodiscard]] bool has_our_layout() const noexcept { return layout == current_layout; }
 
     std::uint32_t layout = 0;
@@ -112,6 +78,8 @@ struct process {
     tracer_pool tracers;
     interned_reasons reasons;
     thread_registry threads;
+    std::atomic<word> remappings = 0;  // that may have changed which pages are huge
+    shared_huge_pages huge;
     lasting_words splits;
     recent_miss_logs miss_logs;
 };

@@ -49,6 +49,8 @@ inline constexpr reason inspected_code{
 inline constexpr reason asynchronous_cancellation{
     "asynchronous_cancellation", "the model cannot follow a thread that may be cancelled asynchronously",
     "Keep pthread_setcanceltype out of the region, and the type deferred."};
+inline constexpr reason cancelled{"cancelled", "a thread was cancelled, and the model missed its clean-up",
+                                  "Let the thread return from its function instead."};
 inline constexpr reason unfollowed_call{
     "unfollowed_call", "the model cannot follow system call {} at {}, and missed what came after it",
     "Move it out of the region."};

@@ -32,6 +32,9 @@ class address_map {
     // Whether the model has run out of addresses, so that distinct real ones may collide.
     [[nodiscard]] MISSMETER_DETAIL_HOT bool overflowed() const noexcept { return overflowed_; }
 
+    // No address outside these has been accessed.
+    [[nodiscard]] std::span<const span> placed() const noexcept { return {spans_, placed_}; }
+
     [[nodiscard]] MISSMETER_DETAIL_HOT const span& span_of(packed_access access) noexcept {
         const span* const guess = &recent_[(access >> 30U) % recent_count];
         return *(__builtin_expect(access - guess->begin < guess->size, 1) ? guess : find(access));

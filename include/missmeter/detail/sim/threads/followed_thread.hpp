@@ -89,8 +89,6 @@ struct thread_registry {
     phase phases = 0;
     // A thread has been created and is yet to register, or the reverse.
     std::atomic<long> in_between = 0;
-    std::atomic<word> remappings = 0;  // that may have changed which pages are huge
-    shared_huge_pages huge{};
 
     // Returns false if a thread that has been created is still not followed.
     [[nodiscard]] bool wait_for_starts() const noexcept {

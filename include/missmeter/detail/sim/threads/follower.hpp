@@ -1,6 +1,7 @@
 #pragma once
 
 #include <missmeter/detail/sim/threads/team.hpp>
+#include <missmeter/detail/sim/trace/sink.hpp>
 
 #if MISSMETER_DETAIL_LINUX
 
@@ -49,10 +50,15 @@ class follower {
         team::dismiss(registry, *own_);
         os::destroy_far(std::exchange(own_, nullptr));
     }
+    void wait_until_joined(thread_registry& /*registry*/) noexcept {}
+    void before_call(thread_registry& /*registry*/, const trace::system_call& /*call*/) noexcept {
+        set_drained(true);
+    }
+    void note_handler(bool /*running*/) noexcept {}
     void forget_after_fork() noexcept { own_ = nullptr; }
 
     // Returns null if there is no memory, and the thread is then not followed.
-    [[nodiscard]] thread_start* prepare_start(thread_registry& registry, word routine,
+    [[nodiscard]] thread_start* prepare_start(thread_registry& registry, word /*attributes*/, word routine,
                                               word argument) noexcept {
         // The previous thread maps its heap first, or the places of later mappings would be left to chance.
         static_cast<void>(registry.wait_for_starts());
@@ -101,9 +107,9 @@ class follower {
         if (own_ != nullptr) own_->for_each_member([&](member& each) { each.gap = why; });
     }
     // A signal handler may have jumped away while the thread held its lock.
-    void recover() noexcept {
+    void recover(const cause& why) noexcept {
         if (std::exchange(running_, false)) own_->busy = false;
-        note_gap(reasons::left_by_handler);
+        note_gap(why);
     }
     // An empty cause says that the thread is traced again.
     void set_untraced(const cause& why) noexcept {

@@ -138,8 +138,6 @@ class team {
             if (fed != nullptr) os::unmap(fed, fed->mapped_size);
             return note_gap(reasons::out_of_memory);
         }
-        if (fed->model.counts_tlbs())
-            fed->model.take_huge_pages(&registry_.huge.at_least(registry_.huge.version()));
         fed->model.set_apart(thread.stack);
         fed->model.set_apart(thread.heap);
         show(*added);

@@ -71,6 +71,7 @@ struct basic_context {
     bool attached = false;      // the thread runs translated code, or the tracer's
     bool synchronised = false;  // it has run an instruction that is used to talk to other threads
     record_buffer records;
+    const packed_access* limit = records.begin() + record_buffer::full;
     // Holds all the program's registers while the tracer runs, and only the reserved ones in translated code.
     Registers program{};
 };

@@ -53,13 +53,14 @@ class record_buffer {
     };
 
     explicit record_buffer(storage& memory) noexcept
-        : cursor(memory.records), limit(memory.records + full), memory_(memory), calls_(memory.calls) {}
+        : cursor(memory.records), memory_(memory), calls_(memory.calls) {}
 
     packed_access* cursor;
-    packed_access* const limit;
     bool has_special = false;
 
     [[nodiscard]] packed_access* begin() const noexcept { return memory_.records; }
+    [[nodiscard]] bool is_full() const noexcept { return cursor >= begin() + full; }
+    [[nodiscard]] bool in_threading_call() const noexcept { return calls_.in_threading_call(); }
     [[nodiscard]] const recording& wanted() const noexcept { return wanted_; }
 
     // Drops the records.
@@ -81,7 +82,7 @@ class record_buffer {
             const word piece = room < end - address ? room : end - address;
             if (wanted_.sites) memory_.sites[cursor - begin()] = site;
             *cursor++ = pack(address, piece, way);
-            if (cursor >= limit) deliver();
+            if (is_full()) deliver();
             address += piece;
         }
     }
@@ -92,17 +93,15 @@ class record_buffer {
         if (cursor != begin() && cursor[-1] == pack(stack_pointer, sizeof(word), direction::store)) --cursor;
     }
 
-    // Whether the program is repeating a few accesses, as it does when it waits for another thread. The
-    // buffer must be full.
-    [[nodiscard]] bool repeats_itself() const noexcept {
-        constexpr std::ptrdiff_t longest_loop = 256;
-        const packed_access* const sample = cursor - 2 * longest_loop;
-        for (const packed_access* earlier = sample - 1; earlier != sample - longest_loop; --earlier) {
-            if (*earlier == *sample && earlier[longest_loop] == sample[longest_loop] &&
-                std::equal(sample, sample + 2 * longest_loop, earlier))
-                return true;
+    // After a fault, only the first instructions of the latest block have run.
+    void shorten_fetch(word end, word instructions) noexcept {
+        for (packed_access* each = cursor; wanted_.fetches && each-- != begin();) {
+            if ((*each & 0xff) != special::fetch) continue;
+            word& extent = memory_.masks[each - begin()];
+            const word size = std::max<word>(end - (*each >> address_shift), 1);
+            extent = special::extent_of_fetch(size, instructions, 0, extent & site_marks);
+            return;
         }
-        return false;
     }
 
     void deliver() noexcept {

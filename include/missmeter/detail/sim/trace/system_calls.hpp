@@ -95,19 +95,23 @@ class system_calls {
         return pc_;
     }
 
+    [[nodiscard]] system_call pending() noexcept { return describe(shared_.program); }
     // The call that has just finished.
     [[nodiscard]] system_call latest() noexcept {
-        const auto result = static_cast<long>(shared_.program.call_result());
-        system_call made{before_.call_number(),
-                         {},
-                         result,
-                         remapped_by(before_),
-                         frame_ == nullptr && result > 0 && (spawn_.flags & CLONE_THREAD) != 0};
-        for (int i = 0; i < 4; ++i) made.arguments[i] = before_.call_argument(i);
+        system_call made = describe(before_);
+        made.result = static_cast<long>(shared_.program.call_result());
+        made.made_thread = frame_ == nullptr && made.result > 0 && (spawn_.flags & CLONE_THREAD) != 0;
         return made;
     }
 
   private:
+    [[nodiscard]] system_call describe(isa::general_registers& call) const noexcept {
+        system_call made{call.call_number(), {},    0,
+                         remapped_by(call),  false, shared_.records.in_threading_call()};
+        for (int i = 0; i < 6; ++i) made.arguments[i] = call.call_argument(i);
+        return made;
+    }
+
     struct spawn {
         word flags = 0;
         word stack_top = 0;

@@ -101,6 +101,8 @@ class tracer {
 
     // If native code sees true here, a signal handler has interrupted translated code.
     [[nodiscard]] bool attached() const noexcept { return shared_.attached; }
+    // Whether the thread has left the tracer by being cancelled in a system call.
+    [[nodiscard]] bool was_cancelled() const noexcept { return attached() && os::cancels_asynchronously(); }
     // Resets the tracer and drops its records, as is needed after a signal handler has jumped out of it.
     void recover() noexcept {
         shared_.attached = false;
@@ -148,10 +150,7 @@ class tracer {
             case exit_kind::attach: return go_to({shared_.target, true});
             case exit_kind::branch: return translate(taken.to, taken);
             case exit_kind::indirect: return translate({shared_.target}, taken);
-            case exit_kind::full:
-                if (shared_.records.repeats_itself()) shared_.synchronised = true;
-                deliver();
-                return go_to(taken.to);
+            case exit_kind::full: deliver(); return go_to(taken.to);
             case exit_kind::changed: flush_code_cache(); return go_to(taken.to);
             case exit_kind::expand:
                 isa::expansion(shared_, taken.to.pc & ~site_marks, taken.to.pc).record();
@@ -231,7 +230,8 @@ class tracer {
         const os::address_range remapped = calls_.remapped();
         if (remapped.end != remapped.begin && code_.overlaps(remapped.begin, remapped.end - remapped.begin))
             flush_code_cache();
-        if (shared_.records.wanted().threading) sink_.calls_system(sink_.context);
+        deliver();
+        if (sink_.calls_system != nullptr) sink_.calls_system(sink_.context, calls_.pending());
         calls_.begin(next);
     }
 
@@ -246,7 +246,8 @@ class tracer {
         shared_.records.note_threading();
         isa::general_registers& call = shared_.program;
         if (function == missmeter_detail_threading_functions.create)
-            sink_.starts_thread(sink_.context, call.function_argument(2), call.function_argument(3));
+            sink_.starts_thread(sink_.context, call.function_argument(1), call.function_argument(2),
+                                call.function_argument(3));
         const bool joins = missmeter_detail_threading_functions.is_join(function);
         if (joins || function == missmeter_detail_threading_functions.detach)
             sink_.releases_thread(sink_.context, call.function_argument(0), joins);

@@ -110,7 +110,7 @@ class translator {
     }
 
     void check_room() noexcept {
-        code_.load(scratch, &shared_.records.limit);
+        code_.load(scratch, &shared_.limit);
         code_.put(0xcb000000 | scratch << 16U | cursor << 5U | scratch);  // sub
         code_.put(0xb7f80040 | scratch);                                  // tbnz on the sign, over the jump
         code_.jump(write_cold_exit({exit_kind::full, key_}));

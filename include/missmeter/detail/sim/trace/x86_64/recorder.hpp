@@ -45,6 +45,9 @@ class recorder {
         pending_ += 8;
     }
 
+    // The records that lie past the cursor.
+    [[nodiscard]] unsigned pending() const noexcept { return static_cast<unsigned>(pending_) / 8; }
+
     // Moves the cursor past the records so far.
     void advance() noexcept {
         if (pending_ != 0) code_.lea(cursor_, memory{cursor_, pending_});

@@ -106,7 +106,7 @@ class translator {
 
     void check_room() noexcept {
         if (block_.flags_are_dead()) {
-            code_.encode(0x3b, r10, &shared_.records.limit);  // cmp
+            code_.encode(0x3b, r10, &shared_.limit);  // cmp
             return code_.jump(write_cold_exit({exit_kind::full, key_}), assembler::above_or_equal);
         }
         // The flags are live, so test without cmp: twice the bytes in use fit in 16 bits until it is full.
