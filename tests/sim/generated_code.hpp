@@ -48,7 +48,11 @@ class generated_code {
         write(result, loads);
         protect(PROT_READ | PROT_EXEC);
     }
-    int operator()() const { return reinterpret_cast<int (*)(const void*)>(start_)(this); }
+    [[nodiscard]] char* start() const { return start_; }
+    int operator()(const void* loaded) const {
+        return reinterpret_cast<int (*)(const void*)>(start_)(loaded);
+    }
+    int operator()() const { return (*this)(this); }
 
   private:
     static constexpr std::size_t guard = 1 << 16;

@@ -1,5 +1,4 @@
 // What cannot be followed runs natively, and the count says why.
-#include "generated_code.hpp"
 #include "memory.hpp"
 
 #include <linux/filter.h>
@@ -94,20 +93,6 @@ TEST_CASE("MISSMETER_NO_TRACING turns tracing off") {
     CHECK(runs_once_and_is_absent("MISSMETER_NO_TRACING must be 1, on"));
     setenv("MISSMETER_NO_TRACING", "0", 1);
     CHECK(sweep().counts_right());
-}
-
-TEST_CASE("generated code is not followed in a program that inspects its faults") {
-    CHECK(holds_in_child([] {
-        struct sigaction action {};
-        action.sa_sigaction = [](int, siginfo_t*, void*) { _exit(2); };
-        action.sa_flags = SA_SIGINFO;
-        sigaction(SIGSEGV, &action, nullptr);
-        generated_code code(PROT_NONE);
-        code.replace(5);
-        int result = 0;
-        const mm::reading r = mm::measure([&] { result = code(); });
-        return result == 5 && says(r[mm::l1d_misses], "inspects faults") && sweep().counts_right();
-    }));
 }
 
 TEST_SUITE_BEGIN("kernel");

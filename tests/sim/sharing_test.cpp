@@ -15,7 +15,8 @@ namespace {
 // One thread that runs a sweep on request. It either sleeps or spins in between.
 class pool {
   public:
-    explicit pool(bool spins) : spins_(spins), thread_([this] { serve(); }) {
+    explicit pool(bool spins, useconds_t delay = 0)
+        : spins_(spins), delay_(delay), thread_([this] { serve(); }) {
         while (id_ == 0) std::this_thread::yield();
         usleep(20'000);
     }
@@ -54,11 +55,13 @@ class pool {
             if (std::unique_lock lock(mutex_); !spins_)
                 changed_.wait(lock, [this] { return state_ != state::idle; });
             if (state_ == state::stopping) return;
+            usleep(delay_);
             work_();
         }
     }
 
     const bool spins_;
+    const useconds_t delay_;
     const sweep work_;
     std::atomic<state> state_{state::idle};
     std::atomic<int> id_{0};
@@ -108,6 +111,25 @@ template <int BeforePageEnd>
         : "x9", "memory");
 }
 #endif
+
+[[gnu::always_inline]] inline void relax() {
+#ifdef __x86_64__
+    asm volatile("pause");
+#else
+    asm volatile("yield");
+#endif
+}
+
+#ifdef __clang__
+#define UNOPTIMISED [[clang::optnone, gnu::noinline]]
+#else
+#define UNOPTIMISED [[gnu::optimize("O0"), gnu::noinline]]
+#endif
+UNOPTIMISED bool is_set(const std::atomic<int>& flag) { return flag.load() != 0; }
+UNOPTIMISED void wait_without_optimisation(const std::atomic<int>& done) {
+    while (!is_set(done)) {
+    }
+}
 
 void check_shared(const mm::reading& r, const std::string& with) {
     CAPTURE(r[mm::l1d_misses].why());
@@ -174,11 +196,11 @@ TEST_CASE("a pool that is given work is named, and an idle one costs no pass") {
 }
 
 TEST_CASE("waiting for a spinning pool is noticed whatever the loop looks like") {
-    pool workers(true);
+    pool workers(true, 50'000);
     bool (*volatile const is_idle)(const pool&) = [](const pool& asked) { return asked.is_idle(); };
     check_shared(mm::measure([&] {
                      workers.start();
-                     for (int asked = 0; !is_idle(workers) || asked < 5000; ++asked) {
+                     while (!is_idle(workers)) {
                          mm::keep(std::chrono::steady_clock::now());
                      }
                  }),
@@ -187,18 +209,103 @@ TEST_CASE("waiting for a spinning pool is noticed whatever the loop looks like")
 
 TEST_CASE("a spin loop is noticed even if its first test ends it, anywhere in a page") {
     const pool workers(true);
-    const sweep work;
     for (void (*const spin)(const int&) :
          {spin_with_jump<64>, spin_with_jump<8>, spin_with_jump<4>, spin_with_two_tests<64>,
           spin_with_two_tests<8>, spin_with_two_tests<4>}) {
-        check_shared(mm::measure([&] {
-                         // The worker needs a turn on a CPU, even on a busy machine.
-                         const auto end = std::chrono::steady_clock::now() + std::chrono::milliseconds(100);
-                         while (std::chrono::steady_clock::now() < end) work();
-                         spin(1);
-                     }),
-                     workers.name());
+        check_shared(mm::measure([&] { spin(1); }), workers.name());
     }
+}
+
+TEST_CASE("a wait that is over before it begins is noticed, as the compiler lays it out") {
+    const pool workers(true);
+    static std::atomic<int> done{1};
+    static std::condition_variable changed;
+    void (*const waits[])() = {
+        [] {
+            while (done == 0) std::this_thread::yield();
+        },
+        [] {
+            while (done == 0) usleep(100);
+        },
+        [] {
+            while (done == 0) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+        },
+        [] {
+            for (int tries = 0; done == 0; ++tries) tries < 100 ? relax() : std::this_thread::yield();
+        },
+        [] { wait_without_optimisation(done); },
+        [] { done.wait(0); },
+        [] { changed.notify_one(); },
+    };
+    for (const auto& wait : waits) {
+        CAPTURE(&wait - waits);
+        check_shared(mm::measure(wait), workers.name());
+    }
+}
+
+TEST_CASE("without another thread, a wait costs no pass") {
+    CHECK(holds_in_child([] {
+        std::thread([] {}).join();
+        return may_pass_a_budget(mm::measure([] { spin_with_jump<64>(1), std::this_thread::yield(); }));
+    }));
+}
+
+TEST_CASE("polling under a lock is noticed, with or without a sleep") {
+    for (const bool sleeps : {false, true}) {
+        std::mutex guard;
+        std::atomic<int> polls{0};
+        bool done = false;
+        std::thread worker([&] {
+            while (polls < (sleeps ? 3 : 5000)) usleep(1000);
+            const std::lock_guard locked(guard);
+            done = true;
+        });
+        const mm::reading r = mm::measure([&] {
+            for (bool seen = false; !seen; ++polls) {
+                if (sleeps) usleep(20'000);
+                if (guard.try_lock()) seen = done, guard.unlock();
+            }
+        });
+        worker.join();
+        CHECK(says(r[mm::l1d_misses], "shared its work"));
+    }
+}
+
+TEST_CASE("what unrelated threads do meanwhile costs no pass") {
+    std::atomic<bool> stop{false};
+    static std::atomic<long> counter;
+    std::thread busy([&] {
+        while (!stop) ++counter;
+    });
+    static std::atomic<bool> spin_lock;
+    const sweep work;
+    CHECK(may_pass_a_budget(mm::measure([&] {
+        for (int i = 0; i < 100'000; ++i) ++counter;
+        while (spin_lock.load(std::memory_order_relaxed) || spin_lock.exchange(true)) relax();
+        work();
+        spin_lock = false;
+        usleep(2000);
+        ++counter;
+        const auto end = std::chrono::steady_clock::now() + std::chrono::milliseconds(20);
+        while (std::chrono::steady_clock::now() < end) {
+        }
+    })));
+    stop = true;
+    busy.join();
+}
+
+TEST_CASE("a thread that is given work through a socket is named") {
+    int ends[2];
+    REQUIRE(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
+    std::thread echo([&] {
+        char byte = 0;
+        while (read(ends[1], &byte, 1) == 1) mm::keep(write(ends[1], &byte, 1));
+    });
+    char byte = 0;
+    check_shared(mm::measure([&] { return write(ends[0], &byte, 1) + read(ends[0], &byte, 1); }),
+                 "another thread (");
+    close(ends[0]);
+    echo.join();
 }
 
 TEST_CASE("atomics, locks, sleep and a pipe to oneself cost no pass while the others sleep") {

@@ -4,9 +4,11 @@
 
 #include <atomic>
 #include <condition_variable>
+#include <latch>
 #include <mutex>
 #include <optional>
 #include <thread>
+#include <vector>
 
 namespace {
 
@@ -122,6 +124,7 @@ TEST_CASE("a thread that ran unfollowed makes the count partial" * doctest::test
     const mm::reading counted = mm::measure({.covers = mm::all_threads}, [&] { pool.run(); });
     CHECK(counted[mm::l1d_misses].partial());
     CHECK(says(counted[mm::l1d_misses], "does not follow"));
+    CHECK(says(counted[mm::l1d_misses], "starts its pool before main"));
 
     // Once it has gone to sleep, it does no harm.
     bool passed = false;
@@ -138,4 +141,70 @@ TEST_CASE("work that leaves a followed thread's sight makes the count partial") 
     CHECK(says(on_a_thread([] { support::run_unknown_instruction(); }), "another thread's code"));
     CHECK(says(on_a_thread([] { holds_in_child([] { return true; }); }), "another process"));
     CHECK(on_a_thread([] {}).complete());
+}
+
+TEST_CASE("followed threads end when the program could tell that they had not" *
+          doctest::test_suite("kernel")) {
+    const auto is_soon_gone = [](const std::atomic<int>& id, bool asks_proc) {
+        while (id == 0) usleep(1000);
+        const std::string path = "/proc/self/task/" + std::to_string(id);
+        struct stat status {};
+        // A thread would linger for longer than this.
+        for (int tries = 0; tries < 300; ++tries, usleep(10'000)) {
+            if (asks_proc ? stat(path.c_str(), &status) != 0
+                          : mm::detail::os::cpu_nanoseconds_of_thread(id) == 0)
+                return true;
+        }
+        return false;
+    };
+    static_cast<void>(mm::measure({.covers = mm::all_threads}, [&] {
+        static std::atomic<int> ids[3];
+        pthread_attr_t detached;
+        pthread_attr_init(&detached);
+        pthread_attr_setdetachstate(&detached, PTHREAD_CREATE_DETACHED);
+        pthread_t first;
+        pthread_create(
+            &first, &detached, [](void*) -> void* { return ids[0] = gettid(), nullptr; }, nullptr);
+        CHECK(is_soon_gone(ids[0], false));
+
+        std::thread joinable([] { ids[1] = gettid(); });
+        CHECK(is_soon_gone(ids[1], true));
+        joinable.join();
+
+        pthread_mutexattr_t robust;
+        pthread_mutexattr_init(&robust);
+        pthread_mutexattr_setrobust(&robust, PTHREAD_MUTEX_ROBUST);
+        pthread_mutex_t mutex;
+        pthread_mutex_init(&mutex, &robust);
+        std::thread owner([&] { pthread_mutex_lock(&mutex), ids[2] = gettid(); });
+        CHECK(is_soon_gone(ids[2], false));
+        CHECK(pthread_mutex_trylock(&mutex) == EOWNERDEAD);
+        pthread_mutex_unlock(&mutex);
+        owner.join();
+    }));
+}
+
+TEST_CASE("threads that have ended give the model's memory back" * doctest::test_suite("kernel")) {
+    const auto mapped_far = [] {
+        std::uint64_t sum = 0;
+        mm::detail::os::for_each_mapping([&sum](const mm::detail::os::mapping& each) {
+            if (mm::detail::os::far_addresses.holds(each.range.begin))
+                sum += each.range.end - each.range.begin;
+        });
+        return sum;
+    };
+    const auto run_at_once = [](int count) {
+        return mm::measure({.covers = mm::all_threads}, [count] {
+            std::latch all_running(count);
+            std::vector<std::thread> threads;
+            threads.reserve(static_cast<std::size_t>(count));
+            for (int i = 0; i < count; ++i) threads.emplace_back([&] { all_running.arrive_and_wait(); });
+            for (std::thread& each : threads) each.join();
+        });
+    };
+    CHECK(run_at_once(8).complete());
+    const std::uint64_t before = mapped_far();
+    CHECK(run_at_once(40).complete());
+    CHECK(run_at_once(40).complete());
+    CHECK(mapped_far() < before + 32 * mm::kib(256).value);
 }

@@ -5,6 +5,8 @@
 #if MISSMETER_DETAIL_LINUX
 
 #include <fcntl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 #if __has_include(<sys/single_threaded.h>)
@@ -15,6 +17,7 @@
 #include <cstdint>
 #include <cstdio>
 #include <cstring>
+#include <optional>
 #include <string_view>
 
 // Reads /proc for this process. Nothing here allocates or can be cancelled, so it may interrupt any code.
@@ -43,7 +46,7 @@ bool for_each_piece(const char* path, char separator, Visit&& visit) noexcept {
 
 struct mapping {
     address_range range;
-    bool readable, writable, executable, shared, has_file;
+    bool readable, writable, executable, shared;
     bool is_anonymous;  // not even the heap or the stack
 };
 
@@ -57,16 +60,37 @@ bool for_each_mapping(Visit&& visit) noexcept {
         const char* const dash = std::from_chars(line.data(), end, range.begin, 16).ptr;
         const char* const flags = dash != end ? std::from_chars(dash + 1, end, range.end, 16).ptr + 1 : end;
         if (end - flags < 4) return;
-        const bool has_file = line.find(" /") != line.npos && line.find(" /memfd:") == line.npos;
-        visit(mapping{range, flags[0] == 'r', flags[1] == 'w', flags[2] == 'x', flags[3] == 's', has_file,
+        visit(mapping{range, flags[0] == 'r', flags[1] == 'w', flags[2] == 'x', flags[3] == 's',
                       line.find_first_of("/[") == line.npos});
     });
+}
+
+// The mapping that holds an address. It has no rights if there is none, and is empty if that is not known.
+[[nodiscard]] inline std::optional<mapping> mapping_at(std::uint64_t address) noexcept {
+    // From Linux 6.11 on, PROCMAP_QUERY finds one mapping without listing the others.
+    constexpr unsigned long procmap_query = 0xc0686611;
+    struct {
+        std::uint64_t size, flags, address;
+        address_range range{};
+        std::uint64_t rights = 0, rest[7] = {};
+    } query{sizeof query, 0, address};
+    const long file = ::syscall(SYS_openat, AT_FDCWD, "/proc/self/maps", O_RDONLY | O_CLOEXEC);
+    if (file < 0) return std::nullopt;
+    const bool answered = ::syscall(SYS_ioctl, file, procmap_query, &query) == 0;
+    ::syscall(SYS_close, file);
+    const auto has = [&query](unsigned bit) { return (query.rights >> bit & 1U) != 0; };
+    mapping found{query.range, has(0), has(1), has(2), has(3), false};
+    const bool known = answered || for_each_mapping([&](const mapping& each) {
+                           if (each.range.holds(address)) found = each;
+                       });
+    return known ? std::optional(found) : std::nullopt;
 }
 
 // The kernel's id of a thread or a process.
 using task_id = std::int32_t;
 
-// Calls visit(task_id) for each thread of this process. Returns false if they cannot be listed.
+// Calls visit(task_id) for each thread of this process, until it returns false. Returns false if they cannot
+// be listed.
 template <class Visit>
 bool for_each_thread(Visit&& visit) noexcept {
     const long folder =
@@ -74,50 +98,34 @@ bool for_each_thread(Visit&& visit) noexcept {
     if (folder < 0) return false;
     constexpr long length_at = 16, name_at = 19;  // in a linux_dirent64
     alignas(8) char entries[1024];
-    for (long size = 0; (size = ::syscall(SYS_getdents64, folder, entries, sizeof entries)) > 0;) {
+    bool goes_on = true;
+    for (long size = 0; goes_on && (size = ::syscall(SYS_getdents64, folder, entries, sizeof entries)) > 0;) {
         std::uint16_t length = 0;
-        for (long at = 0; at < size; at += length) {
+        for (long at = 0; goes_on && at < size; at += length) {
             std::memcpy(&length, entries + at + length_at, sizeof length);
             task_id thread = 0;
             std::from_chars(entries + at + name_at, entries + at + length, thread);
-            if (thread != 0) visit(thread);
+            goes_on = thread == 0 || visit(thread);
         }
     }
     ::syscall(SYS_close, folder);
     return true;
 }
 
-// Calls visit(task_id) for each child process that a thread has started.
-template <class Visit>
-void for_each_child_of(task_id thread, Visit&& visit) noexcept {
-    char path[64];
-    std::snprintf(path, sizeof path, "/proc/self/task/%d/children", thread);
-    for_each_piece(path, ' ', [&visit](std::string_view number) {
-        task_id child = 0;
+// The only child process that the calling thread has started, or 0.
+[[nodiscard]] inline task_id only_child() noexcept {
+    task_id child = 0;
+    int count = 0;
+    for_each_piece("/proc/thread-self/children", ' ', [&](std::string_view number) {
         std::from_chars(number.data(), number.data() + number.size(), child);
-        visit(child);
+        ++count;
     });
+    return count == 1 ? child : 0;
 }
 
-// Whether the process is on a CPU or waiting for one.
-[[nodiscard]] inline bool is_running(task_id process) noexcept {
-    char path[32];
-    std::snprintf(path, sizeof path, "/proc/%d/stat", process);
-    bool running = false;
-    // "1234 (name) R ...", where the name may hold anything.
-    for_each_piece(path, '\n', [&running](std::string_view line) {
-        if (const std::size_t end = line.rfind(") "); end != line.npos)
-            running = line.substr(end).starts_with(") R");
-    });
-    return running;
-}
-
-// These return 0 once the task has ended. A running process's time lags by up to a tick.
+// Returns 0 once the thread has ended.
 [[nodiscard]] inline std::uint64_t cpu_nanoseconds_of_thread(task_id thread) noexcept {
     return nanoseconds_on(static_cast<clockid_t>(~static_cast<unsigned>(thread) << 3U | 6U));
-}
-[[nodiscard]] inline std::uint64_t cpu_nanoseconds_of_process(task_id process) noexcept {
-    return nanoseconds_on(static_cast<clockid_t>(~static_cast<unsigned>(process) << 3U | 2U));
 }
 
 // Whether the thread has left user mode for good. One that was just joined may still be busy in the kernel.
@@ -147,6 +155,31 @@ void for_each_child_of(task_id thread, Visit&& visit) noexcept {
 #else
     return true;
 #endif
+}
+
+// A pipe, a socket, or a descriptor with no file behind it, such as an eventfd.
+struct channel {
+    enum class kind : std::uint8_t { none, pipe, socket, other };
+    kind is = kind::none;
+    std::uint64_t id = 0;  // the two ends of a pipe have the same
+    friend bool operator==(const channel&, const channel&) = default;
+};
+
+[[nodiscard]] inline channel channel_of(int descriptor) noexcept {
+    struct stat status {};
+    if (::fstat(descriptor, &status) != 0) return {};
+    if (S_ISFIFO(status.st_mode)) return {channel::kind::pipe, status.st_ino};
+    if (S_ISSOCK(status.st_mode)) return {channel::kind::socket, status.st_ino};
+    if ((status.st_mode & S_IFMT) != 0) return {};
+    return {channel::kind::other, static_cast<std::uint64_t>(descriptor)};
+}
+
+// The process that made a socket's other end. It is 0 if that is not known, and empty if it is this one.
+[[nodiscard]] inline std::optional<task_id> other_end_of(int socket) noexcept {
+    ucred credentials{};
+    socklen_t size = sizeof credentials;
+    ::getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &credentials, &size);
+    return credentials.pid != ::getpid() ? std::optional(credentials.pid) : std::nullopt;
 }
 
 }  // namespace missmeter::detail::os

@@ -1,35 +1,16 @@
 #pragma once
 
-#include <missmeter/detail/os/process.hpp>
+#include <missmeter/detail/os/signals.hpp>
 
 #if MISSMETER_DETAIL_LINUX
 
 #include <pthread.h>
 #include <unwind.h>
 
-#include <csignal>
 #include <cstdint>
-#include <initializer_list>
 
 // Finds what may interrupt a traced thread or inspect it: signals, cancellation and sanitizers.
 namespace missmeter::detail::os {
-
-// The kernel's sigset_t, with a bit for each signal.
-using signal_set = std::uint64_t;
-
-// The signal with which libc cancels a thread.
-#ifdef __GLIBC__
-inline constexpr signal_set cancellation = signal_set{1} << 31U;
-#else
-inline constexpr signal_set cancellation = signal_set{1} << 32U;
-#endif
-
-// Returns what was blocked before. libc's own call would leave its private signals out.
-inline signal_set change_blocked(int how, signal_set change) noexcept {
-    signal_set before = 0;
-    ::syscall(SYS_rt_sigprocmask, how, &change, &before, sizeof before);
-    return before;
-}
 
 [[nodiscard]] inline bool cancels_asynchronously() noexcept {
     int type = PTHREAD_CANCEL_DEFERRED;
@@ -37,15 +18,6 @@ inline signal_set change_blocked(int how, signal_set change) noexcept {
     if (type == PTHREAD_CANCEL_DEFERRED) return false;
     ::pthread_setcanceltype(type, &type);
     return true;
-}
-
-// Whether a fault handler has SA_SIGINFO, and so may look at the program counter.
-[[nodiscard]] inline bool inspects_faults() noexcept {
-    for (const int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP}) {
-        struct sigaction action {};
-        if (::sigaction(fault, nullptr, &action) == 0 && (action.sa_flags & SA_SIGINFO) != 0) return true;
-    }
-    return false;
 }
 
 struct call_site {
@@ -79,7 +51,7 @@ enum class unwind_result : std::uint8_t {
         return is_wanted || interrupted != 0 ? _URC_END_OF_STACK : _URC_NO_REASON;
     };
     // Block signals, since a handler may call this too and a static program's unwinder is not reentrant.
-    const signal_set blocked = change_blocked(SIG_BLOCK, ~signal_set{0});
+    const signal_set blocked = change_blocked(SIG_BLOCK, all_signals);
     _Unwind_Backtrace(visit, &state);
     change_blocked(SIG_SETMASK, blocked);
     return state.found;

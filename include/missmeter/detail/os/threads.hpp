@@ -7,6 +7,7 @@
 #include <pthread.h>
 
 #include <atomic>
+#include <cstddef>
 #include <cstdint>
 #include <ctime>
 
@@ -19,6 +20,7 @@ namespace missmeter::detail::os {
 [[gnu::weakref("pthread_key_create")]] static int key_create(pthread_key_t*, void (*)(void*));
 [[gnu::weakref("pthread_getspecific")]] static void* get_specific(pthread_key_t);
 [[gnu::weakref("pthread_setspecific")]] static int set_specific(pthread_key_t, const void*);
+[[gnu::weakref("pthread_attr_getstacksize")]] static int get_stack_size(const pthread_attr_t*, std::size_t*);
 [[nodiscard]] inline bool has_thread_keys() noexcept { return key_create != nullptr; }
 
 // pthread_atfork is in libpthread too, but it only passes its module's handle to this function of libc.
@@ -34,6 +36,7 @@ inline void run_in_forked_children(void (*handler)()) noexcept {
 inline constexpr auto key_create = ::pthread_key_create;
 inline constexpr auto get_specific = ::pthread_getspecific;
 inline constexpr auto set_specific = ::pthread_setspecific;
+inline constexpr auto get_stack_size = ::pthread_attr_getstacksize;
 [[nodiscard]] constexpr bool has_thread_keys() noexcept { return true; }
 
 inline void run_in_forked_children(void (*handler)()) noexcept {
@@ -81,6 +84,30 @@ class thread_slot {
     return __builtin_bit_cast(std::uint64_t, ::pthread_self());
 }
 
+struct thread_attributes {
+    std::size_t stack_size = 0;
+    bool detached = false;
+};
+
+// Of a thread that pthread_create is about to start. `given` may be null.
+[[nodiscard]] inline thread_attributes attributes_of_thread(const pthread_attr_t* given) noexcept {
+    pthread_attr_t defaults;
+    ::pthread_attr_init(&defaults);
+    int state = PTHREAD_CREATE_JOINABLE;
+    thread_attributes found;
+    ::pthread_attr_getdetachstate(given != nullptr ? given : &defaults, &state);
+    get_stack_size(given != nullptr ? given : &defaults, &found.stack_size);
+    found.detached = state == PTHREAD_CREATE_DETACHED;
+    return found;
+}
+
+// The kernel hands such a mutex on when its owner ends.
+[[nodiscard]] inline bool holds_robust_mutex() noexcept {
+    void* const* list = nullptr;
+    std::size_t size = 0;
+    return ::syscall(SYS_get_robust_list, 0L, &list, &size) == 0 && list != nullptr && *list != list;
+}
+
 // One thread waits at it until another opens it. Waiting is not a point of cancellation.
 class gate {
   public:
@@ -89,12 +116,14 @@ class gate {
         open_ = 1;
         ::syscall(SYS_futex, &open_, private_wake, 1L);
     }
-    void wait(std::uint64_t most_nanoseconds) noexcept {
+    // Returns whether it is open.
+    [[nodiscard]] bool wait(std::uint64_t most_nanoseconds) noexcept {
         constexpr long private_wait = 128;
-        const timespec a_while{0, 100'000'000};
+        const timespec a_while{1, 0};
         const std::uint64_t deadline = monotonic_nanoseconds() + most_nanoseconds;
         while (open_ == 0 && monotonic_nanoseconds() < deadline)
             ::syscall(SYS_futex, &open_, private_wait, 0L, &a_while);
+        return open_ != 0;
     }
 
   private:

@@ -3,10 +3,12 @@
 #include <missmeter/detail/os/build.hpp>
 #include <missmeter/detail/os/modules.hpp>
 #include <missmeter/detail/sim/feed.hpp>
+#include <missmeter/detail/sim/interposers.hpp>
 
 #if MISSMETER_DETAIL_LINUX
 
 #include <cstdint>
+#include <utility>
 
 namespace missmeter::detail::sim {
 
@@ -68,6 +70,7 @@ MISSMETER_DETAIL_PER_MODULE inline process& the_process() noexcept {
         own.run_followed = run_followed;
         own.feed_to_end = os::thread_slot(end_thread);
         own.marks.note();
+        interpose(own, std::make_index_sequence<trace::signal_handlers::capacity>());
         return &own;
     });
 }

@@ -43,9 +43,13 @@ inline constexpr reason restartable_sequence{
     "Move it out of the region, or turn off that library's per-CPU caches."};
 inline constexpr reason no_code{"no_code", "the region jumped to {}, where the model can read no code",
                                 "Move that jump out of the region."};
-inline constexpr reason inspected_code{
-    "inspected_code", "the model does not follow {}, as the program has a handler that inspects faults",
-    "Turn off the JIT compiler, or the SA_SIGINFO handlers for SIGSEGV, SIGBUS, SIGILL, SIGFPE and SIGTRAP."};
+inline constexpr reason redirected_by_handler{
+    "redirected_by_handler",
+    "a signal handler changed the registers at {}, and the model missed what came after it",
+    "Block that signal during the region."};
+inline constexpr reason too_many_handlers{"too_many_handlers",
+                                          "the program has had more than 64 different signal handlers",
+                                          "Measure in a process that installs fewer."};
 inline constexpr reason asynchronous_cancellation{
     "asynchronous_cancellation", "the model cannot follow a thread that may be cancelled asynchronously",
     "Keep pthread_setcanceltype out of the region, and the type deferred."};
@@ -65,9 +69,12 @@ inline constexpr reason unfollowed_code{"unfollowed_code",
 inline constexpr reason thread_ended{"thread_ended", "the group's thread is exiting",
                                      "Measure before the thread's own function returns."};
 
-inline constexpr reason unfollowed_thread{"unfollowed_thread", "a thread ran that the model does not follow",
-                                          "Start it, or first use its pool, in the region or the .set_up "
-                                          "step of a measurement with mm::all_threads."};
+inline constexpr reason unfollowed_thread{
+    "unfollowed_thread", "a thread ran that the model does not follow",
+    "Start it, or first use its pool, in the region or the .set_up step of a measurement with "
+    "mm::all_threads.\n"
+    "  If a library starts its pool before main, load it there with dlopen, or turn the pool off, as\n"
+    "  OPENBLAS_NUM_THREADS=1 does."};
 inline constexpr reason unresponsive_thread{
     "unresponsive_thread", "a thread did not pass its accesses to the model within 5 seconds",
     "Let each thread wait or end before the region does."};

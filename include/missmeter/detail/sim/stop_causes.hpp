@@ -59,7 +59,8 @@ namespace missmeter::detail::sim {
             return with_place(with_instruction(reasons::unknown_instruction, stopped.code), stopped.pc);
         case kind::restartable_sequence: return with_place(reasons::restartable_sequence, stopped.pc);
         case kind::no_code: return with_place(reasons::no_code, stopped.pc);
-        case kind::inspected_code: return with_place(reasons::inspected_code, stopped.pc);
+        case kind::redirected_by_handler: return with_place(reasons::redirected_by_handler, stopped.pc);
+        case kind::too_many_handlers: return reasons::too_many_handlers;
         case kind::asynchronous_cancellation: return reasons::asynchronous_cancellation;
         case kind::system_call:
             return with_place(cause(reasons::unfollowed_call).with(static_cast<long long>(stopped.code)),

@@ -4,6 +4,8 @@
 
 #if MISSMETER_DETAIL_LINUX
 
+#include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <utility>
 
@@ -31,34 +33,35 @@ class team {
         const os::process_lock locked;
         registry.forget_if_forked();
         next_ = std::exchange(registry.teams, this);
-        for (followed_thread* each = registry.threads; each != nullptr; each = each->next) add(*each);
+        os::far_vector<followed_thread*> working;
+        if (!registry.list(working, [](const followed_thread& each) { return !each.lingers; }))
+            note_gap(reasons::out_of_memory);
+        for (followed_thread* const each : working) add(*each);
     }
     team(const team&) = delete;
     team& operator=(const team&) = delete;
     ~team() {
-        const os::process_lock locked;
         if (!process_.is_this_process()) return;
-        unlink(registry_.teams, *this, &team::next_);
-        for (followed_thread* each = registry_.threads; each != nullptr && registry_.teams == nullptr;
-             each = each->next) {
-            if (each->lingers) each->released.open();
+        bool was_last = false;
+        {
+            const os::process_lock locked;
+            unlink(registry_.teams, *this, &team::next_);
+            was_last = registry_.teams == nullptr;
+            for (member* const each : members_) {
+                part_from_thread(*each);
+                os::destroy_far(each);
+            }
         }
-        while (member* const each = members_) {
-            members_ = each->next_in_team;
-            part_from_thread(*each);
-            os::destroy_far(each);
-        }
+        if (was_last) registry_.end_all_lingering();
     }
 
-    // A new thread calls the first, and an ending one the second.
+    // A new thread calls the first, and an ending one the second, which needs the process's lock to be held.
     static void enrol(thread_registry& registry, followed_thread& thread) noexcept {
         const os::process_lock locked;
-        thread.next = std::exchange(registry.threads, &thread);
+        thread.next = std::exchange(registry.chain_of(thread.handle), &thread);
         for (team* each = registry.teams; each != nullptr; each = each->next_) each->add(thread);
     }
-    static void dismiss(thread_registry& registry, followed_thread& thread) noexcept {
-        const os::process_lock locked;
-        unlink(registry.threads, thread, &followed_thread::next);
+    static void dismiss(followed_thread& thread) noexcept {
         while (thread.members != nullptr) part_from_thread(*thread.members);
     }
 
@@ -66,13 +69,13 @@ class team {
     [[nodiscard]] mark now() noexcept {
         const bool all_started = registry_.wait_for_starts();
         const std::uint64_t deadline = os::monotonic_nanoseconds() + patience;
-        for (word order = 0; wait_for_first_after(order, deadline);) {
+        for (std::size_t index = 0; wait_for(index, deadline); ++index) {
         }
 
         const os::process_lock locked;
         if (!all_started) note_gap(reasons::unresponsive_thread);
         mark result{retired_, 0, 0};
-        for (member* each = members_; each != nullptr; each = each->next_in_team) {
+        for (member* const each : members_) {
             update(*each);
             result.counted += each->counted;
         }
@@ -89,21 +92,23 @@ class team {
     // Makes the latest snapshot the start of each member's part, and forgets the threads that are gone.
     void begin_parts() noexcept {
         const os::process_lock locked;
-        for (member** link = &members_; *link != nullptr;) {
-            member& each = **link;
-            each.at_begin = each.counted;
-            if (each.thread != nullptr || each.ended_unseen || !os::is_exiting(each.id)) {
-                link = &each.next_in_team;
+        member** kept = members_.begin();
+        for (member* const each : members_) {
+            each->at_begin = each->counted;
+            if (each->thread != nullptr || each->ended_unseen ||
+                os::cpu_nanoseconds_of_thread(each->id) != 0) {
+                *kept++ = each;
                 continue;
             }
-            retired_ += each.counted;
-            os::destroy_far(std::exchange(*link, each.next_in_team));
+            retired_ += each->counted;
+            os::destroy_far(each);
         }
+        members_.erase(kept, members_.end());
     }
     // Calls visit(const member&) for each that has worked since then, in the order of their starts.
     template <class Visit>
     void for_each_part(Visit visit) const noexcept {
-        for (const member* each = members_; each != nullptr; each = each->next_in_team) {
+        for (const member* const each : members_) {
             if (!(each->counted == each->at_begin)) visit(*each);
         }
     }
@@ -130,7 +135,7 @@ class team {
   private:
     void add(followed_thread& thread) noexcept {
         if (thread.id == own_) return;
-        fed_model* const fed = fed_model::make(plan_, marks_);
+        fed_model* const fed = members_.make_room(1) ? fed_model::make(plan_, marks_) : nullptr;
         member* const added =
             fed != nullptr ? os::make_far<member>(thread.id, thread.order, &thread, fed) : nullptr;
         if (added == nullptr) {
@@ -141,9 +146,9 @@ class team {
         fed->model.set_apart(thread.stack);
         fed->model.set_apart(thread.heap);
         show(*added);
-        member** link = &members_;
-        while (*link != nullptr && (*link)->order < added->order) link = &(*link)->next_in_team;
-        added->next_in_team = std::exchange(*link, added);
+        members_.insert(std::partition_point(members_.begin(), members_.end(),
+                                             [&](const member* each) { return each->order < added->order; }),
+                        added);
         const followed_thread::lock locked(thread);
         added->next_of_thread = std::exchange(thread.members, added);
     }
@@ -167,27 +172,27 @@ class team {
     template <class Change>
     void change_models(Change change) noexcept {
         const os::process_lock locked;
-        for (member* each = members_; each != nullptr; each = each->next_in_team) {
+        for (member* const each : members_) {
             if (each->thread == nullptr) continue;
             const followed_thread::lock still(*each->thread);
             change(*each);
         }
     }
 
-    // Waits for the next thread to deliver its accesses, and returns false if there is none. The thread may
-    // need the process's lock, or may end, meanwhile.
-    bool wait_for_first_after(word& order, std::uint64_t deadline) noexcept {
-        word wanted = 0, deliveries = 0;
+    // Waits for a member to deliver its accesses, and returns false if there is none. The thread may need the
+    // process's lock, or may end, meanwhile. A new member only moves others to later indices.
+    bool wait_for(std::size_t index, std::uint64_t deadline) noexcept {
+        const member* wanted = nullptr;
+        word deliveries = 0;
         do {
             const os::process_lock locked;
-            const member* found = members_;
-            while (found != nullptr && found->order <= order) found = found->next_in_team;
-            if (found == nullptr) return false;
-            const word so_far = found->thread != nullptr ? found->thread->deliveries.load() : 0;
-            if (std::exchange(wanted, found->order) != found->order) deliveries = so_far;
-            if (found->thread == nullptr || found->thread->is_drained.load() || so_far != deliveries) break;
+            if (index == members_.size()) return false;
+            const followed_thread* const thread = members_[index]->thread;
+            if (thread == nullptr) break;
+            const word so_far = thread->deliveries;
+            if (std::exchange(wanted, members_[index]) != members_[index]) deliveries = so_far;
+            if ((thread->is_drained && !thread->in_handler) || so_far != deliveries) break;
         } while (!gives_up(deadline));
-        order = wanted;
         return true;
     }
     bool gives_up(std::uint64_t deadline) noexcept {
@@ -217,12 +222,16 @@ class team {
     }
 
     [[nodiscard]] word unfollowed_time() noexcept {
+        os::far_vector<os::task_id> followed;
+        if (!followed.make_room(members_.size() + 1)) return note_gap(reasons::out_of_memory), 0;
+        followed.push_back(own_);
+        for (const member* const each : members_) followed.push_back(each->id);
+        std::sort(followed.begin(), followed.end());
         word time = 0;
         const bool listed = os::for_each_thread([&](os::task_id thread) {
-            const member* found = members_;
-            while (found != nullptr && found->id != thread) found = found->next_in_team;
-            if (thread != own_ && found == nullptr && !os::is_exiting(thread))
+            if (!std::binary_search(followed.begin(), followed.end(), thread) && !os::is_exiting(thread))
                 time += os::cpu_nanoseconds_of_thread(thread);
+            return true;
         });
         if (!listed && os::may_have_other_threads()) note_gap(reasons::unlisted_threads);
         return time;
@@ -234,7 +243,7 @@ class team {
     os::owner process_ = os::owner::calling_thread();
     os::task_id own_ = os::thread_id();
     team* next_ = nullptr;
-    member* members_ = nullptr;  // by their order
+    os::far_vector<member*> members_;  // by their order
     totals retired_{};
     word gaps_ = 0;
     cause latest_gap_;

@@ -4,6 +4,8 @@
 #include <missmeter/detail/sim/trace/code_writer.hpp>
 #include <missmeter/detail/sim/trace/record_buffer.hpp>
 
+#include <atomic>
+#include <cstddef>
 #include <cstdint>
 
 // The types that the tracer shares with each instruction set's translator.
@@ -22,10 +24,10 @@ struct code_traits {
     bool executable = false;
     bool may_change = false;  // without notice, so the block checks its bytes each time it runs
     bool writable = false;    // even the block's own stores may change it
-    bool generated = false;   // no file is behind it
     bool runtime = false;     // libc, the loader or the C++ runtime
     bool threading = false;   // OpenMP's runtime, or the loader, where the first thread to call binds for all
     bool enters_threading = false;        // the block begins one of the threading_functions
+    bool waits = false;                   // the block wakes or waits for others, if there are any
     os::address_range uncounted_slots{};  // see landmarks; empty outside the program's own code
 
     // The same for each of the block's sites. Only the first call of a function goes through a binding stub.
@@ -39,12 +41,13 @@ enum class exit_kind : std::uint8_t {
     attach,       // native code wants to be traced from context::target on
     branch,       // to a block that the jump at `place` is not linked to yet
     indirect,     // to context::target, which has no entry yet
-    full,         // the record buffer is full
-    changed,      // the block's instructions are no longer those that were translated
+    full,         // the record buffer is full, or the tracer has something to attend to
+    changed,      // the block's instructions may no longer be those that were translated
     expand,       // the tracer must record the instruction at `to`, and go on at `place`
     threading,    // the block at `to` begins a threading function, and goes on at `place`
     system_call,  // the program goes on at `to` afterwards
     returned,     // from a system call
+    resumed,      // a signal handler has returned to context::target
     library,      // the block begins a function of the library's, which runs natively
 };
 
@@ -57,21 +60,47 @@ struct alignas(8) exit {
 
 enum class refusal : std::uint8_t { none, unknown_instruction, restartable_sequence };
 
+// What translated code stands for, where it can fault.
+struct origin {
+    static constexpr std::uint8_t none = 0xff;
+
+    word pc;  // of the program's instruction
+    // The instructions before it in its block, or none if the block's fetch has not been recorded.
+    std::uint8_t preceding = none;
+    std::int16_t records = 0;     // from the cursor to the end of the earlier instructions' records
+    std::uint8_t spilled = none;  // the register whose value is in context::spill
+    // The register that does the job of each reserved one, if not that one itself.
+    std::uint8_t stand_ins[4] = {none, none, none, none};
+    bool expanded = false;   // the tracer has recorded all its accesses beforehand
+    std::uint32_t code = 0;  // its offset in the code cache
+};
+
 // The words that generated code shares with the tracer.
 template <class Registers>
 struct basic_context {
-    explicit basic_context(record_buffer::storage& memory) noexcept : records(memory) {}
+    explicit basic_context(record_buffer::storage& memory) noexcept : records(memory) {
+        allow_records(record_buffer::full);
+    }
+
+    // Translated code comes back to the tracer at the first check that finds so many records. Every loop has
+    // a check, so 0 makes it come back soon. Any thread or signal handler may ask for that.
+    void allow_records(std::size_t count) noexcept {
+        limit = address_of(records.begin() + count);
+        limit_bias = (word{1} << 16U) - limit;
+    }
 
     const exit* taken = nullptr;
     word target = 0;      // of an indirect branch
     word trampoline = 0;  // which of the trampolines leads from the tracer to `destination`
     word destination = 0;
     word spill = 0;
-    word lent[4] = {};          // the program's values of the registers that a block borrows
-    bool attached = false;      // the thread runs translated code, or the tracer's
-    bool synchronised = false;  // it has run an instruction that is used to talk to other threads
+    word lent[4] = {};                 // the program's values of the registers that a block borrows
+    std::atomic<word> limit = 0;       // of the cursor
+    std::atomic<word> limit_bias = 0;  // added to the cursor, it gives less than 2^16 until the limit
+    std::atomic<word> deferred = 0;    // the signals that are blocked until the program's state is whole
+    bool attached = false;             // the thread runs translated code, or the tracer's
+    bool waited = false;               // it has run a block that waits
     record_buffer records;
-    const packed_access* limit = records.begin() + record_buffer::full;
     // Holds all the program's registers while the tracer runs, and only the reserved ones in translated code.
     Registers program{};
 };
@@ -83,7 +112,33 @@ struct trampoline_addresses {
     word to_stub;    // enters native code that will come back
     word to_native;  // enters native code and ends tracing
     word to_tracer;  // from an exit
-    word no_entry;   // ends each chain of entries: no entry has the indirect branch's target
+    // From `leaving` to `left`, the context has the program's whole state, so that code can start again.
+    word leaving;
+    word delivery;  // deferred signals arrive here, with the program's stack pointer and vectors
+    word left;
+    word no_entry;  // ends each chain of entries: no entry has the indirect branch's target
+};
+
+// What an instruction does, as far as that matters to a loop that waits. Each bit stands for a register, the
+// flags, or some of the stack frame's slots.
+struct loop_step {
+    // A function comes to the highest of its instructions' kinds.
+    enum class kind : std::uint8_t {
+        moves_stack,
+        computes,
+        pauses,
+        other,  // it may change something that lasts
+        atomic,
+    };
+    static constexpr word flags = word{1} << 32U;
+    [[nodiscard]] static word slot_at(std::int64_t offset) noexcept {
+        return word{2} << (32 + static_cast<word>(offset) / 4 % 31);
+    }
+
+    kind does = kind::other;
+    word reads = 0;
+    word writes = 0;
+    word loads = 0;  // not 0 if it reads memory, and the same for the same operand
 };
 
 // Whether a block that ends with `last` must check for space in the record buffer. Every loop and every page

@@ -3,7 +3,7 @@
 #include <missmeter/detail/sim/access.hpp>
 
 // The code cache has no unwind tables, so a system call is made in a stub that has them. A thread that is
-// cancelled there runs its destructors, and a signal handler's backtrace reaches main.
+// cancelled there runs its destructors.
 //
 // The signal that cancels a thread is blocked while it is traced. So the stub unblocks it, calls
 // `instruction`, blocks it again, and jumps to `trampoline`.
@@ -28,13 +28,13 @@ static_assert(call_frame_depth == sizeof(call_frame) + 128);
 }  // namespace missmeter::detail::sim::trace
 
 // These enclose the stub. The linker keeps one copy of it, and .ifndef does so when LTO merges files.
-#define MISSMETER_DETAIL_BEGIN_STUB                                                                       \
-    ".ifndef missmeter_detail_call_stub\n"                                                                \
-    ".pushsection .text.missmeter_detail_call_stub,\"axG\",%progbits,missmeter_detail_call_stub,comdat\n" \
-    ".weak missmeter_detail_call_stub, missmeter_detail_call_instruction\n"                               \
-    ".hidden missmeter_detail_call_stub, missmeter_detail_call_instruction\n"                             \
-    ".type missmeter_detail_call_stub, %function\n"                                                       \
-    ".balign 16\n"                                                                                        \
+#define MISSMETER_DETAIL_BEGIN_STUB                                                                         \
+    ".ifndef missmeter_detail_call_stub\n"                                                                  \
+    ".pushsection .text.missmeter_detail_call_stub,\"axG\",%progbits,missmeter_detail_call_stub,comdat\n"   \
+    ".weak missmeter_detail_call_stub, missmeter_detail_call_return, missmeter_detail_call_instruction\n"   \
+    ".hidden missmeter_detail_call_stub, missmeter_detail_call_return, missmeter_detail_call_instruction\n" \
+    ".type missmeter_detail_call_stub, %function\n"                                                         \
+    ".balign 16\n"                                                                                          \
     "missmeter_detail_call_stub:\n"
 #define MISSMETER_DETAIL_END_STUB                                        \
     ".size missmeter_detail_call_stub, . - missmeter_detail_call_stub\n" \
@@ -43,5 +43,6 @@ static_assert(call_frame_depth == sizeof(call_frame) + 128);
 
 extern "C" {
 [[gnu::visibility("hidden")]] void missmeter_detail_call_stub();
+[[gnu::visibility("hidden")]] void missmeter_detail_call_return();  // where the stub stores the result
 [[gnu::visibility("hidden")]] void missmeter_detail_call_instruction();
 }

@@ -3,13 +3,18 @@
 #include <missmeter/detail/os/address_range.hpp>
 #include <missmeter/detail/sim/access.hpp>
 
+#include <cstdint>
+
 namespace missmeter::detail::sim::trace {
+
+enum class child : std::uint8_t { none, thread, process };
 
 struct system_call {
     word number;
     word arguments[6];
     long result;                 // 0 before the call
     os::address_range remapped;  // what it may have unmapped, replaced or protected
+    child starts;
     bool made_thread;
     bool in_threading;  // it is the work of a function that starts, wakes or waits for threads
 };

@@ -1,26 +1,42 @@
 #pragma once
 
 #include <missmeter/detail/os/thread_control.hpp>
-#include <missmeter/detail/sim/trace/contacts.hpp>
 #include <missmeter/detail/sim/trace/instruction_set.hpp>
+#include <missmeter/detail/sim/trace/signal_handlers.hpp>
 
 #if MISSMETER_DETAIL_LINUX
 
 #include <sched.h>
 
+#include <cstring>
+#include <optional>
+
 namespace missmeter::detail::sim::trace {
 
-// Makes the traced program's system calls, and keeps it from being cancelled anywhere else.
+// Makes the traced program's system calls. Some signals are held, which is to say blocked anywhere else: the
+// one that cancels a thread always, and all that can be while the program is on its alternate signal stack.
 class system_calls {
   public:
-    system_calls(isa::context& shared, isa::trampolines& trampolines) noexcept
-        : shared_(shared), trampolines_(trampolines) {}
+    system_calls(isa::context& shared, isa::trampolines& trampolines, signal_handlers& handlers) noexcept
+        : shared_(shared), trampolines_(trampolines), handlers_(handlers) {}
 
-    [[nodiscard]] bool holds_cancellation() const noexcept { return holding_; }
-    void hold_cancellation() noexcept { note_held(os::change_blocked(SIG_BLOCK, os::cancellation)); }
-    void release_cancellation() noexcept {
-        if (holding_) os::change_blocked(SIG_UNBLOCK, to_unblock_);
-        holding_ = false;
+    [[nodiscard]] bool holds_signals() const noexcept { return held_ != 0; }
+    // Those that the program has not blocked itself.
+    [[nodiscard]] os::signal_set blocked_by_holding() const noexcept { return to_unblock_; }
+    void hold(os::signal_set more) noexcept {
+        to_unblock_ |= more & ~os::change_blocked(SIG_BLOCK, more);
+        held_ |= more;
+    }
+    void release(os::signal_set these = os::all_signals) noexcept {
+        held_ &= ~these;
+        const os::signal_set blocked = to_unblock_ & these;
+        to_unblock_ &= ~these;
+        if (blocked != 0) os::change_blocked(SIG_UNBLOCK, blocked);
+    }
+    // For signals that have been blocked in some other way.
+    void note_held(os::signal_set these, os::signal_set blocked_by_program) noexcept {
+        held_ = these;
+        to_unblock_ = these & ~blocked_by_program;
     }
 
     // Whether the tracer could not continue after the pending system call.
@@ -34,39 +50,28 @@ class system_calls {
         return number == SYS_rt_sigreturn || number == SYS_exit;
     }
 
-    // Returns the range that the pending call may unmap, replace or protect. It is empty for other calls.
-    [[nodiscard]] os::address_range remapped() noexcept { return remapped_by(shared_.program); }
-    [[nodiscard]] static os::address_range remapped_by(isa::general_registers& call) noexcept {
-        const word number = call.call_number();
-        const bool remaps = number == SYS_munmap || number == SYS_mprotect ||
-                            number == isa::trampolines::pkey_mprotect || number == SYS_mremap ||
-                            (number == SYS_mmap && (call.call_argument(3) & MAP_FIXED) != 0);
-        const word start = call.call_argument(0);
-        return {start, start + (remaps ? call.call_argument(1) : 0)};
-    }
+    [[nodiscard]] system_call pending() noexcept { return describe(shared_.program); }
+    [[nodiscard]] bool in_progress() const noexcept { return in_progress_; }
+    void abandon() noexcept { in_progress_ = false; }
 
     // `pc` is where the program goes on.
     void begin(word pc) noexcept {
         before_ = shared_.program;
         pc_ = pc;
         frame_ = nullptr;
-        if (find_spawn()) {
-            release_cancellation();
-            return trampolines_.go_to_spawn(pc, spawn_.runs_beside_parent() ? spawn_.stack_top : 0);
+        in_progress_ = true;
+        to_hold_ = held_;
+        if (const std::optional<spawn> found = spawn_by(before_)) {
+            release();
+            return trampolines_.go_to_spawn(pc, found->runs_beside_parent() ? found->stack_top : 0);
         }
         word& stack_pointer = shared_.program.stack_pointer();
         stack_pointer -= call_frame_depth;
         frame_ = reinterpret_cast<call_frame*>(stack_pointer);
-        *frame_ = {to_unblock_,
-                   os::cancellation,
-                   0,
-                   before_.call_number(),
-                   {},
-                   0,
-                   trampolines_.addresses().returned,
-                   pc,
-                   0};
+        *frame_ = {to_unblock_, held_, 0, before_.call_number(), {}, 0, trampolines_.addresses().returned,
+                   pc,          0};
         for (int i = 0; i < 4; ++i) frame_->arguments[i] = before_.call_argument(i);
+        if (before_.call_number() == SYS_rt_sigaction) wrap_action(frame_->arguments[1]);
         // musl, and glibc from 2.41, cancel a thread only at the address of their own instruction, which a
         // return follows. So such an instruction is used where it is.
         frame_->instruction = isa::trampolines::is_plain_return(pc)
@@ -75,43 +80,42 @@ class system_calls {
         trampolines_.go_to_stub(*frame_);
     }
 
-    // Returns where the program goes on.
-    [[nodiscard]] word finish(contacts& found) noexcept {
+    // Returns the call, and leaves the program's registers as it would have.
+    [[nodiscard]] system_call finish() noexcept {
         const word result = frame_ != nullptr ? frame_->number : shared_.program.call_result();
-        if (frame_ != nullptr) {
-            note_held(frame_->was_blocked);
-            finder_.note(before_.call_number(), before_.call_argument(0), before_.call_argument(1),
-                         static_cast<long>(result), found);
-        } else {
-            hold_cancellation();
-            if (static_cast<long>(result) > 0)
-                found.hand_over((spawn_.flags & CLONE_THREAD) != 0 ? peer::kind::thread : peer::kind::process,
-                                result);
+        frame_ != nullptr ? note_held(to_hold_, frame_->was_blocked) : hold(to_hold_);
+        static_cast<isa::general_registers&>(shared_.program) = after(result).registers;
+        in_progress_ = false;
+
+        system_call made = describe(before_);
+        made.result = static_cast<long>(result);
+        made.made_thread = made.starts == child::thread && made.result > 0;
+        if (made.number == SYS_rt_sigaction && result == 0 && made.arguments[2] != 0) {
+            const os::signal_action own =
+                handlers_.for_program(read_at<os::signal_action>(made.arguments[2]));
+            std::memcpy(reinterpret_cast<void*>(made.arguments[2]), &own, sizeof own);
         }
-        isa::general_registers& program = shared_.program;
-        program = before_;
-        program.call_result() = result;
-        isa::trampolines::finish_call(program, pc_);
-        return pc_;
+        return made;
+    }
+    [[nodiscard]] word next() const noexcept { return pc_; }
+
+    // The program as it was just before the call in progress.
+    [[nodiscard]] isa::program_state before() const noexcept {
+        return {before_, pc_ - isa::trampolines::call_size};
     }
 
-    [[nodiscard]] system_call pending() noexcept { return describe(shared_.program); }
-    // The call that has just finished.
-    [[nodiscard]] system_call latest() noexcept {
-        system_call made = describe(before_);
-        made.result = static_cast<long>(shared_.program.call_result());
-        made.made_thread = frame_ == nullptr && made.result > 0 && (spawn_.flags & CLONE_THREAD) != 0;
-        return made;
+    // The program's state, if a signal has interrupted the stub.
+    [[nodiscard]] std::optional<isa::program_state> state_in_stub(
+        isa::program_state interrupted) const noexcept {
+        if (!in_progress_ || frame_ == nullptr) return std::nullopt;
+        const word pc = interrupted.pc;
+        if (pc == frame_->instruction || (pc >= stub_ && pc < stub_return_)) return before();
+        if (pc == frame_->instruction + isa::trampolines::call_size || pc == stub_return_)
+            return after(interrupted.registers.call_result());
+        return pc > stub_return_ && pc < stub_end_ ? std::optional(after(frame_->number)) : std::nullopt;
     }
 
   private:
-    [[nodiscard]] system_call describe(isa::general_registers& call) const noexcept {
-        system_call made{call.call_number(), {},    0,
-                         remapped_by(call),  false, shared_.records.in_threading_call()};
-        for (int i = 0; i < 6; ++i) made.arguments[i] = call.call_argument(i);
-        return made;
-    }
-
     struct spawn {
         word flags = 0;
         word stack_top = 0;
@@ -121,38 +125,64 @@ class system_calls {
         }
     };
 
-    // The program may have blocked the signal itself.
-    void note_held(os::signal_set before) noexcept {
-        holding_ = true;
-        to_unblock_ = os::cancellation & ~before;
+    [[nodiscard]] system_call describe(isa::general_registers& call) const noexcept {
+        system_call made{
+            call.call_number(), {}, 0, {}, child::none, false, shared_.records.in_threading_call()};
+        for (int i = 0; i < 6; ++i) made.arguments[i] = call.call_argument(i);
+        if (const std::optional<spawn> found = spawn_by(call))
+            made.starts = (found->flags & CLONE_THREAD) != 0 ? child::thread : child::process;
+        const bool remaps = made.number == SYS_munmap || made.number == SYS_mprotect ||
+                            made.number == isa::trampolines::pkey_mprotect || made.number == SYS_mremap ||
+                            (made.number == SYS_mmap && (made.arguments[3] & MAP_FIXED) != 0);
+        made.remapped = {made.arguments[0], made.arguments[0] + (remaps ? made.arguments[1] : 0)};
+        return made;
     }
 
-    // Whether the call makes a thread or a process.
-    bool find_spawn() noexcept {
+    [[nodiscard]] isa::program_state after(word result) const noexcept {
+        isa::program_state state{before_, pc_};
+        state.registers.call_result() = result;
+        isa::trampolines::finish_call(state.registers, pc_);
+        return state;
+    }
+
+    void wrap_action(word& address) noexcept {
+        if (!os::is_readable(address) || !os::is_readable(address + sizeof action_ - 1)) return;
+        action_ = handlers_.for_kernel(static_cast<int>(before_.call_argument(0)),
+                                       read_at<os::signal_action>(address));
+        address = address_of(&action_);
+    }
+
+    // The thread or process that the call makes, if any.
+    [[nodiscard]] static std::optional<spawn> spawn_by(isa::general_registers& call) noexcept {
         constexpr word clone3 = 435;
-        const word number = before_.call_number();
-        const word first = before_.call_argument(0);
-        spawn_ = {};
-        if (number == SYS_clone) spawn_ = {first, before_.call_argument(1)};
+        const word number = call.call_number();
+        const word first = call.call_argument(0);
+        if (number == SYS_clone) return spawn{first, call.call_argument(1)};
         // A struct clone_args has the flags first, and the stack and its size at 40.
         if (number == clone3 && os::is_readable(first) && os::is_readable(first + 48))
-            spawn_ = {read_at<word>(first), read_at<word>(first + 40) + read_at<word>(first + 48)};
+            return spawn{read_at<word>(first), read_at<word>(first + 40) + read_at<word>(first + 48)};
 #ifdef __x86_64__
-        if (number == SYS_fork || number == SYS_vfork) return true;
+        if (number == SYS_fork || number == SYS_vfork) return spawn{};
 #endif
-        return number == SYS_clone || number == clone3;
+        return std::nullopt;
     }
 
     isa::context& shared_;
     isa::trampolines& trampolines_;
-    bool holding_ = false;
+    signal_handlers& handlers_;
+    // Each module has a stub of its own, and another's code may ask about this one.
+    word stub_ = reinterpret_cast<word>(&missmeter_detail_call_stub);
+    word stub_return_ = reinterpret_cast<word>(&missmeter_detail_call_return);
+    word stub_end_ = reinterpret_cast<word>(&missmeter_detail_call_instruction);
+    os::signal_set held_ = 0;
     os::signal_set to_unblock_ = 0;
     // These describe the call in progress.
+    bool in_progress_ = false;
     isa::general_registers before_{};
     word pc_ = 0;
     call_frame* frame_ = nullptr;  // null for a spawn
-    spawn spawn_;
-    contact_finder finder_;
+    os::signal_set to_hold_ = 0;
+    os::signal_action action_{};
 };
 
 }  // namespace missmeter::detail::sim::trace

@@ -68,20 +68,33 @@ class assembler {
     [[nodiscard]] static std::uint32_t jump_bits(word from, word to) noexcept {
         return 0x14000000 | static_cast<std::uint32_t>((to - from) >> 2U & 0x3ffffffU);
     }
-    void jump(word to) noexcept { put(jump_bits(at(), to)); }
+    [[nodiscard]] static bool reaches(word from, word to) noexcept {
+        constexpr word reach = (word{128} << 20U) - 64;
+        return to - from + reach < 2 * reach;
+    }
+    // Only a jump between blocks can be so far that it needs the second scratch register.
+    void jump(word to) noexcept {
+        if (reaches(at(), to)) return put(jump_bits(at(), to));
+        constant(between_blocks.second_scratch(), to);
+        jump_to(between_blocks.second_scratch());
+    }
     void jump_to(reg target) noexcept { put(0xd61f0000 | target << 5U); }
     // Jumps with ret, which needs no BTI landing pad in the program's code.
     void return_to(reg target) noexcept { put(0xd65f0000 | target << 5U); }
     // A conditional branch has a short range, so this emits one that skips an unconditional branch.
     void jump_unless_0(reg tested, word to) noexcept {
-        put(0xb4000040 | tested);  // cbz
+        const word branch = at();
+        put(0);
         jump(to);
+        out_.patch(branch,
+                   static_cast<std::uint32_t>(0xb4000000 | (at() - branch) / 4 << 5U | tested));  // cbz
     }
 
     // Goes to the tracer with the exit's address in the scratch register. `resumes` sets the exit's place to
     // what follows it.
     void leave(exit by, word to_tracer, bool resumes = false) noexcept {
-        const word data = (at() + 8 + alignof(exit) - 1) / alignof(exit) * alignof(exit);
+        const word code_size = reaches(at() + 4, to_tracer) ? 8 : 24;
+        const word data = (at() + code_size + alignof(exit) - 1) / alignof(exit) * alignof(exit);
         put(0x10000000 | (data - at()) / 4 << 5U | between_blocks.scratch());  // adr
         jump(to_tracer);
         if (resumes) by.place = data + sizeof by;

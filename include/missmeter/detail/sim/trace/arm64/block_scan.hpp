@@ -2,7 +2,6 @@
 
 #include <missmeter/detail/sim/trace/arm64/assembler.hpp>
 #include <missmeter/detail/sim/trace/arm64/decoder.hpp>
-#include <missmeter/detail/sim/trace/short_loop.hpp>
 
 #if MISSMETER_DETAIL_LINUX && defined(__aarch64__)
 
@@ -12,6 +11,10 @@
 #include <span>
 
 namespace missmeter::detail::sim::trace::arm64 {
+
+[[nodiscard]] inline instruction decode_at(word pc) noexcept {
+    return decoder::decode(pc, read_at<std::uint32_t>(pc));
+}
 
 // Whether an instruction has the shape of the store that begins a restartable sequence.
 [[nodiscard]] inline bool may_begin_sequence(const instruction& i) noexcept {
@@ -60,45 +63,12 @@ class block_scan {
                                                 [](const instruction& i) { return i.writes(); });
     }
 
-    // Whether it has an atomic instruction, a barrier, a pause, or a loop that only another thread can end.
-    [[nodiscard]] bool synchronises() const noexcept {
-        return std::any_of(instructions_, instructions_ + count_,
-                           [](const instruction& i) { return i.synchronises; }) ||
-               spins();
-    }
-
   private:
     static constexpr std::size_t most = 64;
-
-    static instruction decode_at(word pc) noexcept { return decoder::decode(pc, read_at<std::uint32_t>(pc)); }
 
     // The tracer needs to see the registers just before most of these.
     static bool must_come_first(const instruction& i) noexcept {
         return i.needs_expansion() || may_begin_sequence(i) || i.form == form::load_exclusive;
-    }
-
-    // Whether the block's last jump is part of a spin loop: one that only loads and compares, at addresses
-    // that do not change.
-    [[nodiscard]] bool spins() const noexcept {
-        const auto back = short_loop_around(last(), decode_at);
-        if (!back) return false;
-        unsigned loaded = 0;
-        unsigned carried = 0;  // used in an address before the loop has loaded them
-        for (word at = back->target(); at < back->pc; at += 4) {
-            const instruction i = decode_at(at);
-            if (i.control == control::conditional_jump) continue;
-            const bool writes_back = i.matches(0x3b200400, 0x38000400);
-            const bool loads = i.access == access::load &&
-                               (i.matches(0x3e000000, 0x38000000) || i.matches(0x3f000000, 0x08000000));
-            // A comparison sets the flags and writes to the zero register.
-            const bool compares =
-                i.rt() == zero && (i.matches(0x3c000000, 0x30000000) || i.matches(0x3e000000, 0x2a000000));
-            if (loads ? writes_back : !compares) return false;
-            if (!loads) continue;
-            carried |= (1U << i.base | (i.index < zero ? 1U << i.index : 0)) & ~loaded;
-            loaded |= 1U << i.rt();
-        }
-        return loaded != 0 && (carried & loaded) == 0;
     }
 
     instruction instructions_[most];

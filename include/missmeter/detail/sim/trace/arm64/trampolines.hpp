@@ -9,6 +9,7 @@
 #include <sys/auxv.h>
 
 #include <cstdint>
+#include <utility>
 
 // x30 may hold the program's own return address, so the unwinder takes this frame's from x15.
 asm(MISSMETER_DETAIL_BEGIN_STUB
@@ -28,6 +29,7 @@ asm(MISSMETER_DETAIL_BEGIN_STUB
     "ldp x3, x16, [sp, #56]\n"
     "adr x30, 1f\n"
     "ret x16\n"  // a call that needs no landing pad
+    "missmeter_detail_call_return:\n"
     "1: str x0, [sp, #24]\n"
     "mov x8, #135\n"
     "mov x0, #0\n"  // SIG_BLOCK
@@ -69,17 +71,20 @@ class trampolines {
         for (const reg ours : between_blocks.of) code.load(ours, &shared.program.general[ours]);
         code.return_to(x16);
 
-        addresses_.attach = code.at();
-        write_from_native(code, exit_kind::attach);
-        addresses_.returned = code.at();
-        write_from_native(code, exit_kind::returned);
-
         spawn_ = code.at();
         code.constant(x16, address_of(&shared));
         code.load(x16, &shared.target, x16);
         code.put(system_call);
-        code.jump_unless_0(0, addresses_.returned);
+        addresses_.left = code.at();
+        code.put(0xb5000040);  // cbnz x0, over the child's way out
         code.return_to(x16);
+
+        addresses_.returned = code.at();
+        write_from_native(code, exit_kind::returned);
+        addresses_.attach = code.at();
+        write_from_native(code, exit_kind::attach);
+        resume_ = code.at();
+        code.leave({exit_kind::resumed}, addresses_.to_tracer);
         plain_call_ = code.at();
         code.put(system_call);
 
@@ -94,10 +99,22 @@ class trampolines {
     void go_native(word pc, word spare_stack) noexcept {
         registers& program = shared_.program;
         if (program.vector_size > signal_frame::longest_vector) return go_to_function(pc);
-        reinterpret_cast<signal_frame*>(spare_stack)->fill(program, pc);
+        // Deferred signals arrive once the program's state has been restored.
+        const os::signal_set blocked = os::change_blocked(SIG_BLOCK, os::all_signals);
+        reinterpret_cast<signal_frame*>(spare_stack)
+            ->fill(program, pc, blocked & ~shared_.deferred.exchange(0));
         program.stack_pointer() = spare_stack;
         program.call_number() = SYS_rt_sigreturn;
         go(addresses_.to_native, plain_call_);
+    }
+    void go_to_signal_return(program_state& resumed) noexcept {
+        word* const general = resumed.registers.general;
+        // The trampolines load these once more, but rt_sigreturn has no use for them.
+        for (const reg ours : between_blocks.of) shared_.program.general[ours] = general[ours];
+        general[between_blocks.context()] = address_of(&shared_);
+        general[between_blocks.cursor()] = address_of(shared_.records.cursor);
+        shared_.target = std::exchange(resumed.pc, resume_);
+        go(addresses_.to_stub, plain_call_);
     }
     void go_to_stub(call_frame& frame) noexcept {
         frame.link = shared_.program.general[link];
@@ -107,6 +124,14 @@ class trampolines {
     void go_to_spawn(word pc, word /*thread_stack*/) noexcept {
         shared_.target = pc;
         go(addresses_.to_stub, spawn_);
+    }
+
+    [[nodiscard]] bool is_leaving(word pc) const noexcept {
+        return pc >= addresses_.leaving && pc < addresses_.left;
+    }
+    void leave_again(program_state& interrupted) const noexcept {
+        interrupted.pc = addresses_.leaving;
+        interrupted.registers.general[between_blocks.context()] = address_of(&shared_);
     }
 
     [[nodiscard]] static bool is_plain_return(word pc) noexcept {
@@ -150,10 +175,22 @@ class trampolines {
         write_vector_transfer(code, false);
         code.load(0, &program.float_status);
         code.put(float_status & ~reads);
-        code.load(0, &program.flags);
-        code.put(flags & ~reads);
+
+        addresses_.leaving = code.at();
         code.load(0, &program.general[sp]);
         code.add(sp, 0, 0);
+        code.load(0, &shared_.deferred);
+        code.put(0xb4000100);  // cbz x0, over the next seven
+        code.constant(8, SYS_rt_sigprocmask);
+        code.constant(0, SIG_UNBLOCK);
+        code.add(1, between_blocks.context(), static_cast<std::int64_t>(code.offset_of(&shared_.deferred)));
+        code.constant(2, 0);
+        code.constant(3, sizeof(os::signal_set));
+        code.put(system_call);
+        addresses_.delivery = code.at();
+        code.store(&shared_.deferred, zero);
+        code.load(0, &program.flags);
+        code.put(flags & ~reads);
         for (reg each = 0; each < sp; ++each) {
             if ((taken_registers >> each & 1U) == 0) code.load(each, &program.general[each]);
         }
@@ -203,6 +240,7 @@ class trampolines {
     context& shared_;
     trampoline_addresses addresses_{};
     word spawn_ = 0;
+    word resume_ = 0;
     word plain_call_ = 0;
 };
 

@@ -2,6 +2,7 @@
 
 #include <missmeter/detail/sim/trace/arm64/block_scan.hpp>
 #include <missmeter/detail/sim/trace/arm64/expansion.hpp>
+#include <missmeter/detail/sim/trace/arm64/signal_frame.hpp>
 #include <missmeter/detail/sim/trace/code_cache.hpp>
 #include <missmeter/detail/sim/trace/restartable_sequence.hpp>
 
@@ -26,8 +27,12 @@ class translator {
           code_(cache.hot, shared),
           cold_(cache.cold, shared) {}
 
+    [[nodiscard]] std::span<const instruction> scan(word pc, const code_traits& traits) noexcept {
+        block_.scan(pc, traits);
+        return block_.instructions();
+    }
+
     [[nodiscard]] refusal translate(const block_key& key, const code_traits& traits) noexcept {
-        block_.scan(key.pc, traits);
         if (block_.instructions().empty()) return refusal::unknown_instruction;
         const instruction& first = block_.instructions().front();
         if (may_begin_sequence(first) &&
@@ -35,7 +40,7 @@ class translator {
             return refusal::restartable_sequence;
         key_ = key;
         site_mark_ = traits.marks(block_.is_linkage_stub(), block_.is_binding_stub());
-        cache_.add(key, code_.at());
+        cache_.add(key);
         skips_slot_ = traits.uncounted_slots.end != 0 && block_.is_linkage_stub();
         if (traits.may_change) check_unchanged();
         if (block_.enters_library()) {
@@ -46,7 +51,7 @@ class translator {
             if (first.form == form::load_exclusive || needs_room_check(key.pc, block_.last())) check_room();
             if (traits.enters_threading)
                 code_.leave({exit_kind::threading, key}, trampolines_.to_tracer, true);
-            if (!traits.runtime && block_.synchronises()) note_synchronisation();
+            if (traits.waits) note_wait();
             if (first.needs_expansion())
                 code_.leave({exit_kind::expand, {key.pc | site_mark_}}, trampolines_.to_tracer, true);
         }
@@ -63,7 +68,7 @@ class translator {
     }
 
     void write_entry(word pc) noexcept {
-        std::uint32_t& first = cache_.entries()[pc / 4 % code_cache::chains];
+        std::uint32_t& first = cache_.add_entry(pc / 4);
         const word entry = code_.at();
         code_.load(scratch, &shared_.target);
         code_.constant(second_scratch, pc);
@@ -74,13 +79,45 @@ class translator {
     void write_jump(word code) noexcept { code_.jump(code); }
 
     void link(word place, word code) const noexcept {
-        cache_.hot.patch(place - 4, assembler::jump_bits(place - 4, code));
-        __builtin___clear_cache(reinterpret_cast<char*>(place - 4), reinterpret_cast<char*>(place));
+        if (redirect(place - 4, code)) return;
+        // The exit that the jump leads to has room for a long jump.
+        code_writer stub = cache_.cold;
+        stub.move_to(decode_at(place - 4).target());
+        const word start = stub.at();
+        assembler(stub, shared_).jump(code);
+        __builtin___clear_cache(reinterpret_cast<char*>(start), reinterpret_cast<char*>(stub.at()));
     }
     [[nodiscard]] bool take_back_jump(word place) noexcept {
-        if (place != code_.at()) return false;
+        if (place != code_.at() || place < cache_.latest_block() + 8) return false;
         cache_.hot.move_to(place - 4);
         return true;
+    }
+
+    [[nodiscard]] bool redirect(word block, word to) const noexcept {
+        if (!assembler::reaches(block, to)) return false;
+        cache_.hot.patch(block, assembler::jump_bits(block, to));
+        __builtin___clear_cache(reinterpret_cast<char*>(block), reinterpret_cast<char*>(block + 4));
+        return true;
+    }
+    [[nodiscard]] bool drop(const block_key& key, word block) noexcept {
+        const word stub = write_cold_exit({exit_kind::changed, key});
+        __builtin___clear_cache(reinterpret_cast<char*>(stub), reinterpret_cast<char*>(cold_.at()));
+        return redirect(block, stub);
+    }
+
+    void restore(program_state& state, const origin& from) const noexcept {
+        word* const general = state.registers.general;
+        if (from.spilled != origin::none) general[from.spilled] = shared_.spill;
+        const reg holder = from.stand_ins[cursor - roles::first];
+        shared_.records.cursor =
+            reinterpret_cast<packed_access*>(general[holder != origin::none ? holder : cursor]) +
+            from.records;
+        for (const reg ours : between_blocks.of) {
+            const std::uint8_t spare = from.stand_ins[ours - roles::first];
+            if (spare == origin::none) general[ours] = shared_.program.general[ours];
+            if (spare != origin::none) general[spare] = shared_.lent[ours - roles::first];
+        }
+        state.pc = from.pc;
     }
 
   private:
@@ -100,6 +137,7 @@ class translator {
         write_cold_exit({exit_kind::changed, key_});
         code_.store(&shared_.spill, cursor);
         code_.constant(cursor, key_.pc);
+        cache_.add({.pc = key_.pc, .spilled = cursor});
         for (const instruction& i : block_.instructions()) {
             code_.put(0xb9400000 | (i.pc - key_.pc) / 4 << 10U | cursor << 5U | scratch);  // ldr, 32 bits
             code_.constant(second_scratch, i.bits);
@@ -116,9 +154,9 @@ class translator {
         code_.jump(write_cold_exit({exit_kind::full, key_}));
     }
 
-    void note_synchronisation() noexcept {
+    void note_wait() noexcept {
         code_.constant(scratch, 1);
-        code_.store_flag(shared_.synchronised, scratch);
+        code_.store_flag(shared_.waited, scratch);
     }
 
     // Each reserved register that the block uses gets the program's value, and a spare takes over its role.
@@ -150,7 +188,9 @@ class translator {
 
     void write(const instruction& i) noexcept {
         // Record an exclusive store afterwards, since storing the record first could make it fail.
+        records_ = 0;
         if (i.form != form::store_exclusive) record(i);
+        note_origin(i);
         if (i.form == form::address) {
             code_.constant(i.rt(), i.target());
         } else if (i.form == form::literal) {
@@ -165,6 +205,17 @@ class translator {
         if (i.form == form::store_exclusive) record(i);
     }
 
+    void note_origin(const instruction& i) noexcept {
+        origin from{
+            .pc = i.pc, .records = static_cast<std::int16_t>(-records_), .expanded = i.needs_expansion()};
+        if (!key_.silent && !fetches_late_) from.preceding = static_cast<std::uint8_t>((i.pc - key_.pc) / 4);
+        for (unsigned job = 0; job < 4; ++job) {
+            if (roles_.of[job] != between_blocks.of[job])
+                from.stand_ins[job] = static_cast<std::uint8_t>(roles_.of[job]);
+        }
+        cache_.add(from);
+    }
+
     void record(const instruction& i) noexcept {
         if (key_.silent || i.needs_expansion()) return;
         if (i.reads() && !skips_slot_) add_record(i, pack(0, i.size, direction::load));
@@ -177,6 +228,7 @@ class translator {
 
     void add_record(const instruction& i, word kind) noexcept {
         const reg address = roles_.scratch();
+        ++records_;
         if (shared_.records.wanted().sites) {
             code_.constant(roles_.second_scratch(), i.pc | site_mark_);
             code_.add(address, roles_.cursor(), record_buffer::to_site);
@@ -256,13 +308,15 @@ class translator {
 
     void branch_to(const block_key& to) noexcept {
         const word known = cache_.find(to);
-        code_.jump(known != 0 ? known : write_cold_exit({exit_kind::branch, to, code_.at() + 4}));
+        code_.jump(known != 0 && assembler::reaches(code_.at(), known)
+                       ? known
+                       : write_cold_exit({exit_kind::branch, to, code_.at() + 4}));
     }
 
     void jump_to_entries() noexcept {
-        static_assert(code_cache::chains == 1 << 14);
         code_.load(scratch, &shared_.target);
-        code_.put(0xd3423c00 | scratch << 5U | second_scratch);  // ubfx of bits 2 to 15
+        code_.put(0xd3420000 | (cache_.entry_bits() + 1) << 10U | scratch << 5U |
+                  second_scratch);  // ubfx from bit 2
         code_.constant(scratch, address_of(cache_.entries()));
         code_.put(0xb8607800 | second_scratch << 16U | scratch << 5U |
                   second_scratch);  // ldr, 32 bits, scaled
@@ -280,6 +334,7 @@ class translator {
     block_key key_;
     roles roles_;
     word site_mark_ = 0;
+    int records_ = 0;          // of the instruction that is being written
     bool skips_slot_ = false;  // the block is a PLT entry, whose load is not counted
     bool fetches_late_ = false;
 };

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <missmeter/detail/sim/trace/short_loop.hpp>
 #include <missmeter/detail/sim/trace/x86_64/expansion.hpp>
 
 #if MISSMETER_DETAIL_LINUX && defined(__x86_64__)
@@ -69,16 +68,6 @@ class block_scan {
         return false;
     }
 
-    // Whether it has an atomic instruction, a fence, a pause, or a loop that only another thread can end.
-    [[nodiscard]] bool synchronises() const noexcept {
-        for (const instruction& i : instructions()) {
-            const bool pauses = i.is(0, 0x90) && i.prefix == prefix::xf3;
-            const bool fences = i.is(1, 0xae) && !i.has_memory && i.extension() == 6;
-            if (i.locked || (i.is(0, 0x86, 0x87) && i.has_memory) || pauses || fences) return true;
-        }
-        return spins();
-    }
-
   private:
     static constexpr std::size_t most = 64;
 
@@ -92,33 +81,6 @@ class block_scan {
     static bool must_come_last(const instruction& i, const code_traits& traits) noexcept {
         return i.control != control::next || i.repeats() ||
                (traits.writable && (i.writes() || i.writes_rdi()));
-    }
-
-    // Whether the block's last jump is part of a spin loop: one that only loads and compares, at addresses
-    // that do not change.
-    [[nodiscard]] bool spins() const noexcept {
-        const auto back = short_loop_around(last(), decoder::decode);
-        if (!back) return false;
-        unsigned loaded = 0;
-        unsigned carried = 0;  // used in an address before the loop has loaded them
-        bool reads = false;
-        for (word at = back->target(); at < back->pc;) {
-            const instruction i = decoder::decode(at);
-            at = i.next();
-            if (i.length == 0) return false;
-            if (i.control == control::conditional_jump) continue;
-            for (const reg part : {i.operand.base, i.operand.index}) {
-                if (part != no_register) carried |= 1U << part & ~loaded;
-            }
-            const bool loads = i.has_memory && (i.is(0, 0x8a, 0x8b) || i.is(1, 0xb6, 0xb7));
-            const bool compares = i.is(0, 0x38, 0x3d) || i.is(0, 0x84, 0x85) || i.is(0, 0xa8, 0xa9) ||
-                                  (i.is(0, 0x80, 0x83) && i.extension() == 7) ||
-                                  (i.is(0, 0xf6, 0xf7) && i.extension() == 0);
-            if (!loads && !compares) return false;
-            if (loads) loaded |= 1U << i.modrm_reg;
-            reads = reads || i.reads();
-        }
-        return reads && (carried & loaded) == 0;
     }
 
     instruction instructions_[most];

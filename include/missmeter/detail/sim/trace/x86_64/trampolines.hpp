@@ -2,11 +2,12 @@
 
 #include <missmeter/detail/sim/trace/call_frame.hpp>
 #include <missmeter/detail/sim/trace/x86_64/assembler.hpp>
-#include <missmeter/detail/sim/trace/x86_64/registers.hpp>
+#include <missmeter/detail/sim/trace/x86_64/signal_frame.hpp>
 
 #if MISSMETER_DETAIL_LINUX && defined(__x86_64__)
 
 #include <cstdint>
+#include <utility>
 
 // The stub is written in bytes, so that it assembles under -masm=intel too.
 asm(MISSMETER_DETAIL_BEGIN_STUB
@@ -25,6 +26,7 @@ asm(MISSMETER_DETAIL_BEGIN_STUB
     ".byte 0x48, 0x8b, 0x54, 0x24, 48\n"  // mov rdx, [rsp + 48]
     ".byte 0x4c, 0x8b, 0x54, 0x24, 56\n"  // mov r10, [rsp + 56]
     ".byte 0xff, 0x54, 0x24, 64\n"        // call [rsp + 64]
+    "missmeter_detail_call_return:\n"
     ".byte 0x48, 0x89, 0x44, 0x24, 24\n"  // mov [rsp + 24], rax
     ".byte 0xb8, 14, 0, 0, 0\n"           // mov eax, SYS_rt_sigprocmask
     ".byte 0xbf, 0, 0, 0, 0\n"            // mov edi, SIG_BLOCK
@@ -60,6 +62,7 @@ class trampolines {
         code.set(shared.attached, false);
         addresses_.to_stub = code.at();
         code.jump_through(shared.destination);
+        addresses_.left = code.at();
 
         addresses_.attach = code.at();
         code.bytes({0xf3, 0x0f, 0x1e, 0xfa});  // endbr64
@@ -67,6 +70,8 @@ class trampolines {
         write_from_native(code, exit_kind::attach);
         addresses_.returned = code.at();
         write_from_native(code, exit_kind::returned);
+        resume_ = code.at();
+        write_from_native(code, exit_kind::resumed);
 
         spawn_process_ = write_spawn(code, &shared.target);
         spawn_thread_ = write_spawn(code, memory{rsp, -8});
@@ -82,6 +87,11 @@ class trampolines {
     void go_to_block(word code) noexcept { go(addresses_.to_block, code); }
     void go_to_function(word pc) noexcept { go(addresses_.to_native, pc); }
     void go_native(word pc, word /*spare_stack*/) noexcept { go(addresses_.to_native, pc); }
+    // Makes the pending rt_sigreturn, and changes the state that it restores so as to enter the tracer.
+    void go_to_signal_return(program_state& resumed) noexcept {
+        shared_.target = std::exchange(resumed.pc, resume_);
+        go(addresses_.to_stub, reinterpret_cast<word>(&missmeter_detail_call_instruction));
+    }
     void go_to_stub(call_frame& /*frame*/) noexcept {
         go(addresses_.to_stub, reinterpret_cast<word>(&missmeter_detail_call_stub));
     }
@@ -91,6 +101,13 @@ class trampolines {
         *(thread_stack != 0 ? reinterpret_cast<word*>(thread_stack) - 1 : &shared_.target) = pc;
         go(addresses_.to_stub, thread_stack != 0 ? spawn_thread_ : spawn_process_);
     }
+
+    // Whether a thread at `pc` has left the tracer's C++, and can still be sent to do so again.
+    [[nodiscard]] bool is_leaving(word pc) const noexcept {
+        return (pc >= addresses_.leaving && pc < addresses_.left) || pc == spawn_process_ ||
+               pc == spawn_thread_;
+    }
+    void leave_again(program_state& interrupted) const noexcept { interrupted.pc = addresses_.leaving; }
 
     [[nodiscard]] static bool is_plain_return(word pc) noexcept { return read_at<std::uint8_t>(pc) == 0xc3; }
     // Sets rcx and r11 as the syscall instruction does.
@@ -122,6 +139,21 @@ class trampolines {
         code.constant(rax, dispatch);
         code.bytes({0xff, 0xd0});  // call rax
         write_state_transfer(code, false);
+
+        addresses_.leaving = code.at();
+        code.load(rcx, &shared_.deferred);
+        const word none_deferred = code.jump_ahead_if_rcx_is_0();
+        code.load(rsp, &program.general[rsp]);
+        code.constant(rax, SYS_rt_sigprocmask);
+        code.constant(rdi, SIG_UNBLOCK);
+        code.lea(rsi, &shared_.deferred);
+        code.constant(rdx, 0);
+        code.constant(r10, sizeof(os::signal_set));
+        code.bytes({0x0f, 0x05});  // syscall
+        addresses_.delivery = code.at();
+        code.store(&shared_.deferred, rdx);
+        code.land(none_deferred);
+        code.constant(rsp, stack_top);
         code.encode(0xff, 6, &program.flags);
         code.bytes({0x9d});  // popf
         for (reg each = 0; each < 16; ++each) code.load(each, &program.general[each]);
@@ -156,6 +188,7 @@ class trampolines {
 
     context& shared_;
     trampoline_addresses addresses_{};
+    word resume_ = 0;
     word spawn_process_ = 0;
     word spawn_thread_ = 0;
 };

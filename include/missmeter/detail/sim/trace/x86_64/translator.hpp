@@ -4,11 +4,13 @@
 #include <missmeter/detail/sim/trace/restartable_sequence.hpp>
 #include <missmeter/detail/sim/trace/x86_64/block_scan.hpp>
 #include <missmeter/detail/sim/trace/x86_64/recorder.hpp>
+#include <missmeter/detail/sim/trace/x86_64/signal_frame.hpp>
 
 #if MISSMETER_DETAIL_LINUX && defined(__x86_64__)
 
 #include <bit>
 #include <cstdint>
+#include <span>
 
 namespace missmeter::detail::sim::trace::x86_64 {
 
@@ -19,14 +21,19 @@ class translator {
     translator(context& shared, code_cache& cache, const trampoline_addresses& fixed) noexcept
         : shared_(shared), cache_(cache), trampolines_(fixed), code_(cache.hot) {}
 
-    // The block must be about to run, as this looks at the registers.
+    // The span is empty if the first instruction is refused.
+    [[nodiscard]] std::span<const instruction> scan(word pc, const code_traits& traits) noexcept {
+        block_.scan(pc, traits);
+        return block_.instructions();
+    }
+
+    // Translates the block that was scanned last. It must be about to run, as this looks at the registers.
     [[nodiscard]] refusal translate(const block_key& key, const code_traits& traits) noexcept {
-        block_.scan(key.pc, traits);
         if (block_.instructions().empty()) return refusal::unknown_instruction;
         if (begins_sequence(block_.instructions().front())) return refusal::restartable_sequence;
         key_ = key;
         site_mark_ = traits.marks(block_.is_linkage_stub(), block_.is_binding_stub());
-        cache_.add(key, code_.at());
+        cache_.add(key);
         if (traits.may_change) check_unchanged();
         if (block_.enters_library()) {
             code_.leave({exit_kind::library, key}, trampolines_.to_tracer);
@@ -34,7 +41,7 @@ class translator {
         }
         if (!key.silent && (block_.last().repeats() || needs_room_check(key.pc, block_.last()))) check_room();
         if (traits.enters_threading) code_.leave({exit_kind::threading, key}, trampolines_.to_tracer, true);
-        if (!key.silent && !traits.runtime && block_.synchronises()) code_.set(shared_.synchronised, true);
+        if (traits.waits) code_.set(shared_.waited, true);
         if (block_.last().repeats() && block_.last().compares_strings()) {
             write_string_loop();
         } else {
@@ -46,7 +53,7 @@ class translator {
 
     // An entry compares an indirect branch's target with `pc`. Its block must come next, or a jump to it.
     void write_entry(word pc) noexcept {
-        std::uint32_t& first = cache_.entries()[pc % code_cache::chains];
+        std::uint32_t& first = cache_.add_entry(pc);
         const word entry = code_.at();
         code_.load(r11, &shared_.target);
         code_.constant(rcx, 0 - pc);
@@ -63,9 +70,34 @@ class translator {
     }
     // Removes the jump if it came last, so that the next block takes its place.
     [[nodiscard]] bool take_back_jump(word place) noexcept {
-        if (place != code_.at()) return false;
+        // Each block must keep room for redirect().
+        if (place != code_.at() || place < cache_.latest_block() + 2 * jump_size) return false;
         cache_.hot.move_to(place - jump_size);
         return true;
+    }
+
+    // These two write a jump over the start of a block, and return false if it cannot reach.
+    [[nodiscard]] bool redirect(word block, word to) const noexcept {
+        cache_.hot.patch(block, std::uint8_t{0xe9});
+        link(block + jump_size, to);
+        return true;
+    }
+    [[nodiscard]] bool drop(const block_key& key, word block) noexcept {
+        return redirect(block, write_cold_exit({exit_kind::changed, key}));
+    }
+
+    // Turns the state at a fault in translated code into the program's, and saves the cursor.
+    void restore(program_state& state, const origin& from) const noexcept {
+        word* const general = state.registers.general;
+        if (from.spilled != origin::none) general[from.spilled] = shared_.spill;
+        const reg cursor = from.stand_ins[0] != origin::none ? from.stand_ins[0] : r10;
+        shared_.records.cursor = reinterpret_cast<packed_access*>(general[cursor]) + from.records;
+        for (const reg ours : {r10, r11}) {
+            const std::uint8_t spare = from.stand_ins[ours - r10];
+            if (spare == origin::none) general[ours] = shared_.program.general[ours];
+            if (spare != origin::none) general[spare] = shared_.lent[ours - r10];
+        }
+        state.pc = from.pc;
     }
 
   private:
@@ -90,6 +122,7 @@ class translator {
         const word changed = write_cold_exit({exit_kind::changed, key_}, true);
         code_.store(&shared_.spill, rcx);
         code_.constant(r11, key_.pc);
+        cache_.add({.pc = key_.pc, .spilled = rcx});
         for (word at = key_.pc, size = 0; at != block_.end(); at += size) {
             size = std::min<word>(std::bit_floor(block_.end() - at), 4);
             const word value = size == 4   ? read_at<std::uint32_t>(at)
@@ -109,15 +142,14 @@ class translator {
             code_.encode(0x3b, r10, &shared_.limit);  // cmp
             return code_.jump(write_cold_exit({exit_kind::full, key_}), assembler::above_or_equal);
         }
-        // The flags are live, so test without cmp: twice the bytes in use fit in 16 bits until it is full.
-        static_assert(record_buffer::full * sizeof(packed_access) * 2 == 1 << 16);
+        // The flags are live, so test without cmp.
+        static_assert(record_buffer::full * sizeof(packed_access) < 1 << 16);
         const word full = cache_.cold.at();
         assembler(cache_.cold).move(rcx, r11);
         write_cold_exit({exit_kind::full, key_});
         code_.move(r11, rcx);
-        code_.lea(rcx,
-                  memory{r10, static_cast<std::int32_t>(0 - 2 * address_of(shared_.records.begin())), r10},
-                  false);
+        code_.load(rcx, &shared_.limit_bias);
+        code_.lea(rcx, memory{rcx, 0, r10}, false);
         code_.bytes({0x0f, 0xc9, 0x0f, 0xb7, 0xc9});  // bswap ecx; movzx ecx, cx
         code_.jump_unless_rcx_is_0(full);
         code_.move(rcx, r11);
@@ -131,11 +163,24 @@ class translator {
         const reg scratch = stand_in_for(r11, in_use);
         recorder accesses(cache_.hot, shared_.records, cursor, scratch, traits.uncounted_slots);
         if (!key_.silent) accesses.record_fetch(block_.instructions(), site_mark_);
+        origin from{key_.pc};
+        if (cursor != r10) from.stand_ins[0] = static_cast<std::uint8_t>(cursor);
+        if (scratch != r11) from.stand_ins[1] = static_cast<std::uint8_t>(scratch);
         for (const instruction& i : block_.instructions()) {
+            from.pc = i.pc;
+            from.expanded = needs_expansion(i);
+            from.records = static_cast<std::int16_t>(accesses.pending());
+            if (!key_.silent) from.preceding = static_cast<std::uint8_t>(&i - block_.instructions().data());
             if (!key_.silent && !needs_expansion(i)) accesses.record(i, i.pc | site_mark_);
-            if (i.control == control::next) copy(i);
-            if (i.is_indirect()) load_target(i, scratch);
+            if (i.control == control::next) copy(i, from);
+            if (i.is_indirect()) {
+                cache_.add(from);
+                load_target(i, scratch);
+            }
         }
+        // A call pushes its return address once the cursor has moved.
+        call_ = {from.pc, from.preceding,
+                 static_cast<std::int16_t>(from.records - static_cast<int>(accesses.pending()))};
         accesses.advance();
         give_back(r10, cursor);
         give_back(r11, scratch);
@@ -158,13 +203,18 @@ class translator {
         code_.load(spare, &shared_.lent[ours - r10]);
     }
 
-    void copy(const instruction& i) noexcept {
-        if (!i.absolute || i.modrm_at == 0) return code_.copy(i.pc, i.length);
+    void copy(const instruction& i, origin from) noexcept {
+        if (!i.absolute || i.modrm_at == 0) {
+            cache_.add(from);
+            return code_.copy(i.pc, i.length);
+        }
         // The code cache is out of RIP's reach, so rdi, rsi or rbp stands in, or r15 to r13 after REX.B.
         reg base = rdi | (i.modrm_rm & 8);
         while (base == i.modrm_reg || base == i.vvvv) --base;
         code_.store(&shared_.spill, base);
         code_.constant(base, i.address);
+        from.spilled = static_cast<std::uint8_t>(base);
+        cache_.add(from);
         code_.copy(i.pc, i.modrm_at);
         code_.bytes({0x80 | i.extension() << 3 | base % 8});
         code_.dword(0);
@@ -192,6 +242,7 @@ class translator {
         const instruction& i = block_.last();
         if (i.calls()) {
             code_.constant(r11, i.next());
+            cache_.add(call_);
             code_.push(r11);
         }
         if (i.is_indirect()) return jump_to_entries(i.calls() || (block_.named() >> r11 & 1U) != 0);
@@ -219,14 +270,23 @@ class translator {
     }
 
     void jump_to_entries(bool reloads_target) noexcept {
-        static_assert(code_cache::chains * sizeof(std::uint32_t) == 1 << 16);
+        static_assert(code_cache::few_entry_bits + 2 == 16 && code_cache::many_entry_bits + 2 == 24);
         if (reloads_target) code_.load(r11, &shared_.target);
         code_.store(&shared_.spill, rcx);
         code_.lea(rcx, memory{no_register, 0, r11, 2}, false);
-        code_.bytes({0x0f, 0xb7, 0xc9});  // movzx ecx, cx
-        code_.lea(r11, reinterpret_cast<const void*>(trampolines_.no_entry));
-        const auto to_table = static_cast<std::int32_t>(address_of(cache_.entries()) - trampolines_.no_entry);
-        code_.encode(0x8b, rcx, memory{r11, to_table, rcx}, false);
+        const void* const no_entry = reinterpret_cast<const void*>(trampolines_.no_entry);
+        if (cache_.entry_bits() == code_cache::few_entry_bits) {
+            code_.bytes({0x0f, 0xb7, 0xc9});  // movzx ecx, cx
+            code_.lea(r11, no_entry);
+            const auto to_table =
+                static_cast<std::int32_t>(address_of(cache_.entries()) - trampolines_.no_entry);
+            code_.encode(0x8b, rcx, memory{r11, to_table, rcx}, false);
+        } else {
+            code_.bytes({0x0f, 0xc9, 0xb1, 0, 0x0f, 0xc9});  // bswap ecx; mov cl, 0; bswap ecx
+            code_.constant(r11, address_of(cache_.entries()));
+            code_.encode(0x8b, rcx, memory{r11, 0, rcx}, false);
+            code_.lea(r11, no_entry);
+        }
         code_.lea(rcx, memory{rcx, 0, r11});
         code_.bytes({0xff, 0xe1});  // jmp rcx
     }
@@ -237,7 +297,9 @@ class translator {
         const word to_end = code_.jump_ahead_if_rcx_is_0();
         recorder accesses(cache_.hot, shared_.records, r10, r11);
         if (!key_.silent) accesses.record(i, i.pc | site_mark_);
+        const auto records = static_cast<int>(accesses.pending());
         accesses.advance();
+        cache_.add({.pc = i.pc, .records = static_cast<std::int16_t>(-records)});
         if (i.operand_size() != 4) code_.bytes({i.wide ? 0x48 : 0x66});
         code_.bytes({i.opcode});
         code_.lea(rcx, memory{rcx, -1});
@@ -254,6 +316,7 @@ class translator {
     assembler code_;
     block_scan block_;
     block_key key_;
+    origin call_{};
     word site_mark_ = 0;
 };
 

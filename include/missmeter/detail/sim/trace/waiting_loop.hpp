@@ -1,0 +1,161 @@
+#pragma once
+
+#include <missmeter/detail/os/offset_table.hpp>
+#include <missmeter/detail/sim/trace/code_map.hpp>
+#include <missmeter/detail/sim/trace/instruction_set.hpp>
+#include <missmeter/detail/sim/trace/threading_functions.hpp>
+
+#if MISSMETER_DETAIL_LINUX
+
+#include <algorithm>
+#include <cstddef>
+#include <span>
+
+namespace missmeter::detail::sim::trace {
+
+// Finds whether a block tests the condition of a loop that waits for another thread. It goes by the code
+// alone, because the other thread may finish first, and the loop then never goes round.
+//
+// A loop waits if it loads from memory, and either pauses or changes nothing from one round to the next. The
+// test before an attempt to take a spin lock is left out: if the lock is held, the loop's pause is noticed.
+class waiting_loop {
+    using instruction = isa::instruction;
+    using kind = loop_step::kind;
+
+  public:
+    explicit waiting_loop(const code_map& code) noexcept : code_(code) {}
+
+    [[nodiscard]] bool is_tested_by(std::span<const instruction> block) noexcept {
+        tested_ = 0;
+        for (const instruction& i : block) {
+            const loop_step step = isa::step_of(i);
+            if (step.does == kind::pauses && !isa::is_also_a_barrier(i)) return true;
+            if (step.loads != 0 || step.does == kind::atomic)
+                tested_ = step.does != kind::atomic ? step.loads : 0;
+        }
+        if (block.back().control != control::conditional_jump) return false;
+        readable_page_ = block.back().pc / page;
+        budget_ = most_instructions;
+        takes_lock_ = false;
+        return walk(block.back().pc, 0) && !takes_lock_;
+    }
+
+  private:
+    static constexpr word page = 4096;
+    static constexpr std::size_t longest_loop = 40;
+    static constexpr int most_instructions = 250, deepest_call = 3;
+
+    struct visited {
+        word pc;
+        loop_step step;
+        bool decides;
+    };
+
+    // Returns false if there is no instruction to be had.
+    [[nodiscard]] bool decode(word pc, instruction& decoded) noexcept {
+        constexpr word most_bytes_decoded = 32;  // for one instruction, even an invalid one
+        if (--budget_ < 0) return false;
+        const landmarks::startup_module* const within =
+            pc / page != readable_page_ ? code_.module_at(pc) : nullptr;
+        for (const word end : {pc, pc + most_bytes_decoded}) {
+            const bool known = end / page == readable_page_ || (within != nullptr && within->code.holds(end));
+            if (!known && !os::is_readable(end)) return false;
+        }
+        decoded = isa::decode_at(pc);
+        return decoded.next() != pc;
+    }
+
+    // Follows every path from `pc`, and returns whether one leads round a loop that waits.
+    [[nodiscard]] bool walk(word pc, std::size_t length) noexcept {
+        for (instruction i; length < longest_loop; pc = i.control == control::jump ? i.target() : i.next()) {
+            const visited* const again =
+                std::find_if(path_, path_ + length, [pc](const visited& each) { return each.pc == pc; });
+            if (again != path_ + length) return waits({again, path_ + length});
+            if (!decode(pc, i)) return false;
+            loop_step step = isa::step_of(i);
+            if (i.calls()) step.does = call(i, 0);
+            constexpr std::size_t at_once = 8;
+            if (step.does == kind::atomic && length < at_once && (i.calls() || step.loads == tested_))
+                takes_lock_ = true;
+            if ((step.does != kind::computes && step.does != kind::pauses) || (i.is_indirect() && !i.calls()))
+                return false;
+            path_[length++] = {pc, step, i.control == control::conditional_jump};
+            if (i.control != control::conditional_jump) continue;
+            const bool if_taken = walk(i.target(), length);
+            return walk(i.next(), length) || if_taken;
+        }
+        return false;
+    }
+
+    [[nodiscard]] bool waits(std::span<const visited> loop) const noexcept {
+        const auto has = [loop](auto is_wanted) { return std::any_of(loop.begin(), loop.end(), is_wanted); };
+        // A compiler may copy the loop's first test to before the loop.
+        const bool is_own_test = loop.data() == path_;
+        if (!is_own_test &&
+            !has([this](const visited& each) { return tested_ != 0 && each.step.loads == tested_; }))
+            return false;
+
+        // What is in `carried` depends on an earlier round, and what is in `loaded` on memory.
+        word carried = 0, loaded = 0;
+        for (const visited& each : loop) carried |= each.step.writes;
+        for (int round = 0; round < 3; ++round) {
+            for (const visited& each : loop) pass_on(each.step, carried, loaded);
+        }
+        bool any_polls = false, all_poll = true;
+        for (const visited& each : loop) {
+            any_polls = any_polls || (each.decides && (each.step.reads & loaded) != 0);
+            all_poll = all_poll && (!each.decides || (each.step.reads & loaded) != 0);
+            pass_on(each.step, carried, loaded);
+        }
+        const bool pauses = has([](const visited& each) { return each.step.does == kind::pauses; });
+        return any_polls && (pauses || (all_poll && carried == 0));
+    }
+    static void pass_on(const loop_step& step, word& carried, word& loaded) noexcept {
+        carried = (step.reads & carried) != 0 ? carried | step.writes : carried & ~step.writes;
+        loaded = (step.reads & loaded) != 0 || step.loads != 0 ? loaded | step.writes : loaded & ~step.writes;
+    }
+
+    // What a call comes to. A function that only computes is an accessor, as unoptimised code has many of.
+    [[nodiscard]] kind call(const instruction& i, int depth) noexcept {
+        if (i.control == control::indirect_call) return through(isa::slot_of(i));
+        return depth < deepest_call ? function(i.target(), depth + 1) : kind::other;
+    }
+
+    [[nodiscard]] kind function(word pc, int depth) noexcept {
+        kind result = kind::computes;
+        for (instruction i; decode(pc, i); pc = i.control == control::jump ? i.target() : i.next()) {
+            if (const kind known = missmeter_detail_threading_functions.step_of(pc); known != kind::other)
+                return std::max(result, known);
+            if (const word slot = isa::slot_of_stub(i)) return std::max(result, through(slot));
+            if (i.control == control::return_from_call) return result;
+            const kind does = i.calls() ? call(i, depth) : isa::step_of(i).does;
+            result = std::max(result, does);
+            if (i.control == control::conditional_jump)
+                result = std::max(result, i.target() > pc ? function(i.target(), depth) : kind::other);
+            if (result >= kind::other) return result;
+            if (i.is_indirect() && !i.calls()) break;
+        }
+        return kind::other;
+    }
+
+    // A call through a slot of the GOT, which the loader may not have bound yet.
+    [[nodiscard]] kind through(word slot) const noexcept {
+        const landmarks::startup_module* const within = code_.module_at(slot);
+        if (within == nullptr && !os::is_readable(slot)) return kind::other;
+        const word target = read_at<word>(slot);
+        const kind known = missmeter_detail_threading_functions.step_of(target);
+        if (known != kind::other || within == nullptr || !within->range.holds(target)) return known;
+        return threading_functions::step_of(os::dynamic_section(within->range.begin).function_for(slot));
+    }
+
+    const code_map& code_;
+    word readable_page_ = 0;
+    word tested_ = 0;  // the block's last load
+    int budget_ = 0;
+    bool takes_lock_ = false;
+    visited path_[longest_loop] = {};
+};
+
+}  // namespace missmeter::detail::sim::trace
+
+#endif
