@@ -7,7 +7,10 @@
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
+#include <functional>
+#include <future>
 #include <mutex>
+#include <semaphore>
 #include <thread>
 
 namespace {
@@ -243,6 +246,42 @@ TEST_CASE("a wait that is over before it begins is noticed, as the compiler lays
     }
 }
 
+TEST_CASE("a semaphore or a future that is ready in time is noticed") {
+    const sweep work;
+    std::atomic<std::function<void()>*> job{nullptr};
+    std::atomic<bool> stop{false};
+    std::atomic<int> jobs_done{0};
+    std::thread worker([&] {
+        while (!stop) {
+            if (const auto* const taken = job.exchange(nullptr)) usleep(5000), (*taken)(), ++jobs_done;
+        }
+    });
+    // Asking in this way is no waiting loop.
+    const auto work_until_done = [&](int count) {
+        do work();
+        while (jobs_done.fetch_add(0) != count);
+        work();
+    };
+    check_shared(mm::measure([&] {
+                     std::binary_semaphore done(0);
+                     std::function<void()> release = [&done] { done.release(); };
+                     job = &release;
+                     work_until_done(1);
+                     done.acquire();
+                 }),
+                 "another thread");
+    check_shared(mm::measure([&] {
+                     const auto promise = std::make_unique<std::promise<void>>();
+                     std::function<void()> keep = [&promise] { promise->set_value(); };
+                     job = &keep;
+                     work_until_done(2);
+                     promise->get_future().get();
+                 }),
+                 "another thread");
+    stop = true;
+    worker.join();
+}
+
 TEST_CASE("without another thread, a wait costs no pass") {
     CHECK(holds_in_child([] {
         std::thread([] {}).join();
@@ -273,14 +312,14 @@ TEST_CASE("polling under a lock is noticed, with or without a sleep") {
 
 TEST_CASE("what unrelated threads do meanwhile costs no pass") {
     std::atomic<bool> stop{false};
-    static std::atomic<long> counter;
+    std::atomic<long> counter{0};
     std::thread busy([&] {
         while (!stop) ++counter;
     });
     static std::atomic<bool> spin_lock;
     const sweep work;
     CHECK(may_pass_a_budget(mm::measure([&] {
-        for (int i = 0; i < 100'000; ++i) ++counter;
+        for (int i = 0; i < 100'000; ++i) ++counter, mm::keep(std::to_string(i));
         while (spin_lock.load(std::memory_order_relaxed) || spin_lock.exchange(true)) relax();
         work();
         spin_lock = false;

@@ -21,7 +21,7 @@ class shared_work {
         const trace::peer& latest = end.latest;
         const bool handed_over = end.handovers != start.handovers;
         if (handed_over && (latest.id != 0 || latest.is == kind::signal_handler)) return naming(latest);
-        const bool polled = end.polls != start.polls;
+        const bool polled = end.foreign_writes != start.foreign_writes;
         if (!handed_over && !polled && end.attempts == start.attempts) return {};
 
         const os::errno_keeper kept;

@@ -1,16 +1,11 @@
 #pragma once
 
 #include <missmeter/detail/os/proc.hpp>
-#include <missmeter/detail/sim/trace/code_writer.hpp>
 #include <missmeter/detail/sim/trace/sink.hpp>
 
 #if MISSMETER_DETAIL_LINUX
 
-#include <algorithm>
-#include <cstddef>
 #include <cstdint>
-#include <cstring>
-#include <span>
 #include <utility>
 
 namespace missmeter::detail::sim::trace {
@@ -30,8 +25,8 @@ struct contacts {
     word handovers_beyond_threads = 0;
     // The thread did what would wake or wait for a peer. A process without any has lost no work by that.
     word attempts = 0;
-    // A word that the thread was polling was changed by another.
-    word polls = 0;
+    // The thread read what another had changed, in a way that shows a wait.
+    word foreign_writes = 0;
 
     void hand_over(peer::kind to, word id) noexcept {
         ++handovers;
@@ -144,117 +139,6 @@ class contact_finder {
 
     os::channel written_;
     word unread_ = 0;  // writes to it
-};
-
-// Finds a wait by its effect, whatever its code looks like: the thread reads a word again and again, or on
-// both sides of a sleep, and someone else changes it.
-class polled_words {
-  public:
-    // Why a batch has ended.
-    enum class ending : std::uint8_t { other, full, sleep };
-
-    // Returns whether another has changed a watched word. It then watches the words of the loop that a full
-    // batch ends in, if that repeats the same accesses, or the latest words before a sleep.
-    [[nodiscard]] bool see(const access_batch& batch, ending why, word stack_pointer) noexcept {
-        const std::span<const packed_access> all(batch.accesses, batch.count);
-        const std::size_t period = why == ending::full ? period_of(all) : 0;
-        if (period == 0 && why != ending::sleep && !watching()) return false;
-        const word sum = sum_of(all.last(period));
-        if (period != 0 && period == period_ && sum == sum_ &&
-            std::equal(all.begin() + static_cast<std::ptrdiff_t>(period), all.end(), all.begin()))
-            return false;
-        const bool changed = std::any_of(words_, words_ + count_, [&](const watched& each) {
-            return was_changed(each, all, stack_pointer);
-        });
-        watch(all.last(why == ending::sleep ? std::min(all.size(), longest_loop) : period), stack_pointer);
-        period_ = period;
-        sum_ = sum;
-        return changed;
-    }
-
-    [[nodiscard]] bool watching() const noexcept { return count_ != 0 || period_ != 0; }
-    void forget() noexcept { count_ = period_ = 0; }
-    // A signal's frame, and its handler's, are written without a record.
-    void note_signal() noexcept { stack_was_written_ = true; }
-
-  private:
-    static constexpr std::size_t longest_loop = 256;
-    static constexpr word red_zone = 128, longest_stack = 1 << 20;
-
-    struct watched {
-        packed_access load;
-        word value;
-    };
-
-    // The length of the loop that the accesses end with, or 0.
-    [[nodiscard]] static std::size_t period_of(std::span<const packed_access> all) noexcept {
-        if (all.size() < 3 * longest_loop) return 0;
-        const packed_access* const sample = all.last(2 * longest_loop).data();
-        for (const packed_access* earlier = sample - 1; earlier != sample - longest_loop; --earlier) {
-            if (*earlier == *sample && earlier[longest_loop] == sample[longest_loop] &&
-                std::equal(sample, sample + 2 * longest_loop, earlier))
-                return static_cast<std::size_t>(sample - earlier);
-        }
-        return 0;
-    }
-    [[nodiscard]] static word sum_of(std::span<const packed_access> loop) noexcept {
-        word sum = 0;
-        for (const packed_access each : loop) sum += each * each;
-        return sum;
-    }
-
-    [[nodiscard]] static bool stores_to(packed_access load, std::span<const packed_access> all) noexcept {
-        return std::any_of(all.begin(), all.end(), [load](packed_access each) {
-            return (each & store_bit) != 0 &&
-                   (load >> address_shift) + (load & size_bits) - (each >> address_shift) <=
-                       (load & size_bits) + (each & size_bits);
-        });
-    }
-    // Returns false if it is no longer mapped.
-    [[nodiscard]] static bool read(packed_access load, word& value) noexcept {
-        if (!os::is_readable(load >> address_shift)) return false;
-        value = 0;
-        std::memcpy(&value, reinterpret_cast<const void*>(load >> address_shift), (load & size_bits) + 1);
-        return true;
-    }
-
-    void watch(std::span<const packed_access> latest, word stack_pointer) noexcept {
-        stack_was_written_ = false;
-        watched* next = words_;
-        for (auto each = latest.rbegin(); each != latest.rend() && next != std::end(words_); ++each) {
-            const word address = *each >> address_shift, size = (*each & 0xff) + 1;
-            const bool is_word = size <= sizeof(word) && address % size == 0;
-            const bool is_dead_stack = stack_pointer - red_zone - 1 - address < longest_stack;
-            const auto is_same = [&](const watched& other) { return other.load == *each; };
-            if (!is_word || is_dead_stack || std::any_of(words_, next, is_same) || stores_to(*each, latest))
-                continue;
-            if (read(*each, next->value)) next++->load = *each;
-        }
-        count_ = static_cast<std::size_t>(next - words_);
-    }
-
-    [[nodiscard]] bool was_changed(const watched& before, std::span<const packed_access> since,
-                                   word stack_pointer) const noexcept {
-        const word address = before.load >> address_shift;
-        word value = 0;
-        // The tracer leaves out the store of a return address into the library.
-        const bool unrecorded =
-            address - stack_pointer < sizeof(word) ||
-            (stack_was_written_ && address - stack_pointer + longest_stack < 2 * longest_stack);
-        if (unrecorded || !read(before.load, value) || value == before.value ||
-            stores_to(before.load, since) ||
-            (period_ == 0 && std::find(since.begin(), since.end(), before.load) == since.end()))
-            return false;
-        // The kernel keeps the time in a page that the program can only read.
-        const auto within = os::mapping_at(address);
-        return within && (within->writable || within->shared);
-    }
-
-    watched words_[64] = {};
-    std::size_t count_ = 0;
-    bool stack_was_written_ = false;
-    std::size_t period_ = 0;  // of the loop that is watched
-    word sum_ = 0;            // of its accesses
 };
 
 }  // namespace missmeter::detail::sim::trace

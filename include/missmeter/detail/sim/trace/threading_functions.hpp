@@ -18,10 +18,16 @@ asm(".ifndef missmeter_detail_threading_functions\n"
     ".balign 8\n"
     "missmeter_detail_threading_functions:\n"
     ".irp name, pthread_create, pthread_join, pthread_tryjoin_np, pthread_timedjoin_np, "
-    "pthread_clockjoin_np, "
-    "thrd_join, pthread_detach, pthread_cond_wait, pthread_cond_timedwait, pthread_cond_clockwait, "
-    "pthread_cond_signal, pthread_cond_broadcast, pthread_barrier_wait, sem_wait, sem_post, sched_yield, "
-    "usleep, nanosleep, clock_nanosleep, sleep, GOMP_parallel, __kmpc_fork_call, memcmp\n"
+    "pthread_clockjoin_np, thrd_join, pthread_detach, "
+    "pthread_cond_wait, pthread_cond_timedwait, pthread_cond_clockwait, pthread_cond_signal, "
+    "pthread_cond_broadcast, pthread_barrier_wait, sem_wait, sem_post, sched_yield, "
+    "usleep, nanosleep, clock_nanosleep, sleep, memcmp, "
+    "GOMP_parallel, __kmpc_fork_call, "
+    "_ZN3tbb6detail2r116execute_and_waitERNS0_2d14taskERNS2_18task_group_contextERNS2_12wait_contextES6_, "
+    "_ZN3tbb6detail2r14waitERNS0_2d112wait_contextERNS2_18task_group_contextE, "
+    "_ZNSt13__future_base12_Result_baseD2Ev, "
+    "_ZNSt3__117__assoc_sub_state10__sub_waitERNS_11unique_lockINS_5mutexEEE, "
+    "_ZNSt3__117__assoc_sub_state4copyEv, _ZNSt3__117__assoc_sub_state4waitEv\n"
     ".weakref missmeter_detail_\\name, \\name\n"
     ".quad missmeter_detail_\\name\n"
     ".endr\n"
@@ -37,15 +43,17 @@ struct threading_functions {
     word others[8];
     word yield;
     word sleeps[4];
-    word parallel[2];  // these hand work to OpenMP's pool
-    word compare;      // std::atomic's wait uses it
+    word compare;  // std::atomic's wait uses it
+    // These wait for a pool of OpenMP's or TBB's, or for a future, and leave no other sign if it is done
+    // first.
+    word for_pools[8];
 
     [[nodiscard]] bool is_join(word pc) const noexcept { return is_among(joins, pc); }
     [[nodiscard]] bool has(word pc) const noexcept {
         return pc == create || is_join(pc) || pc == detach || is_among(others, pc) || pc == yield;
     }
     [[nodiscard]] bool wakes_or_waits(word pc) const noexcept {
-        return is_join(pc) || is_among(others, pc) || pc == yield || is_among(parallel, pc);
+        return is_join(pc) || is_among(others, pc) || pc == yield || is_among(for_pools, pc);
     }
     // What a call of the function means in a loop that may be waiting.
     [[nodiscard]] loop_step::kind step_of(word pc) const noexcept {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <missmeter/detail/sim/trace/contacts.hpp>
+#include <missmeter/detail/sim/trace/foreign_writes.hpp>
 #include <missmeter/detail/sim/trace/signal_delivery.hpp>
 #include <missmeter/detail/sim/trace/waiting_loop.hpp>
 
@@ -143,7 +144,7 @@ class tracer {
         shared_.attached = in_handler_ = false;
         ++recoveries_;
         shared_.records.restart({take_batch, this}, {});
-        polled_.forget();
+        stop_watching();
         calls_.abandon();
         calls_.release();
         flush_code_cache();
@@ -169,6 +170,7 @@ class tracer {
     // signal will come again.
     [[nodiscard]] bool defers(const signal& taken) noexcept {
         polled_.note_signal();
+        stack_.doubt();
         return is_interrupted_by(taken) && !taken.is_fault() && !is_at_rest(taken) &&
                taken.number != SIGSYS && signals_.defer(taken);
     }
@@ -260,7 +262,9 @@ class tracer {
     void dispatch(const exit taken) noexcept {
         next_pc_ = taken.to.pc & ~site_marks;
         switch (taken.kind) {
-            case exit_kind::attach: return go_to({shared_.target, true});
+            case exit_kind::attach:
+                stack_.start_at(shared_.program.stack_pointer());
+                return go_to({shared_.target, true});
             case exit_kind::resumed: return go_to({shared_.target});
             case exit_kind::branch: return translate(taken.to, taken);
             case exit_kind::indirect: return translate({shared_.target}, taken);
@@ -280,7 +284,8 @@ class tracer {
             case exit_kind::library:
                 shared_.records.forget_call(shared_.program.stack_pointer());
                 // The library's stores have no records.
-                if (polled_.watching()) deliver();
+                if (polled_.watching() || stack_.watching()) deliver();
+                stop_watching();
                 return trampolines_.go_to_function(taken.to.pc);
         }
     }
@@ -373,6 +378,7 @@ class tracer {
 
     void finish_call() noexcept {
         const system_call made = calls_.finish();
+        stack_.doubt();
         if (made.starts == child::none) {
             finder_.note(made, contacts_);
         } else if (made.result > 0) {
@@ -410,10 +416,19 @@ class tracer {
         ending_ = why;
         deliver();
     }
+    void stop_watching() noexcept {
+        polled_.forget();
+        stack_.start_at(0);
+    }
     static void take_batch(void* context, const access_batch& batch) noexcept {
         tracer& self = *static_cast<tracer*>(context);
-        if (self.polled_.see(batch, std::exchange(self.ending_, {}), self.shared_.program.stack_pointer()))
-            ++self.contacts_.polls;
+        const polled_words::ending why = std::exchange(self.ending_, {});
+        const word stack_pointer = self.shared_.program.stack_pointer();
+        if (self.polled_.see(batch, why, stack_pointer)) ++self.contacts_.foreign_writes;
+        // A region that fills no batch is not worth a copy of the stack.
+        const bool watches = self.stack_.watching() || why == polled_words::ending::full;
+        if (self.finds_waits_ && watches && self.stack_.see(batch, stack_pointer))
+            ++self.contacts_.foreign_writes;
         self.sink_.take(self.sink_.context, batch);
     }
 
@@ -433,6 +448,7 @@ class tracer {
 
     void note_stop(const stop& why) noexcept {
         stopped_ = why;
+        stop_watching();
         if (shared_.records.wanted().threading) sink_.stops(sink_.context);
     }
     void go_native(const stop& why) noexcept {
@@ -475,6 +491,7 @@ class tracer {
     contacts contacts_;
     contact_finder finder_;
     polled_words polled_;
+    shared_stack stack_;
     polled_words::ending ending_{};  // of the batch that is being delivered
     bool has_children_ = false;
     bool finds_waits_ = false;  // in the code that is translated

@@ -102,13 +102,16 @@ class waiting_loop {
             for (const visited& each : loop) pass_on(each.step, carried, loaded);
         }
         bool any_polls = false, all_poll = true;
+        int tests = 0;
         for (const visited& each : loop) {
             any_polls = any_polls || (each.decides && (each.step.reads & loaded) != 0);
+            tests += each.decides ? 1 : 0;
             all_poll = all_poll && (!each.decides || (each.step.reads & loaded) != 0);
             pass_on(each.step, carried, loaded);
         }
         const bool pauses = has([](const visited& each) { return each.step.does == kind::pauses; });
-        return any_polls && (pauses || (all_poll && carried == 0));
+        // A path through many tests may be one that no values lead along.
+        return any_polls && (pauses || (all_poll && tests <= 2 && carried == 0));
     }
     static void pass_on(const loop_step& step, word& carried, word& loaded) noexcept {
         carried = (step.reads & carried) != 0 ? carried | step.writes : carried & ~step.writes;
