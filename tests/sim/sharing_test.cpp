@@ -318,17 +318,21 @@ TEST_CASE("what unrelated threads do meanwhile costs no pass") {
     });
     static std::atomic<bool> spin_lock;
     const sweep work;
-    CHECK(may_pass_a_budget(mm::measure([&] {
+    const auto passes = [](auto region) { return may_pass_a_budget(mm::measure(region)); };
+    CHECK(passes([&] {
         for (int i = 0; i < 100'000; ++i) ++counter, mm::keep(std::to_string(i));
+    }));
+    CHECK(passes([&] {
         while (spin_lock.load(std::memory_order_relaxed) || spin_lock.exchange(true)) relax();
         work();
         spin_lock = false;
-        usleep(2000);
-        ++counter;
+    }));
+    CHECK(passes([&] { ++counter, usleep(2000), ++counter; }));
+    CHECK(passes([] {
         const auto end = std::chrono::steady_clock::now() + std::chrono::milliseconds(20);
         while (std::chrono::steady_clock::now() < end) {
         }
-    })));
+    }));
     stop = true;
     busy.join();
 }

@@ -135,6 +135,12 @@ struct loop_step {
         return word{2} << (32 + static_cast<word>(offset) / 4 % 31);
     }
 
+    // These make a value for `loads`, and find the registers of its address again.
+    [[nodiscard]] static word operand(word registers, word offset) noexcept {
+        return word{1} << 63U | registers << 32U | static_cast<std::uint32_t>(offset);
+    }
+    [[nodiscard]] static word registers_in(word loads) noexcept { return loads << 1U >> 33U; }
+
     kind does = kind::other;
     word reads = 0;
     word writes = 0;

@@ -26,6 +26,7 @@ class waiting_loop {
     explicit waiting_loop(const code_map& code) noexcept : code_(code) {}
 
     [[nodiscard]] bool is_tested_by(std::span<const instruction> block) noexcept {
+        block_ = block;
         tested_ = 0;
         for (const instruction& i : block) {
             const loop_step step = isa::step_of(i);
@@ -74,11 +75,8 @@ class waiting_loop {
             if (!decode(pc, i)) return false;
             loop_step step = isa::step_of(i);
             if (i.calls()) step.does = call(i, 0);
-            constexpr std::size_t at_once = 8;
-            if (step.does == kind::atomic && length < at_once && (i.calls() || step.loads == tested_))
-                takes_lock_ = true;
-            if ((step.does != kind::computes && step.does != kind::pauses) || (i.is_indirect() && !i.calls()))
-                return false;
+            takes_lock_ = takes_lock_ || (step.does == kind::atomic && is_on_tested(i, step, length));
+            if (step.does >= kind::other || (i.is_indirect() && !i.calls())) return false;
             path_[length++] = {pc, step, i.control == control::conditional_jump};
             if (i.control != control::conditional_jump) continue;
             const bool if_taken = walk(i.target(), length);
@@ -87,8 +85,26 @@ class waiting_loop {
         return false;
     }
 
+    // Whether an atomic operation comes right after the test, and is on the same word.
+    [[nodiscard]] bool is_on_tested(const instruction& i, const loop_step& step,
+                                    std::size_t length) const noexcept {
+        constexpr std::size_t at_once = 8;
+        if (length >= at_once) return false;
+        if (!i.calls()) return step.loads == tested_;
+        // arm64 calls a function for it, with a copy of the address.
+        const word address = loop_step::registers_in(tested_);
+        const auto copies = [address](const loop_step& each) {
+            return each.reads == address && each.loads == 0;
+        };
+        return address == 0 ||
+               std::any_of(block_.begin(), block_.end(),
+                           [&](const instruction& each) { return copies(isa::step_of(each)); }) ||
+               std::any_of(path_, path_ + length, [&](const visited& each) { return copies(each.step); });
+    }
+
     [[nodiscard]] bool waits(std::span<const visited> loop) const noexcept {
         const auto has = [loop](auto is_wanted) { return std::any_of(loop.begin(), loop.end(), is_wanted); };
+        if (has([](const visited& each) { return each.step.does == kind::moves_stack; })) return false;
         // A compiler may copy the loop's first test to before the loop.
         const bool is_own_test = loop.data() == path_;
         if (!is_own_test &&
@@ -152,6 +168,7 @@ class waiting_loop {
     }
 
     const code_map& code_;
+    std::span<const instruction> block_;
     word readable_page_ = 0;
     word tested_ = 0;  // the block's last load
     int budget_ = 0;

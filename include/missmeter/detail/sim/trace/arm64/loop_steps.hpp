@@ -24,7 +24,7 @@ namespace missmeter::detail::sim::trace::arm64 {
     using kind = loop_step::kind;
     const auto bit = [](reg which) { return which < zero ? word{1} << which : 0; };
     const word address = bit(i.base) | bit(i.index);
-    const word loads = address << 32U | static_cast<std::uint32_t>(i.offset) | word{1} << 63U;
+    const word loads = loop_step::operand(address, static_cast<word>(i.offset));
     if (i.access == access::load_and_store || i.form == form::load_exclusive ||
         i.form == form::store_exclusive)
         return {kind::atomic, 0, 0, loads};
@@ -44,7 +44,7 @@ namespace missmeter::detail::sim::trace::arm64 {
     const auto bit = [](reg which) { return which < zero ? word{1} << which : 0; };
     if (i.form == form::refused) return {};
     if (i.access != access::none) return memory_step_of(i);
-    if (i.calls()) return {kind::computes, 0xf, 1, i.pc};
+    if (i.calls()) return {kind::computes, 0xf, 1, loop_step::operand(0, i.pc)};
     if (i.control == control::conditional_jump)
         return {kind::computes, i.matches(0xff000000, 0x54000000) ? loop_step::flags : bit(i.rt())};
     if (i.bits == 0xd503203f || i.bits == 0xd503205f || is_also_a_barrier(i))

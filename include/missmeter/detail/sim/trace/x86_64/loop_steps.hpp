@@ -26,10 +26,8 @@ namespace missmeter::detail::sim::trace::x86_64 {
     const word operand = in_frame       ? loop_step::slot_at(place.displacement)
                          : i.has_memory ? 0
                                         : bit(i.modrm_rm);
-    const word loads = !i.reads() ? 0
-                       : i.absolute
-                           ? i.address
-                           : address << 32U | static_cast<std::uint32_t>(place.displacement) | word{1} << 63U;
+    const word offset = i.absolute ? i.address : static_cast<word>(place.displacement);
+    const word loads = i.reads() ? loop_step::operand(address, offset) : 0;
     const auto computes = [&](word reads, word writes) {
         return loop_step{i.writes() && !in_frame ? kind::other : kind::computes, reads | address, writes,
                          loads};
@@ -41,7 +39,9 @@ namespace missmeter::detail::sim::trace::x86_64 {
     };
 
     if (i.locked || (i.is(0, 0x86, 0x87) && i.has_memory)) return {kind::atomic, 0, 0, loads};
-    if (i.calls()) return {kind::computes, bit(rdi) | bit(rsi) | bit(rdx) | bit(rcx), bit(rax), i.pc};
+    if (i.calls())
+        return {kind::computes, bit(rdi) | bit(rsi) | bit(rdx) | bit(rcx), bit(rax),
+                loop_step::operand(0, i.pc)};
     if (i.control == control::conditional_jump) return computes(loop_step::flags, 0);
     if (i.control == control::jump) return computes(0, 0);
     if (i.is(1, 0x10, 0x11) || i.is(1, 0x28, 0x29) || i.is(1, 0x6f) || i.is(1, 0x7f))  // vector moves
@@ -65,7 +65,7 @@ namespace missmeter::detail::sim::trace::x86_64 {
     if (i.is(0, 0x8a, 0x8b) || i.is(0, 0x63) || i.is(1, 0xb6, 0xb7) || i.is(1, 0xbe, 0xbf))
         return computes(operand, named);
     if (i.is(0, 0x8d)) return computes(0, named);
-    if (i.is(0, 0xb8, 0xbf) || i.is(0, 0xc6, 0xc7)) return computes(0, operand);
+    if (i.is(0, 0xb0, 0xbf) || i.is(0, 0xc6, 0xc7)) return computes(0, operand);
     if (i.is(0, 0x98)) return computes(bit(rax), bit(rax));
     if (i.is(1, 0x90, 0x9f)) return computes(loop_step::flags, operand);
     return {};
