@@ -37,6 +37,13 @@ TEST_CASE("atomics, an exclusive pair and dc zva") {
     CHECK(RECORDED("add x13, x13, #4096\n add x13, x13, #17\n dc zva, x13").starts_with("S4096+64"));
 }
 
+TEST_CASE("cache maintenance and streaming stores") {
+    CHECK(RECORDED("add x14, x13, #70\n dc civac, x14\n dc cvac, x13\n dc cvau, x13\n ic ivau, x14") ==
+          "flush@64 clean@0 invalidate_code@64");
+    CHECK(RECORDED("stnp q0, q1, [x13, #48]\n stnp w14, w15, [x13, #4]\n ldnp x0, x1, [x13]") ==
+          "N48+32 N4+8 L0+16");
+}
+
 TEST_CASE("contiguous SVE accesses" * doctest::test_suite("Armv9")) {
     for (const int size : {16, 32, 64}) {
         REQUIRE(prctl(PR_SVE_SET_VL, size) == size);
@@ -48,6 +55,7 @@ TEST_CASE("contiguous SVE accesses" * doctest::test_suite("Armv9")) {
               "S" + times(3, 8) + "+" + times(1, 8) + " L0+" + times(1));
         CHECK(RECORDED("ptrue p2.s, vl3\n mov x14, #5\n ld1w z0.s, p2/z, [x13, x14, lsl #2]") == "L20+12");
         CHECK(RECORDED("ptrue p2.d, vl2\n ld3d {z0.d-z2.d}, p2/z, [x13]") == "L0+48");
+        CHECK(RECORDED("ptrue p2.s, vl3\n stnt1w z0.s, p2, [x13]") == "N0+12");
         CHECK(RECORDED("pfalse p0.b\n st1b z0.b, p0, [x13]").empty());
     }
 }

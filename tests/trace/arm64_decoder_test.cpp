@@ -16,6 +16,7 @@
 namespace {
 
 namespace arm = missmeter::detail::sim::trace::arm64;
+using missmeter::detail::sim::line_operation;
 using missmeter::detail::sim::trace::access;
 using missmeter::detail::sim::trace::control;
 
@@ -56,6 +57,9 @@ class disassembled {
                 return "form";
         }
         if (ours.access != their_access(literal)) return "access";
+        if (ours.streams != starts_with({"stnp", "stnt1"})) return "streaming";
+        // objdump shows as sys what it has no name for.
+        if (mnemonic != "sys" && ours.maintains != their_line_operation()) return "line operation";
         if (ours.access == access::none || ours.form == arm::form::zero_block) return nullptr;
         if (!literal && !has_same_address(ours)) return "address";
         return has_same_size(ours) ? nullptr : "size";
@@ -86,6 +90,14 @@ class disassembled {
         if (starts_with({"blr"})) return control::indirect_call;
         if (starts_with({"ret"})) return control::return_from_call;
         return mnemonic == "svc" ? control::system_call : control::next;
+    }
+
+    [[nodiscard]] std::optional<line_operation> their_line_operation() const {
+        if (mnemonic == "ic") return line_operation::invalidate_code;
+        if (mnemonic != "dc") return {};
+        const std::string& name = operands_[0];
+        if (name[0] != 'c' || name == "cvau" || name.find("gva") != std::string::npos) return {};
+        return name[1] == 'i' ? line_operation::flush : line_operation::clean;
     }
 
     [[nodiscard]] access their_access(bool literal) const {
@@ -202,7 +214,8 @@ TEST_CASE("the arm64 decoder agrees with objdump on random words") {
                                           {0x3e000000, 0x08000000},
                                           {0x9e000000, 0x84000000},
                                           {0xfe9ff000, 0xd61f0000},
-                                          {0xffc00000, 0xd5000000}};
+                                          {0xffc00000, 0xd5000000},
+                                          {0xfffff000, 0xd50b7000}};
     for (std::uint32_t& word : words) {
         const auto& [fixed, value] = kinds[random() % std::size(kinds)];
         word = (static_cast<std::uint32_t>(random()) & ~fixed) | value;

@@ -5,19 +5,37 @@
 
 #include <support/skip.hpp>
 
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
 #include <cstring>
 #include <random>
 #include <vector>
 
 // rdi points at the watched bytes, and rsi 1,024 bytes further.
-#define RECORDED(text)                                                                                     \
-    recorded([] {                                                                                          \
+#define REGION(text)                                                                                       \
+    [] {                                                                                                   \
         char *first = watched, *second = watched + 1024;                                                   \
         asm volatile(".intel_syntax noprefix\n" text "\n.att_syntax"                                       \
                      : "+D"(first), "+S"(second)                                                           \
                      :                                                                                     \
                      : "rax", "rcx", "rdx", "r10", "r11", "xmm0", "xmm1", "xmm2", "xmm9", "memory", "cc"); \
-    })
+    }
+#define RECORDED(text) recorded(REGION(text))
+
+namespace {
+// A hypervisor may hide from cpuid an instruction that the CPU runs.
+bool cpu_runs(void (*region)()) {
+    if (fork() == 0) {
+        static_cast<void>(std::signal(SIGILL, _exit));
+        region();
+        _exit(0);
+    }
+    int status = 0;
+    return wait(&status) > 0 && status == 0;
+}
+}  // namespace
 
 TEST_CASE("updates in place, bit tests and thread-local accesses") {
     CHECK(RECORDED("lock add dword ptr [rdi + 8], 1") == "L8+4 S8+4");
@@ -46,13 +64,41 @@ TEST_CASE("saved state, and a store of chosen bytes") {
     CHECK(RECORDED("fnstenv [rdi]\n fldenv [rdi]") == "S0+28 L0+28");
     CHECK(RECORDED("fxsave [rdi]") == "S0+64 S64+64 S128+64 S192+64 S256+64 S320+64 S384+64 S448+64");
     CHECK(RECORDED("pcmpeqb xmm9, xmm9\n psrldq xmm9, 13\n pslldq xmm9, 2\n maskmovdqu xmm0, xmm9") ==
-          "S2+3");
+          "N2+3");
+    CHECK(RECORDED("pxor xmm9, xmm9\n maskmovdqu xmm0, xmm9").empty());
+}
+
+TEST_CASE("flushes and streaming stores") {
+    CHECK(RECORDED("clflush [rdi + 70]\n mov al, [rdi]\n cldemote [rsi]\n sfence") ==
+          "flush@64 L0+1 demote@1024");
+    CHECK(RECORDED("movnti [rdi + 1], eax\n movnti [rdi + 60], rax\n movntps [rdi + 16], xmm0\n movntpd "
+                   "[rdi], xmm0\n movntdq [rsi], xmm9") == "N1+4 N60+8 N16+16 N0+16 N1024+16");
+    CHECK(RECORDED("movntq [rdi], mm0\n pcmpeqb mm1, mm1\n psrlq mm1, 8\n maskmovq mm0, mm1\n emms") ==
+          "N0+8 N0+7");
+}
+
+TEST_CASE("on hardware with clwb: the newer flushes") {
+    if (!cpu_runs(REGION("clwb [rdi]"))) MISSMETER_SKIP("this CPU has no clwb");
+    CHECK(RECORDED("clflushopt [rdi + 8]\n clwb [rsi]") == "flush@8 clean@1024");
+}
+
+TEST_CASE("on hardware with movdir64b: direct stores") {
+    if (!cpu_runs(REGION("movdir64b rsi, [rdi]"))) MISSMETER_SKIP("this CPU has no movdir64b");
+    CHECK(RECORDED("movdiri [rdi + 4], eax\n mov r10, rsi\n movdir64b r10, [rdi + 3]") ==
+          "N4+4 L3+64 N1024+64");
+}
+
+TEST_CASE("on hardware with clzero: AMD's own instructions") {
+    if (!cpu_runs(REGION("mov rax, rdi\n clzero"))) MISSMETER_SKIP("this CPU has no clzero");
+    CHECK(RECORDED("lea rax, [rdi + 100]\n clzero\n movntss [rdi], xmm0\n movntsd [rdi], xmm0") ==
+          "N64+64 N0+4 N0+8");
 }
 
 TEST_CASE("on hardware with AVX2: broadcasts, masks and gathers") {
     if (!__builtin_cpu_supports("avx2")) MISSMETER_SKIP("this CPU has no AVX2");
     CHECK(RECORDED("vbroadcastss ymm0, [rdi + 4]\n vmovntdqa ymm0, [rdi + 32]\n vzeroupper") ==
           "L4+4 L32+32");
+    CHECK(RECORDED("vmovntdq [rdi + 32], ymm0") == "N32+32");
 #define LANES_1_AND_2 "vpcmpeqd xmm9, xmm9, xmm9\n vpsrldq xmm9, xmm9, 8\n vpslldq xmm9, xmm9, 4\n"
     CHECK(
         RECORDED(LANES_1_AND_2 "vmaskmovps [rdi], ymm9, ymm0\n vpmaskmovq ymm0, ymm9, [rdi]\n vzeroupper") ==
@@ -72,6 +118,7 @@ TEST_CASE("on hardware with AVX-512: masks, compression, gathers and scatters") 
         MISSMETER_SKIP("this CPU has no AVX-512");
 #define MASK(bits) "mov rax, " #bits "\n kmovq k3, rax\n"
     CHECK(RECORDED(MASK(7) "vmovdqu8 zmm16%{k3%}%{z%}, [rdi + 60]") == "L60+3");
+    CHECK(RECORDED("vmovntps [rdi + 64], zmm16") == "N64+64");
     CHECK(RECORDED(MASK(0x4000000000000000) "vmovdqu8 [rdi + 64]%{k3%}, zmm16") == "S126+1");
     CHECK(RECORDED(MASK(0xf0) "vmovups [rdi]%{k3%}, xmm16").empty());
     CHECK(RECORDED(MASK(0x6) "vaddpd zmm16%{k3%}, zmm16, [rdi + 128]\n vpmovqb [rdi]%{k3%}, zmm16") ==

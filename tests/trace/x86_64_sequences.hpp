@@ -112,7 +112,7 @@ class sequences {
                                   i.is(1, 0x1e) || (i.is(1, 0xc7) && i.extension() != 1) ||
                                   i.operand_kind == 'n' || i.operand_kind == 'u';
         const bool hard_to_aim =
-            i.through_fs || i.short_address || i.operand_kind == 'g' || i.indexes_bits() ||
+            i.through_fs || i.short_address || i.operand_kind == 'g' || i.indexes_bits() || i.copies_line() ||
             (i.has_memory && !i.absolute && (place.base == x86::no_register || place.base == place.index));
         const bool divides = i.is(0, 0xf6, 0xf7) && i.extension() >= 6;
         const bool sets_control_word = i.is(0, 0xd9) && i.extension() == 5;

@@ -5,12 +5,14 @@
 #include <missmeter/detail/sim/trace/x86_64/decoder.hpp>
 
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
 // Checks the x86-64 decoder against Zydis.
 namespace zydis_oracle {
 
 namespace x86 = missmeter::detail::sim::trace::x86_64;
+using missmeter::detail::sim::line_operation;
 using missmeter::detail::sim::trace::control;
 
 class decoded {
@@ -33,6 +35,10 @@ class decoded {
         if (ours.short_address && ours.has_memory && ours.operand.base == x86::no_register) return nullptr;
         if (ours.control != their_control()) return "control";
         if (const char* const wrong = flags_disagreement()) return wrong;
+        if (ours.maintains != their_line_operation()) return "line operation";
+        if (streams() !=
+            (ours.streams || ours.stores_chosen_bytes() || ours.copies_line() || ours.zeroes_line()))
+            return "streaming";
         bool has_memory = false;
         for (int i = 0; i < theirs.operand_count; ++i) {
             const ZydisDecodedOperand& each = operands[i];
@@ -93,6 +99,20 @@ class decoded {
         }
     }
 
+    [[nodiscard]] std::optional<line_operation> their_line_operation() const {
+        const std::string_view name = mnemonic();
+        if (name.starts_with("clflush")) return line_operation::flush;
+        if (name == "clwb") return line_operation::clean;
+        if (name == "cldemote") return line_operation::demote;
+        return {};
+    }
+    [[nodiscard]] bool streams() const {
+        std::string_view name = mnemonic();
+        name.remove_prefix(name.starts_with('v') ? 1 : 0);
+        return (name.starts_with("movnt") && name != "movntdqa") || name.starts_with("movdir") ||
+               name == "maskmovq" || name == "maskmovdqu" || name == "clzero";
+    }
+
     [[nodiscard]] const char* flags_disagreement() const {
         constexpr unsigned arithmetic = 0x8d5;
         const ZydisAccessedFlags& flags = *theirs.cpu_flags;
@@ -106,6 +126,8 @@ class decoded {
     [[nodiscard]] const char* hidden_disagreement(const ZydisDecodedOperand& operand) const {
         const int size = operand.size / 8;
         if (ours.is_string()) return size == ours.string_element() ? nullptr : "string element";
+        if (ours.copies_line())
+            return number_of(operand.mem.base) == ours.modrm_reg ? nullptr : "destination";
         if (ours.stores_chosen_bytes() || ours.is(0, 0xc9)) return nullptr;
         const bool writes = (operand.actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) != 0;
         return (writes ? ours.pushes() : ours.pops()) && size == ours.stack_slot_size() ? nullptr

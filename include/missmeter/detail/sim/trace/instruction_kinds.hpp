@@ -3,6 +3,7 @@
 #include <missmeter/detail/sim/access.hpp>
 
 #include <cstdint>
+#include <optional>
 
 // What the decoders of all instruction sets say of an instruction.
 namespace missmeter::detail::sim::trace {
@@ -23,8 +24,10 @@ enum class control : std::uint8_t {
 
 struct effects {
     trace::control control = control::next;
-    trace::access access = access::none;  // of the memory that it names
-    bool prefetches = false;              // that memory, which is then not accessed
+    trace::access access = access::none;        // of the memory that it names
+    bool prefetches = false;                    // that memory, which is then not accessed
+    bool streams = false;                       // its store goes around the caches
+    std::optional<line_operation> maintains{};  // the line of that memory, which is then not accessed
 
     [[nodiscard]] bool writes() const noexcept { return access >= access::store; }
     [[nodiscard]] bool reads() const noexcept {

@@ -13,6 +13,7 @@ namespace missmeter::detail::sim::trace {
 // bit, and low bits that say what it is:
 //   a masked access  bit 5: the lanes are packed together; bits 2 to 4: log2 of the lanes; bits 0 and 1: log2
 //                    of a lane's size. Its mask is in the array beside the records.
+//   an eviction      has the codes of packed lanes that would make up less than a vector.
 //   a call, a return the address is the caller's stack pointer. These are written only along with sites.
 //   a fetch          the array beside the records has the rest of it.
 namespace special {
@@ -22,6 +23,17 @@ inline constexpr unsigned call = bit | 0x1c;
 inline constexpr unsigned return_from_call = bit | 0x1d;
 inline constexpr unsigned fetch = bit | 0x1e;
 inline constexpr unsigned enter_threading = bit | 0x1f;
+// A streaming store of the bytes that its mask chooses.
+inline constexpr unsigned streaming_bytes = store_bit | bit | packed;
+
+// The size is a power of two from 4 to 64.
+[[nodiscard]] constexpr unsigned streaming(unsigned size) noexcept {
+    return streaming_bytes | static_cast<unsigned>(std::countr_zero(size));
+}
+[[nodiscard]] constexpr unsigned maintaining(line_operation operation) noexcept {
+    return bit | packed | static_cast<unsigned>(operation);
+}
+[[nodiscard]] constexpr bool is_eviction(word record) noexcept { return (record & size_bits) - packed < 7; }
 
 [[nodiscard]] constexpr word extent_of_fetch(word size, word instructions, word branches,
                                              word marks) noexcept {
@@ -56,7 +68,7 @@ class record_buffer {
         : cursor(memory.records), memory_(memory), calls_(memory.calls) {}
 
     packed_access* cursor;
-    bool has_special = false;
+    bool has_special = false;  // whoever writes a masked access or an eviction sets this
 
     [[nodiscard]] packed_access* begin() const noexcept { return memory_.records; }
     [[nodiscard]] bool is_full() const noexcept { return cursor >= begin() + full; }
@@ -80,11 +92,19 @@ class record_buffer {
         for (const word end = address + size; address != end;) {
             const word room = size <= longest_access ? size : longest_access - address % longest_access;
             const word piece = room < end - address ? room : end - address;
-            if (wanted_.sites) memory_.sites[cursor - begin()] = site;
-            *cursor++ = pack(address, piece, way);
-            if (is_full()) deliver();
+            if (way == direction::streaming_store) {
+                memory_.masks[cursor - begin()] = ~word{0} >> (64 - piece);
+                has_special = true;
+                add(address << address_shift | special::streaming_bytes, site);
+            } else {
+                add(pack(address, piece, way), site);
+            }
             address += piece;
         }
+    }
+    void append(word address, line_operation operation, word site) noexcept {
+        has_special = true;
+        add(address << address_shift | special::maintaining(operation), site);
     }
 
     // Removes the last record if it is a call, and the store of its return address, if any.
@@ -105,14 +125,33 @@ class record_buffer {
     }
 
     void deliver() noexcept {
-        const unsigned fetches = has_special || wanted_ != recording{} ? resolve() : 0;
-        const auto count = static_cast<unsigned>(cursor - begin());
+        access_batch batch{
+            begin(),        wanted_.sites ? memory_.sites : nullptr, 0, memory_.masks, calls_.tree().nodes(),
+            memory_.fetches};
+        if (has_special || wanted_ != recording{}) resolve(batch);
+        batch.count = static_cast<unsigned>(cursor - begin());
         cursor = begin();
-        sink_.take(sink_.context, {begin(), wanted_.sites ? memory_.sites : nullptr, count, memory_.masks,
-                                   calls_.tree().nodes(), memory_.fetches, fetches});
+        sink_.take(sink_.context, batch);
     }
 
   private:
+    void add(word record, word site) noexcept {
+        if (wanted_.sites) memory_.sites[cursor - begin()] = site;
+        *cursor++ = record;
+        if (is_full()) deliver();
+    }
+
+    // Returns the sink's form of an eviction, or 0 if it stores no byte.
+    [[nodiscard]] static packed_access eviction(word record, word mask) noexcept {
+        const word address = record >> address_shift, code = record & 7U;
+        if ((record & store_bit) == 0) return pack(address, static_cast<line_operation>(code));
+        // clzero takes any address in its line. The other stores of that size must be aligned.
+        if (code == 6) return pack(address / 64 * 64, 64, direction::streaming_store);
+        if (code != 0) return pack(address, word{1} << code, direction::streaming_store);
+        const word bytes = narrowed(address << address_shift | special::masked(64, 1), mask);
+        return bytes == 0 ? 0 : bytes | static_cast<word>(direction::streaming_store);
+    }
+
     // Returns the access from the first active lane to the last, or 0 if no lane is active.
     [[nodiscard]] static packed_access narrowed(word record, word mask) noexcept {
         const word lane_shift = record & 3U;
@@ -125,9 +164,8 @@ class record_buffer {
                     static_cast<direction>(record & store_bit));
     }
 
-    // Turns masked records into packed accesses, and consumes the other special ones. Returns the number of
-    // fetches.
-    MISSMETER_DETAIL_OPTIMISED unsigned resolve() noexcept {
+    // Turns masked records and evictions into packed accesses, and consumes the other special ones.
+    MISSMETER_DETAIL_OPTIMISED void resolve(access_batch& batch) noexcept {
         const auto count = static_cast<std::size_t>(cursor - begin());
         const bool with_sites = wanted_.sites;
         storage& memory = memory_;
@@ -154,7 +192,10 @@ class record_buffer {
                                                      static_cast<std::uint8_t>(memory.masks[i] >> 48U),
                                                      (calls.marked(memory.masks[i]) & in_threading) != 0};
                         continue;
-                    default: record = narrowed(record, memory.masks[i]);
+                    default:
+                        record = special::is_eviction(record) ? eviction(record, memory.masks[i])
+                                                              : narrowed(record, memory.masks[i]);
+                        batch.has_evictions = batch.has_evictions || is_eviction(record);
                 }
                 if (record == 0) continue;
             }
@@ -167,7 +208,7 @@ class record_buffer {
         calls_ = calls;
         cursor = begin() + kept;
         has_special = false;
-        return fetches;
+        batch.fetch_count = fetches;
     }
 
     storage& memory_;

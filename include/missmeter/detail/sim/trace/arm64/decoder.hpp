@@ -100,18 +100,27 @@ class decoder {
         if (i_.matches(0xfffff0ff, 0xd503407f) || i_.matches(0xffffffe0, 0xd51b4240)) return false;
         // msr tpidr_el0 moves the thread-local storage, which the tracer uses too.
         if (i_.matches(0xffffffe0, 0xd51bd040)) return false;
-        // dc zva and dc gzva.
-        if (i_.matches(0xffffffe0, 0xd50b7420) || i_.matches(0xffffffe0, 0xd50b7480)) {
-            i_.form = form::zero_block;
-            i_.access = access::store;
-            i_.base = i_.rt();
-        }
+        if (i_.matches(0xfffff000, 0xd50b7000)) return read_cache_maintenance();
         // yield, wfe, dmb and isb.
         i_.synchronises = i_.bits == 0xd503203f || i_.bits == 0xd503205f ||
                           i_.matches(0xfffff0ff, 0xd50330bf) || i_.matches(0xfffff0ff, 0xd50330df);
         const bool hint_or_barrier = i_.matches(0xfff80000, 0xd5000000);
-        const bool maintains_cache = i_.matches(0xfffff000, 0xd50b7000) && i_.field(8, 4) != 7;
-        return (hint_or_barrier || maintains_cache || i_.matches(0xffd00000, 0xd5100000)) && names({i_.rt()});
+        return (hint_or_barrier || i_.matches(0xffd00000, 0xd5100000)) && names({i_.rt()});
+    }
+
+    // dc and ic. The model has no use for dc cvau, nor for those that act on tags alone, whose op2 is 3.
+    bool read_cache_maintenance() noexcept {
+        const unsigned crm = i_.field(8, 4), op2 = i_.field(5, 3);
+        i_.base = i_.rt();
+        if (crm == 4 && (op2 == 1 || op2 == 4)) {  // zva and gzva
+            i_.form = form::zero_block;
+            i_.access = access::store;
+        }
+        if (crm == 5 && op2 == 1) i_.maintains = line_operation::invalidate_code;
+        // cvac, cvaoc, cvap and cvadp; then civac and civaoc.
+        if (crm >= 10 && op2 != 3 && (crm != 11 || op2 != 1))
+            i_.maintains = crm < 14 ? line_operation::clean : line_operation::flush;
+        return crm != 7 && names({i_.rt()});  // the guarded control stack's pushes and pops
     }
 
     bool read_load_or_store() noexcept {
@@ -172,6 +181,7 @@ class decoder {
         if (operation == 3 || (operation == 1 && !vector && !i_.has(22))) return false;  // stgp
         const unsigned element = vector ? 4U << operation : operation == 2 ? 8 : 4;
         if (!vector) names({i_.rt2()});
+        i_.streams = i_.field(22, 3) == 0;  // stnp
         return accesses(load_if(i_.has(22)), 2 * element,
                         post_indexed ? 0 : i_.signed_field(15, 7) * element);
     }
@@ -262,6 +272,7 @@ class decoder {
         const unsigned operation = i_.field(13, 3);
         // stnt1, and st2 to st4.
         if (operation == 3 || (operation == 7 && i_.has(20))) {
+            i_.streams = i_.field(21, 2) == 0;
             set_structure_sizes(i_.field(21, 2) + 1);
             return set_sve_address(operation == 3, i_.sve.lane_size);
         }

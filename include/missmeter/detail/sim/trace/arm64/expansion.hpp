@@ -18,12 +18,19 @@ class expansion {
           records_(shared.records),
           site_(site) {}
 
-    void record() noexcept { i_.form == form::zero_block ? record_zeroing() : record_lanes(); }
+    void record() noexcept {
+        if (i_.maintains) return records_.append(program_.value_of(i_.base), *i_.maintains, site_);
+        if (i_.form == form::zero_block) return record_zeroing();
+        if (i_.form == form::sve) return record_lanes();
+        add(program_.general[i_.base] + static_cast<word>(i_.offset), i_.size);
+    }
 
   private:
     void add(word address, word size) noexcept {
-        if (size != 0)
-            records_.append(address, size, i_.writes() ? direction::store : direction::load, site_);
+        const direction way = i_.streams    ? direction::streaming_store
+                              : i_.writes() ? direction::store
+                                            : direction::load;
+        records_.append(address, size, way, site_);
     }
 
     void record_zeroing() noexcept {

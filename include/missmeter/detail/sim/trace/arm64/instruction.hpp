@@ -70,7 +70,7 @@ struct instruction : effects {
     // The target of a direct branch, of adr or adrp, or of a literal load.
     [[nodiscard]] word target() const noexcept { return pc + static_cast<word>(offset); }
     [[nodiscard]] bool needs_expansion() const noexcept {
-        return form == form::zero_block || form == form::sve;
+        return form == form::zero_block || form == form::sve || streams || maintains;
     }
 };
 

@@ -165,17 +165,19 @@ class decoder {
 
     [[nodiscard]] bool is_refused_form() const noexcept {
         const instruction& i = made_;
-        const bool implicit_memory = i.is_string() || i.stores_chosen_bytes();
+        const bool implicit_memory =
+            i.is_string() || i.stores_chosen_bytes() || i.copies_line() || i.zeroes_line();
         if (i.short_address && (i.absolute || i.through_fs || implicit_memory)) return true;
         if (i.through_fs && (i.absolute || implicit_memory)) return true;
         // xabort, xbegin and XOP, and far calls and jumps.
         if (i.is(0, 0xc6, 0xc7) || i.is(0, 0x8f)) return i.extension() != 0;
         if (i.is(0, 0xff)) return i.extension() == 3 || i.extension() == 5 || i.extension() == 7;
         if (!i.is(1, 0x01)) return false;
-        // Of this group, accept only xgetbv, xtest, serialize, rdpkru and rdtscp. wrpkru could lock us out.
+        // Of this group, accept only xgetbv, xtest, serialize, rdpkru, rdtscp and clzero. wrpkru could lock
+        // us out.
         const int modrm = read_at<std::uint8_t>(i.pc + static_cast<word>(i.modrm_at));
-        return i.prefix != prefix::none ||
-               (modrm != 0xd0 && modrm != 0xd6 && modrm != 0xe8 && modrm != 0xee && modrm != 0xf9);
+        return i.prefix != prefix::none || (modrm != 0xd0 && modrm != 0xd6 && modrm != 0xe8 &&
+                                            modrm != 0xee && modrm != 0xf9 && modrm != 0xfc);
     }
 
     [[nodiscard]] char operand_letter() const noexcept {
@@ -203,10 +205,9 @@ class decoder {
         if (moves_thread_pointer()) return false;
         const char letter = operand_letter();
         if (letter == '!') return !made_.has_memory && made_.map < 2;
-        // The other members of these groups prefetch code, or do nothing.
-        made_.prefetches = made_.has_memory && ((made_.is_legacy(1, 0x18, 0x18) && made_.extension() < 4) ||
-                                                (made_.is_legacy(1, 0x0d, 0x0d) && made_.extension() < 3));
-        if (!made_.has_memory || letter == '-') return true;
+        if (!made_.has_memory) return true;
+        find_cache_control();
+        if (letter == '-') return true;
         made_.operand_kind = static_cast<char>(letter | 0x20);
         made_.size = broadcast_ ? (made_.wide ? 8 : 4) : operand_size();
         made_.access = letter == made_.operand_kind ? access::load
@@ -221,6 +222,21 @@ class decoder {
         return made_.vector_size <= 64;
     }
 
+    void find_cache_control() noexcept {
+        instruction& i = made_;
+        // movntps and its kin, movnti, movntq and movntdq, and movdiri.
+        i.streams = i.is(1, 0x2b) || i.is(1, 0xc3) || i.is(1, 0xe7) || i.is(2, 0xf9);
+        if (i.encoding != encoding::legacy) return;
+        // The other members of these groups prefetch code, or do nothing.
+        i.prefetches = (i.is(1, 0x18) && i.extension() < 4) || (i.is(1, 0x0d) && i.extension() < 3);
+        // clflush and clflushopt, clwb, and cldemote.
+        if (i.is(1, 0xae) && i.extension() == 7) i.maintains = line_operation::flush;
+        if (i.is(1, 0xae) && i.extension() == 6 && i.prefix == prefix::x66)
+            i.maintains = line_operation::clean;
+        if (i.is(1, 0x1c) && i.extension() == 0 && i.prefix == prefix::none)
+            i.maintains = line_operation::demote;
+    }
+
     [[nodiscard]] int operand_size() const noexcept {
         const instruction& i = made_;
         switch (i.operand_kind) {
@@ -231,6 +247,7 @@ class decoder {
             case 't': return 10;
             case 'o': return 16;
             case 'y': return 32;
+            case 'f': return 64;
             case 'n': return i.operand_size() == 2 ? 14 : 28;
             case 'u': return i.operand_size() == 2 ? 94 : 108;
             case 'z': return 512;

@@ -86,6 +86,12 @@ struct instruction : effects {
     }
     // maskmovq and maskmovdqu, which store at rdi.
     [[nodiscard]] bool stores_chosen_bytes() const noexcept { return is(1, 0xf7); }
+    // movdir64b, which stores its operand at the address in a register.
+    [[nodiscard]] bool copies_line() const noexcept { return is(2, 0xf8); }
+    // clzero, which stores to the line at rax.
+    [[nodiscard]] bool zeroes_line() const noexcept {
+        return is(1, 0x01) && extension() == 7 && modrm_rm % 8 == 4;
+    }
     // bt, bts, btr and btc, whose bit number may reach far past the operand.
     [[nodiscard]] bool indexes_bits() const noexcept {
         return has_memory && map == 1 && (opcode & 0xe7) == 0xa3;

@@ -25,7 +25,7 @@ inline constexpr const char* forms[] = {
 
 // The memory operand: one letter, or four (by prefix: none, 66, F3, F2), or eight (by ModRM.reg).
 // A capital is written.
-//   b w d q t o y  1, 2, 4, 8, 10, 16 or 32 bytes       v  the operand size       s  a stack slot
+//   b w d q t o y f  1, 2, 4, 8, 10, 16, 32 or 64 bytes    v  the operand size       s  a stack slot
 //   e  4 or 8 bytes, by W       a  8 or 16, by W       n u z  the x87 environment, its state, an XSAVE area
 //   x  a vector       h k i  its half, quarter or eighth       m  MMX or a vector       j  half, unless EVEX.W
 //   l  movddup's       c  a vector, compressed       g  gathered or scattered       -  none       !  refused
@@ -80,7 +80,7 @@ inline constexpr const char* operands[] = {
     /* c0 */ "! ! ! ! x ! ! ! x x x oeoo x oeoo ! x "
     /* d0 */ "! ! ! ! ! ! ! ! ! ! ! x xx!x xx!x xx!x xx!x "
     /* e0 */ "! ! ! ! ! ! ! ! ! ! ! ! ! ! ! ! "
-    /* f0 */ "vvvb VVVv e e ! e !eee e ! E ! ! ! ! ! ! ",
+    /* f0 */ "vvvb VVVv e e ! e !eee e !f!! E ! ! ! ! ! ! ",
     // 0F 3A
     /* 00 */ "x x x x x x x ! x x d q x x x m "
     /* 10 */ "! ! ! ! B W E D o O y Y ! H x x "

@@ -23,7 +23,11 @@ class recorder {
         site_ = site;
         if (i.pops()) add({rsp}, i.stack_slot_size(), direction::load);
         if (i.reads()) add_operand(i, direction::load);
-        if (i.writes()) add_operand(i, direction::store);
+        if (i.writes() && !i.streams) add_operand(i, direction::store);
+        if (i.streams) add_operand(i, noted(special::streaming(static_cast<unsigned>(i.size))));
+        if (i.maintains) add_operand(i, noted(special::maintaining(*i.maintains)));
+        if (i.copies_line()) add_address_in(i.modrm_reg, noted(special::streaming(64)));
+        if (i.zeroes_line()) add_address_in(rax, noted(special::streaming(64)));
         if (i.prefetches) add_operand(i, prefetch_bit);
         if (i.pushes()) add({rsp, -i.stack_slot_size()}, i.stack_slot_size(), direction::store);
         if (i.is(0, 0xc9)) add({rbp}, i.stack_slot_size(), direction::load);  // leave
@@ -91,7 +95,9 @@ class recorder {
         unsigned kind = kind_of(i.size, way);
         if (i.lane_size != 0) {
             load_mask(i);
-            kind = note_mask(i.size, i.lane_size, way) | (i.operand_kind == 'c' ? special::packed : 0);
+            kind =
+                with_mask(special::masked(static_cast<unsigned>(i.size), static_cast<unsigned>(i.lane_size)) |
+                          static_cast<unsigned>(way) | (i.operand_kind == 'c' ? special::packed : 0));
         }
         add_operand(i, kind);
     }
@@ -129,12 +135,14 @@ class recorder {
         code_.bytes({0xc4, i.vvvv < 8 ? 0x61 : 0x41, 0x78 | (i.vector_size == 32 ? 4 : 0) | i.lane_size / 8,
                      0x50, to_scratch | i.vvvv % 8});
     }
-    // Keeps the mask in the scratch register for the next record, and returns that record's kind.
-    unsigned note_mask(int size, int lane_size, direction way) noexcept {
+    // These two prepare for a special record, and return its kind. The mask is in the scratch register.
+    unsigned with_mask(unsigned kind) noexcept {
         code_.store(memory{cursor_, pending_ + record_buffer::to_mask}, scratch_);
+        return noted(kind);
+    }
+    unsigned noted(unsigned kind) noexcept {
         code_.set(records_.has_special, true);
-        return special::masked(static_cast<unsigned>(size), static_cast<unsigned>(lane_size)) |
-               static_cast<unsigned>(way);
+        return kind;
     }
 
     void add_chosen_bytes(const instruction& i) noexcept {
@@ -143,7 +151,7 @@ class recorder {
         // pmovmskb
         code_.bytes(
             {mmx || i.modrm_rm < 8 ? 0x44 : 0x45, 0x0f, 0xd7, 0xc0 | scratch_ % 8 << 3 | i.modrm_rm % 8});
-        add_address_in(rdi, note_mask(mmx ? 8 : 16, 1, direction::store));
+        add_address_in(rdi, with_mask(special::streaming_bytes));
     }
 
     void add_string_element(const instruction& i) noexcept {
