@@ -2,9 +2,13 @@
 
 #include <sys/mman.h>
 
+#include <support/skip.hpp>
+
 #include <algorithm>
+#include <fstream>
 #include <numeric>
 #include <random>
+#include <thread>
 #include <vector>
 
 namespace {
@@ -36,6 +40,19 @@ struct scattered_lines {
     buffer memory{mm::mib(16)};
     std::vector<std::uint32_t> order = std::vector<std::uint32_t>(count + distance);
 };
+
+constexpr std::size_t mapping_size = 16 << 20, mapping_pages = mapping_size / 4096;
+
+char* map_at(void* place) {
+    const int fixed = place != nullptr ? MAP_FIXED : 0;
+    return static_cast<char*>(
+        mmap(place, mapping_size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | fixed, -1, 0));
+}
+// The model sees it made, and so drops the requests that earlier cases made for its addresses.
+char* new_mapping() {
+    const mm::group watching{mm::l1d_misses};
+    return map_at(nullptr);
+}
 
 }  // namespace
 
@@ -109,4 +126,74 @@ TEST_CASE("a mapping that asked for huge pages gets them" * doctest::test_suite(
     });
     CHECK(within[mm::dtlb_misses] > small);
     CHECK(within[mm::dtlb_misses] < small + 2 * index_pages);
+}
+
+TEST_CASE("huge pages follow the program's own requests, and not malloc's" * doctest::test_suite("kernel")) {
+    char* const start = new_mapping();
+    const auto walk = [start] { load_every(start, 4096, mapping_pages); };
+    const auto walks = [&] { return mm::measure(walk)[mm::dtlb_misses]; };
+    const auto as_malloc_does = [start] { syscall(SYS_madvise, start, mapping_size, MADV_HUGEPAGE); };
+
+    as_malloc_does();
+    check_about(walks(), mapping_pages);
+    check_about(mm::measure([&] { as_malloc_does(), walk(); })[mm::dtlb_misses], mapping_pages);
+
+    // Another thread asks for half, while a group is open.
+    const mm::group counters{mm::dtlb_misses};
+    std::thread([start] { madvise(start, mapping_size / 2, MADV_HUGEPAGE); }).join();
+    check_about(counters.measure(walk)[mm::dtlb_misses], mapping_pages / 2 + 4);
+    const mm::reading all = mm::measure({.covers = mm::all_threads}, [&] { std::thread(walk).join(); });
+    CHECK(all.thread(1)[mm::dtlb_misses] >= mapping_pages / 2);
+    CHECK(all.thread(1)[mm::dtlb_misses] <= mapping_pages / 2 + 30);
+
+    // A request ends with its mapping, whether the model sees that or not.
+    check_about(mm::measure([&] { map_at(start), as_malloc_does(), walk(); })[mm::dtlb_misses],
+                mapping_pages);
+    madvise(start, mapping_size, MADV_HUGEPAGE);
+    check_about(walks(), 8);
+    std::thread(map_at, start).join();
+    check_about(walks(), mapping_pages);
+
+    // It moves with its mapping, and a huge page that is replaced leaves the TLB.
+    const mm::reading moved = mm::measure([&, from = new_mapping()] {
+        madvise(from, mapping_size, MADV_HUGEPAGE);
+        mremap(from, mapping_size, mapping_size, MREMAP_MAYMOVE | MREMAP_FIXED, start);
+        for (int i = 0; i < 10; ++i) walk(), madvise(start, mapping_size, MADV_DONTNEED);
+    });
+    CHECK((moved[mm::dtlb_misses] >= 80 && moved[mm::dtlb_misses] <= 100));
+    munmap(start, mapping_size);
+}
+
+TEST_CASE("more requests for huge pages than are kept lose none" * doctest::test_suite("kernel")) {
+    char *const first = new_mapping(), *const other = new_mapping();
+    madvise(first, mapping_size, MADV_HUGEPAGE);
+    for (int i = 0; i < 5000; ++i) madvise(other, mapping_size, MADV_HUGEPAGE);
+    check_about(mm::measure([first] { load_every(first, 4096, mapping_pages); })[mm::dtlb_misses], 8);
+    for (char* const each : {first, other}) munmap(each, mapping_size);
+}
+
+TEST_CASE("a region that touches only ordinary memory surveys no mappings" * doctest::test_suite("kernel")) {
+    if (mm::detail::os::has_hugetlb_pool()) MISSMETER_SKIP("any file may be on hugetlbfs");
+    const auto reads = [] {
+        std::uint64_t calls = 0;
+        std::ifstream accounts("/proc/thread-self/io");
+        for (std::string name; accounts >> name >> calls && name != "syscr:";) {
+        }
+        return calls;
+    };
+    if (reads() == 0) MISSMETER_SKIP("the kernel does not count reads");
+    char *const huge = new_mapping(), *const ordinary = new_mapping();
+    madvise(huge, mapping_size, MADV_HUGEPAGE);
+    const mm::group keeps_tracer{mm::l1d_misses};
+    const auto reads_of = [&](const char* start) {
+        const auto region = [start] { load_every(start, 4096, mapping_pages); };
+        mm::keep(mm::measure(region));
+        const std::uint64_t before = reads();
+        mm::keep(mm::measure(region));
+        return reads() - before;
+    };
+    // The one is for /proc/thread-self/io.
+    CHECK(reads_of(ordinary) == 1);
+    CHECK(reads_of(huge) > 1);
+    munmap(huge, mapping_size);
 }

@@ -3,12 +3,14 @@
 
 #include <support/bare_model.hpp>
 
+#include <array>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <random>
 #include <vector>
 
-namespace sim = mm::detail::sim;
+using mm::detail::os::memory_effect;
 
 namespace {
 
@@ -16,6 +18,10 @@ struct planned_access {
     std::uint64_t address;
     std::uint64_t size;
     bool store;
+    // At most one of these makes it something else.
+    bool streams = false;
+    std::optional<sim::line_operation> operation{};
+    std::optional<memory_effect> effect{};
 };
 
 mm::cache_model random_geometry(std::mt19937& random) {
@@ -65,6 +71,25 @@ std::vector<planned_access> random_accesses(std::mt19937& random, std::size_t to
     return accesses;
 }
 
+// In some stretches only, so that batches with and without evictions take turns.
+void add_evictions(std::vector<planned_access>& accesses, std::mt19937& random) {
+    using enum memory_effect;
+    for (std::size_t i = 1, one_in = 0; i < accesses.size(); ++i) {
+        planned_access& each = accesses[i];
+        if (i % 500 == 1) one_in = random() % 2 == 0 ? 0 : 2U << random() % 5;
+        if (random() % 300 == 0) {
+            each.effect = std::array{copied, overwritten, reprotected, discarded}[random() % 4];
+            // With larger pages, the model rightly ignores a change to a part that it has not touched.
+            const std::uint64_t unit = each.effect == copied || each.effect == overwritten ? 1 : 16'384;
+            each.address = each.address / unit * unit;
+            each.size = (random() % (each.effect == copied ? 5000 : 64U << random() % 14) / unit + 1) * unit;
+        } else if (one_in != 0 && random() % one_in == 0) {
+            each.streams = each.store;
+            if (!each.store) each.operation = static_cast<sim::line_operation>(1 + random() % 4);
+        }
+    }
+}
+
 // How many line accesses had each outcome.
 using outcome_counts = std::map<unsigned, std::uint64_t>;
 
@@ -72,9 +97,19 @@ outcome_counts naive_outcomes(naive_model& naive, const std::vector<planned_acce
                               std::uint64_t line_size) {
     outcome_counts counts;
     for (const planned_access& each : accesses) {
-        for (std::uint64_t at = each.address; at < each.address + each.size;
-             at = (at / line_size + 1) * line_size)
-            ++counts[naive.access(at, each.store)];
+        const std::uint64_t end = each.address + each.size;
+        if (each.operation) {
+            ++counts[naive.maintain(each.address, *each.operation)];
+        } else if (each.effect && each.effect != memory_effect::copied) {
+            naive.replace(each.address, end, each.effect != memory_effect::reprotected,
+                          each.effect != memory_effect::overwritten);
+        } else {
+            for (std::uint64_t at = each.address; at < end; at = (at / line_size + 1) * line_size) {
+                const unsigned result =
+                    each.streams ? naive.stream(at) : naive.access(at, each.store && !each.effect);
+                if (!each.effect) ++counts[result];
+            }
+        }
     }
     return counts;
 }
@@ -86,9 +121,9 @@ void check_totals(const sim::totals& counted, const outcome_counts& counts, cons
         if (stage == sim::past_l1_dtlb && shape.l1_dtlb.entries == 0) continue;
         if (stage == sim::past_tlbs && shape.l1_dtlb.entries + shape.l2_tlb.entries == 0) continue;
         std::uint64_t expected[2] = {};
-        for (const auto& [outcome, count] : counts) {
-            if (stage == sim::issued || (outcome >> stage & 1U) != 0)
-                expected[outcome & naive_model::for_store] += count;
+        for (const auto& [result, count] : counts) {
+            if (stage == sim::issued || (result >> stage & 1U) != 0)
+                expected[result / naive_model::for_store] += count;
         }
         CAPTURE(stage);
         CHECK(counted.at[stage][0] == expected[0]);
@@ -98,20 +133,30 @@ void check_totals(const sim::totals& counted, const outcome_counts& counts, cons
 
 // In batches of many sizes.
 void feed(sim::model& model, const std::vector<planned_access>& accesses, std::mt19937& random) {
-    std::vector<sim::packed_access> packed;
-    packed.reserve(accesses.size());
-    for (const planned_access& each : accesses)
-        packed.push_back(
-            sim::pack(each.address, each.size, each.store ? sim::direction::store : sim::direction::load));
-    const std::vector<sim::word> sites(packed.size(), 1), stacks(packed.size());
-    for (std::size_t done = 0, part = 0; done < packed.size(); done += part) {
-        part = std::min<std::size_t>(1 + random() % 5000, packed.size() - done);
-        model.run({&packed[done], sites.data(), static_cast<unsigned>(part), stacks.data()});
+    const std::vector<sim::word> sites(accesses.size(), 1), stacks(accesses.size());
+    for (auto next = accesses.begin(); next != accesses.end();) {
+        std::vector<sim::packed_access> packed;
+        for (const std::size_t most = 1 + random() % 5000;
+             next != accesses.end() && !next->effect && packed.size() < most; ++next) {
+            using enum sim::direction;
+            packed.push_back(next->operation ? sim::pack(next->address, *next->operation)
+                                             : sim::pack(next->address, next->size,
+                                                         next->streams ? streaming_store
+                                                         : next->store ? store
+                                                                       : load));
+        }
+        model.run({.accesses = packed.data(),
+                   .sites = sites.data(),
+                   .count = static_cast<unsigned>(packed.size()),
+                   .stacks = stacks.data(),
+                   .has_evictions = std::any_of(packed.begin(), packed.end(), sim::is_eviction)});
+        for (; next != accesses.end() && next->effect; ++next)
+            model.apply(*next->effect, {next->address, next->address + next->size});
     }
 }
 
 void count_outcomes(void* context, const sim::line_accesses& batch) {
-    for (unsigned i = 0; i < batch.count; ++i) {
+    for (unsigned i = 0; i < batch.count && !batch.batch.by_kernel; ++i) {
         const unsigned store = (batch.accesses[i] & sim::store_bit) != 0 ? naive_model::for_store : 0;
         ++(*static_cast<outcome_counts*>(context))[batch.outcomes[i] | store];
     }
@@ -120,11 +165,12 @@ void count_outcomes(void* context, const sim::line_accesses& batch) {
 }  // namespace
 
 TEST_CASE("random accesses on random geometries count as on a naive model") {
-    for (unsigned seed = 1; seed <= 120; ++seed) {
+    for (unsigned seed = 1; seed <= 180; ++seed) {
         std::mt19937 random(seed);
         const mm::cache_model shape = random_geometry(random);
         // The long ones outlast the rests of the repeat filter.
-        const std::vector<planned_access> accesses = random_accesses(random, seed % 8 == 0 ? 60'000 : 6000);
+        std::vector<planned_access> accesses = random_accesses(random, seed % 8 == 0 ? 60'000 : 6000);
+        if (seed > 100) add_evictions(accesses, random);
         naive_model naive(shape);
         const outcome_counts expected = naive_outcomes(naive, accesses, shape.line_size.value);
         CAPTURE(seed);

@@ -16,7 +16,7 @@ inline std::uint64_t unused_address() { return std::uint64_t{1} << 30U; }
 class bare_model {
   public:
     bare_model(const missmeter::cache_model& shape, bool write_backs)
-        : size_(sim::model::storage_size(shape) / 64 * 64 + 64 + sim::model::dirty_bits_size),
+        : size_(sim::model::storage_size(shape) / 4096 * 4096 + 4096 + sim::model::bits_size(write_backs)),
           memory_(static_cast<char*>(missmeter::detail::os::map_far(size_))) {
         static const sim::landmarks marks = [] {
             sim::landmarks only_mappings;
@@ -24,8 +24,8 @@ class bare_model {
             only_mappings.heap = only_mappings.stack = std::uint64_t{1} << 44U;
             return only_mappings;
         }();
-        auto* const dirty_bits = reinterpret_cast<sim::word*>(memory_ + size_ - sim::model::dirty_bits_size);
-        model_ = std::make_unique<sim::model>(shape, marks, memory_, write_backs ? dirty_bits : nullptr);
+        auto* const bits = reinterpret_cast<sim::word*>(memory_ + size_ - sim::model::bits_size(write_backs));
+        model_ = std::make_unique<sim::model>(shape, marks, memory_, bits, write_backs);
         model_->run_up_to(sim::past_llc);
         model_->run_up_to(sim::past_tlbs);
     }

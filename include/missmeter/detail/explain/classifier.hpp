@@ -9,6 +9,7 @@
 
 #include <bit>
 #include <cstdint>
+#include <utility>
 
 namespace missmeter::detail::on_model {
 
@@ -44,14 +45,26 @@ class classifier {
           page_shift_(static_cast<word>(std::countr_zero(shape.page_size.value / line_size_))),
           grain_shift_(line_size_ > 64 ? static_cast<word>(std::countr_zero(line_size_ / 64)) : 0),
           tlb_sees_all_(shape.l2_tlb.entries == 0 || shape.l1_dtlb.entries == 0),
+          inner_caches_(sim::inner_caches(shape)),
           prefetchers_(shape.prefetch),
           chosen_(chosen) {}
 
     // The work is split into short loops, so that the CPU can overlap the cache misses of many accesses.
     MISSMETER_DETAIL_HOT void see(const sim::line_accesses& batch) noexcept {
-        if (!find_records(batch)) return;
+        if (!lines_.find_all(batch.lines, batch.count, scratch_->lines)) return;
         line_size_ == 64 ? follow_lines<true>(batch) : follow_lines<false>(batch);
         blame_all(batch);
+    }
+
+    // The next miss of each is compulsory.
+    void forget_lines(sim::number_range stale) noexcept {
+        lines_.for_each(stale, [](word /*number*/, line_record& line) {
+            line.in_l1d = line.in_l2 = line.in_llc = 0;
+            line.caches_left = sim::all_caches;
+        });
+    }
+    void forget_pages(sim::number_range stale) noexcept {
+        pages_.for_each(stale, [](word /*number*/, page_record& page) { page = {}; });
     }
 
     // Credits the lines that are still in use to the sites that fetched them. The caches keep their contents,
@@ -59,8 +72,13 @@ class classifier {
     [[nodiscard]] footprint settle() noexcept {
         footprint touched;
         word last_page = ~word{0};
-        lines_.for_each_block([&](word number, line_record* begin, line_record* end) {
-            settle(number, begin, end, touched, last_page);
+        lines_.for_each([&](word number, line_record& line) {
+            if (line.used == 0 && line.fetcher < site_table::first) return;
+            credit(line, std::exchange(line.used, 0));
+            line.fetcher = site_table::set_up;
+            ++touched.lines;
+            touched.pages +=
+                std::exchange(last_page, number >> page_shift_) != number >> page_shift_ ? 1U : 0U;
         });
         return touched;
     }
@@ -69,8 +87,9 @@ class classifier {
 
   private:
     struct line_record {
-        word used;              // a bit for each byte, or each 64th of the line, touched since it was fetched
-        std::uint32_t fetcher;  // the site that last brought it into L1
+        word used;  // a bit for each byte, or each 64th of the line, touched since it was fetched
+        std::uint32_t fetcher : 30;     // the site that last brought it into L1
+        std::uint32_t caches_left : 2;  // since then, by an eviction or an unmapping, from the first on
         std::uint32_t in_l1d;
         std::uint32_t in_l2;
         std::uint32_t in_llc;
@@ -90,18 +109,6 @@ class classifier {
         bool shadow_hit[sim::lookups::capacity];
     };
 
-    // Returns false once memory has run out.
-    MISSMETER_DETAIL_OPTIMISED bool find_records(const sim::line_accesses& batch) noexcept {
-        const std::uint32_t* const numbers = batch.lines;
-        line_record** const lines = scratch_->lines;
-        for (word i = 0, count = batch.count; i != count; ++i) {
-            line_record* const line = lines[i] = lines_.find(numbers[i]);
-            if (line == nullptr) return false;
-            __builtin_prefetch(line);
-        }
-        return true;
-    }
-
     template <bool UsualLines>
     MISSMETER_DETAIL_OPTIMISED void follow_lines(const sim::line_accesses& batch) noexcept {
         const sim::line_accesses in = batch;
@@ -109,13 +116,22 @@ class classifier {
         shadow_cache l1d = l1d_;  // a copy can stay in registers
         const word offset_bits = UsualLines ? 63 : line_size_ - 1;
         const word grain_shift = UsualLines ? 0 : grain_shift_;
+        const word kernel_mark =
+            in.batch.by_kernel ? sim::prefetch_bit : 0;  // its copies use no bytes either
         for (word i = 0; i != in.count; ++i) {
             line_record& line = *scratch.lines[i];
             const word first = in.accesses[i] >> sim::address_shift & offset_bits;
             const word last = first + (in.accesses[i] & sim::size_bits);
-            const word bytes = (in.accesses[i] & sim::prefetch_bit) != 0
-                                   ? 0
-                                   : bits_from(first >> grain_shift, last >> grain_shift);
+            word bytes = bits_from(first >> grain_shift, last >> grain_shift);
+            if (__builtin_expect(((in.accesses[i] | kernel_mark) & sim::prefetch_bit) != 0, 0)) {
+                bytes = 0;
+                if (sim::is_eviction(in.accesses[i])) {
+                    if (sim::caches_left_by(in.accesses[i], inner_caches_) != 0) l1d.evict(line.in_l1d);
+                    continue;
+                }
+                // A line that the kernel brings back is still in the footprint.
+                if (in.batch.by_kernel) bytes = line.used;
+            }
             const bool shadow_hit = l1d.touch(line.in_l1d);
             if ((in.outcomes[i] & sim::outcome::l1d_miss) == 0) {
                 line.used |= bytes;
@@ -148,11 +164,7 @@ class classifier {
 
     MISSMETER_DETAIL_HOT void credit(const line_record& line, word used) noexcept {
         if (line.fetcher < site_table::first) return;
-        // Count the bits by hand, because std::popcount is a library call on x86-64 without -mpopcnt.
-        used -= used >> 1U & 0x5555555555555555U;
-        used = (used & 0x3333333333333333U) + (used >> 2U & 0x3333333333333333U);
-        const word grains = ((used + (used >> 4U)) & 0x0f0f0f0f0f0f0f0fU) * 0x0101010101010101U >> 56U;
-        sites_[line.fetcher].counted.bytes_used += grains << grain_shift_;
+        sites_[line.fetcher].counted.bytes_used += sim::ones_in(used) << grain_shift_;
     }
 
     template <bool MayBeChosen>
@@ -160,11 +172,13 @@ class classifier {
         const unsigned outcome = batch.outcomes[at];
         const sim::packed_access access = batch.accesses[at];
         const std::uint32_t number =
-            sites_.find(batch.batch, batch.wholes[at], buffers_(access >> sim::address_shift));
+            batch.batch.by_kernel
+                ? site_table::set_up
+                : sites_.find(batch.batch, batch.wholes[at], buffers_(access >> sim::address_shift));
         if (number == site_table::none) return;
         auto& counted = sites_[number].counted;
-        const word streaming =
-            (outcome & sim::outcome::streaming) != 0 || (access & sim::prefetch_bit) != 0 ? 1 : 0;
+        const bool prefetches = (access & sim::prefetch_bit) != 0 && (outcome & sim::outcome::eviction) == 0;
+        const word streaming = (outcome & sim::outcome::streaming) != 0 || prefetches ? 1 : 0;
         const auto add = [streaming](sim::site_misses& to, miss_kind kind) {
             ++to.of_kind[kind];
             to.streaming += streaming;
@@ -178,23 +192,34 @@ class classifier {
             page->seen = true;
             if ((outcome & sim::outcome::dtlb_miss) != 0) add(counted.walks, kinds[sim::past_tlbs]);
         }
+        if ((outcome & sim::outcome::eviction) != 0) evict(*scratch_->lines[at], access);
         if ((outcome & sim::outcome::l1d_miss) != 0) {
             line_record& line = *scratch_->lines[at];
-            const bool seen = line.fetcher != site_table::none;
+            // The caches that it is new to.
+            const unsigned new_to = line.fetcher == site_table::none ? sim::all_caches : line.caches_left;
             credit(line, scratch_->used_before[at]);
-            line.fetcher = number;
+            line.fetcher = number % (1U << 30U);
+            line.caches_left = 0;
             bool shadow_hit = scratch_->shadow_hit[at];
-            add(counted.caches[0], kinds[sim::past_l1d] = kind_of(seen, shadow_hit));
+            add(counted.caches[0], kinds[sim::past_l1d] = kind_of(new_to < 1, shadow_hit));
             // A level that the model leaves out passes on the misses of the one before.
             if (l2_.exists()) shadow_hit = l2_.touch(line.in_l2);
             if ((outcome & sim::outcome::l2_miss) != 0) {
-                add(counted.caches[1], kinds[sim::past_l2] = kind_of(seen, shadow_hit));
+                add(counted.caches[1], kinds[sim::past_l2] = kind_of(new_to < 2, shadow_hit));
                 if (llc_.exists()) shadow_hit = llc_.touch(line.in_llc);
                 if ((outcome & sim::outcome::llc_miss) != 0)
-                    add(counted.caches[2], kinds[sim::past_llc] = kind_of(seen, shadow_hit));
+                    add(counted.caches[2], kinds[sim::past_llc] = kind_of(new_to < 3, shadow_hit));
             }
         }
         if (MayBeChosen && is_chosen(access, outcome)) add(counted.chosen, kinds[chosen_.stage]);
+    }
+
+    // follow_lines has seen to the first cache.
+    MISSMETER_DETAIL_OPTIMISED void evict(line_record& line, sim::packed_access eviction) noexcept {
+        const unsigned left = sim::caches_left_by(eviction, inner_caches_);
+        if (left >= 2) l2_.evict(line.in_l2);
+        if (left >= 3) llc_.evict(line.in_llc);
+        if (left > line.caches_left) line.caches_left = left & 3U;
     }
 
     [[nodiscard]] MISSMETER_DETAIL_HOT bool is_chosen(sim::packed_access access,
@@ -205,20 +230,6 @@ class classifier {
                               : (access & sim::store_bit) != 0 ? sim::by_store
                                                                : sim::by_load;
         return ((outcome | 1U) & stage) != 0 && chosen_.agents[by];
-    }
-
-    MISSMETER_DETAIL_OPTIMISED void settle(word number, line_record* line, const line_record* end,
-                                           footprint& touched, word& last_page) noexcept {
-        for (; line != end; ++line, ++number) {
-            if (line->used == 0 && line->fetcher < site_table::first) continue;
-            credit(*line, line->used);
-            line->used = 0;
-            line->fetcher = site_table::set_up;
-            const word page = number >> page_shift_;
-            ++touched.lines;
-            touched.pages += page != last_page ? 1 : 0;
-            last_page = page;
-        }
     }
 
     batch_scratch* scratch_;
@@ -234,6 +245,7 @@ class classifier {
     word page_shift_;  // turns a line number into a page number
     word grain_shift_;
     bool tlb_sees_all_;
+    unsigned inner_caches_;
     bool prefetchers_;
     sim::selection chosen_;  // empty if it is a headline event
 };

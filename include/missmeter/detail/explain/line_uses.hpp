@@ -4,7 +4,6 @@
 
 #if MISSMETER_DETAIL_LINUX
 
-#include <algorithm>
 #include <bit>
 #include <cstdint>
 
@@ -35,7 +34,7 @@ class line_uses {
     MISSMETER_DETAIL_OPTIMISED void see(const sim::line_accesses& seen) noexcept {
         for (word at = 0; at != seen.count && seen.batch.phase != 0; ++at) {
             const sim::packed_access access = seen.accesses[at];
-            if ((access & sim::prefetch_bit) != 0) continue;
+            if ((access & sim::prefetch_bit) != 0 && !sim::is_streaming_store(access)) continue;
             use* const found = find(seen, at);
             if (found == nullptr) return;
             const word first = access >> sim::address_shift & (line_size_ - 1);
@@ -48,14 +47,12 @@ class line_uses {
     // Calls visit(const use&) for each.
     template <class Visit>
     void for_each(Visit visit) noexcept {
-        lines_.for_each_block([&](word /*number*/, use** line, use** end) {
-            for (; line != end; ++line) {
-                for (const use* each = *line; each != nullptr; each = each->next) visit(*each);
-            }
+        lines_.for_each([&](word /*number*/, const use* each) {
+            for (; each != nullptr; each = each->next) visit(*each);
         });
     }
     void forget() noexcept {
-        lines_.for_each_block([](word /*number*/, use** line, use** end) { std::fill(line, end, nullptr); });
+        lines_.for_each([](word /*number*/, use*& first) { first = nullptr; });
     }
 
   private:

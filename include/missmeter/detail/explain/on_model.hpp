@@ -9,6 +9,7 @@
 #include <missmeter/detail/sim/engine.hpp>
 
 #include <algorithm>
+#include <map>
 #include <memory>
 #include <optional>
 #include <utility>
@@ -46,6 +47,14 @@ struct thread_analysis {
         if (!self.memory.exhausted()) self.misses.see(batch);
         if (!self.memory.exhausted() && self.reuses) self.reuses->see(batch);
         if (!self.memory.exhausted() && self.uses) self.uses->see(batch);
+    }
+    static void forget_lines(void* context, sim::number_range stale) noexcept {
+        thread_analysis& self = *static_cast<thread_analysis*>(context);
+        self.misses.forget_lines(stale);
+        if (self.reuses) self.reuses->forget_lines(stale);
+    }
+    static void forget_pages(void* context, sim::number_range stale) noexcept {
+        static_cast<thread_analysis*>(context)->misses.forget_pages(stale);
     }
 
     // What was seen so far has only warmed the caches.
@@ -118,7 +127,8 @@ class analysis {
             os::make_far<thread_analysis>(self.options_, self.buffers_, self.chosen_, thread, self.threads_);
         self.cut_short_ = self.cut_short_ || added == nullptr;
         if (added == nullptr) return {};
-        return {thread_analysis::see, self.threads_ = added};
+        return {thread_analysis::see, self.threads_ = added, thread_analysis::forget_lines,
+                thread_analysis::forget_pages};
     }
 
     // The totals have the headline events, and perhaps the chosen one after them.
@@ -147,10 +157,12 @@ class analysis {
 
     void find_sharing(region_profile& profile) const {
         std::vector<thread_use> uses;
+        std::map<os::task_id, thread_analysis*> by_id;
+        for (thread_analysis* each = threads_; each != nullptr; each = each->next)
+            by_id.emplace(each->id, each);
         for (std::size_t number = 0; number < profile.totals.threads(); ++number) {
             const reading part = profile.totals.thread(number);
-            thread_analysis* found = threads_;
-            while (found != nullptr && found->id != data_of(part).from.thread) found = found->next;
+            thread_analysis* const found = by_id[data_of(part).from.thread];
             if (found == nullptr || !found->uses) continue;
             found->uses->for_each([&](const line_uses::use& each) {
                 uses.push_back({number, &each, &found->misses.sites()[each.site]});

@@ -8,6 +8,8 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <span>
+#include <utility>
 #include <vector>
 
 namespace missmeter::detail::on_model {
@@ -20,27 +22,34 @@ using sim::word;
 // hits just when it holds more lines than that, so one pass gives the misses at every size.
 class reuse_distances {
   public:
-    explicit reuse_distances(arena& memory) noexcept : memory_(memory), last_use_(memory) {}
+    explicit reuse_distances(arena& memory) noexcept
+        : memory_(memory), last_use_(memory), found_(memory.take<word*>(sim::lookups::capacity)) {}
 
     MISSMETER_DETAIL_OPTIMISED void see(const sim::line_accesses& batch) noexcept {
+        if (span_ - now_ <= batch.count && !make_time()) return;
+        if (!last_use_.find_all(batch.lines, batch.count, found_)) return;
         for (unsigned i = 0; i < batch.count; ++i) {
-            word* const last_use = last_use_.find(batch.lines[i]);
-            if (last_use == nullptr || (now_ == span_ && !renumber())) return;
-            if (*last_use == 0) {
-                ++first_uses_;
-                ++lines_;
-            } else if (*last_use == now_) {
-                ++reuses_[0];
-                continue;
-            } else {
-                ++reuses_[bin_of(lines_ - last_uses_until(*last_use))];
-                add_at(*last_use, -1U);
-                users_[*last_use] = nullptr;
-            }
-            *last_use = ++now_;
-            add_at(now_, 1);
-            users_[now_] = last_use;
+            __builtin_prefetch(vacated_bits_ + *found_[i] / 64);
+            __builtin_prefetch(sums_[0] + *found_[i] / 64);
         }
+        const word counts = batch.batch.by_kernel ? 0 : 1;
+        for (unsigned i = 0; i < batch.count; ++i) {
+            word& last_use = *found_[i];
+            if ((batch.outcomes[i] & sim::outcome::eviction) != 0) {
+                if (last_use != 0 && sim::caches_left_by(batch.accesses[i], 0) != 0)
+                    add_hole(std::exchange(last_use, 0));
+            } else if (last_use == now_ && last_use != 0) {
+                reuses_[0] += counts;
+            } else {
+                (last_use == 0 ? first_uses_ : reuses_[bin_of(now_ - vacated_ - rank_of(last_use))]) +=
+                    counts;
+                make_room(std::exchange(last_use, ++now_));
+            }
+        }
+    }
+    // The old lines keep their places in the stack, as in sim::lru_sets::forget.
+    void forget_lines(sim::number_range stale) noexcept {
+        last_use_.for_each(stale, [](word /*number*/, word& last_use) { last_use = 0; });
     }
 
     void forget_counts() noexcept {
@@ -67,7 +76,7 @@ class reuse_distances {
 
   private:
     // There are four bins for each power of two.
-    static constexpr word bins = 4 * 33;
+    static constexpr word bins = 4 * 48;
     [[nodiscard]] MISSMETER_DETAIL_HOT static word bin_of(word distance) noexcept {
         if (distance < 4) return distance;
         const auto shift = static_cast<word>(61 - __builtin_clzll(distance));
@@ -77,47 +86,98 @@ class reuse_distances {
         return bin < 4 ? bin : (4 + bin % 4) << (bin / 4 - 1);
     }
 
-    // A Fenwick tree over time, with a 1 at each line's last use.
-    MISSMETER_DETAIL_HOT void add_at(word time, std::uint32_t change) noexcept {
-        for (; time <= span_; time += time & -time) tree_[time] += change;
+    // Time runs from 1. Each time has a place in the LRU stack until it is vacated. The vacated ones are
+    // counted in a tree, whose nodes are as large as a cache line: each has, for each child, the count under
+    // the children before it.
+    static constexpr word children = 8, most_levels = 12;
+
+    MISSMETER_DETAIL_HOT void vacate(word time) noexcept {
+        vacated_bits_[time / 64] |= word{1} << time % 64;
+        ++vacated_;
+        using two [[gnu::vector_size(16), gnu::aligned(8), gnu::may_alias]] = word;
+        static constexpr word steps[2 * children] = {0, 0, 0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 1, 1, 1, 1};
+        for (word level = 0, levels = levels_, at = time / 64; level != levels; ++level, at /= children) {
+            two* const node = reinterpret_cast<two*>(sums_[level] + at / children * children);
+            const two* const added = reinterpret_cast<const two*>(steps + children - 1 - at % children);
+#pragma GCC unroll 4
+            for (word i = 0; i != children / 2; ++i) node[i] += added[i];
+        }
     }
-    [[nodiscard]] MISSMETER_DETAIL_HOT word last_uses_until(word time) const noexcept {
-        word sum = 0;
-        for (; time != 0; time &= time - 1) sum += tree_[time];
-        return sum;
+    // The place in the stack, from 1 at the bottom.
+    [[nodiscard]] MISSMETER_DETAIL_HOT word rank_of(word time) const noexcept {
+        word rank = time - sim::ones_in(vacated_bits_[time / 64] << (63 - time % 64));
+        for (word level = 0, at = time / 64; level != levels_; ++level, at /= children)
+            rank -= sums_[level][at];
+        return rank;
     }
 
-    // Drops the times that are no line's last use, so that memory grows with the lines and not the accesses.
-    MISSMETER_DETAIL_OPTIMISED bool renumber() noexcept {
-        word** const users = users_;
-        if (2 * lines_ >= span_) {
-            span_ = span_ != 0 ? 2 * span_ : 1024;
-            users_ = memory_.take<word*>(span_ + 1);
-            tree_ = memory_.take<std::uint32_t>(span_ + 1);
-            if (memory_.exhausted()) return false;
+    // An evicted line leaves a hole. A line that comes to the top pushes others down only as far as the
+    // topmost hole, since every cache that misses and has that hole fills it. The hole moves to the line's
+    // place.
+    MISSMETER_DETAIL_HOT void make_room(word last_use) noexcept {
+        if (hole_count_ == 0 || holes_[0] < last_use) {
+            if (last_use != 0) vacate(last_use);
+            return;
         }
-        word kept = 0;
-        for (word time = 1; time <= now_; ++time) {
-            if (users[time] == nullptr) continue;
-            users_[++kept] = users[time];
-            *users_[kept] = kept;
+        vacate(holes_[0]);
+        std::pop_heap(holes_, holes_ + hole_count_--);
+        if (last_use != 0) add_hole(last_use);
+    }
+    MISSMETER_DETAIL_OPTIMISED void add_hole(word time) noexcept {
+        if (hole_count_ == hole_capacity_) {
+            word* const more = memory_.take<word>(2 * hole_capacity_ + 64);
+            if (more == nullptr) return;
+            std::copy_n(std::exchange(holes_, more), hole_count_, more);
+            hole_capacity_ = 2 * hole_capacity_ + 64;
         }
-        now_ = kept;
-        for (word time = 1; time <= span_; ++time) {
-            const word before = time & (time - 1);
-            tree_[time] =
-                static_cast<std::uint32_t>(before < kept ? (time < kept ? time : kept) - before : 0);
+        holes_[hole_count_++] = time;
+        std::push_heap(holes_, holes_ + hole_count_);
+    }
+
+    // Once nearly all times are vacated, it drops those, so that memory grows with the lines and not the
+    // accesses.
+    MISSMETER_DETAIL_OPTIMISED bool make_time() noexcept {
+        if (span_ <= 16 * (now_ - vacated_)) return grow();
+        last_use_.for_each([this](word /*number*/, word& time) { time = time != 0 ? rank_of(time) : 0; });
+        for (word& time : std::span(holes_, hole_count_)) time = rank_of(time);
+        now_ -= std::exchange(vacated_, 0);
+        std::fill_n(vacated_bits_, span_ / 64, 0);
+        for (word level = 0; level != levels_; ++level) std::fill_n(sums_[level], size_of(level), 0);
+        return true;
+    }
+    [[nodiscard]] word size_of(word level) const noexcept {
+        return std::max(span_ / 64 >> 3 * level, children);
+    }
+    bool grow() noexcept {
+        const std::span<const word> earlier(vacated_bits_, span_ / 64);
+        span_ = std::max(2 * span_, word{1} << 18U);
+        vacated_bits_ = memory_.take<word>(span_ / 64);
+        for (levels_ = 0; span_ / 64 >> 3 * levels_ > 1; ++levels_)
+            sums_[levels_] = memory_.take<word>(size_of(levels_));
+        if (memory_.exhausted()) return false;
+        std::copy(earlier.begin(), earlier.end(), vacated_bits_);
+        for (word level = 0; level != levels_; ++level) {
+            for (word at = 0, sum = 0; at != span_ / 64; ++at) {
+                if ((at & ((children << 3 * level) - 1)) == 0) sum = 0;
+                if ((at & ((word{1} << 3 * level) - 1)) == 0) sums_[level][at >> 3 * level] = sum;
+                sum += sim::ones_in(vacated_bits_[at]);
+            }
         }
         return true;
     }
 
     arena& memory_;
-    sparse_table<word> last_use_;
-    word** users_ = nullptr;  // by time
-    std::uint32_t* tree_ = nullptr;
-    word span_ = 0;
+    sparse_table<word> last_use_;  // 0 if the next use is a first one
+    word** found_;                 // for each access of a batch
+    word* vacated_bits_ = nullptr;
+    word* sums_[most_levels] = {};
+    word levels_ = 0;
+    word span_ = 0;  // the times that there is room for
     word now_ = 0;
-    word lines_ = 0;
+    word vacated_ = 0;
+    word* holes_ = nullptr;  // a heap of times
+    word hole_count_ = 0;
+    word hole_capacity_ = 0;
     word first_uses_ = 0;
     word reuses_[bins] = {};
 };

@@ -5,6 +5,7 @@
 #if MISSMETER_DETAIL_LINUX
 
 #include <cstdint>
+#include <utility>
 
 namespace missmeter::detail::on_model {
 
@@ -12,7 +13,7 @@ using sim::arena;
 using sim::word;
 
 // A fully associative LRU cache. A miss that it shares with the real one of its size is not a conflict. It
-// has no tags: each line keeps the number of its entry, which is 0 while the line is not cached.
+// has no tags: each line keeps the number of its latest entry, and is cached while that still points back.
 class shadow_cache {
   public:
     shadow_cache(arena& memory, word capacity) noexcept
@@ -28,7 +29,7 @@ class shadow_cache {
     MISSMETER_DETAIL_HOT bool touch(std::uint32_t& place) noexcept {
         entry* const entries = entries_;
         const std::uint32_t at = place;
-        if (at == 0) {
+        if (entries[at].place != &place) {
             admit(place);
             return false;
         }
@@ -38,6 +39,13 @@ class shadow_cache {
         entries[moved.newer].older = moved.older;
         link_as_newest(at);
         return true;
+    }
+
+    // Frees the line's entry. To leave that to age out, as sim::lru_sets::forget does, set the place to 0.
+    MISSMETER_DETAIL_HOT void evict(std::uint32_t& place) noexcept {
+        if (entries_[place].place != &place) return;
+        touch(place);
+        newest_ = entries_[std::exchange(place, 0)].older;
     }
 
   private:
@@ -62,7 +70,6 @@ class shadow_cache {
     MISSMETER_DETAIL_HOT void admit(std::uint32_t& place) noexcept {
         if (used_ == capacity_) {
             newest_ = entries_[newest_].newer;
-            *entries_[newest_].place = 0;
         } else if (++used_ == 1) {
             newest_ = entries_[1].older = entries_[1].newer = 1;
         } else {

@@ -32,8 +32,9 @@ class repeats {
         }
         if (++so_far.run.runs > 1) so_far.split = {};
         so_far.miss_log = data_of(run).miss_log;
-        const std::uint64_t faults = data_of(run).run.page_faults;
-        if (faults > so_far.run.page_faults) so_far.run.page_faults = faults;
+        so_far.run.page_faults = std::max(so_far.run.page_faults, data_of(run).run.page_faults);
+        so_far.run.copied_by_kernel =
+            std::max(so_far.run.copied_by_kernel, data_of(run).run.copied_by_kernel);
         for (std::size_t i = 0; i < run.size() && i < so_far.counts.size() && values_ != nullptr; ++i) {
             const count_data& seen = data_of(run.begin()[i]);
             count_data& best = data_of(so_far.counts[i]);

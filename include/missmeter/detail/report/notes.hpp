@@ -31,8 +31,10 @@ namespace missmeter::detail {
     std::vector<note> notes;
     if (whole.left_out) notes.push_back(note_of("not counted", whole.left_out));
     const event_figures* const llc = whole.find(llc_misses);
-    if (whole.page_faults && suggests_first_touch(*whole.page_faults, llc != nullptr ? llc->total : count{}))
+    const count llc_lines = llc != nullptr ? llc->total : count{};
+    if (whole.page_faults && suggests_first_touch(*whole.page_faults, llc_lines))
         notes.push_back(note_of("first touch", reasons::first_touch));
+    if (is_large_copy(whole.run, llc_lines)) notes.push_back(note_of("kernel copy", reasons::kernel_copy));
     if (whole.run.nothing_warmed) notes.push_back(note_of("nothing warmed", reasons::nothing_warmed));
     return notes;
 }

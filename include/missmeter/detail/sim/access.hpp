@@ -51,6 +51,12 @@ enum class line_operation : std::uint8_t {
 [[nodiscard]] constexpr bool is_eviction(packed_access access) noexcept {
     return (access & prefetch_bit) != 0 && (access & (store_bit | size_bits)) != 0;
 }
+[[nodiscard]] constexpr bool is_streaming_store(packed_access access) noexcept {
+    return (access & (store_bit | prefetch_bit)) == (store_bit | prefetch_bit);
+}
+[[nodiscard]] constexpr bool is(line_operation operation, packed_access access) noexcept {
+    return (access & 0xffU) == (prefetch_bit | static_cast<word>(operation));
+}
 
 // A site is the address of an instruction, with these two bits.
 inline constexpr word in_runtime = word{1} << 63U;  // it is in libc, the C++ runtime or a PLT stub
@@ -71,6 +77,7 @@ struct fetch {
     std::uint16_t instructions;
     std::uint8_t branches;
     bool threading;
+    std::uint16_t accesses_before = 0;  // in its batch
 };
 
 // What must be recorded besides the accesses. Each makes tracing slower.
@@ -98,11 +105,13 @@ struct access_batch {
     unsigned fetch_count = 0;
     std::uint32_t phase = 0;  // threads that cannot have run at the same time have different ones
     bool has_evictions = false;
+    bool by_kernel = false;  // they move lines like any others, but are in no count and have no sites
 
     // It has no fetches.
     [[nodiscard]] MISSMETER_DETAIL_HOT access_batch part(unsigned first, unsigned size) const noexcept {
         if (sites == nullptr)
-            return {accesses + first, nullptr, size, nullptr, nullptr, nullptr, 0, 0, has_evictions};
+            return {accesses + first, nullptr, size, nullptr,       nullptr,
+                    nullptr,          0,       0,    has_evictions, by_kernel};
         return {accesses + first, sites + first, size, stacks + first, calls, nullptr, 0, phase,
                 has_evictions};
     }

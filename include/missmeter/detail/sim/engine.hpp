@@ -142,6 +142,7 @@ class engine {
         }
         differences counted;
         const cause missed = subtract(start, counted);
+        data_of(result).run.copied_by_kernel = copied_;
         const cause shared = shared_since(start);
         const reason* const shared_with = rule == sharing::is_a_caveat ? as_caveat(shared) : nullptr;
         const cause lacking = missed ? missed : shared_with == nullptr ? shared : cause{};
@@ -252,12 +253,15 @@ class engine {
         for (std::size_t i = 0; i < plan_.events; ++i)
             counted[i] =
                 plan_.selections[i].of(fed_->model.counted()) - plan_.selections[i].of(start.counted);
+        constexpr selection copies{bytes_copied, {true}};
+        copied_ = copies.of(fed_->model.counted()) - copies.of(start.counted);
         if (team_ == nullptr) return missed;
 
         const os::errno_keeper kept;
         const team::mark end = team_->now();
         for (std::size_t i = 0; i < plan_.events; ++i)
             counted[i] += plan_.selections[i].of(end.counted) - plan_.selections[i].of(start.of_team.counted);
+        copied_ += copies.of(end.counted) - copies.of(start.of_team.counted);
         if (!missed && gaps.unfollowed_threads != start.unfollowed_threads)
             missed = reasons::unfollowed_thread;
         if (!missed && feed_->tracer().contacts_so_far().handovers_beyond_threads !=
@@ -272,7 +276,7 @@ class engine {
             team_ != nullptr)
             return false;
         if (!os::thread_page_faults(faults)) return false;
-        faults -= feed_->tracer().own_faults();
+        faults -= feed_->tracer().own_faults() + fed_->model.own_faults();
         return true;
     }
 
@@ -297,7 +301,9 @@ class engine {
         feed_ = &the_process().feed_of_this_thread();
         if (!refused) fed_ = feed_->open(the_process(), plan_, refused);
         if (fed_ != nullptr && plan_.all_threads) {
-            team_ = os::make_far<team>(the_process().threads, plan_, the_process().marks);
+            remappings_ = the_process().start_logging_remappings();
+            if (remappings_ != nullptr)
+                team_ = os::make_far<team>(the_process().threads, plan_, the_process().marks);
             if (team_ == nullptr) refused = reasons::out_of_memory, close();
         }
         logs_misses_ = os::read_switch("MISSMETER_EXPLAIN") == os::switch_state::on;
@@ -309,6 +315,7 @@ class engine {
     void close() noexcept {
         if (fed_ == nullptr) return;
         os::destroy_far(std::exchange(team_, nullptr));
+        if (remappings_ != nullptr) --remappings_->open_groups;
         // If a fiber has left the model's thread in mid-region, its observer is about to go.
         fed_->model.observe({});
         // The model's own thread may be writing to the log.
@@ -322,6 +329,8 @@ class engine {
     const reason* shared_ = nullptr;   // of the last call that left
     sim::shared_work sharing_;
     team* team_ = nullptr;
+    remapping_log* remappings_ = nullptr;
+    word copied_ = 0;  // by the kernel, in the latest subtraction
     observer_source observers_;
     observer observer_;  // of this thread
     bool logs_misses_ = false;

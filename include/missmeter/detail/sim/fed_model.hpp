@@ -27,14 +27,15 @@ struct fed_model {
         const std::size_t fetch_storage_at = fetches_at + in_lines(sizeof(fetch_model));
         const std::size_t in_use =
             fetches ? fetch_storage_at + in_lines(fetch_model::storage_size(plan.shape)) : fetches_at;
-        const std::size_t size = in_use + (write_backs ? model::dirty_bits_size : 0);
+        const std::size_t bits_at = (in_use / touched_pages::page + 1) * touched_pages::page;
+        const std::size_t size = bits_at + model::bits_size(write_backs);
         char* const memory = static_cast<char*>(os::map_far(size));
         if (memory == nullptr) return nullptr;
         os::make_resident(memory, in_use);
 
-        auto* const dirty_bits = write_backs ? reinterpret_cast<word*>(memory + in_use) : nullptr;
-        auto* const made =
-            ::new (memory) fed_model{sim::model(plan.shape, marks, memory + storage_at, dirty_bits), size};
+        auto* const bits = reinterpret_cast<word*>(memory + bits_at);
+        auto* const made = ::new (memory)
+            fed_model{sim::model(plan.shape, marks, memory + storage_at, bits, write_backs), size};
         if (fetches)
             made->model.count_fetches_in(*::new (memory + fetches_at)
                                              fetch_model(plan.shape, marks, memory + fetch_storage_at));

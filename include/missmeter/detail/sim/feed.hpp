@@ -76,12 +76,8 @@ class feed {
             return nullptr;
         }
         drain();
-        if (made->model.counts_tlbs()) {
-            // The program may have asked for huge pages while it was not traced.
-            const word version = shared.huge.outdate();
-            const os::process_lock locked;
-            made->model.take_huge_pages(&shared.huge.at_least(version));
-        }
+        // The program may have unmapped huge pages while it was not traced.
+        shared.huge.outdate();
         made->next = models_;
         return models_ = made;
     }
@@ -119,6 +115,7 @@ class feed {
         if (taken_ == nullptr)
             return errno == ENOMEM ? reasons::out_of_memory : reasons::no_executable_memory;
         process_ = &shared;
+        if (const remapping_log* const log = shared.remappings) remappings_seen_ = log->end();
         handovers_seen_ = tracer().contacts_so_far().handovers_beyond_threads;
         tracer().start({run_models, this, calls_system, called_system, runs_handler, stops, starts_thread,
                         releases_thread});
@@ -132,6 +129,21 @@ class feed {
         for (fed_model* each = models_; each != nullptr; each = each->next) visit(each->model);
         follower_.for_each_model(visit);
     }
+    // The same, but each first learns what other threads have done to the address space.
+    template <class Visit>
+    void for_each_current_model(Visit visit) noexcept {
+        const remapping_log* const log = process_->remappings;
+        const word first = std::exchange(remappings_seen_, log != nullptr ? log->end() : 0);
+        for_each_model([&](model& each) {
+            if (first != remappings_seen_ && each.covers_all_threads())
+                log->for_each(first, remappings_seen_,
+                              [&](os::memory_effect effect, const os::address_range& range) {
+                                  each.apply(effect, range);
+                              });
+            each.take_huge_pages(process_->huge);
+            visit(each);
+        });
+    }
     // The thread is about to run no code of the program's for a while.
     void pause() noexcept {
         drain();
@@ -141,18 +153,14 @@ class feed {
     // These are the members of the tracer's sink.
     static void run_models(void* context, const access_batch& batch) noexcept {
         feed& self = *static_cast<feed*>(context);
-        const word remappings = self.process_->remappings.load(std::memory_order_relaxed);
-        const bool remapped = std::exchange(self.remappings_seen_, remappings) != remappings;
         access_batch stamped = batch;
         stamped.phase = self.follower_.current_phase();
-        self.for_each_model([&](model& each) {
-            if (remapped && each.counts_tlbs()) each.take_huge_pages(nullptr);
-            each.run(stamped);
-        });
+        self.for_each_current_model([&](model& each) { each.run(stamped); });
         self.follower_.note_delivery();
     }
     static void calls_system(void* context, const trace::system_call& call) noexcept {
         feed& self = *static_cast<feed*>(context);
+        if (call.number == SYS_brk) self.earlier_break_ = os::program_break();
         self.follower_.before_call(self.process_->threads, call);
     }
     static void runs_handler(void* context, bool running) noexcept {
@@ -160,11 +168,7 @@ class feed {
     }
     static void called_system(void* context, const trace::system_call& call) noexcept {
         feed& self = *static_cast<feed*>(context);
-        if (self.changes_huge_pages(call)) {
-            self.drain();
-            self.process_->huge.outdate();
-            ++self.process_->remappings;
-        }
+        self.follow_memory(call);
         if (call.made_thread && !self.follower_.note_start(self.process_->threads)) {
             ++self.gaps_.unfollowed_threads;
             self.follower_.note_gap(reasons::unfollowed_thread);
@@ -192,20 +196,32 @@ class feed {
         self.follower_.release(self.process_->threads, thread, joins);
     }
 
-    [[nodiscard]] bool changes_huge_pages(const trace::system_call& call) noexcept {
-        if (call.result < 0) return false;
-        if (call.number == SYS_madvise)
-            return call.arguments[2] == MADV_HUGEPAGE || call.arguments[2] == MADV_NOHUGEPAGE;
-        if (call.number == SYS_mmap && (call.arguments[3] & MAP_HUGETLB) != 0) return true;
-        // The heap can shrink by this much at the most.
-        constexpr word longest_heap = word{1} << 36U;
-        const os::address_range gone =
-            call.number == SYS_brk ? os::address_range{call.arguments[0], call.arguments[0] + longest_heap}
-                                   : call.remapped;
-        bool found = false;
-        if (gone.end != gone.begin)
-            for_each_model([&](model& each) { found = found || each.has_huge_pages_in(gone); });
-        return found;
+    void follow_memory(const trace::system_call& call) noexcept {
+        using enum os::memory_effect;
+        huge_page_finder& huge = process_->huge;
+        const os::finished_call finished{call.number, call.arguments, call.result, earlier_break_};
+        finished.for_each_effect([&](os::memory_effect effect, const os::address_range& range) {
+            // Which stacks libc maps, reuses or frees depends on scheduling.
+            for_each_current_model([&](model& each) {
+                if (!call.in_threading || !each.covers_all_threads()) each.apply(effect, range);
+            });
+            // What is unmapped may already be another thread's again. Others learn of it when it is mapped.
+            const bool tells_others =
+                effect == mapped || effect == discarded || effect == reprotected || effect == overwritten;
+            remapping_log* const log = process_->remappings;
+            if (tells_others && !call.in_threading && log != nullptr && log->open_groups != 0)
+                log->add(effect, range);
+
+            if (effect == mapped || effect == made_small) huge.withdraw(range);
+            // A traced madvise may be malloc's. The program's own is noted by the model's madvise, if that is
+            // heard.
+            if (effect == made_huge && (call.number != SYS_madvise || !huge.hears_requests()))
+                huge.note_request(range);
+        });
+        if (call.number != SYS_mremap || call.result < 0) return;
+        const auto moved_to = static_cast<word>(call.result);
+        if (huge.withdraw({call.arguments[0], call.arguments[0] + call.arguments[1]}))
+            huge.note_request({moved_to, moved_to + call.arguments[2]});
     }
 
     void note_stop() noexcept {
@@ -260,6 +276,7 @@ class feed {
     bool ending_ = false;
     bool cancelled_ = false;
     word remappings_seen_ = 0;
+    word earlier_break_ = 0;
     word handovers_seen_ = 0;
 };
 

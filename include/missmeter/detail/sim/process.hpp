@@ -65,10 +65,60 @@ class lasting_words {
     std::size_t taken_ = 0;
 };
 
+// Tells the other threads of groups over all threads which memory has been replaced.
+class remapping_log {
+  public:
+    std::atomic<word> open_groups = 0;  // nothing need be added without one
+
+    void add(os::memory_effect effect, const os::address_range& range) noexcept {
+        const os::process_lock locked;
+        entry& added = entries_[end_ % capacity];
+        added.effect = effect;
+        added.begin = range.begin;
+        added.end = range.end;
+        ++end_;
+    }
+    [[nodiscard]] word end() const noexcept { return end_; }
+
+    // Calls visit(os::memory_effect, const os::address_range&) for those entries. If they are no longer kept,
+    // all memory counts as replaced.
+    template <class Visit>
+    void for_each(word first, word last, Visit visit) const noexcept {
+        for (word at = first; at != last; ++at) {
+            const entry& each = entries_[at % capacity];
+            const os::memory_effect effect = each.effect;
+            const os::address_range range{each.begin, each.end};
+            if (end_ - at >= capacity)
+                return visit(os::memory_effect::discarded, os::address_range{0, ~word{0}});
+            visit(effect, range);
+        }
+    }
+
+  private:
+    struct entry {
+        std::atomic<word> begin = 0, end = 0;
+        std::atomic<os::memory_effect> effect{};
+    };
+    static constexpr word capacity = 65'536;
+
+    std::atomic<word> end_ = 0;
+    entry entries_[capacity];
+};
+
 // What all simulated modules of a process share.
 struct process {
-    static constexpr std::uint32_t current_layout = 5;
+    static constexpr std::uint32_t current_layout = 6;
     [[nodiscard]] bool has_our_layout() const noexcept { return layout == current_layout; }
+
+    // Adds one to the log's open_groups. Returns null if there is no memory.
+    [[nodiscard]] remapping_log* start_logging_remappings() noexcept {
+        const os::process_lock locked;
+        // The log needs no constructor, which would touch all its pages.
+        if (remappings == nullptr)
+            remappings = static_cast<remapping_log*>(os::map_far(sizeof(remapping_log)));
+        if (remappings != nullptr) ++remappings.load()->open_groups;
+        return remappings;
+    }
 
     std::uint32_t layout = 0;
     feed& (*feed_of_this_thread)() noexcept = nullptr;
@@ -78,10 +128,10 @@ struct process {
     tracer_pool tracers;
     interned_reasons reasons;
     thread_registry threads;
-    std::atomic<word> remappings = 0;  // that may have changed which pages are huge
-    shared_huge_pages huge;
+    huge_page_finder huge;
     lasting_words splits;
     recent_miss_logs miss_logs;
+    std::atomic<remapping_log*> remappings = nullptr;  // made by the first group over all threads
 };
 
 }  // namespace missmeter::detail::sim

@@ -65,11 +65,30 @@ MISSMETER_DETAIL_PER_MODULE inline int main_on_aligned_stack(int count, char** a
     }
 }
 
+MISSMETER_DETAIL_PER_MODULE inline constinit os::huge_page_requests own_huge_page_requests;
+
+// This takes the place of libc's madvise, which glibc's own malloc does not go through.
+[[gnu::visibility("default")]] inline int noting_madvise(void* memory, std::size_t size, int advice) noexcept
+    asm("madvise");
+[[MISSMETER_DETAIL_EMITTED]] inline int noting_madvise(void* memory, std::size_t size, int advice) noexcept {
+    return own_huge_page_requests.advise(memory, size, advice);
+}
+
+// Only the executable's madvise is sure to come before libc's for every module.
+MISSMETER_DETAIL_PER_MODULE inline void listen_to_madvise(process& shared) noexcept {
+    if (shared.marks.modules().front().range.holds(reinterpret_cast<word>(&own_huge_page_requests)) &&
+        own_huge_page_requests.hears_madvise())
+        shared.huge.listen_to(own_huge_page_requests);
+}
+
 [[gnu::constructor(101), gnu::used]] MISSMETER_DETAIL_PER_MODULE inline void start_up() noexcept {
     // Spill libc's callee-saved registers, so that redirect_main can change them on the stack.
     __builtin_unwind_init();
     static bool done = false;
-    if (!done && os::linked_sanitizer() == nullptr) redirect_main(the_process().marks);
+    if (!done && os::linked_sanitizer() == nullptr) {
+        listen_to_madvise(the_process());
+        redirect_main(the_process().marks);
+    }
     done = true;
     asm volatile("" ::: "memory");
 }

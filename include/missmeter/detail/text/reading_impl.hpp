@@ -29,7 +29,7 @@ MISSMETER_DETAIL_INLINE reading reading::thread(std::size_t number) const noexce
     part = *this;
     part.data_.split = {};
     part.data_.run.faults_known = false;
-    part.data_.run.page_faults = 0;
+    part.data_.run.page_faults = part.data_.run.copied_by_kernel = 0;
     part.data_.from.covers = this_thread;
     part.data_.from.thread = static_cast<std::int32_t>(*value);
     for (count& each : part.data_.counts) {

@@ -16,7 +16,8 @@ struct procedure {
     missmeter::start start = missmeter::start::cold;
     bool nothing_warmed = false;  // a warm start on the model with no set-up step: the first run was cold
     bool faults_known = false;
-    std::uint64_t page_faults = 0;  // in the run that had most: a hint of first touch
+    std::uint64_t page_faults = 0;       // in the run that had most: a hint of first touch
+    std::uint64_t copied_by_kernel = 0;  // bytes, likewise; a group's own readings on the model have it too
 };
 
 // Each thread's part of a reading. The values are never freed, so that a reading needs no destructor.
@@ -53,6 +54,11 @@ struct reading_data {
 [[nodiscard]] inline bool suggests_first_touch(std::uint64_t page_faults, const count& llc_lines) noexcept {
     constexpr std::uint64_t lines_a_page = 64;
     return page_faults >= 32 && page_faults * lines_a_page >= data_of(llc_lines).value / 10;
+}
+
+// A copy is held to the same bounds, by the pages that it would fill.
+[[nodiscard]] inline bool is_large_copy(const procedure& run, const count& llc_lines) noexcept {
+    return suggests_first_touch(run.copied_by_kernel / 4096, llc_lines);
 }
 
 }  // namespace missmeter::detail

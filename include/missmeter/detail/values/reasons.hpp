@@ -66,6 +66,10 @@ inline constexpr reason first_touch{
     "first_touch", "page faults suggest that the region was the first to use its memory",
     "The kernel's misses in clearing pages are not user mode's, and reads of unwritten memory all\n"
     "  hit one page of zeros. To measure the steady state, write to the memory beforehand."};
+inline constexpr reason kernel_copy{
+    "kernel_copy", "system calls such as read and write copied much of the region's data",
+    "The kernel's misses in copying are not user mode's, and the copy leaves its buffer in the caches.\n"
+    "  To count the reading of a file, map it. To leave that out, read it beforehand."};
 inline constexpr reason nothing_warmed{"nothing_warmed", "the model starts empty, so the first run was cold",
                                        "Give mm::measure a .set_up step that warms the caches."};
 inline constexpr reason no_such_thread{"no_such_thread", "the reading has no part for that thread",

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <missmeter/detail/sim/model/address_map.hpp>
 #include <missmeter/detail/sim/model/lru_sets.hpp>
 #include <missmeter/detail/sim/model/totals.hpp>
+#include <missmeter/detail/sim/model/touched_pages.hpp>
 
 #include <bit>
 #include <cstdint>
@@ -38,7 +38,30 @@ class fetch_model {
 
     MISSMETER_DETAIL_OPTIMISED void run(const access_batch& batch, bool skips_threading,
                                         totals& counted) noexcept {
-        for (const fetch *each = batch.fetches, *const end = each + batch.fetch_count; each != end; ++each) {
+        const fetch *next = batch.fetches, *const end = next + batch.fetch_count;
+        for (unsigned at = 0; batch.has_evictions && at != batch.count; ++at) {
+            const packed_access access = batch.accesses[at];
+            if (!is(line_operation::flush, access) && !is(line_operation::invalidate_code, access)) continue;
+            const fetch* const first = next;
+            while (next != end && next->accesses_before <= at) ++next;
+            run(first, next, skips_threading, counted);
+            const word address = access >> address_shift;
+            for_each_placed_part(
+                addresses_, {address, address + 1}, [&](const os::address_range& part, word) {
+                    lines_.sets.evict(static_cast<std::uint32_t>(part.begin >> lines_.shift));
+                    lines_.latest = 0;
+                });
+        }
+        run(next, end, skips_threading, counted);
+    }
+
+    void forget_lines(const os::address_range& real) noexcept { forget(lines_, real); }
+    void forget_pages(const os::address_range& real) noexcept { forget(pages_, real); }
+
+  private:
+    MISSMETER_DETAIL_OPTIMISED void run(const fetch* each, const fetch* end, bool skips_threading,
+                                        totals& counted) noexcept {
+        for (; each != end; ++each) {
             if (skips_threading && each->threading) continue;
             counted.at[executed][by_load] += each->instructions;
             counted.at[branched][by_load] += each->branches;
@@ -51,7 +74,6 @@ class fetch_model {
         look_up(pages_, counted);
     }
 
-  private:
     struct level {
         lru_sets sets;
         int shift;  // turns an address into a number
@@ -59,6 +81,13 @@ class fetch_model {
         word latest = 0;
         lookups pending{};
     };
+
+    void forget(level& in, const os::address_range& real) noexcept {
+        for_each_placed_part(addresses_, real, [&in](const os::address_range& part, word) {
+            in.sets.forget(number_range::of(part, static_cast<word>(in.shift)));
+            in.latest = 0;
+        });
+    }
 
     static tlb_level cache_of(const cache_model& shape) noexcept {
         return {static_cast<std::uint32_t>(shape.l1i.size.value / shape.line_size.value), shape.l1i.ways};

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <missmeter/api/cache_model.hpp>
-#include <missmeter/detail/sim/model/address_map.hpp>
 #include <missmeter/detail/sim/model/huge_pages.hpp>
 #include <missmeter/detail/sim/model/lookup.hpp>
+#include <missmeter/detail/sim/model/touched_pages.hpp>
 
 #include <algorithm>
 #include <bit>
@@ -29,13 +29,14 @@ class first_tlb {
     }
 
     // The storage is zeroed, and is emptied by zeroing it again.
-    first_tlb(const cache_model& model, const tlb_level& shape, void* storage,
+    first_tlb(const cache_model& model, const tlb_level& shape, void* storage, word* touched,
               const landmarks& marks) noexcept
         : first_(static_cast<way*>(storage)),
           sets_(shape.entries / shape.ways),
           ways_(shape.ways),
           page_shift_(static_cast<word>(std::countr_zero(model.page_size.value)) + address_shift),
-          addresses_(model.line_size.value, model.page_size.value, marks) {
+          addresses_(model.line_size.value, model.page_size.value, marks),
+          touched_(touched) {
         std::fill_n(hints_, hint_count, first_);
     }
 
@@ -44,10 +45,38 @@ class first_tlb {
 
     [[nodiscard]] const huge_pages& huge() const noexcept { return huge_; }
 
-    // Copies a list of the huge mappings. With null, it reads them from the kernel instead.
-    void take_huge_pages(const huge_pages* found) noexcept {
-        found != nullptr ? huge_.copy(*found) : huge_.find();
+    [[nodiscard]] touched_pages& touched() noexcept { return touched_; }
+
+    // Until the first call, no page is huge.
+    void take_huge_pages(huge_page_finder& finder) noexcept {
+        const word version = finder.version();
+        if (finder_ != nullptr && version == huge_version_) return;
+        finder_ = &finder;
+        huge_version_ = version;
+        listed_at_ = finder.list_candidates(huge_);
         for (way* each = first_; each != first_ + word{sets_} * ways_; ++each) each->real_end = 0;
+    }
+
+    // Like lru_sets::forget, for some of the model's addresses, which are the real ones plus `shift`. It
+    // calls visit(number_range) with their pages, both small and huge.
+    template <class Visit>
+    void forget(const os::address_range& stale, word shift, Visit visit) noexcept {
+        const auto forget_pages = [&](number_range pages) {
+            for (std::uint32_t i = 0, sets = pages.sets_among(sets_); i != sets; ++i) {
+                for (way& each : std::span(first_ + word{(pages.first + i) % sets_} * ways_, ways_)) {
+                    if (pages.holds(each.number)) each.number = each.real_end = 0;
+                }
+            }
+            visit(pages);
+        };
+        forget_pages(number_range::of(stale, page_shift_ - address_shift));
+        for (const huge_pages::entry& each : huge_.overlapping({stale.begin - shift, stale.end - shift})) {
+            const word begin = each.range.begin + shift;
+            if (each.page_size != 0)
+                forget_pages(
+                    {huge_number(each, std::max(stale.begin - shift, each.range.begin) + shift, begin),
+                     huge_number(each, std::min(stale.end - shift, each.range.end) + shift - 1, begin)});
+        }
     }
 
     // Returns the way that now holds the access's page. A miss is added to `misses`, with its place in the
@@ -67,6 +96,7 @@ class first_tlb {
 
     MISSMETER_DETAIL_HOT way* search(packed_access access, word place, lookups& misses) noexcept {
         const word shift = addresses_.span_of(access).shift;
+        touched_.add((access + shift) >> address_shift);
         const auto number =
             static_cast<std::uint32_t>(__builtin_expect(huge_.empty(), 1) ? (access + shift) >> page_shift_
                                                                           : page_number(access, shift));
@@ -82,17 +112,23 @@ class first_tlb {
         return hints_[(access >> 20U) % hint_count] = found;
     }
 
-    // Huge pages have numbers of their own, above those of the others.
-    MISSMETER_DETAIL_OPTIMISED word page_number(packed_access access, word shift) const noexcept {
-        const word address = access >> address_shift;
-        const os::huge_mapping* const within = huge_.at_or_above(address);
-        const word usual_size = word{1} << (page_shift_ - address_shift);
-        if (within == nullptr || !within->range.holds(address) || within->page_size <= usual_size)
+    MISSMETER_DETAIL_OPTIMISED word page_number(packed_access access, word shift) noexcept {
+        const word address = access >> address_shift, moved = (access + shift) >> address_shift;
+        std::span<const huge_pages::entry> within = huge_.overlapping({address, address + 1});
+        if (!within.empty() && within[0].page_size == 0) {
+            finder_->confirm(huge_, listed_at_);
+            within = huge_.overlapping({address, address + 1});
+        }
+        if (within.empty() || within[0].page_size <= word{1} << (page_shift_ - address_shift))
             return (access + shift) >> page_shift_;
-        const word start =
-            ((access + shift) >> address_shift) - (address - within->range.begin) % within->page_size;
-        const auto size_shift = static_cast<word>(std::countr_zero(within->page_size));
-        return size_shift << 26U | start >> size_shift;
+        return huge_number(within[0], moved, moved - (address - within[0].range.begin));
+    }
+    // Huge pages have numbers of their own, above those of the others. Both addresses are the model's.
+    [[nodiscard]] static std::uint32_t huge_number(const huge_pages::entry& within, word address,
+                                                   word its_begin) noexcept {
+        const word start = address - (address - its_begin) % within.page_size;
+        const auto size_shift = static_cast<word>(std::countr_zero(within.page_size));
+        return static_cast<std::uint32_t>(size_shift << 26U | start >> size_shift);
     }
 
     // These two return the way that holds the page, or else the one that was used longest ago.
@@ -124,6 +160,10 @@ class first_tlb {
     word page_shift_;  // turns a packed access into a page number
     way* hints_[hint_count];
     address_map addresses_;
+    touched_pages touched_;
+    huge_page_finder* finder_ = nullptr;
+    word huge_version_ = 0;
+    word listed_at_ = 0;
     huge_pages huge_;
 };
 

@@ -32,10 +32,10 @@ class front_end {
   public:
     // Lines that share a set of the first cache agree in `set_bits`.
     front_end(const cache_model& shape, std::uint32_t set_bits, const tlb_level& tlb, void* storage,
-              const landmarks& marks) noexcept
+              word* touched, const landmarks& marks) noexcept
         : line_shift_(static_cast<word>(std::countr_zero(shape.line_size.value)) + address_shift),
           class_bits_(set_bits % classes),
-          tlb_(shape, tlb, storage, marks) {}
+          tlb_(shape, tlb, storage, touched, marks) {}
 
     [[nodiscard]] bool overflowed() const noexcept {
         return tlb_.addresses().overflowed() || tlb_.huge().overflowed();
@@ -46,8 +46,10 @@ class front_end {
         return lookups::capacity / (line_shift_ >= usual_line_shift ? 2 : 16);
     }
 
+    // For when a line has left the first cache by other means than a lookup.
+    void forget_latest_lines() noexcept { std::memset(latest_, 0, sizeof latest_); }
     void forget() noexcept {
-        std::memset(latest_, 0, sizeof latest_);
+        forget_latest_lines();
         tlb_.addresses().forget();
     }
 
@@ -99,8 +101,8 @@ class front_end {
                 kept += latest_[line & class_bits] != line ? 1 : 0;
                 latest_[line & class_bits] = line;
                 if (__builtin_expect(last_byte <= line_end, 1)) break;
-                access =
-                    (line_end + 1) | (access & store_bit) | ((last_byte - line_end - 1) >> address_shift);
+                access = (line_end + 1) | (access & (store_bit | prefetch_bit)) |
+                         ((last_byte - line_end - 1) >> address_shift);
             }
             ++place;
         }

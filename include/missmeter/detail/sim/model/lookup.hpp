@@ -1,5 +1,6 @@
 #pragma once
 
+#include <missmeter/detail/os/address_range.hpp>
 #include <missmeter/detail/sim/access.hpp>
 
 #include <cstdint>
@@ -36,7 +37,27 @@ struct lookups {
     }
 };
 
-// Each set is a row of numbers, the most recently used first, padded with zeros to whole vectors.
+// Numbers of lines or pages, from the first to the last.
+struct number_range {
+    std::uint32_t first;
+    std::uint32_t last;
+
+    // Those of some addresses, where a number is an address shifted right.
+    [[nodiscard]] static number_range of(const os::address_range& range, word shift) noexcept {
+        return {static_cast<std::uint32_t>(range.begin >> shift),
+                static_cast<std::uint32_t>((range.end - 1) >> shift)};
+    }
+    [[nodiscard]] MISSMETER_DETAIL_HOT bool holds(word number) const noexcept {
+        return static_cast<std::uint32_t>(number) - first <= last - first;
+    }
+    // How many of a level's sets they fall into.
+    [[nodiscard]] std::uint32_t sets_among(std::uint32_t sets) const noexcept {
+        return last - first < sets ? last - first + 1 : sets;
+    }
+};
+
+// Each set is a row of numbers, the most recently used first, padded with zeros to whole vectors. A zero
+// may also stand in any way.
 struct set_layout {
     std::uint32_t* rows = nullptr;
     std::uint32_t sets = 0;

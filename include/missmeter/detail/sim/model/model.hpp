@@ -1,5 +1,6 @@
 #pragma once
 
+#include <missmeter/detail/os/memory_calls.hpp>
 #include <missmeter/detail/sim/model/fetch_model.hpp>
 #include <missmeter/detail/sim/model/front_end.hpp>
 #include <missmeter/detail/sim/model/lru_sets.hpp>
@@ -17,9 +18,10 @@ namespace missmeter::detail::sim {
 // every level that it passed. No level evicts from another, so each can take a whole batch in turn.
 class model {
   public:
-    // A bit for each line number. Only the part that stands for memory in use is ever touched.
-    static constexpr std::size_t dirty_bits_size = std::size_t{1} << 29U;
-
+    // Bits for each page and each line. Only the part that stands for memory in use is ever touched.
+    [[nodiscard]] static constexpr std::size_t bits_size(bool write_backs) noexcept {
+        return touched_pages::storage_size + (write_backs ? std::size_t{1} << 29U : 0);
+    }
     [[nodiscard]] static std::size_t storage_size(const cache_model& shape) noexcept {
         const level_shapes levels = levels_of(shape);
         std::size_t size = first_tlb::storage_size(levels.at[past_l1_dtlb]);
@@ -27,16 +29,19 @@ class model {
         return size;
     }
 
-    // The storage is zeroed, and aligned to a line. Without dirty_bits, write-backs are not counted.
-    model(const cache_model& shape, const landmarks& marks, char* storage, word* dirty_bits) noexcept
+    // The storage is aligned to a line, and the bits to a page. Both are zeroed.
+    model(const cache_model& shape, const landmarks& marks, char* storage, word* bits,
+          bool write_backs) noexcept
         : storage_(storage),
           storage_size_(storage_size(shape)),
-          dirty_bits_(dirty_bits),
+          dirty_bits_(write_backs ? bits + touched_pages::storage_size / sizeof(word) : nullptr),
+          line_shift_(static_cast<word>(std::countr_zero(shape.line_size.value))),
+          inner_caches_(inner_caches(shape)),
           prefetchers_(shape.prefetch),
           filters_(shape.line_size.value == 64 && repeat_filter::suits(levels_of(shape).at[past_l1d]) &&
                    repeat_filter::suits(levels_of(shape).at[past_l1_dtlb])),
           front_(shape, lru_sets::set_bits(levels_of(shape).at[past_l1d]), levels_of(shape).at[past_l1_dtlb],
-                 storage, marks) {
+                 storage, bits, marks) {
         char* end = storage + storage_size_;
         for (const stage each : own_stages) {
             const tlb_level level = levels_of(shape).at[each];
@@ -72,11 +77,20 @@ class model {
         return {finds_streams() || skips_threading_, fetches_ != nullptr, skips_threading_};
     }
 
-    [[nodiscard]] bool counts_tlbs() const noexcept { return last_tlb_ != issued; }
-    void take_huge_pages(const huge_pages* found) noexcept { front_.tlb().take_huge_pages(found); }
-    [[nodiscard]] bool has_huge_pages_in(const os::address_range& range) noexcept {
-        const os::huge_mapping* const first = front_.tlb().huge().at_or_above(range.begin);
-        return first != nullptr && first->range.begin < range.end;
+    [[nodiscard]] bool covers_all_threads() const noexcept { return skips_threading_; }
+    // The page faults that the model's own bits for pages have cost the thread.
+    [[nodiscard]] word own_faults() noexcept { return front_.tlb().touched().own_faults(); }
+    // It costs little unless the finder has news.
+    void take_huge_pages(huge_page_finder& finder) noexcept {
+        if (last_tlb_ != issued) front_.tlb().take_huge_pages(finder);
+    }
+
+    // Follows what a system call did to some real addresses.
+    void apply(os::memory_effect effect, const os::address_range& range) noexcept {
+        using enum os::memory_effect;
+        if (effect == copied) return copy(range);
+        if (effect != made_huge && effect != made_small)
+            forget(range, effect != reprotected, effect != overwritten);
     }
 
     // Empties every level. The dirty bits can stay, as the next access to a line misses and clears its bit.
@@ -85,6 +99,7 @@ class model {
         std::memset(storage_, 0, storage_size_);
         front_.forget();
         streams_.forget();
+        std::fill_n(combining_, combining_lines, 0);
         if (fetches_ != nullptr) fetches_->empty();
     }
 
@@ -105,7 +120,9 @@ class model {
     MISSMETER_DETAIL_OPTIMISED void run_accesses(const access_batch& batch) noexcept {
         const bool finds = finds_streams() && batch.sites != nullptr;
         const bool splits = splits_prefetches_ && (prefetchers_ || has_prefetch(batch));
-        const bool detailed = counts_accesses_ || dirty_bits_ != nullptr || finds || splits;
+        const bool shown = observer_.see != nullptr && (finds || batch.by_kernel);
+        const bool detailed =
+            counts_accesses_ || dirty_bits_ != nullptr || finds || splits || shown || batch.has_evictions;
         const unsigned step = front_.most_at_once();
         for (unsigned done = 0; done < batch.count; done += step) {
             const unsigned part = batch.count - done < step ? batch.count - done : step;
@@ -113,15 +130,52 @@ class model {
             detailed ? front_.take<true>(some, made_)
                      : front_.take<false>(filters_ ? repeats_.filter(some) : some, made_);
             add(issued, made_.accesses, counts_accesses_ ? made_.stores() : 0);
-            descend(past_l1d, last_cache_, made_.lines);
+            batch.has_evictions ? descend_and_evict() : descend(past_l1d, last_cache_, made_.lines);
             descend(past_l1_dtlb, last_tlb_, made_.pages);
             if (dirty_bits_ != nullptr) count_write_backs();
             if (finds) find_streams(some);
             if (splits) split_prefetches();
-            if (!finds || observer_.see == nullptr) continue;
+            if (!shown) continue;
             observer_.see(observer_.context, {made_.pieces, made_.wholes, made_.all_lines, made_.all_pages,
                                               made_.outcomes, static_cast<unsigned>(made_.accesses), some});
         }
+    }
+
+    // The kernel's accesses count as loads here, so that a later store of the program's still dirties the
+    // line.
+    MISSMETER_DETAIL_OPTIMISED void copy(const os::address_range& range) noexcept {
+        used_ = true;
+        const totals before = totals_;
+        packed_access lines[512];
+        for (word line = range.begin >> line_shift_, last = (range.end - 1) >> line_shift_; line <= last;) {
+            unsigned count = 0;
+            while (count != std::size(lines) && line <= last)
+                lines[count++] = pack(line++ << line_shift_, 1, direction::load);
+            run_accesses({.accesses = lines, .sites = nullptr, .count = count, .by_kernel = true});
+        }
+        totals_ = before;
+        totals_.at[bytes_copied][by_load] += range.end - range.begin;
+    }
+
+    void forget(const os::address_range& real, bool lines, bool pages) noexcept {
+        if (fetches_ != nullptr && lines) fetches_->forget_lines(real);
+        if (fetches_ != nullptr && pages) fetches_->forget_pages(real);
+        first_tlb& tlb = front_.tlb();
+        for_each_placed_part(tlb.addresses(), real, [&](const os::address_range& part, word shift) {
+            tlb.touched().for_each_run(part, lines && pages, [&](const os::address_range& run) {
+                if (lines) forget_lines(number_range::of(run, line_shift_));
+                if (pages) tlb.forget(run, shift, [this](number_range stale) { forget_pages(stale); });
+            });
+        });
+    }
+    void forget_lines(number_range stale) noexcept {
+        for (unsigned level = past_l1d; level <= last_cache_; ++level) levels_[level].forget(stale);
+        front_.forget_latest_lines();
+        if (observer_.forget_lines != nullptr) observer_.forget_lines(observer_.context, stale);
+    }
+    void forget_pages(number_range stale) noexcept {
+        levels_[past_tlbs].forget(stale);
+        if (observer_.forget_pages != nullptr) observer_.forget_pages(observer_.context, stale);
     }
 
     // The front end holds the first TLB, so its entry in levels_ is empty and passes every lookup on.
@@ -154,6 +208,45 @@ class model {
                     static_cast<std::uint8_t>(1U << reached);
             add(reached, wanted.count, wanted.stores);
         }
+    }
+
+    // The lookups before an eviction must be made first, unless its line is neither cached nor among them.
+    // That is so for most streaming stores, and the levels then still take long runs of lookups.
+    MISSMETER_DETAIL_OPTIMISED void descend_and_evict() noexcept {
+        lookups& waiting = made_.lines;
+        unsigned waits = 0;
+        const auto catch_up = [&] {
+            waiting.count = std::exchange(waits, 0);
+            waiting.count_stores();
+            descend(past_l1d, last_cache_, waiting);
+        };
+        word looked_up[512] = {};  // a bit for each line's hash
+        std::uint32_t latest = 0,
+                      absent = 0;  // a lookup of the one, or an eviction of the other, changes nothing
+        for (word i = 0, count = made_.accesses; i != count; ++i) {
+            const packed_access access = made_.pieces[i];
+            const std::uint32_t line = made_.all_lines[i], hash = line * 0x9e3779b1U >> 17U;
+            if (!is_eviction(access)) {
+                if (std::exchange(latest, line) == line) continue;
+                waiting.numbers[waits] = line;
+                waiting.origins[waits++] = lookups::origin_of(access, i);
+                looked_up[hash / 64] |= word{1} << hash % 64;
+                absent = 0;
+                continue;
+            }
+            made_.outcomes[i] = outcome::eviction;
+            if (line == absent) continue;
+            const unsigned left = caches_left_by(access, inner_caches_);
+            if (left == all_caches) absent = line;
+            if ((looked_up[hash / 64] >> hash % 64 & 1U) == 0 && !levels_[past_l1d].holds(line) &&
+                !levels_[past_l2].holds(line) && !levels_[past_llc].holds(line))
+                continue;
+            if (waits != 0) catch_up();
+            for (unsigned level = past_l1d; level <= left; ++level) levels_[level].evict(line);
+            latest = 0;
+        }
+        catch_up();
+        front_.forget_latest_lines();
     }
 
     [[nodiscard]] MISSMETER_DETAIL_HOT bool finds_streams() const noexcept {
@@ -190,12 +283,27 @@ class model {
         for (unsigned i = 0; i < made_.accesses; ++i) {
             word& bits = dirty_bits_[made_.all_lines[i] / 64];
             const word bit = word{1} << made_.all_lines[i] % 64;
-            if ((made_.outcomes[i] & outcome::llc_miss) != 0) bits &= ~bit;
+            if ((made_.outcomes[i] & (outcome::llc_miss | outcome::eviction)) != 0 && starts_clean(i))
+                bits &= ~bit;
             if ((made_.pieces[i] & store_bit) == 0 || (bits & bit) != 0) continue;
             bits |= bit;
             made_.outcomes[i] |= outcome::write_back;
             add(dirtied, 1, 1);
         }
+    }
+
+    // For an LLC miss or an eviction. Streaming stores to one of a few recent lines are written together.
+    [[nodiscard]] MISSMETER_DETAIL_HOT bool starts_clean(unsigned at) noexcept {
+        const packed_access access = made_.pieces[at];
+        if (is(line_operation::demote, access) || is(line_operation::invalidate_code, access)) return false;
+        std::uint32_t* const end = combining_ + combining_lines;
+        std::uint32_t* const found = combined_ != 0 ? std::find(combining_, end, made_.all_lines[at]) : end;
+        if (!is_streaming_store(access)) {
+            if (found != end) *found = 0;
+            return true;
+        }
+        if (found == end) combining_[combined_++ % combining_lines] = made_.all_lines[at];
+        return found == end;
     }
 
     MISSMETER_DETAIL_HOT void add(unsigned reached, word accesses, word stores) noexcept {
@@ -214,7 +322,12 @@ class model {
     observer observer_;
     char* storage_;
     std::size_t storage_size_;
-    word* dirty_bits_;
+    word* dirty_bits_;  // null if write-backs are not counted
+    word line_shift_;
+    unsigned inner_caches_;
+    static constexpr unsigned combining_lines = 8;
+    std::uint32_t combining_[combining_lines] = {};
+    word combined_ = 0;
     fetch_model* fetches_ = nullptr;
     bool prefetchers_;
     bool filters_;

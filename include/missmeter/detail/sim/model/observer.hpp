@@ -1,6 +1,7 @@
 #pragma once
 
-#include <missmeter/detail/sim/access.hpp>
+#include <missmeter/api/cache_model.hpp>
+#include <missmeter/detail/sim/model/lookup.hpp>
 
 #include <cstdint>
 
@@ -8,6 +9,7 @@ namespace missmeter::detail::sim {
 
 // The bits of an outcome. A cache that the model leaves out misses whenever it is reached.
 namespace outcome {
+inline constexpr unsigned eviction = 1U;  // is_eviction holds, so it missed no cache
 inline constexpr unsigned l1d_miss = 1U << 1U;
 inline constexpr unsigned l2_miss = 1U << 2U;
 inline constexpr unsigned llc_miss = 1U << 3U;
@@ -17,10 +19,22 @@ inline constexpr unsigned write_back = 1U << 6U;  // only if the group counts me
 inline constexpr unsigned streaming = 1U << 7U;   // an L1 miss that a prefetcher would have foreseen
 }  // namespace outcome
 
-// Returns a bit for each stage that a prefetch came to, in place of a load.
+// How many of the three caches, from the first, lie before the last one that the model has.
+[[nodiscard]] inline unsigned inner_caches(const cache_model& shape) noexcept {
+    return shape.llc.size.value != 0 ? 2 : shape.l2.size.value != 0 ? 1 : 0;
+}
+inline constexpr unsigned all_caches = 3;
+// How many caches, from the first, an eviction takes its line out of.
+[[nodiscard]] MISSMETER_DETAIL_HOT inline unsigned caches_left_by(packed_access eviction,
+                                                                  unsigned inner) noexcept {
+    if (is_streaming_store(eviction) || is(line_operation::flush, eviction)) return all_caches;
+    return is(line_operation::demote, eviction) ? inner : 0;
+}
+
+// Returns a bit for each stage that a prefetch or a line_operation came to, in place of a load.
 [[nodiscard]] MISSMETER_DETAIL_HOT inline unsigned prefetched_stages(packed_access access, unsigned result,
                                                                      bool prefetchers) noexcept {
-    if ((access & prefetch_bit) != 0) return (result & ~outcome::streaming) | 1U;
+    if ((access & (prefetch_bit | store_bit)) == prefetch_bit) return (result & ~outcome::streaming) | 1U;
     const bool hidden = prefetchers && (result & outcome::streaming) != 0 && (access & store_bit) == 0;
     return hidden ? result & (outcome::l1d_miss | outcome::l2_miss | outcome::llc_miss) : 0;
 }
@@ -55,6 +69,9 @@ struct line_accesses {
 struct observer {
     void (*see)(void* context, const line_accesses& batch) = nullptr;
     void* context = nullptr;
+    // These may be null. They are told of what now stands for other memory, as lru_sets::forget is.
+    void (*forget_lines)(void* context, number_range lines) = nullptr;
+    void (*forget_pages)(void* context, number_range pages) = nullptr;
 };
 
 }  // namespace missmeter::detail::sim

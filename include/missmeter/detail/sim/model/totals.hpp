@@ -9,7 +9,7 @@
 
 namespace missmeter::detail::sim {
 
-// How far an access went. Those from past_l1d to dirtied have the bit 1 << stage in an outcome. The last
+// How far an access went. Those from past_l1d to dirtied have the bit 1 << stage in an outcome. The next
 // four are for instructions, which count as loads.
 enum stage : std::uint8_t {
     issued,
@@ -23,6 +23,7 @@ enum stage : std::uint8_t {
     branched,
     past_l1i,
     past_itlb,
+    bytes_copied,  // by the kernel; no event has this
     stage_count
 };
 

@@ -40,7 +40,7 @@ struct miss_log {
 
     MISSMETER_DETAIL_OPTIMISED static void see(void* context, const line_accesses& seen) noexcept {
         miss_log& self = *static_cast<miss_log*>(context);
-        if (self.memory.exhausted()) return;
+        if (self.memory.exhausted() || seen.batch.by_kernel) return;
         for_each_with(outcome::l1d_miss | outcome::dtlb_miss, seen.outcomes, seen.count, [&](word at) {
             const std::uint32_t number = self.sites.find(seen.batch, seen.wholes[at], 0);
             if (number == site_table::none) return;
