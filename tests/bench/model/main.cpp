@@ -1,6 +1,7 @@
 // usage: model_bench SET, to list its workloads; or model_bench WORKLOAD HOW, to run one from cold caches.
 //   callgrind  prints the region's CPU time, and has callgrind count the region only
-//   rule       prints the L1 and LLC misses of the traced accesses, as callgrind would count them
+//   rule       prints the L1 and LLC misses of the traced accesses, as callgrind would count them, and then
+//              how many of each were streaming stores, which the model does not count
 //   model      prints the model's L1 and LLC misses, the region's CPU time, and all of mm::measure's
 //   code       prints the model's L1I misses
 #include "plain_cache.hpp"
@@ -16,22 +17,26 @@ namespace sim = mm::detail::sim;
 
 namespace {
 
-// Callgrind has no L2, and ignores prefetches.
+// Callgrind has no L2, and evicts only to make room. It ignores prefetches and flushes, and takes a streaming
+// store for a plain one.
 struct callgrind_rule {
     plain_cache<64, 8> l1;
     plain_cache<8192, 16> llc;
     std::uint64_t l1_misses = 0;
     std::uint64_t llc_misses = 0;
+    std::uint64_t l1_streamed = 0;
+    std::uint64_t llc_streamed = 0;
 
     static void take(void* context, const sim::access_batch& batch) {
         callgrind_rule& self = *static_cast<callgrind_rule*>(context);
         for (const sim::packed_access access : std::span(batch.accesses, batch.count)) {
-            if ((access & sim::prefetch_bit) != 0) continue;
+            if ((access & sim::prefetch_bit) != 0 && !sim::is_streaming_store(access)) continue;
             const std::uint64_t address = access >> sim::address_shift;
             const std::uint64_t first = address / 64, last = (address + (access & sim::size_bits)) / 64;
             if (!self.l1.misses(first, last)) continue;
-            ++self.l1_misses;
-            if (self.llc.misses(first, last)) ++self.llc_misses;
+            const bool streams = sim::is_streaming_store(access);
+            ++(streams ? self.l1_streamed : self.l1_misses);
+            if (self.llc.misses(first, last)) ++(streams ? self.llc_streamed : self.llc_misses);
         }
     }
 };
@@ -54,7 +59,8 @@ int under_rule(const workload& chosen) {
         support::raw_tracer({callgrind_rule::take, &caches}).run([run = chosen.run] {
             run_on_aligned_stack(run);
         });
-    std::printf("%lu %lu\n", caches.l1_misses, caches.llc_misses);
+    std::printf("%lu %lu %lu %lu\n", caches.l1_misses + caches.l1_streamed,
+                caches.llc_misses + caches.llc_streamed, caches.l1_streamed, caches.llc_streamed);
     return stopped.why == sim::trace::stop::kind::none ? 0 : 1;
 }
 
