@@ -160,7 +160,8 @@ TEST_CASE("huge pages follow the program's own requests, and not malloc's" * doc
         mremap(from, mapping_size, mapping_size, MREMAP_MAYMOVE | MREMAP_FIXED, start);
         for (int i = 0; i < 10; ++i) walk(), madvise(start, mapping_size, MADV_DONTNEED);
     });
-    CHECK((moved[mm::dtlb_misses] >= 80 && moved[mm::dtlb_misses] <= 100));
+    CHECK(moved[mm::dtlb_misses] >= 80);
+    CHECK(moved[mm::dtlb_misses] <= 80 + 60);  // the loader may have to bind mremap
     munmap(start, mapping_size);
 }
 

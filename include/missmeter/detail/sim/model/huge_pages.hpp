@@ -158,10 +158,11 @@ class huge_page_finder {
 
     void add_large_mappings() noexcept {
         const bool all = !knows_requests();
+        const word heap = os::program_break() - 1;
         os::for_each_mapping([&](const os::mapping& each) {
             const huge_pages::entry found{each.range, 0};
             const bool may_be_hugetlb =
-                (each.has_file || each.shared) && each.range.begin % os::huge_page_size == 0;
+                !each.is_anonymous && !each.range.holds(heap) && each.range.begin % os::huge_page_size == 0;
             if ((all || may_be_hugetlb) && found.is_large() && !os::far_addresses.holds(each.range.begin))
                 candidates_.add(found);
         });
