@@ -31,8 +31,9 @@ class waiting_loop {
         for (const instruction& i : block) {
             const loop_step step = isa::step_of(i);
             if (step.does == kind::pauses && !isa::is_also_a_barrier(i)) return true;
-            if (step.loads != 0 || step.does == kind::atomic)
-                tested_ = step.does != kind::atomic ? step.loads : 0;
+            const bool from_frame = step.reads >= loop_step::slot_at(0);
+            if (step.loads != 0 && (tested_ == 0 || !from_frame)) tested_ = step.loads;
+            if (step.does == kind::atomic) tested_ = 0;
         }
         if (block.back().control != control::conditional_jump) return false;
         readable_page_ = block.back().pc / page;
@@ -170,7 +171,7 @@ class waiting_loop {
     const code_map& code_;
     std::span<const instruction> block_;
     word readable_page_ = 0;
-    word tested_ = 0;  // the block's last load
+    word tested_ = 0;  // the block's last load, and from outside the stack frame if there is one
     int budget_ = 0;
     bool takes_lock_ = false;
     visited path_[longest_loop] = {};
