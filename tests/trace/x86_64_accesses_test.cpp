@@ -5,12 +5,14 @@
 
 #include <support/skip.hpp>
 
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
 #include <cstring>
 #include <random>
+#include <string_view>
 #include <vector>
 
 // rdi points at the watched bytes, and rsi 1,024 bytes further.
@@ -92,6 +94,8 @@ TEST_CASE("on hardware with clzero: AMD's own instructions") {
     if (!cpu_runs(REGION("mov rax, rdi\n clzero"))) MISSMETER_SKIP("this CPU has no clzero");
     CHECK(RECORDED("lea rax, [rdi + 100]\n clzero\n movntss [rdi], xmm0\n movntsd [rdi], xmm0") ==
           "N64+64 N0+4 N0+8");
+    CHECK(RECORDED("extrq xmm9, 8, 4\n insertq xmm0, xmm9, 8, 4\n extrq xmm0, xmm1\n mov al, [rdi]") ==
+          "L0+1");
 }
 
 TEST_CASE("on hardware with AVX2: broadcasts, masks and gathers") {
@@ -132,6 +136,71 @@ TEST_CASE("on hardware with AVX-512: masks, compression, gathers and scatters") 
     CHECK(
         RECORDED(MASK(0x1000) "vmovdqu64 zmm1, [rdi]\n vpgatherdd zmm16%{k3%}, [rsi + zmm1]\n vzeroupper") ==
         "L0+64 L1031+4");
+}
+
+namespace {
+// What would be recorded of an instruction that the CPU need not have. Only `prepare` and the code that
+// records run.
+std::string recorded_alone(std::string_view prepare, const char* instruction) {
+    namespace trace = missmeter::detail::sim::trace;
+    namespace x86 = trace::x86_64;
+    alignas(4096) static char code[4096];
+    static trace::record_buffer::storage storage;
+    static x86::context shared(storage);
+    watched_accesses seen;
+    shared.records.restart({watched_accesses::take, &seen}, {});
+    const x86::instruction decoded = x86::decoder::decode(trace::address_of(instruction));
+    REQUIRE(decoded.length != 0);
+    if (x86::needs_expansion(decoded)) {
+        // r16 points at the watched bytes, and r31 is 800.
+        shared.program.layout.of[x86::state_layout::high_general].offset = 960;
+        const std::uint64_t high[16] = {
+            trace::address_of(watched), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 800};
+        std::memcpy(shared.program.state + 960, high, sizeof high);
+        x86::expansion(shared, decoded.pc, 0).record();
+    } else {
+        REQUIRE(mprotect(code, sizeof code, PROT_READ | PROT_WRITE | PROT_EXEC) == 0);
+        trace::code_writer out(trace::address_of(code), 0);
+        x86::assembler writer(out);
+        writer.move(x86::r8, x86::rsp);
+        writer.lea(x86::rsp, x86::memory{x86::rdi, 1024});
+        writer.load(x86::r10, &shared.records.cursor);
+        writer.copy(trace::address_of(prepare.data()), static_cast<int>(prepare.size()));
+        x86::recorder accesses(out, shared.records, x86::r10, x86::r11);
+        accesses.record(decoded, 0);
+        accesses.advance();
+        writer.store(&shared.records.cursor, x86::r10);
+        writer.move(x86::rsp, x86::r8);
+        writer.bytes({0xc3});
+        reinterpret_cast<void (*)(char*)> (&code)(watched);
+    }
+    shared.records.deliver();
+    return seen.text();
+}
+}  // namespace
+
+TEST_CASE("APX: new destinations, conditional accesses, paired pushes and the high registers") {
+    const std::string_view equal = "\x39\xff", unequal = "\x39\xfc";           // cmp edi, edi; cmp esp, edi
+    CHECK(recorded_alone({}, "\x62\xf4\xfc\x0c\x01\x47\x08") == "L8+8 S8+8");  // {nf} add [rdi + 8], rax
+    CHECK(recorded_alone({}, "\x62\xf4\xf4\x10\x01\x47\x08") == "L8+8");       // add r17, [rdi + 8], rax
+    CHECK(recorded_alone(equal, "\x62\xf4\x7d\x0c\x44\x47\x08") == "S8+2");    // cfcmove [rdi + 8], ax
+    CHECK(recorded_alone(unequal, "\x62\xf4\x7d\x0c\x44\x47\x08").empty());
+    CHECK(recorded_alone(unequal, "\x62\xf4\xfc\x08\x45\x47\x08") == "L8+8");  // cfcmovne rax, [rdi + 8]
+    CHECK(recorded_alone(equal, "\x62\xf4\xfc\x08\x45\x47\x08").empty());
+    CHECK(recorded_alone(equal, "\x62\xf4\xf4\x18\x45\x47\x08") == "L8+8");  // cmovne rcx, rax, [rdi + 8]
+    CHECK(recorded_alone({}, "\x62\xf4\xfc\x18\xff\xf1") == "S1008+16");     // push2p rax, rcx
+    CHECK(recorded_alone({}, "\x62\xf4\x7c\x18\x8f\xc1") == "L1024+16");     // pop2 rax, rcx
+    CHECK(recorded_alone({}, "\xd5\xdc\xab\x38") == "L96+8 S96+8");          // bts [r16], r31
+}
+
+TEST_CASE("on hardware with AVX-512: 16-bit floats") {
+    if (!__builtin_cpu_supports("avx512bw")) MISSMETER_SKIP("this CPU has no AVX-512");
+    const std::string_view lanes_1_and_2 =
+        "\x31\xc0\xb0\x06\xc5\xfb\x92\xc8";  // xor eax, eax; mov al, 6; kmovd k1, eax
+    CHECK(recorded_alone({}, "\x62\xf5\x7d\x08\x7e\x47\x04") == "S8+2");  // vmovw [rdi + 8], xmm0
+    CHECK(recorded_alone(lanes_1_and_2, "\x62\xf5\x7c\x49\x58\x47\x01") ==
+          "L66+4");  // vaddph zmm0{k1}, zmm0, [rdi + 64]
+    CHECK(recorded_alone(lanes_1_and_2, "\x62\xf5\x7e\x09\x11\x07").empty());  // vmovsh [rdi]{k1}, xmm0
 }
 
 namespace {

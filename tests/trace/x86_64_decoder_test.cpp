@@ -125,6 +125,12 @@ TEST_CASE("the decoder agrees with Zydis over the opcode space") {
         }
     }
     all.check(400'000);
+    for (const auto& each : all.refused) {
+        const bool is_fp16 = each.first.ends_with("ph") || each.first.ends_with("sh") ||
+                             each.first.find("h2") != std::string::npos;
+        CHECK_FALSE_MESSAGE(((each.first[0] == 'v' && is_fp16) || each.first.ends_with("rq")),
+                            "refused: ", each.first);
+    }
 }
 
 TEST_CASE("the decoder agrees with Zydis on random bytes") {

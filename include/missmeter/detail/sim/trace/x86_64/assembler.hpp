@@ -33,7 +33,7 @@ class assembler {
         const bool is_short = place.displacement == static_cast<std::int8_t>(place.displacement);
         const int mode = place.base == no_register ? 0 : is_short ? 1 : 2;
         const bool has_sib = place.base == no_register || place.index != no_register || base % 8 == rsp;
-        begin(opcode, wide, field / 8 << 2 | index / 8 << 1 | base / 8);
+        begin(opcode, wide, field, index, base);
         bytes({mode << 6 | field % 8 << 3 | (has_sib ? rsp : base % 8)});
         if (has_sib) bytes({place.scale << 6 | index % 8 << 3 | base % 8});
         if (mode == 1) return bytes({place.displacement});
@@ -42,7 +42,7 @@ class assembler {
     // The tracer's own memory lies within reach of RIP. `trailing` bytes of immediate will follow.
     void encode(int opcode, int field, const volatile void* place, bool wide = true,
                 word trailing = 0) noexcept {
-        begin(opcode, wide, field / 8 << 2);
+        begin(opcode, wide, field, 0, 0);
         bytes({field % 8 << 3 | rbp});
         dword(address_of(place) - (at() + 4 + trailing));
     }
@@ -68,15 +68,15 @@ class assembler {
         bytes({value ? 1 : 0});
     }
     void move(reg to, reg from) noexcept {
-        begin(0x89, true, from / 8 << 2 | to / 8);
+        begin(0x89, true, from, 0, to);
         bytes({0xc0 | from % 8 << 3 | to % 8});
     }
     void constant(reg to, word value) noexcept {
-        begin(0xb8 | to % 8, true, to / 8);
+        begin(0xb8 | to % 8, true, 0, 0, to);
         out_.put(value);
     }
-    void push(reg from) noexcept { begin(0x50 | from % 8, false, from / 8); }
-    void pop(reg to) noexcept { begin(0x58 | to % 8, false, to / 8); }
+    void push(reg from) noexcept { begin(0x50 | from % 8, false, 0, 0, from); }
+    void pop(reg to) noexcept { begin(0x58 | to % 8, false, 0, 0, to); }
 
     void jump(word to, int condition = always) noexcept {
         if (condition != always) bytes({0x0f});
@@ -109,8 +109,12 @@ class assembler {
     }
 
   private:
-    void begin(int opcode, bool wide, int extensions) noexcept {
-        if (wide || extensions != 0) bytes({0x40 | (wide ? 8 : 0) | extensions});
+    // The registers are those that REX.R, REX.X and REX.B extend.
+    void begin(int opcode, bool wide, reg r, reg x, reg b) noexcept {
+        const auto high_bits = [](reg whole) { return (whole & 16) | (whole >> 3 & 1); };
+        const int rex = (wide ? 8 : 0) | high_bits(r) << 2 | high_bits(x) << 1 | high_bits(b);
+        if (rex > 15) return bytes({0xd5, (opcode > 0xff ? 0x80 : 0) | rex, opcode});  // REX2
+        if (rex != 0) bytes({0x40 | rex});
         if (opcode > 0xff) bytes({0x0f});
         bytes({opcode});
     }

@@ -4,13 +4,15 @@
 #include <missmeter/detail/sim/trace/x86_64/instruction.hpp>
 #include <missmeter/detail/sim/trace/x86_64/opcodes.hpp>
 
+#include <algorithm>
 #include <cstdint>
 #include <initializer_list>
+#include <iterator>
 
 namespace missmeter::detail::sim::trace::x86_64 {
 
 // Finds an instruction's length, the memory that it names and where it goes next. It reads no byte past the
-// instruction's end. It refuses what it cannot describe, such as FP16, AMX, APX, XOP, transactions and gs:,
+// instruction's end. It refuses what it cannot describe, such as AMX, FP8, XOP, transactions and gs:,
 // and what traps on purpose, as a handler would look for the instruction's own address.
 class decoder {
   public:
@@ -55,14 +57,19 @@ class decoder {
                     return true;
             }
             // A REX prefix counts only if it comes last.
-            rex_ = byte >> 4 == 4 ? byte : 0;
+            rex_ = byte >> 4 == 4 ? byte & 15 : 0;
         }
         return false;
     }
 
     bool read_opcode() noexcept {
+        const bool rex2 = peek() == 0xd5;
         if (peek() == 0xc5 || peek() == 0xc4 || peek() == 0x62) {
             if (!read_vector_prefix()) return false;
+        } else if (rex2) {
+            ++at_;
+            rex_ = take();
+            made_.map = rex_ >> 7;
         } else if (peek() == 0x0f) {
             ++at_;
             made_.map = peek() == 0x38 ? 2 : peek() == 0x3a ? 3 : 1;
@@ -70,9 +77,16 @@ class decoder {
         }
         made_.wide = (rex_ & 8) != 0;
         made_.opcode = take();
-        form_ = made_.map < 2 ? forms[made_.map][made_.opcode] : made_.map == 2 ? 'm' : 'B';
-        // vmread and vmwrite, and AMD's extrq and insertq.
-        if (made_.is(1, 0x78, 0x79) && made_.encoding != encoding::evex) return false;
+        if (made_.encoding == encoding::evex) read_evex_options();
+        jumps_absolutely_ = rex2 && made_.is(0, 0xa1) && !made_.wide && at_ - made_.pc == 3;
+        form_ = form();
+        // REX2 has no meaning in these rows. It would also hide the start of a system call that must be
+        // restarted.
+        const int closed_rows = made_.map == 0 ? 0x4490 : 0x0108;
+        if (rex2 && !jumps_absolutely_ && ((closed_rows >> made_.opcode / 16 & 1) != 0 || made_.is(1, 0x05)))
+            return false;
+        if (made_.is_legacy(1, 0x78, 0x79) && made_.prefix == prefix::none)
+            return false;                                  // vmread and vmwrite
         if (made_.is_legacy(2, 0xf5, 0xf5)) return false;  // wruss
         // vzeroupper and vzeroall are the only vector instructions without ModRM.
         if (made_.encoding != encoding::legacy && !has_modrm() && !made_.is(1, 0x77)) return false;
@@ -87,33 +101,69 @@ class decoder {
         const int second = take() & (escape == 0xc5 ? 0x7f : 0xff);
         made_.encoding = evex ? encoding::evex : encoding::vex;
         rex_ = (~first >> 5 & 7) | (second >> 4 & 8);
-        made_.map = first & (evex ? 15 : 31);
+        made_.map = first & (evex ? 7 : 31);
         made_.prefix = static_cast<prefix>(second & 3);
         made_.vvvv = ~second >> 3 & 15;
-        made_.vector_size = 16 << (second >> 2 & 1);
         if (evex) {
-            const int third = take();
-            made_.vector_size = 16 << (third >> 5 & 3);
-            made_.mask = third & 7;
-            broadcast_ = (third & 16) != 0;
-            high_index_ = ~third << 1 & 16;
+            rex_ |= (~first << 2 & 0x40) | (~second << 3 & 0x20) | (first << 1 & 0x10);
+            evex_options_ = take();
+        } else {
+            made_.vector_size = 16 << (second >> 2 & 1);
         }
-        return made_.map >= 1 && made_.map <= 3 && (!evex || (second & 4) != 0);
+        return made_.map >= 1 && made_.map < (evex ? maps : 4);
     }
 
-    [[nodiscard]] bool has_modrm() const noexcept { return form_ == 'm' || form_ == 'B' || form_ == 'Z'; }
+    // What the last byte of EVEX means depends on the opcode.
+    void read_evex_options() noexcept {
+        instruction& i = made_;
+        if (i.map == 4) i.short_operand = i.prefix == prefix::x66;
+        // kmov, then cmpccxadd and the BMI instructions.
+        if (i.map == 4 || i.is(1, 0x90, 0x93) || i.is(2, 0xe0, 0xff) || i.is(3, 0xf0)) {
+            i.encoding = encoding::promoted;
+            return;
+        }
+        i.vector_size = 16 << (evex_options_ >> 5 & 3);
+        i.mask = evex_options_ & 7;
+        broadcast_ = (evex_options_ & 16) != 0;
+    }
+    // These are EVEX.ND and EVEX.NF, in map 4.
+    [[nodiscard]] bool has_new_destination() const noexcept { return (evex_options_ & 16) != 0; }
+    [[nodiscard]] bool has_no_flags() const noexcept { return (evex_options_ & 4) != 0; }
+
+    [[nodiscard]] char form() const noexcept {
+        const instruction& i = made_;
+        if (jumps_absolutely_) return 'q';
+        // Only extrq and insertq have the immediates.
+        if (i.is(1, 0x78) && i.encoding != encoding::legacy) return 'm';
+        if (i.map < 2) return forms[i.map][i.opcode];
+        if (i.map != 4) return i.map == 3 ? 'B' : 'm';
+        // Map 4 has the immediates of the first map, and those of shld and shrd.
+        const char legacy = i.opcode == 0x24 || i.opcode == 0x2c ? 'B' : forms[0][i.opcode];
+        return legacy == 'B' || legacy == 'Z' ? legacy : 'm';
+    }
+    [[nodiscard]] bool has_modrm() const noexcept {
+        return form_ == 'm' || form_ == 'B' || form_ == 'W' || form_ == 'Z';
+    }
+
+    // Completes a register's three bits. `bit` is 0 for B, 1 for X and 2 for R.
+    [[nodiscard]] reg extended(int low_bits, int bit) const noexcept {
+        return (low_bits & 7) | (rex_ >> bit & 1) << 3 | (rex_ >> bit & 16);
+    }
 
     bool read_operands() noexcept {
-        made_.modrm_rm = (made_.opcode & 7) | (rex_ << 3 & 8);
+        made_.modrm_rm = extended(made_.opcode, 0);
         if (has_modrm()) read_modrm();
         const memory& place = made_.operand;
         for (const reg each : {made_.modrm_reg, made_.modrm_rm, made_.vvvv, place.base, place.index}) {
             if (each != no_register) made_.named |= 1U << each % 16;
         }
         // test is the one member of its group with an immediate.
-        if (made_.is(0, 0xf6, 0xf7) && made_.extension() < 2) form_ = made_.opcode == 0xf6 ? 'B' : 'Z';
+        if ((made_.is(0, 0xf6, 0xf7) || made_.is(4, 0xf6, 0xf7)) && made_.extension() < 2)
+            form_ = made_.opcode == 0xf6 ? 'B' : 'Z';
         made_.immediate = take_signed(immediate_size());
-        if (form_ == 'o') {
+        if (jumps_absolutely_) {
+            made_.immediate = static_cast<std::int64_t>(static_cast<word>(made_.immediate) - at_);
+        } else if (form_ == 'o') {
             made_.absolute = made_.has_memory = true;
             made_.address = static_cast<word>(made_.immediate);
         } else if (made_.absolute) {
@@ -126,8 +176,8 @@ class decoder {
         made_.modrm_at = static_cast<int>(at_ - made_.pc);
         const int modrm = take();
         const int mode = modrm >> 6;
-        made_.modrm_reg = (modrm >> 3 & 7) | (rex_ << 1 & 8);
-        made_.modrm_rm = (modrm & 7) | (rex_ << 3 & 8);
+        made_.modrm_reg = extended(modrm >> 3, 2);
+        made_.modrm_rm = extended(modrm, 0);
         made_.has_memory = mode != 3;
         if (!made_.has_memory) return;
 
@@ -135,9 +185,10 @@ class decoder {
         place.base = made_.modrm_rm;
         if (modrm % 8 == rsp) {
             const int sib = take();
-            place = {(sib & 7) | (rex_ << 3 & 8), 0, (sib >> 3 & 7) | (rex_ << 2 & 8), sib >> 6};
+            place = {extended(sib, 0), 0, extended(sib >> 3, 1), sib >> 6};
             if ((operand_letter() | 0x20) == 'g') {
-                place.index |= high_index_;
+                place.index =
+                    place.index % 16 | (made_.encoding == encoding::evex ? ~evex_options_ << 1 & 16 : 0);
             } else if (place.index == rsp) {
                 place.index = no_register;
             }
@@ -156,6 +207,7 @@ class decoder {
             case 'b': return 1;
             case 'w': return 2;
             case 'd': return 4;
+            case 'q': return 8;
             case 'z': return made_.operand_size() == 2 ? 2 : 4;
             case 'v': return made_.operand_size();
             case 'o': return made_.short_address ? 4 : 8;
@@ -169,29 +221,47 @@ class decoder {
             i.is_string() || i.stores_chosen_bytes() || i.copies_line() || i.zeroes_line();
         if (i.short_address && (i.absolute || i.through_fs || implicit_memory)) return true;
         if (i.through_fs && (i.absolute || implicit_memory)) return true;
+        // The translator has no stand-in for RIP above r15. No assembler sets that bit, which means nothing
+        // here.
+        if (i.absolute && i.modrm_rm >= 16) return true;
+        if (i.has_memory && i.map == 4 && (i.pushes() || i.pops())) return true;
         // xabort, xbegin and XOP, and far calls and jumps.
         if (i.is(0, 0xc6, 0xc7) || i.is(0, 0x8f)) return i.extension() != 0;
         if (i.is(0, 0xff)) return i.extension() == 3 || i.extension() == 5 || i.extension() == 7;
         if (!i.is(1, 0x01)) return false;
-        // Of this group, accept only xgetbv, xtest, serialize, rdpkru, rdtscp and clzero. wrpkru could lock
-        // us out.
+        // Of this group, accept only xgetbv, xtest, serialize, rdpkru, rdtscp, clzero and rdpru. wrpkru could
+        // lock us out.
         const int modrm = read_at<std::uint8_t>(i.pc + static_cast<word>(i.modrm_at));
-        return i.prefix != prefix::none || (modrm != 0xd0 && modrm != 0xd6 && modrm != 0xe8 &&
-                                            modrm != 0xee && modrm != 0xf9 && modrm != 0xfc);
+        constexpr int accepted[] = {0xd0, 0xd6, 0xe8, 0xee, 0xf9, 0xfc, 0xfd};
+        return i.prefix != prefix::none ||
+               std::find(std::begin(accepted), std::end(accepted), modrm) == std::end(accepted);
     }
 
     [[nodiscard]] char operand_letter() const noexcept {
         const instruction& i = made_;
         const int pp = static_cast<int>(i.prefix);
-        if (i.encoding == encoding::evex && i.is(2, 0x2d)) return 'e';                          // vscalefss
-        if (i.encoding == encoding::evex && i.map == 3 && i.prefix != prefix::x66) return '!';  // FP16
+        if (i.encoding == encoding::evex && i.is(2, 0x2d)) return 'e';        // vscalefss
+        if (i.is_legacy(2, 0x8a, 0x8b)) return i.opcode == 0x8a ? 'b' : 'v';  // movrs
+        // AVX10.2 has a vmovd in the place of each vmovq.
+        if (i.encoding == encoding::evex && i.is(1, 0xd6)) return 'E';
+        if (i.encoding == encoding::evex && i.is(1, 0x7e) && i.prefix == prefix::xf3) return 'e';
+        if (is_conditionally_faulting() && !has_new_destination() && has_no_flags()) return 'V';
         // After a prefix this group has clwb and clflushopt, and ptwrite and clrssbsy.
-        if (i.is(1, 0xae) && i.prefix != prefix::none) return i.prefix == prefix::x66 ? '-' : '!';
-        if (i.encoding == encoding::vex && i.is(1, 0x90, 0x91))  // kmov
+        if (i.is(1, 0xae) && i.prefix != prefix::none)
+            return i.prefix == prefix::x66 && i.extension() >= 6 ? '-' : '!';
+        if (i.encoding != encoding::legacy && i.is(1, 0x90, 0x91))  // kmov
             return "wqbdWQBD"[i.opcode % 2 * 4 + pp % 2 * 2 + (i.wide ? 1 : 0)];
         const std::uint16_t* const start = &operand_starts.of[i.map][i.opcode];
         const int letters = start[1] - start[0] - 1;
+        // Each new vector instruction in 0F 3A has taken another prefix of an old one.
+        if (i.encoding == encoding::evex && i.map == 3 && letters == 1 && i.prefix != prefix::x66) return '!';
         return operands[i.map][start[0] + (letters == 8 ? i.extension() : letters == 4 ? pp : 0)];
+    }
+
+    // cfcmov, which leaves its operand alone unless its condition holds.
+    [[nodiscard]] bool is_conditionally_faulting() const noexcept {
+        return made_.is(4, 0x40, 0x4f) && made_.prefix <= prefix::x66 &&
+               (!has_new_destination() || has_no_flags());
     }
 
     // wrfsbase and mov to FS move the thread-local storage, which the tracer uses too.
@@ -209,10 +279,12 @@ class decoder {
         find_cache_control();
         if (letter == '-') return true;
         made_.operand_kind = static_cast<char>(letter | 0x20);
-        made_.size = broadcast_ ? (made_.wide ? 8 : 4) : operand_size();
-        made_.access = letter == made_.operand_kind ? access::load
-                       : updates_in_place()         ? access::load_and_store
-                                                    : access::store;
+        made_.size = !broadcast_ ? operand_size() : has_16_bit_floats() ? 2 : made_.wide ? 8 : 4;
+        made_.locked = made_.locked || is_atomic();
+        made_.access = letter == made_.operand_kind                              ? access::load
+                       : !updates_in_place()                                     ? access::store
+                       : made_.map == 4 && has_new_destination() && !is_atomic() ? access::load
+                                                                                 : access::load_and_store;
         made_.lane_size = lane_size();
         // EVEX counts a short displacement in operands, or in elements where they are compressed.
         if (made_.encoding == encoding::evex && short_displacement_)
@@ -225,10 +297,10 @@ class decoder {
     void find_cache_control() noexcept {
         instruction& i = made_;
         // movntps and its kin, movnti, movntq and movntdq, and movdiri.
-        i.streams = i.is(1, 0x2b) || i.is(1, 0xc3) || i.is(1, 0xe7) || i.is(2, 0xf9);
+        i.streams = i.is(1, 0x2b) || i.is(1, 0xc3) || i.is(1, 0xe7) || i.is(2, 0xf9) || i.is(4, 0xf9);
         if (i.encoding != encoding::legacy) return;
         // The other members of these groups prefetch code, or do nothing.
-        i.prefetches = (i.is(1, 0x18) && i.extension() < 4) || (i.is(1, 0x0d) && i.extension() < 3);
+        i.prefetches = (i.is(1, 0x18) && i.extension() < 5) || (i.is(1, 0x0d) && i.extension() < 3);
         // clflush and clflushopt, clwb, and cldemote.
         if (i.is(1, 0xae) && i.extension() == 7) i.maintains = line_operation::flush;
         if (i.is(1, 0xae) && i.extension() == 6 && i.prefix == prefix::x66)
@@ -256,7 +328,9 @@ class decoder {
             case 's': return i.stack_slot_size();
             case 'e':
             case 'g': return i.wide ? 8 : 4;
+            case '2':
             case 'h': return i.vector_size / 2;
+            case '4':
             case 'k': return i.vector_size / 4;
             case 'i': return i.vector_size / 8;
             case 'm': return i.prefix == prefix::none ? 8 : i.vector_size;
@@ -266,17 +340,27 @@ class decoder {
         }
     }
 
+    [[nodiscard]] bool has_16_bit_floats() const noexcept {
+        return made_.operand_kind <= '4' || (made_.operand_kind == 'w' && made_.map >= 3);
+    }
+    // cmpccxadd, and aadd and its kin.
+    [[nodiscard]] bool is_atomic() const noexcept {
+        return made_.is(2, 0xe0, 0xef) || made_.is(2, 0xfc) || made_.is(4, 0xfc);
+    }
+
     // Whether an instruction that writes its operand also reads it.
     [[nodiscard]] bool updates_in_place() const noexcept {
         const instruction& i = made_;
-        return i.is(0, 0, 0x87) || i.is(0, 0xc0, 0xc1) || i.is(0, 0xd0, 0xd3) || i.is(0, 0xf6, 0xff) ||
-               (i.is_legacy(1, 0xa4, 0xc1) && i.opcode != 0xae) || (i.is(1, 0xc7) && i.extension() == 1);
+        if (i.map == 4) return !i.is(4, 0x40, 0x61) && !i.streams;
+        return is_atomic() || i.is(0, 0, 0x87) || i.is(0, 0xc0, 0xc1) || i.is(0, 0xd0, 0xd3) ||
+               i.is(0, 0xf6, 0xff) || (i.is_legacy(1, 0xa4, 0xc1) && i.opcode != 0xae) ||
+               (i.is(1, 0xc7) && i.extension() == 1);
     }
 
     [[nodiscard]] int lane_size() const noexcept {
         const instruction& i = made_;
         if (i.encoding == encoding::evex) return i.mask != 0 && !broadcast_ ? evex_lane_size() : 0;
-        if (i.encoding == encoding::legacy) return 0;
+        if (i.encoding != encoding::vex) return is_conditionally_faulting() ? i.size : 0;
         // vmaskmov and vpmaskmov.
         if (i.is(2, 0x2c, 0x2f)) return 4 << i.opcode % 2;
         return i.is(2, 0x8c) || i.is(2, 0x8e) ? (i.wide ? 8 : 4) : 0;
@@ -285,6 +369,8 @@ class decoder {
     [[nodiscard]] int evex_lane_size() const noexcept {
         const instruction& i = made_;
         const int by_width = i.wide ? 8 : 4;
+        if (has_16_bit_floats()) return 2;
+        if (i.map > 3) return by_width;
         switch (const char letter = lanes[i.map - 1][i.opcode]) {
             case '-': return 0;
             case 'e': return by_width;
@@ -303,7 +389,7 @@ class decoder {
         if (i.is(0, 0x70, 0x7f) || i.is(1, 0x80, 0x8f)) i.control = control::conditional_jump;
         if (i.is(0, 0xe0, 0xe3)) i.control = control::counted_jump;
         if (i.is(0, 0xe8)) i.control = control::call;
-        if (i.is(0, 0xe9) || i.is(0, 0xeb)) i.control = control::jump;
+        if (i.is(0, 0xe9) || i.is(0, 0xeb) || jumps_absolutely_) i.control = control::jump;
         if (i.is(0, 0xc2, 0xc3)) i.control = control::return_from_call;
         if (i.is(0, 0xff) && i.extension() == 2) i.control = control::indirect_call;
         if (i.is(0, 0xff) && i.extension() == 4) i.control = control::indirect_jump;
@@ -314,9 +400,10 @@ class decoder {
 
     instruction made_;
     word at_;
-    int rex_ = 0;
-    int high_index_ = 0;
+    int rex_ = 0;  // as in REX2: R4, X4, B4, W, R3, X3 and B3
+    int evex_options_ = 0;
     char form_ = '!';
+    bool jumps_absolutely_ = false;  // jmpabs
     bool broadcast_ = false;
     bool short_displacement_ = false;
 };

@@ -33,7 +33,7 @@ class expansion {
     }
 
   private:
-    [[nodiscard]] word value_of(reg which) const noexcept { return program_.general[which]; }
+    [[nodiscard]] word value_of(reg which) const noexcept { return program_.value_of(which); }
 
     [[nodiscard]] word address_with(word index) const noexcept {
         if (i_.absolute) return i_.address;

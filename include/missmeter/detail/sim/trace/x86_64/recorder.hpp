@@ -125,6 +125,9 @@ class recorder {
 
     // The scratch register is always one of r8 to r15.
     void load_mask(const instruction& i) noexcept {
+        // The mask of cfcmov is its condition, which setcc reads.
+        if (i.encoding == encoding::promoted)
+            return code_.bytes({0x41, 0x0f, 0x90 | i.opcode % 16, 0xc0 | scratch_ % 8});
         const int to_scratch = 0xc0 | scratch_ % 8 << 3;
         if (i.encoding == encoding::evex) {
             // kmovq, or kmovw where that is enough, as not every CPU with masks has the first.
@@ -149,8 +152,8 @@ class recorder {
         const bool mmx = i.prefix == prefix::none;
         if (!mmx) code_.bytes({0x66});
         // pmovmskb
-        code_.bytes(
-            {mmx || i.modrm_rm < 8 ? 0x44 : 0x45, 0x0f, 0xd7, 0xc0 | scratch_ % 8 << 3 | i.modrm_rm % 8});
+        code_.bytes({mmx || i.modrm_rm % 16 < 8 ? 0x44 : 0x45, 0x0f, 0xd7,
+                     0xc0 | scratch_ % 8 << 3 | i.modrm_rm % 8});
         add_address_in(rdi, with_mask(special::streaming_bytes));
     }
 

@@ -14,7 +14,8 @@ namespace missmeter::detail::sim::trace::x86_64 {
 // Where XSAVE puts each part of the state on this CPU.
 struct state_layout {
     // These are XSAVE's numbers for the state components.
-    static constexpr unsigned upper_ymm = 2, masks = 5, upper_zmm = 6, high_zmm = 7, parts = 20;
+    static constexpr unsigned upper_ymm = 2, masks = 5, upper_zmm = 6, high_zmm = 7, high_general = 19,
+                              parts = 20;
     // All that the tracer's own code might change: x87, SSE, AVX, AVX-512 and APX.
     static constexpr unsigned saved = 0x800e7;
     static constexpr unsigned fixed_size = 576;
@@ -61,6 +62,11 @@ struct registers : general_registers {
     state_layout layout;
     alignas(64) std::uint8_t state[4096];
 
+    [[nodiscard]] word value_of(reg which) const noexcept {
+        if (which < 16) return general[which];
+        return read_at<word>(address_of(state) + layout.of[state_layout::high_general].offset +
+                             static_cast<word>(which - 16) * 8);
+    }
     // A signed element of a vector register.
     [[nodiscard]] std::int64_t element(int vector, int number, int size) const noexcept {
         const auto within = static_cast<unsigned>(number * size);
