@@ -40,6 +40,17 @@ endif()
 missmeter_guest_program(trace_guest_test SIMULATED SOURCES sequences_test.cpp arm64_accesses_test.cpp
                         FLAGS -mbranch-protection=standard)
 missmeter_emulated_test("translator: qemu-user -cpu neoverse-n1" PROGRAM trace_guest_test CPU neoverse-n1
-                        ARGS --test-suite-exclude=Armv9)
-missmeter_emulated_test("translator: qemu-user -cpu max" PROGRAM trace_guest_test CPU max,pauth-impdef=on)
-missmeter_guest_test("translator: arm64 guest with SVE, PAC and BTI" PROGRAM trace_guest_test CPU max,pauth-impdef=on)
+                        ARGS --test-suite-exclude=Armv9,MOPS)
+missmeter_emulated_test("translator: qemu-user -cpu max" PROGRAM trace_guest_test CPU max,pauth-impdef=on
+                        ARGS --test-suite-exclude=MOPS)
+missmeter_guest_test("translator: arm64 guest with SVE, PAC and BTI" PROGRAM trace_guest_test CPU max,pauth-impdef=on
+                     ARGS --test-suite-exclude=MOPS)
+
+set(MISSMETER_NEW_QEMU_USER "" CACHE FILEPATH "A qemu-aarch64 that has FEAT_MOPS, such as 10")
+if(MISSMETER_NEW_QEMU_USER)
+    set(MISSMETER_QEMU_USER "${MISSMETER_NEW_QEMU_USER}")
+    missmeter_emulated_test("translator: qemu-user with MOPS" PROGRAM trace_guest_test CPU max,pauth-impdef=on
+                            ARGS --test-suite=MOPS)
+else()
+    missmeter_skipped_test("translator: qemu-user with MOPS" "needs MISSMETER_NEW_QEMU_USER")
+endif()

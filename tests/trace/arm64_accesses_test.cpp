@@ -6,11 +6,12 @@
 #include <sys/prctl.h>
 
 #include <cstring>
+#include <vector>
 
 // x13, a register that the translator reserves, points at the watched bytes.
 #define RECORDED(text)                                                                                       \
     recorded([] {                                                                                            \
-        asm volatile(".arch armv8.4-a+sve\n mov x13, %0\n" text                                              \
+        asm volatile(".arch armv8.4-a+sve2\n mov x13, %0\n" text                                             \
                      :                                                                                       \
                      : "r"(watched)                                                                          \
                      : "x0", "x1", "x2", "x3", "x12", "x13", "x14", "x15", "v0", "v1", "v2", "v3", "memory", \
@@ -60,6 +61,54 @@ TEST_CASE("contiguous SVE accesses" * doctest::test_suite("Armv9")) {
     }
 }
 
+TEST_CASE("SVE gathers and scatters" * doctest::test_suite("Armv9")) {
+    for (const int size : {32, 64}) {
+        REQUIRE(prctl(PR_SVE_SET_VL, size) == size);
+        CHECK(RECORDED("ptrue p1.s, vl3\n index z2.s, #1, #-3\n add x14, x13, #400\n ld1w z0.s, p1/z, [x14, "
+                       "z2.s, sxtw #2]") == "L404+4 L392+4 L380+4");
+        CHECK(RECORDED("ptrue p1.d, vl2\n mov x0, #0x100000001\n index z2.d, x0, #9\n st1h z0.d, p1, [x13, "
+                       "z2.d, uxtw]") == "S1+2 S10+2");
+        CHECK(RECORDED("ptrue p1.d, vl4\n ptrue p2.d, vl2\n not p1.b, p1/z, p2.b\n index z3.d, x13, #15\n "
+                       "ld1d z3.d, p1/z, [z3.d, #16]") == "L46+8 L61+8");
+        CHECK(RECORDED("ptrue p1.d, vl2\n index z1.d, #0, #8\n stnt1d z0.d, p1, [z1.d, x13]") == "N0+8 N8+8");
+    }
+}
+
+// The copies are from x14 to x13, and x15 has the size. Older assemblers lack their names.
+#define CPYF ".inst 0x190e05ed, 0x194e05ed, 0x198e05ed\n"
+#define CPY ".inst 0x1d0e05ed, 0x1d4e05ed, 0x1d8e05ed\n"
+
+TEST_CASE("memory copies and sets are recorded once" * doctest::test_suite("MOPS")) {
+    CHECK(RECORDED("add x14, x13, #1024\n add x13, x13, #60\n mov x15, #80\n" CPYF) ==
+          "L1024+64 S60+4 S64+64 L1088+16 S128+12");
+    CHECK(RECORDED("mov x14, x13\n add x13, x13, #64\n mov x15, #128\n" CPY) ==
+          "L64+64 S128+64 L0+64 S64+64");
+    CHECK(RECORDED("add x14, x13, #64\n mov x15, #128\n" CPY) == "L64+64 S0+64 L128+64 S64+64");
+    CHECK(RECORDED("mov x14, x13\n mov x15, #0\n" CPY).empty());
+    CHECK(RECORDED("mov x15, #70\n .inst 0x19ce05ed, 0x19ce45ed, 0x19ce85ed") == "S0+64 S64+6");  // set
+    CHECK(RECORDED("mov x15, #70\n .inst 0x19ce25ed, 0x19ce65ed, 0x19cea5ed") == "N0+64 N64+6");  // setn
+}
+
+TEST_CASE("a memory copy is made, and counted once, wherever a page ends in it" *
+          doctest::test_suite("MOPS")) {
+    // cpyfp, cpyfm and cpyfe [x0]!, [x1]!, x2!; ret
+    constexpr std::uint32_t code[] = {0x19010440, 0x19410440, 0x19810440, 0xd65f03c0};
+    char* const pages = static_cast<char*>(
+        mmap(nullptr, 4 * 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    const auto start = [pages](int before_end) { return pages + before_end * (4096 - 4); };
+    for (const int before_end : {1, 2, 3}) std::memcpy(start(before_end), code, sizeof code);
+    REQUIRE(mprotect(pages, 4 * 4096, PROT_READ | PROT_EXEC) == 0);
+    __builtin___clear_cache(pages, pages + 4 * 4096);
+    for (const int before_end : {1, 2, 3}) {
+        const auto copy = reinterpret_cast<void (*)(char*, const char*, std::size_t)>(start(before_end));
+        std::vector<char> from(100'001, static_cast<char>(before_end)), to(from.size());
+        CHECK(recorded([&] {
+                  copy(to.data(), from.data(), from.size()), copy(watched + 4090, from.data(), 10);
+              }) == "S4090+6 S4096+4");
+        CHECK(to == from);
+    }
+}
+
 TEST_CASE("a system call in guarded pages needs no landing pad" * doctest::test_suite("Armv9")) {
     // bti c; mov x8, SYS_getpid; svc #0; ret. The tracer runs the last two where they are, with no landing
     // pad.
@@ -73,12 +122,14 @@ TEST_CASE("a system call in guarded pages needs no landing pad" * doctest::test_
     CHECK(process == getpid());
 }
 
-TEST_CASE("after a gather, the program goes on natively with whole vectors" * doctest::test_suite("Armv9")) {
+TEST_CASE("after a refused instruction, the program goes on natively with whole vectors" *
+          doctest::test_suite("Armv9")) {
     std::memset(watched, 7, sizeof watched);
     long sum = 0, bytes = 0;
     const missmeter::reading r = missmeter::measure([&] {
         asm volatile(
             ".arch armv8.4-a+sve\n ptrue p1.b\n mov z1.b, #3\n mov z2.d, #0\n ld1d z0.d, p1/z, [%2, z2.d]\n"
+            "prfd pldl1keep, p1, [%2, z2.d, lsl #3]\n"
             "add z0.b, z0.b, z1.b\n uaddv d0, p1, z0.b\n fmov %0, d0\n cntb %1"
             : "=r"(sum), "=r"(bytes)
             : "r"(watched)

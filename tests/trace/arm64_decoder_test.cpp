@@ -49,6 +49,9 @@ class disassembled {
             }
         }
         if (ours.control != their_control()) return "control";
+        const bool copies_or_sets = starts_with({"cpy", "setp", "setm", "sete"}) && !address_.empty();
+        if (copies_or_sets) return has_same_stage(ours) ? nullptr : "stage";
+        if (ours.form == arm::form::prologue || ours.stage != 0) return "form";
         const bool literal = address_.empty() && starts_with({"ldr", "prfm"});
         if (ours.is_direct() || literal ||
             starts_with({"adr"}) != (starts_with({"adr"}) && !address_.empty())) {
@@ -61,7 +64,10 @@ class disassembled {
         // objdump shows as sys what it has no name for.
         if (mnemonic != "sys" && ours.maintains != their_line_operation()) return "line operation";
         if (ours.access == access::none || ours.form == arm::form::zero_block) return nullptr;
-        if (!literal && !has_same_address(ours)) return "address";
+        const bool gathers = std::any_of(address_.begin(), address_.end(),
+                                         [](const std::string& word) { return word[0] == 'z'; });
+        if (gathers != (ours.form == arm::form::gather)) return "form";
+        if (!literal && !(gathers ? has_same_lanes(ours) : has_same_address(ours))) return "address";
         return has_same_size(ours) ? nullptr : "size";
     }
 
@@ -128,6 +134,33 @@ class disassembled {
                ours.shift == (address_.size() > 3 ? number(address_[3]) : 0);
     }
 
+    // "[x1, z2.d, sxtw #3]", "[z1.s, #8]" or "[z1.d, x2]".
+    [[nodiscard]] bool has_same_lanes(const arm::instruction& ours) const {
+        std::string text = ours.base == arm::sp            ? "sp "
+                           : ours.base != arm::no_register ? "x" + std::to_string(ours.base) + " "
+                                                           : "";
+        text += "z" + std::to_string(ours.sve.offsets) + (ours.sve.lane_size == 4 ? ".s " : ".d ");
+        if (ours.index < arm::zero) text += "x" + std::to_string(ours.index) + " ";
+        if (ours.extend != arm::lsl || ours.shift != 0)
+            text += ours.extend == arm::uxtw ? "uxtw " : ours.extend == arm::sxtw ? "sxtw " : "lsl ";
+        if (ours.shift + ours.offset != 0) text += "#" + std::to_string(ours.shift + ours.offset) + " ";
+        std::string theirs;
+        for (const std::string& word : address_) theirs += word != "xzr" ? word + " " : "";
+        return text == theirs;
+    }
+
+    // "cpyfpwn" is a forward copy's prologue, whose writes are non-temporal.
+    [[nodiscard]] bool has_same_stage(const arm::instruction& ours) const {
+        const std::string rest = mnemonic.substr(starts_with({"cpyf"}) ? 4 : 3);
+        if (ours.stage != std::string_view("pme").find(rest[0]) || ours.sets_memory() != starts_with({"set"}))
+            return false;
+        const arm::instruction prologue = arm::decoder::decode(0, ours.bits_of_stage(0));
+        return (ours.form == arm::form::prologue) == (ours.stage == 0) &&
+               prologue.form == arm::form::prologue &&
+               prologue.streams == (rest.ends_with('n') && !rest.ends_with("rn")) &&
+               prologue.reads() == starts_with({"cpy"});
+    }
+
     // "v0.16b-v3.16b", or each by itself.
     [[nodiscard]] unsigned registers_in_list() const {
         const std::string& first = operands_[0];
@@ -147,7 +180,7 @@ class disassembled {
                 return ours.sve.fraction == (first[0] == 'z' ? 1 : 8) &&
                        ours.sve.predicate == arm::sve_shape::unpredicated;
             const unsigned stored = size_of(mnemonic.back()) * registers_in_list();
-            if (ours.form != arm::form::sve) return mnemonic.starts_with("ld1r") && ours.size == stored;
+            if (ours.form == arm::form::plain) return mnemonic.starts_with("ld1r") && ours.size == stored;
             return ours.sve.stored_size == stored && ours.sve.lane_size == size_of(first.back()) &&
                    operands_.back().starts_with("p" + std::to_string(ours.sve.predicate));
         }
@@ -215,6 +248,7 @@ TEST_CASE("the arm64 decoder agrees with objdump on random words") {
                                           {0x9e000000, 0x84000000},
                                           {0xfe9ff000, 0xd61f0000},
                                           {0xffc00000, 0xd5000000},
+                                          {0xfb200c00, 0x19000400},
                                           {0xfffff000, 0xd50b7000}};
     for (std::uint32_t& word : words) {
         const auto& [fixed, value] = kinds[random() % std::size(kinds)];
@@ -225,6 +259,10 @@ TEST_CASE("the arm64 decoder agrees with objdump on random words") {
         .write(reinterpret_cast<const char*>(words.data()), static_cast<std::streamsize>(words.size() * 4));
     compare_with_objdump({"-D", "-b", "binary", "-m", "aarch64", path}, 200'000);
     static_cast<void>(std::remove(path.c_str()));
+}
+
+TEST_CASE("the arm64 decoder tells psel from the while instructions of SVE2.1") {
+    CHECK((arm::decoder::decode(0, 0x25b45df6).named >> 20U & 1U) == 1);  // whilelo {p6.s, p7.s}, x15, x20
 }
 
 TEST_CASE("the arm64 decoder refuses to move the thread pointer, but not to read it") {

@@ -110,7 +110,8 @@ class sequences {
         const bool exclusive = i.form == arm::form::load_exclusive || i.form == arm::form::store_exclusive;
         const bool random_tag = i.matches(0xffe0fc00, 0x9ac01000);
         const bool aimed = i.base == arm::no_register || (i.base != arm::sp && i.base != i.index);
-        return i.form != arm::form::refused && !system && !exclusive && !random_tag && aimed &&
+        const bool irregular = i.form == arm::form::gather || i.form == arm::form::prologue || i.stage != 0;
+        return i.form != arm::form::refused && !irregular && !system && !exclusive && !random_tag && aimed &&
                i.rt() != arm::sp;
     }
 

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstddef>
+#include <optional>
 
 namespace missmeter::detail::sim::trace {
 
@@ -105,6 +106,27 @@ class record_buffer {
     void append(word address, line_operation operation, word site) noexcept {
         has_special = true;
         add(address << address_shift | special::maintaining(operation), site);
+    }
+
+    // Records a copy a line at a time, as a CPU makes it. Either end may be missing. Both are lowest
+    // addresses.
+    void append_copy(std::optional<word> from, std::optional<word> to, word size, bool backwards,
+                     direction store, word site) noexcept {
+        // A size beyond the address space will fault, so record nothing rather than loop for hours.
+        if (size >> 40U != 0) return;
+        const auto append_piece = [&](word start, word done, direction way) {
+            const word edge = backwards ? start + size - done : start + done;
+            const word piece = std::min(backwards ? (edge - 1) % 64 + 1 : 64 - edge % 64, size - done);
+            append(backwards ? edge - piece : edge, piece, way, site);
+            return piece;
+        };
+        for (word read = from ? 0 : size, written = to ? 0 : size; read < size || written < size;) {
+            if (read <= written) {
+                read += append_piece(*from, read, direction::load);
+            } else {
+                written += append_piece(*to, written, store);
+            }
+        }
     }
 
     // Removes the last record if it is a call, and the store of its return address, if any.

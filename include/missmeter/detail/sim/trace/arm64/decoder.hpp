@@ -9,7 +9,7 @@
 namespace missmeter::detail::sim::trace::arm64 {
 
 // Finds the memory that an instruction accesses, and where it goes next. It refuses what it cannot describe,
-// such as SME, SVE's gathers and scatters, memory tagging and the memcpy instructions, and what traps on
+// such as SME and memory tagging, and what traps on
 // purpose, as a handler would look for the instruction's own address. The groups are those of Arm's manual.
 class decoder {
   public:
@@ -51,8 +51,7 @@ class decoder {
         if (i_.matches(0x1f000000, 0x1b000000)) return names({i_.rt(), i_.rn(), i_.rm(), i_.rt2()});
         if (i_.matches(0x0e000000, 0x0a000000)) return names({i_.rt(), i_.rn(), i_.rm()});
         if (i_.matches(0x0e000000, 0x0e000000)) return names({i_.rt(), i_.rn()});  // SIMD and floating point
-        if (i_.matches(0xff20c000, 0x25204000))
-            return names({12 + i_.field(16, 2), i_.rt(), i_.rn()});                         // psel
+        if (i_.matches(0xff20c010, 0x25204000)) return names({12 + i_.field(16, 2)});       // psel
         if (i_.matches(0x9e000000, 0x04000000)) return names({i_.rt(), i_.rn(), i_.rm()});  // SVE
         return i_.matches(0x9e000000, 0x84000000) && read_sve_access();
     }
@@ -125,6 +124,7 @@ class decoder {
 
     bool read_load_or_store() noexcept {
         if (i_.matches(0xbe000000, 0x0c000000)) return read_structure();
+        if (i_.matches(0xfb200c00, 0x19000400)) return read_memory_copy_or_set();
         if (!i_.has(26)) names({i_.rt()});
         if (i_.matches(0x3f000000, 0x08000000)) return read_exclusive();
         if (i_.matches(0x3b000000, 0x18000000)) return read_literal();
@@ -134,6 +134,20 @@ class decoder {
         i_.synchronises = i_.field(22, 2) == 0;
         return i_.matches(0x3f200c00, 0x19000000) &&
                accesses(load_if(i_.field(22, 2) != 0), 1U << i_.field(30, 2), i_.signed_field(12, 9));
+    }
+
+    // cpyf, cpy and set. Only the prologue's registers mean the same on every CPU, so it has all the
+    // accesses.
+    bool read_memory_copy_or_set() noexcept {
+        const bool sets = i_.sets_memory();
+        i_.stage = i_.field(sets ? 14 : 22, 2);
+        if (i_.stage == 0) {
+            i_.form = form::prologue;
+            i_.access = sets ? access::store : access::load_and_store;
+            i_.streams = i_.has(sets ? 13 : 14);
+        }
+        const bool sets_tags = sets && i_.has(26);
+        return i_.stage != 3 && !sets_tags && names({i_.rt(), i_.rn(), i_.rm()});
     }
 
     // ld1 to ld4, and st1 to st4.
@@ -215,7 +229,7 @@ class decoder {
         names({i_.rn(), i_.rm()});
         if (i_.matches(0xffc08010, 0x85c00000) || i_.matches(0xfe60e010, 0x8400c000))
             return true;  // prefetches
-        const bool loads = !i_.has(30);
+        const bool loads = !i_.matches(0x60000000, 0x60000000);
         accesses(load_if(loads), 0);
         i_.form = form::sve;
         // ldr and str of a vector or a predicate.
@@ -232,7 +246,9 @@ class decoder {
             return accesses(access::load, i_.sve.stored_size, i_.field(16, 6) * i_.sve.stored_size);
         }
         if (i_.matches(0xfe000000, 0xa4000000)) return read_sve_load();
-        return i_.matches(0xfe000000, 0xe4000000) && read_sve_store();
+        if (!i_.has(29)) return read_gather();
+        const unsigned operation = i_.field(13, 3);
+        return operation == 1 || (operation >= 4 && operation <= 6) ? read_scatter() : read_sve_store();
     }
 
     // The two halves of "dtype". Those that extend a sign count down from the largest.
@@ -280,6 +296,49 @@ class decoder {
         i_.sve.lane_size = 1U << i_.field(21, 2);
         return (operation == 2 || operation == 7) && i_.sve.lane_size >= i_.sve.stored_size &&
                set_sve_address(operation == 2, i_.sve.stored_size);
+    }
+
+    void set_lane_sizes(bool wide) noexcept {
+        i_.form = form::gather;
+        i_.sve.stored_size = 1U << i_.field(23, 2);
+        i_.sve.lane_size = wide ? 8 : 4;
+    }
+    // "Scalar plus vector", and then "vector plus scalar" and "vector plus immediate".
+    bool set_vector_offsets(bool scaled, unsigned extend) noexcept {
+        i_.sve.offsets = i_.rm();
+        i_.extend = extend;
+        i_.shift = scaled ? i_.field(23, 2) : 0;
+        return !scaled || i_.shift != 0;  // the others are prefetches
+    }
+    bool set_vector_base(bool by_register) noexcept {
+        i_.sve.offsets = i_.rn();
+        i_.base = no_register;
+        i_.index = by_register ? i_.rm() : no_register;
+        i_.offset = by_register ? 0 : i_.field(16, 5) * i_.sve.stored_size;
+        return true;
+    }
+
+    // ld1, ldff1 and ldnt1.
+    bool read_gather() noexcept {
+        const bool wide = i_.has(30);
+        set_lane_sizes(wide);
+        if (i_.sve.stored_size > i_.sve.lane_size) return false;
+        if (!i_.has(15)) return set_vector_offsets(i_.has(21), i_.has(22) ? sxtw : uxtw);
+        if (i_.has(22)) return set_vector_offsets(i_.has(21), lsl);
+        if (i_.has(21)) return set_vector_base(false);
+        return !i_.has(wide ? 13 : 14) && set_vector_base(true);
+    }
+
+    // st1 and stnt1.
+    bool read_scatter() noexcept {
+        const unsigned operation = i_.field(13, 3);
+        const bool by_immediate = operation == 5 && i_.has(22);
+        set_lane_sizes(!i_.has(by_immediate ? 21 : 22));
+        i_.streams = operation == 1;
+        if (i_.sve.stored_size > i_.sve.lane_size) return false;
+        if (i_.streams) return !i_.has(21) && set_vector_base(true);
+        if (by_immediate) return set_vector_base(false);
+        return set_vector_offsets(i_.has(21), operation == 4 ? uxtw : operation == 5 ? lsl : sxtw);
     }
 
     instruction i_;

@@ -26,6 +26,10 @@ struct registers : general_registers {
     // 32 vectors, of 16 bytes without SVE. With it, 16 predicates and the first-fault register follow.
     alignas(16) std::uint8_t vectors[32 * 256 + 17 * 32];
 
+    [[nodiscard]] word element(unsigned vector, word byte, unsigned size) const noexcept {
+        const word place = address_of(vectors) + vector * vector_size + byte;
+        return size == 4 ? read_at<std::uint32_t>(place) : read_at<word>(place);
+    }
     [[nodiscard]] bool is_active(unsigned predicate, word byte) const noexcept {
         return (vectors[32 * vector_size + predicate * vector_size / 8 + byte / 8] >> byte % 8 & 1U) != 0;
     }

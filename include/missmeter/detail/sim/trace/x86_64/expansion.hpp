@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 
 namespace missmeter::detail::sim::trace::x86_64 {
 
@@ -67,27 +68,16 @@ class expansion {
         }
     }
 
-    // Records a repeated string instruction a line at a time, as the CPU executes it.
     void record_string() noexcept {
         constexpr word direction_flag = 1U << 10U;
         const bool backwards = (program_.flags & direction_flag) != 0;
         const auto element = static_cast<word>(i_.string_element());
-        // A count beyond the address space will fault, so record nothing rather than loop for hours.
-        const word size = value_of(rcx) >> 40U == 0 ? value_of(rcx) * element : 0;
-        const auto record_piece = [&](reg pointer, word done, direction way) {
-            const word edge = backwards ? value_of(pointer) + element - done : value_of(pointer) + done;
-            const word piece = std::min(backwards ? (edge - 1) % 64 + 1 : 64 - edge % 64, size - done);
-            records_.append(backwards ? edge - piece : edge, piece, way, site_);
-            return piece;
+        const word size = std::min(value_of(rcx), word{1} << 60U) * element;
+        const auto lowest = [&](bool used, reg pointer) {
+            return used ? std::optional(value_of(pointer) - (backwards ? size - element : 0)) : std::nullopt;
         };
-        for (word read = i_.reads_rsi() ? 0 : size, written = i_.writes_rdi() ? 0 : size;
-             read < size || written < size;) {
-            if (read <= written) {
-                read += record_piece(rsi, read, direction::load);
-            } else {
-                written += record_piece(rdi, written, direction::store);
-            }
-        }
+        records_.append_copy(lowest(i_.reads_rsi(), rsi), lowest(i_.writes_rdi(), rdi), size, backwards,
+                             direction::store, site_);
     }
 
     // Records every XSAVE component that eax asks for, though the CPU may skip one that is not in use.
