@@ -57,6 +57,8 @@ TEST_CASE("contiguous SVE accesses" * doctest::test_suite("Armv9")) {
         CHECK(RECORDED("ptrue p2.s, vl3\n mov x14, #5\n ld1w z0.s, p2/z, [x13, x14, lsl #2]") == "L20+12");
         CHECK(RECORDED("ptrue p2.d, vl2\n ld3d {z0.d-z2.d}, p2/z, [x13]") == "L0+48");
         CHECK(RECORDED("ptrue p2.s, vl3\n stnt1w z0.s, p2, [x13]") == "N0+12");
+        CHECK(RECORDED("ptrue p2.s, vl3\n mov x14, #15\n prfw pldl1keep, p2, [x13, x14, lsl #2]") ==
+              "P60+1 P64+1");
         CHECK(RECORDED("pfalse p0.b\n st1b z0.b, p0, [x13]").empty());
     }
 }
@@ -70,6 +72,8 @@ TEST_CASE("SVE gathers and scatters" * doctest::test_suite("Armv9")) {
                        "z2.d, uxtw]") == "S1+2 S10+2");
         CHECK(RECORDED("ptrue p1.d, vl4\n ptrue p2.d, vl2\n not p1.b, p1/z, p2.b\n index z3.d, x13, #15\n "
                        "ld1d z3.d, p1/z, [z3.d, #16]") == "L46+8 L61+8");
+        CHECK(RECORDED("ptrue p1.d, vl2\n index z1.d, #1, #9\n prfd pldl1keep, p1, [x13, z1.d, lsl #3]") ==
+              "P8+1 P80+1");
         CHECK(RECORDED("ptrue p1.d, vl2\n index z1.d, #0, #8\n stnt1d z0.d, p1, [z1.d, x13]") == "N0+8 N8+8");
     }
 }
@@ -129,11 +133,11 @@ TEST_CASE("after a refused instruction, the program goes on natively with whole 
     const missmeter::reading r = missmeter::measure([&] {
         asm volatile(
             ".arch armv8.4-a+sve\n ptrue p1.b\n mov z1.b, #3\n mov z2.d, #0\n ld1d z0.d, p1/z, [%2, z2.d]\n"
-            "prfd pldl1keep, p1, [%2, z2.d, lsl #3]\n"
+            "mov x0, %2\n pacdza x0\n ldraa x0, [x0]\n"
             "add z0.b, z0.b, z1.b\n uaddv d0, p1, z0.b\n fmov %0, d0\n cntb %1"
             : "=r"(sum), "=r"(bytes)
             : "r"(watched)
-            : "v0", "v1", "v2", "memory");
+            : "x0", "v0", "v1", "v2", "memory");
     });
     CHECK(sum == 10 * bytes);
     CHECK(r[missmeter::l1d_misses].partial());

@@ -63,12 +63,16 @@ class disassembled {
         if (ours.streams != starts_with({"stnp", "stnt1"})) return "streaming";
         // objdump shows as sys what it has no name for.
         if (mnemonic != "sys" && ours.maintains != their_line_operation()) return "line operation";
-        if (ours.access == access::none || ours.form == arm::form::zero_block) return nullptr;
+        const bool sve_prefetch = starts_with({"prfb", "prfh", "prfw", "prfd"});
+        if (sve_prefetch && (!ours.prefetches || ours.sve.stored_size != size_of(mnemonic.back())))
+            return "prefetch";
+        if ((ours.access == access::none && !sve_prefetch) || ours.form == arm::form::zero_block)
+            return nullptr;
         const bool gathers = std::any_of(address_.begin(), address_.end(),
                                          [](const std::string& word) { return word[0] == 'z'; });
         if (gathers != (ours.form == arm::form::gather)) return "form";
         if (!literal && !(gathers ? has_same_lanes(ours) : has_same_address(ours))) return "address";
-        return has_same_size(ours) ? nullptr : "size";
+        return sve_prefetch || has_same_size(ours) ? nullptr : "size";
     }
 
     std::string mnemonic;

@@ -103,6 +103,10 @@ class record_buffer {
             address += piece;
         }
     }
+    void append_prefetch(word address, word size, word site) noexcept {
+        for (const word end = address + size; address < end; address = address / 64 * 64 + 64)
+            add(address << address_shift | prefetch_bit, site);
+    }
     void append(word address, line_operation operation, word site) noexcept {
         has_special = true;
         add(address << address_shift | special::maintaining(operation), site);

@@ -227,8 +227,6 @@ class decoder {
 
     bool read_sve_access() noexcept {
         names({i_.rn(), i_.rm()});
-        if (i_.matches(0xffc08010, 0x85c00000) || i_.matches(0xfe60e010, 0x8400c000))
-            return true;  // prefetches
         const bool loads = !i_.matches(0x60000000, 0x60000000);
         accesses(load_if(loads), 0);
         i_.form = form::sve;
@@ -239,6 +237,7 @@ class decoder {
             return true;
         }
         i_.sve.predicate = i_.field(10, 3);
+        if (read_sve_prefetch()) return true;
         // ld1r loads one element.
         if (i_.matches(0xfe408000, 0x84408000)) {
             set_loaded_sizes(i_.field(23, 2), i_.field(13, 2));
@@ -249,6 +248,31 @@ class decoder {
         if (!i_.has(29)) return read_gather();
         const unsigned operation = i_.field(13, 3);
         return operation == 1 || (operation >= 4 && operation <= 6) ? read_scatter() : read_sve_store();
+    }
+
+    // prfb, prfh, prfw and prfd, which lie among the gathers.
+    bool read_sve_prefetch() noexcept {
+        const bool by_immediate = i_.matches(0xffc08010, 0x85c00000),
+                   by_register = i_.matches(0xfe60e010, 0x8400c000);
+        const bool vector_base = i_.matches(0xbe60e010, 0x8400e000);
+        const bool long_offsets = i_.matches(0xffe08010, 0xc4608000);
+        if (!by_immediate && !by_register && !vector_base && !long_offsets &&
+            !i_.matches(0xbfa08010, 0x84200000))
+            return false;
+        i_.access = access::none;
+        i_.prefetches = true;
+        const unsigned scale = i_.field(by_register || vector_base ? 23 : 13, 2);
+        if (by_immediate || by_register) {
+            i_.sve.lane_size = i_.sve.stored_size = 1U << scale;
+            set_sve_address(by_register, i_.sve.lane_size);
+            if (by_immediate) i_.offset = i_.signed_field(16, 6);
+            return true;
+        }
+        set_lane_sizes(i_.has(30), scale);
+        return vector_base ? set_vector_base(false)
+                           : set_vector_offsets(scale, long_offsets ? lsl
+                                                       : i_.has(22) ? sxtw
+                                                                    : uxtw);
     }
 
     // The two halves of "dtype". Those that extend a sign count down from the largest.
@@ -298,17 +322,17 @@ class decoder {
                set_sve_address(operation == 2, i_.sve.stored_size);
     }
 
-    void set_lane_sizes(bool wide) noexcept {
+    void set_lane_sizes(bool wide, unsigned scale) noexcept {
         i_.form = form::gather;
-        i_.sve.stored_size = 1U << i_.field(23, 2);
+        i_.sve.stored_size = 1U << scale;
         i_.sve.lane_size = wide ? 8 : 4;
     }
     // "Scalar plus vector", and then "vector plus scalar" and "vector plus immediate".
-    bool set_vector_offsets(bool scaled, unsigned extend) noexcept {
+    bool set_vector_offsets(unsigned shift, unsigned extend) noexcept {
         i_.sve.offsets = i_.rm();
         i_.extend = extend;
-        i_.shift = scaled ? i_.field(23, 2) : 0;
-        return !scaled || i_.shift != 0;  // the others are prefetches
+        i_.shift = shift;
+        return true;
     }
     bool set_vector_base(bool by_register) noexcept {
         i_.sve.offsets = i_.rn();
@@ -321,24 +345,27 @@ class decoder {
     // ld1, ldff1 and ldnt1.
     bool read_gather() noexcept {
         const bool wide = i_.has(30);
-        set_lane_sizes(wide);
+        const unsigned scale = i_.field(23, 2), shift = i_.has(21) ? scale : 0;
+        set_lane_sizes(wide, scale);
         if (i_.sve.stored_size > i_.sve.lane_size) return false;
-        if (!i_.has(15)) return set_vector_offsets(i_.has(21), i_.has(22) ? sxtw : uxtw);
-        if (i_.has(22)) return set_vector_offsets(i_.has(21), lsl);
+        if (!i_.has(15)) return set_vector_offsets(shift, i_.has(22) ? sxtw : uxtw);
+        if (i_.has(22)) return set_vector_offsets(shift, lsl);
         if (i_.has(21)) return set_vector_base(false);
         return !i_.has(wide ? 13 : 14) && set_vector_base(true);
     }
 
     // st1 and stnt1.
     bool read_scatter() noexcept {
-        const unsigned operation = i_.field(13, 3);
+        const unsigned operation = i_.field(13, 3), scale = i_.field(23, 2);
         const bool by_immediate = operation == 5 && i_.has(22);
-        set_lane_sizes(!i_.has(by_immediate ? 21 : 22));
+        set_lane_sizes(!i_.has(by_immediate ? 21 : 22), scale);
         i_.streams = operation == 1;
         if (i_.sve.stored_size > i_.sve.lane_size) return false;
         if (i_.streams) return !i_.has(21) && set_vector_base(true);
         if (by_immediate) return set_vector_base(false);
-        return set_vector_offsets(i_.has(21), operation == 4 ? uxtw : operation == 5 ? lsl : sxtw);
+        return set_vector_offsets(i_.has(21) ? scale : 0, operation == 4   ? uxtw
+                                                          : operation == 5 ? lsl
+                                                                           : sxtw);
     }
 
     instruction i_;

@@ -32,7 +32,10 @@ class expansion {
     [[nodiscard]] direction way() const noexcept {
         return i_.streams ? direction::streaming_store : i_.writes() ? direction::store : direction::load;
     }
-    void add(word address, word size) noexcept { records_.append(address, size, way(), site_); }
+    void add(word address, word size) noexcept {
+        i_.prefetches ? records_.append_prefetch(address, size, site_)
+                      : records_.append(address, size, way(), site_);
+    }
 
     void record_zeroing() noexcept {
         word description = 0;
