@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 
+#include <csignal>
 #include <cstring>
 #include <vector>
 
@@ -111,6 +112,37 @@ TEST_CASE("a memory copy is made, and counted once, wherever a page ends in it" 
               }) == "S4090+6 S4096+4");
         CHECK(to == from);
     }
+}
+
+TEST_CASE("a memory copy can be restarted at its prologue" * doctest::test_suite("MOPS")) {
+    // The main instruction and the epilogue trap if the carry flag says that another kind of CPU began the
+    // copy. Linux then steps back. qemu-user raises SIGILL, so this handler does that, unseen by the tracer.
+    static int restarts = 0;
+    const auto install_handler = [](void* /*context*/, const sim::trace::system_call& /*call*/) {
+        void (*const step_back)(int, siginfo_t*, void*) = [](int, siginfo_t*, void* frame) {
+            auto& pc = static_cast<ucontext_t*>(frame)->uc_mcontext.pc;
+            pc -= 4 * (sim::trace::read_at<std::uint32_t>(pc) >> 22U & 3U);
+            ++restarts;
+        };
+        const missmeter::detail::os::signal_action action{reinterpret_cast<sim::word>(step_back), SA_SIGINFO,
+                                                          0, 0};
+        missmeter::detail::os::exchange_action(SIGILL, &action);
+    };
+    for (const long entry : {4, 8}) {
+        std::vector<char> from(1000, 5), to(from.size());
+        support::raw_tracer({[](void*, const sim::access_batch&) {}, nullptr, install_handler}).run([&] {
+            static_cast<void>(getppid());
+            asm volatile(
+                "mov x13, %0\n mov x14, %1\n mov x15, #1000\n adr x0, 1f\n add x0, x0, %2\n cmp x0, x0\n ret "
+                "x0\n 1:" CPYF
+                :
+                : "r"(to.data()), "r"(from.data()), "r"(entry)
+                : "x0", "x13", "x14", "x15", "memory", "cc");
+        });
+        CHECK(to == from);
+    }
+    CHECK(restarts == 2);
+    static_cast<void>(std::signal(SIGILL, SIG_DFL));
 }
 
 TEST_CASE("a system call in guarded pages needs no landing pad" * doctest::test_suite("Armv9")) {

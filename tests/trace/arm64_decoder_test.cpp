@@ -161,8 +161,7 @@ class disassembled {
         const arm::instruction prologue = arm::decoder::decode(0, ours.bits_of_stage(0));
         return (ours.form == arm::form::prologue) == (ours.stage == 0) &&
                prologue.form == arm::form::prologue &&
-               prologue.streams == (rest.ends_with('n') && !rest.ends_with("rn")) &&
-               prologue.reads() == starts_with({"cpy"});
+               prologue.streams == (rest.ends_with('n') && !rest.ends_with("rn"));
     }
 
     // "v0.16b-v3.16b", or each by itself.

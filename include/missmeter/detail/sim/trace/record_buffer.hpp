@@ -107,10 +107,6 @@ class record_buffer {
         for (const word end = address + size; address < end; address = address / 64 * 64 + 64)
             add(address << address_shift | prefetch_bit, site);
     }
-    void append(word address, line_operation operation, word site) noexcept {
-        has_special = true;
-        add(address << address_shift | special::maintaining(operation), site);
-    }
 
     // Records a copy a line at a time, as a CPU makes it. Either end may be missing. Both are lowest
     // addresses.

@@ -100,9 +100,6 @@ class decoder {
         // msr tpidr_el0 moves the thread-local storage, which the tracer uses too.
         if (i_.matches(0xffffffe0, 0xd51bd040)) return false;
         if (i_.matches(0xfffff000, 0xd50b7000)) return read_cache_maintenance();
-        // yield, wfe, dmb and isb.
-        i_.synchronises = i_.bits == 0xd503203f || i_.bits == 0xd503205f ||
-                          i_.matches(0xfffff0ff, 0xd50330bf) || i_.matches(0xfffff0ff, 0xd50330df);
         const bool hint_or_barrier = i_.matches(0xfff80000, 0xd5000000);
         return (hint_or_barrier || i_.matches(0xffd00000, 0xd5100000)) && names({i_.rt()});
     }
@@ -131,7 +128,6 @@ class decoder {
         if (i_.matches(0x3a000000, 0x28000000)) return read_pair();
         if (i_.matches(0x3a000000, 0x38000000)) return read_single();
         // ldapur and stlur.
-        i_.synchronises = i_.field(22, 2) == 0;
         return i_.matches(0x3f200c00, 0x19000000) &&
                accesses(load_if(i_.field(22, 2) != 0), 1U << i_.field(30, 2), i_.signed_field(12, 9));
     }
@@ -143,7 +139,7 @@ class decoder {
         i_.stage = i_.field(sets ? 14 : 22, 2);
         if (i_.stage == 0) {
             i_.form = form::prologue;
-            i_.access = sets ? access::store : access::load_and_store;
+            i_.access = access::store;
             i_.streams = i_.has(sets ? 13 : 14);
         }
         const bool sets_tags = sets && i_.has(26);
@@ -170,7 +166,6 @@ class decoder {
         const unsigned size = 1U << i_.field(30, 2);
         const bool ordered = i_.has(23), second = i_.has(21), loads = i_.has(22);
         names({i_.rm(), i_.rt2()});
-        i_.synchronises = second || !loads;
         if (ordered) return accesses(second ? access::load_and_store : load_if(loads), size);
         if (second && size < 4)
             return names({i_.rm() + 1, i_.rt() + 1}) && accesses(access::load_and_store, size * 8);
@@ -220,7 +215,6 @@ class decoder {
     // ldadd and its kin, swp, and ldapr.
     bool read_atomic() noexcept {
         const unsigned operation = i_.field(12, 4);
-        i_.synchronises = operation <= 8;
         return (operation <= 8 || operation == 12) && names({i_.rm()}) &&
                accesses(operation == 12 ? access::load : access::load_and_store, 1U << i_.field(30, 2));
     }

@@ -20,12 +20,10 @@ class expansion {
           site_(site) {}
 
     void record() noexcept {
-        if (i_.maintains) return records_.append(program_.value_of(i_.base), *i_.maintains, site_);
         if (i_.form == form::zero_block) return record_zeroing();
         if (i_.form == form::sve) return record_lanes();
         if (i_.form == form::gather) return record_gather();
-        if (i_.form == form::prologue) return record_copy_or_set();
-        add(program_.general[i_.base] + static_cast<word>(i_.offset), i_.size);
+        record_copy_or_set();
     }
 
   private:
@@ -49,8 +47,8 @@ class expansion {
                    size = program_.value_of(i_.rn());
         // cpy may choose its direction, unless the destination begins within the source.
         const bool backwards = i_.has(26) && to > from && to - from < size;
-        records_.append_copy(i_.reads() ? std::optional(from) : std::nullopt, to, size, backwards, way(),
-                             site_);
+        records_.append_copy(i_.sets_memory() ? std::nullopt : std::optional(from), to, size, backwards,
+                             way(), site_);
     }
 
     void record_gather() noexcept {

@@ -44,7 +44,6 @@ struct instruction : effects {
     std::uint32_t bits = 0;
     arm64::form form = form::refused;
     unsigned named = 0;  // a bit for each register that it may name
-    bool synchronises = false;
 
     // The address is base + offset + (index, extended, << shift). Without a base it is relative to pc.
     reg base = no_register;
@@ -83,7 +82,7 @@ struct instruction : effects {
     }
     [[nodiscard]] bool needs_expansion() const noexcept {
         return form == form::zero_block || form == form::sve || form == form::gather ||
-               form == form::prologue || streams || maintains;
+               form == form::prologue;
     }
 };
 

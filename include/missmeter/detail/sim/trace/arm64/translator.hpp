@@ -51,9 +51,12 @@ class translator {
             if (first.form == form::load_exclusive || needs_room_check(key.pc, block_.last())) check_room();
             if (traits.enters_threading)
                 code_.leave({exit_kind::threading, key}, trampolines_.to_tracer, true);
-            if (traits.waits) note_wait();
+            if (traits.waits) set(shared_.waited);
             if (first.needs_expansion())
                 code_.leave({exit_kind::expand, {key.pc | site_mark_}}, trampolines_.to_tracer, true);
+            const auto evicts = [](const instruction& i) { return i.streams || i.maintains; };
+            if (std::any_of(block_.instructions().begin(), block_.instructions().end(), evicts))
+                set(shared_.records.has_special);
         }
         // A block that may leave early records its fetch as it leaves, since a store could fail its exclusive
         // one.
@@ -154,9 +157,9 @@ class translator {
         code_.jump(write_cold_exit({exit_kind::full, key_}));
     }
 
-    void note_wait() noexcept {
+    void set(const bool& flag) noexcept {
         code_.constant(scratch, 1);
-        code_.store_flag(shared_.waited, scratch);
+        code_.store_flag(flag, scratch);
     }
 
     // Each reserved register that the block uses gets the program's value, and a spare takes over its role.
@@ -189,8 +192,9 @@ class translator {
     void write(const instruction& i) noexcept {
         // Record an exclusive store afterwards, since storing the record first could make it fail.
         records_ = 0;
+        if (i.stage != 0 && i.pc == key_.pc) write_earlier_stages(i);
         if (i.form != form::store_exclusive) record(i);
-        note_origin(i);
+        note_origin(i, i.pc);
         if (i.form == form::address) {
             code_.constant(i.rt(), i.target());
         } else if (i.form == form::literal) {
@@ -205,9 +209,20 @@ class translator {
         if (i.form == form::store_exclusive) record(i);
     }
 
-    void note_origin(const instruction& i) noexcept {
-        origin from{
-            .pc = i.pc, .records = static_cast<std::int16_t>(-records_), .expanded = i.needs_expansion()};
+    // When a thread moves to a CPU that copies memory in another way, the kernel steps back to the prologue.
+    // So a block that begins within a copy or set has the earlier instructions too, and jumps over them.
+    void write_earlier_stages(const instruction& i) noexcept {
+        code_.jump(code_.at() + 4 * (i.stage + 1));
+        for (unsigned stage = 0; stage < i.stage; ++stage) {
+            note_origin(i, i.pc - 4 * (i.stage - stage));
+            code_.put(i.bits_of_stage(stage));
+        }
+    }
+
+    void note_origin(const instruction& i, word pc) noexcept {
+        origin from{.pc = pc,
+                    .records = static_cast<std::int16_t>(-records_),
+                    .expanded = i.needs_expansion() || i.stage != 0};
         if (!key_.silent && !fetches_late_) from.preceding = static_cast<std::uint8_t>((i.pc - key_.pc) / 4);
         for (unsigned job = 0; job < 4; ++job) {
             if (roles_.of[job] != between_blocks.of[job])
@@ -219,7 +234,9 @@ class translator {
     void record(const instruction& i) noexcept {
         if (key_.silent || i.needs_expansion()) return;
         if (i.reads() && !skips_slot_) add_record(i, pack(0, i.size, direction::load));
-        if (i.writes()) add_record(i, pack(0, i.size, direction::store));
+        if (i.writes())
+            add_record(i, i.streams ? special::streaming(i.size) : pack(0, i.size, direction::store));
+        if (i.maintains) add_record(i, special::maintaining(*i.maintains));
         if (i.prefetches) add_record(i, prefetch_bit);
         if (!shared_.records.wanted().sites) return;
         if (i.calls()) add_record(i, special::call);

@@ -105,7 +105,7 @@ class translator {
 
     [[nodiscard]] bool begins_sequence(const instruction& i) const noexcept {
         const word value =
-            i.opcode == 0xc7 ? static_cast<word>(i.immediate) : shared_.program.general[i.modrm_reg];
+            i.opcode == 0xc7 ? static_cast<word>(i.immediate) : shared_.program.value_of(i.modrm_reg);
         return may_begin_sequence(i) && begins_restartable_sequence(value, i.pc);
     }
 
