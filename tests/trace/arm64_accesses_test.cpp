@@ -6,6 +6,7 @@
 #include <sys/prctl.h>
 
 #include <csignal>
+#include <cstdlib>
 #include <cstring>
 #include <vector>
 
@@ -122,7 +123,7 @@ TEST_CASE("a memory copy can be restarted at its prologue" * doctest::test_suite
         void (*const step_back)(int, siginfo_t*, void*) = [](int, siginfo_t*, void* frame) {
             auto& pc = static_cast<ucontext_t*>(frame)->uc_mcontext.pc;
             pc -= 4 * (sim::trace::read_at<std::uint32_t>(pc) >> 22U & 3U);
-            ++restarts;
+            if (++restarts > 2) std::abort();
         };
         const missmeter::detail::os::signal_action action{reinterpret_cast<sim::word>(step_back), SA_SIGINFO,
                                                           0, 0};
