@@ -264,7 +264,7 @@ TEST_CASE("the arm64 decoder agrees with objdump on random words") {
     static_cast<void>(std::remove(path.c_str()));
 }
 
-TEST_CASE("the arm64 decoder tells psel from the while instructions of SVE2.1") {
+TEST_CASE("the arm64 decoder names the registers of the while instructions that lie beside psel") {
     CHECK((arm::decoder::decode(0, 0x25b45df6).named >> 20U & 1U) == 1);  // whilelo {p6.s, p7.s}, x15, x20
 }
 

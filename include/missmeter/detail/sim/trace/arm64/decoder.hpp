@@ -51,7 +51,7 @@ class decoder {
         if (i_.matches(0x1f000000, 0x1b000000)) return names({i_.rt(), i_.rn(), i_.rm(), i_.rt2()});
         if (i_.matches(0x0e000000, 0x0a000000)) return names({i_.rt(), i_.rn(), i_.rm()});
         if (i_.matches(0x0e000000, 0x0e000000)) return names({i_.rt(), i_.rn()});  // SIMD and floating point
-        if (i_.matches(0xff20c010, 0x25204000)) return names({12 + i_.field(16, 2)});       // psel
+        if (i_.matches(0xff20c000, 0x25204000)) names({12 + i_.field(16, 2)});     // psel, among others
         if (i_.matches(0x9e000000, 0x04000000)) return names({i_.rt(), i_.rn(), i_.rm()});  // SVE
         return i_.matches(0x9e000000, 0x84000000) && read_sve_access();
     }
