@@ -86,6 +86,23 @@ TEST_CASE("an unknown instruction is named with its module, and the program goes
     CHECK(says(calls.total()[mm::l1d_misses], support::unknown_instruction_text));
 }
 
+#ifdef __x86_64__
+TEST_CASE("a program that turns on the CPU's alignment checks goes on natively") {
+    const auto flip = [](std::uint32_t flag) {
+        return mm::measure([flag] {
+            asm volatile(
+                "sub $128, %%rsp\n pushf\n pushf\n xor %0, (%%rsp)\n popf\n push %%rax\n pop %%rax\n popf\n "
+                "add $128, %%rsp"
+                :
+                : "r"(flag)
+                : "cc", "memory");
+        })[mm::l1d_misses];
+    };
+    CHECK(flip(1).complete());
+    CHECK(says(flip(1U << 18U), "instruction 9d "));
+}
+#endif
+
 TEST_CASE("MISSMETER_NO_TRACING turns tracing off") {
     setenv("MISSMETER_NO_TRACING", " Yes", 1);
     CHECK(runs_once_and_is_absent("MISSMETER_NO_TRACING is set"));

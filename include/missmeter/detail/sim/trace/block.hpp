@@ -48,6 +48,7 @@ enum class exit_kind : std::uint8_t {
     system_call,  // the program goes on at `to` afterwards
     returned,     // from a system call
     resumed,      // a signal handler has returned to context::target
+    refused,      // the instruction at `to` cannot be followed this time
     library,      // the block begins a function of the library's, which runs natively
 };
 

@@ -281,6 +281,7 @@ class tracer {
                 return trampolines_.go_to_block(taken.place);
             case exit_kind::system_call: return call_system(taken.to.pc);
             case exit_kind::returned: return finish_call();
+            case exit_kind::refused: return refuse({stop::kind::unknown_instruction, taken.to.pc});
             case exit_kind::library:
                 shared_.records.forget_call(shared_.program.stack_pointer());
                 // The library's stores have no records.
@@ -348,10 +349,14 @@ class tracer {
             if (result == refusal::none) return code;
             refused.why = result == refusal::unknown_instruction ? stop::kind::unknown_instruction
                                                                  : stop::kind::restartable_sequence;
-            if (os::is_readable(key.pc + sizeof(word) - 1)) refused.code = read_at<word>(key.pc);
         }
-        go_native(refused);
+        refuse(refused);
         return 0;
+    }
+    void refuse(stop why) noexcept {
+        if (why.why == stop::kind::unknown_instruction && os::is_readable(why.pc + sizeof(word) - 1))
+            why.code = read_at<word>(why.pc);
+        go_native(why);
     }
 
     [[nodiscard]] bool waits(std::span<const isa::instruction> block, const code_traits& traits) noexcept {

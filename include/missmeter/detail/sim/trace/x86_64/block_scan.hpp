@@ -76,7 +76,7 @@ class block_scan {
     }
     // The tracer needs to see the registers just before these.
     static bool must_come_first(const instruction& i) noexcept {
-        return needs_expansion(i) || i.repeats() || may_begin_sequence(i);
+        return needs_expansion(i) || i.repeats() || may_begin_sequence(i) || i.pops_flags();
     }
     static bool must_come_last(const instruction& i, const code_traits& traits) noexcept {
         return i.control != control::next || i.repeats() ||

@@ -88,9 +88,10 @@ struct instruction : effects {
                ((is(0, 0xff) || is(4, 0xff)) && extension() == 6) || calls();
     }
     [[nodiscard]] bool pops() const noexcept {
-        return is(0, 0x58, 0x5f) || is(0, 0x8f) || is(4, 0x8f) || is(0, 0x9d) ||
+        return is(0, 0x58, 0x5f) || is(0, 0x8f) || is(4, 0x8f) || pops_flags() ||
                control == control::return_from_call;
     }
+    [[nodiscard]] bool pops_flags() const noexcept { return is(0, 0x9d); }
     // maskmovq and maskmovdqu, which store at rdi.
     [[nodiscard]] bool stores_chosen_bytes() const noexcept { return is(1, 0xf7); }
     // movdir64b, which stores its operand at the address in a register.

@@ -46,6 +46,9 @@ namespace missmeter::detail::sim::trace::x86_64 {
     if (i.control == control::jump) return computes(0, 0);
     if (i.is(1, 0x10, 0x11) || i.is(1, 0x28, 0x29) || i.is(1, 0x6f) || i.is(1, 0x7f))  // vector moves
         return {i.writes() && !in_frame ? kind::other : kind::computes, 0, i.writes() ? operand : 0};
+    if (i.is(4, 0x38, 0x3b) || i.is(4, 0x84, 0x85) ||
+        (i.is(4, 0x80, 0x83) && i.extension() == 7))  // ccmp and ctest
+        return computes(named | operand | loop_step::flags, loop_step::flags);
     if (i.encoding != encoding::legacy) return {};
     if (i.is(0, 0x90) && i.prefix == prefix::xf3) return {kind::pauses};
     if (i.is(0, 0x90) || i.is(1, 0x1e, 0x1f)) return {kind::computes};

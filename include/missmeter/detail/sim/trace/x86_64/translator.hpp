@@ -41,6 +41,7 @@ class translator {
         }
         if (!key.silent && (block_.last().repeats() || needs_room_check(key.pc, block_.last()))) check_room();
         if (traits.enters_threading) code_.leave({exit_kind::threading, key}, trampolines_.to_tracer, true);
+        if (block_.instructions().front().pops_flags()) check_popped_flags();
         if (traits.waits) code_.set(shared_.waited, true);
         if (block_.last().repeats() && block_.last().compares_strings()) {
             write_string_loop();
@@ -135,6 +136,15 @@ class translator {
             code_.jump_unless_rcx_is_0(changed);
         }
         code_.load(rcx, &shared_.spill);
+    }
+
+    // Records are not aligned, and a single step would stop in the code that makes them.
+    void check_popped_flags() noexcept {
+        constexpr word trap = 1U << 8U, alignment_check = 1U << 18U;
+        cache_.add(origin{key_.pc});
+        code_.encode(0xf7, 0, memory{rsp}, false);  // test
+        code_.dword(trap | alignment_check);
+        code_.jump(write_cold_exit({exit_kind::refused, key_}), assembler::not_equal);
     }
 
     void check_room() noexcept {
