@@ -1,8 +1,9 @@
 # Runs tests under a real arm64 Linux kernel, on QEMU's emulated PMU. A boot takes about 5 s.
 #
-# missmeter_guest_program(<name> SOURCES <file>... [SIMULATED] [OWN_MAIN] [APART] [FLAGS <flag>...])
+# missmeter_guest_program(<name> SOURCES <file>... [SIMULATED] [OWN_MAIN] [APART] [CLANG <version>]
+#                         [FLAGS <flag>...])
 #     Cross-compiles a static program at -O2, as missmeter_test would. OWN_MAIN leaves out doctest's main().
-#     APART compiles each source by itself.
+#     APART compiles each source by itself. CLANG builds with that clang++ in place of GCC.
 #
 # missmeter_guest_test(<name> PROGRAM <program> [SYSCTL <key=value>...] [UID <n>] [CPU <model>] [MEMORY <MiB>]
 #                      [FILTER <doctest pattern>] [ARGS <argument>...])
@@ -21,12 +22,20 @@ execute_process(
 
 # Each program is a project of its own, as it needs the cross compiler.
 function(missmeter_guest_program name)
-    cmake_parse_arguments(PARSE_ARGV 1 arg "SIMULATED;OWN_MAIN;APART" "" "SOURCES;FLAGS")
+    cmake_parse_arguments(PARSE_ARGV 1 arg "SIMULATED;OWN_MAIN;APART" "CLANG" "SOURCES;FLAGS")
     if(MISSMETER_WHY_NO_GUEST OR NOT MISSMETER_SLOW_TESTS)
         return()
     endif()
     list(TRANSFORM arg_SOURCES PREPEND "${CMAKE_CURRENT_SOURCE_DIR}/" REGEX "^[^/]")
     set(guest_dir "${missmeter_BINARY_DIR}/tests/arm64_guest")
+    set(compiler -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++)
+    if(arg_CLANG)
+        find_program(MISSMETER_CLANG_${arg_CLANG} clang++-${arg_CLANG})
+        if(NOT MISSMETER_CLANG_${arg_CLANG})
+            return()
+        endif()
+        set(compiler -DCMAKE_CXX_COMPILER=clang++-${arg_CLANG} -DCMAKE_CXX_COMPILER_TARGET=aarch64-linux-gnu)
+    endif()
     set(main "")
     if(NOT arg_OWN_MAIN)
         set(main "${guest_dir}/main.o")
@@ -44,7 +53,7 @@ function(missmeter_guest_program name)
         PREFIX "${guest_dir}/${name}"
         BINARY_DIR "${guest_dir}/${name}/build"
         CMAKE_ARGS --log-level=WARNING -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64
-                   -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++ -DCMAKE_CXX_FLAGS=-O2 -DCMAKE_BUILD_TYPE=
+                   ${compiler} -DCMAKE_CXX_FLAGS=-O2 -DCMAKE_BUILD_TYPE=
                    -DCMAKE_EXE_LINKER_FLAGS=-static "-DSETTINGS=${guest_dir}/${name}.cmake"
         BUILD_ALWAYS ON
         INSTALL_COMMAND "")
@@ -85,8 +94,8 @@ function(missmeter_emulated_test name)
     cmake_parse_arguments(PARSE_ARGV 1 arg "" "PROGRAM;CPU" "ARGS")
     if(NOT MISSMETER_SLOW_TESTS)
         return()
-    elseif(MISSMETER_WHY_NO_GUEST OR NOT MISSMETER_QEMU_USER)
-        missmeter_skipped_test("${name}" "needs qemu-user, and the tools of the arm64 guest")
+    elseif(NOT TARGET ${arg_PROGRAM} OR NOT MISSMETER_QEMU_USER)
+        missmeter_skipped_test("${name}" "needs qemu-user, its compiler, and the tools of the arm64 guest")
         return()
     endif()
     add_test(NAME "${name}" COMMAND "${MISSMETER_QEMU_USER}" -cpu ${arg_CPU}

@@ -3,9 +3,11 @@ set(portable changing_code_test.cpp closed_form_test.cpp control_test.cpp edge_t
              fetch_test.cpp memory_kinds_test.cpp prefetch_test.cpp property_test.cpp refusals_test.cpp sharing_test.cpp
              signals_test.cpp threads_test.cpp)
 missmeter_test(sim_test SIMULATED SOURCES ${portable} LIBRARIES Threads::Threads)
-target_compile_options(sim_test PRIVATE -O1)  # or every variable would be a load that the cases do not expect
+# Without -O1, every variable would be a load that the cases do not expect. Some of their signal handlers throw.
+target_compile_options(sim_test PRIVATE -O1 -fnon-call-exceptions)
 
-missmeter_guest_program(sim_guest_test SIMULATED SOURCES ${portable} FLAGS -DEMULATED -mbranch-protection=standard)
+set(guest_flags -DEMULATED -mbranch-protection=standard -fnon-call-exceptions)
+missmeter_guest_program(sim_guest_test SIMULATED SOURCES ${portable} FLAGS ${guest_flags})
 missmeter_guest_test("model: arm64 guest" PROGRAM sim_guest_test MEMORY 1024 ARGS --test-suite-exclude=large)
 foreach(cpu neoverse-n1 max,pauth-impdef=on)
     missmeter_emulated_test("model: qemu-user -cpu ${cpu}" PROGRAM sim_guest_test CPU ${cpu}
@@ -13,6 +15,10 @@ foreach(cpu neoverse-n1 max,pauth-impdef=on)
 endforeach()
 # Apart, as qemu-user is slow to fork once it has had so much memory.
 missmeter_emulated_test("model: qemu-user, large cases" PROGRAM sim_guest_test CPU neoverse-n1 ARGS --test-suite=large)
+# The edges of the library rest on built-in functions whose meaning differs by compiler.
+missmeter_guest_program(sim_clang_guest_test SIMULATED CLANG 19 SOURCES ${portable} FLAGS ${guest_flags} -O1)
+missmeter_emulated_test("model: qemu-user, built by Clang" PROGRAM sim_clang_guest_test CPU max,pauth-impdef=on
+                        ARGS --test-suite-exclude=kernel,large)
 
 missmeter_test(sim_modules SIMULATED SOURCES modules_test.cpp LIBRARIES Threads::Threads ${CMAKE_DL_LIBS})
 function(sim_plugin macro engine)

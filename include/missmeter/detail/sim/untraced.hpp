@@ -43,7 +43,12 @@ class untraced {
   public:
     MISSMETER_DETAIL_HOT untraced() noexcept {
         MISSMETER_DETAIL_LIBRARY_MARK();
-        entered_ = enter_library(reinterpret_cast<std::uintptr_t>(__builtin_dwarf_cfa()),
+#if defined(__clang__) && defined(__aarch64__)
+        void* const callers_stack = __builtin_sponentry();  // here __builtin_dwarf_cfa is the frame pointer
+#else
+        void* const callers_stack = __builtin_dwarf_cfa();
+#endif
+        entered_ = enter_library(reinterpret_cast<std::uintptr_t>(callers_stack),
                                  reinterpret_cast<std::uintptr_t>(__builtin_return_address(0)));
     }
     MISSMETER_DETAIL_HOT ~untraced() { return_to_caller(entered_); }
