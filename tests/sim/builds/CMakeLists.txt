@@ -25,6 +25,11 @@ target_link_options(native PRIVATE -static)
 
 probe(lto STATIC -O2)
 set_target_properties(lto lto_cxx lto_c PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
+# gold takes nothing from libgcc for code that the optimiser makes.
+find_program(GOLD ld.gold)
+if(GOLD AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+    target_link_options(lto PRIVATE -fuse-ld=gold)
+endif()
 
 probe(hardened SHARED -O1 -D_FORTIFY_SOURCE=2 -fstack-protector-all -fstack-clash-protection)
 set_target_properties(hardened hardened_cxx PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)

@@ -28,6 +28,19 @@ struct cpuid_registers {
     return r;
 }
 
+// The CPU must have the instructions, and the kernel must save their registers.
+[[nodiscard]] inline bool runs_avx2_and_bmi2() noexcept {
+    constexpr std::uint32_t osxsave = 1U << 27U;
+    constexpr std::uint32_t bmi_avx2_bmi2 = 1U << 3U | 1U << 5U | 1U << 8U;
+    constexpr std::uint32_t xmm_and_ymm = 6;
+    if (cpuid(0).eax < 7 || (cpuid(1).ecx & osxsave) == 0) return false;
+    std::uint32_t saved = 0;
+#ifdef __x86_64__
+    asm volatile("xgetbv" : "=a"(saved) : "c"(0) : "edx");
+#endif
+    return (saved & xmm_and_ymm) == xmm_and_ymm && (cpuid(7).ebx & bmi_avx2_bmi2) == bmi_avx2_bmi2;
+}
+
 // Identifies the current core. The read traps, so it is made only if the kernel offers to emulate it.
 [[nodiscard]] inline std::uint64_t midr() noexcept {
     std::uint64_t value = 0;

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <missmeter/detail/os/cpuid.hpp>
 #include <missmeter/detail/sim/model/lookup.hpp>
+
+#include <atomic>
 
 // Helpers for the model's AVX2 loops. Each loop has a scalar version that gives the same counts.
 //
@@ -8,12 +11,12 @@
 // read wait for the one before. So one loop marks the misses, and a second one compacts them.
 namespace missmeter::detail::sim {
 
-[[nodiscard]] MISSMETER_DETAIL_HOT inline bool has_avx2() noexcept {
-#ifdef __x86_64__
-    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2");
-#else
-    return false;
-#endif
+// The answer is kept, as cpuid traps in a guest. __builtin_cpu_supports does not link with GCC's LTO and
+// gold.
+[[nodiscard]] MISSMETER_DETAIL_PER_MODULE inline bool has_avx2() noexcept {
+    static constinit std::atomic<int> answer = -1;
+    if (answer.load(std::memory_order_relaxed) < 0) answer = os::runs_avx2_and_bmi2() ? 1 : 0;
+    return answer.load(std::memory_order_relaxed) != 0;
 }
 
 #ifdef __x86_64__
