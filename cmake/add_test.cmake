@@ -42,8 +42,13 @@ function(missmeter_add_test name)
     add_test(NAME ${name}.simulated COMMAND ${name}.simulated)
     missmeter_detail_isolate_cases(${name}.simulated tunables)
     # Without LD_BIND_NOW, the first test to call a function would pay for looking it up.
-    set(environment "$<TARGET_PROPERTY:${name}.simulated,MISSMETER_SKIPPING>" LD_BIND_NOW=1 "GLIBC_TUNABLES=${tunables}"
-                    "${claims}")
+    set(environment "$<TARGET_PROPERTY:${name}.simulated,MISSMETER_SKIPPING>" LD_BIND_NOW=1 "${claims}")
+    if(CMAKE_VERSION VERSION_LESS 3.22)
+        list(APPEND environment "GLIBC_TUNABLES=${tunables}")
+    else()
+        set_tests_properties(${name}.simulated PROPERTIES ENVIRONMENT_MODIFICATION
+                                                          "GLIBC_TUNABLES=path_list_prepend:${tunables}")
+    endif()
     set_tests_properties(${name}.simulated PROPERTIES LABELS simulated SKIP_RETURN_CODE 77 ENVIRONMENT "${environment}")
     # Deferred twice, to come behind whatever else the project has deferred.
     cmake_language(EVAL CODE "cmake_language(DEFER DIRECTORY [[${CMAKE_SOURCE_DIR}]]
@@ -66,12 +71,12 @@ function(missmeter_detail_isolate_cases target out)
     set(${out} "${tunables}" PARENT_SCOPE)
 endfunction()
 
-# Keeps static libraries in the same cache sets when the tests grow. Call it after the last source
-# has been added.
-function(missmeter_detail_add_spacer target)
-    set(spacer "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/spacer.cpp")
-    target_sources(${target} PRIVATE "${spacer}")
-    set_source_files_properties("${spacer}" TARGET_DIRECTORY ${target}
+# Adds tunables.cpp, and the spacer that keeps static libraries in the same cache sets when the tests grow. Call it
+# after the last source has been added.
+function(missmeter_detail_add_own_sources target)
+    set(sources "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/tunables.cpp" "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/spacer.cpp")
+    target_sources(${target} PRIVATE ${sources})
+    set_source_files_properties(${sources} TARGET_DIRECTORY ${target}
                                 PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON)
     target_link_options(${target} PRIVATE "$<$<PLATFORM_ID:Linux>:LINKER:-u,missmeter_detail_gaps>")
     # The linker would pool the libraries' constants with those of the tests, ahead of the spacer.
@@ -121,7 +126,7 @@ function(missmeter_detail_finish name)
     set(twin ${name}.simulated)
     missmeter_detail_define_optimisation(${name})
     missmeter_detail_copy_settings(${twin} ${name})
-    missmeter_detail_add_spacer(${twin})
+    missmeter_detail_add_own_sources(${twin})
     # Only <name> may run the rules that generate its sources and headers.
     add_dependencies(${twin} ${name})
     target_compile_definitions(${twin} PRIVATE MISSMETER_SIMULATED)

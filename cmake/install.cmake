@@ -21,7 +21,7 @@ endif()
 configure_file(cmake/missmeter-config.cmake.in package/missmeter-config.cmake @ONLY)
 install(FILES "${PROJECT_BINARY_DIR}/missmeter-config-version.cmake" "${PROJECT_BINARY_DIR}/package/missmeter-config.cmake"
               cmake/add_test.cmake cmake/glibc_tunables.txt cmake/compiled.cmake cmake/implementation.cpp
-              cmake/spacer.cpp
+              cmake/spacer.cpp cmake/tunables.cpp
         DESTINATION "${package_dir}")
 
 # pkg-config cannot build anything, so its users get libraries that suit programs and shared libraries alike.

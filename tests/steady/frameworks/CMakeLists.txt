@@ -32,7 +32,7 @@ foreach(framework IN LISTS frameworks)
         target_link_libraries(${target} PRIVATE steady_tables steady_library framework_${framework})
     endforeach()
     foreach(target ${few} ${more})
-        missmeter_detail_add_spacer(${target})
+        missmeter_detail_add_own_sources(${target})
         target_link_options(${target} PRIVATE LINKER:--gc-sections)
     endforeach()
 

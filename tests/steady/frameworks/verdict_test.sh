@@ -10,7 +10,9 @@ added="${only}*added*"
 again='again, in one process'
 
 exits 0 "$more"
-says 'missmeter: test cases: 7 \| 7 passed \| 0 failed \| 0 skipped' 'last case: glibc.cpu.hwcaps=-AVX512F,'
+says 'missmeter: test cases: 7 \| 7 passed \| 0 failed \| 0 skipped' 'last case: glibc[^ ]*hwcaps=-AVX512F,'
+exits 0 env GLIBC_TUNABLES=glibc.malloc.check=0:glibc.cpu.hwcaps=-AVX2 "$more"
+says 'last case: glibc[^ ]*hwcaps=-AVX512F,[^ :]*,-AVX2:glibc.malloc.check=0 '
 exits 0 "$more" "$added"
 says 'missmeter: test cases: 3 \| 3 passed'
 does_not_say 'counts of'

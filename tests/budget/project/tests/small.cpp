@@ -2,6 +2,9 @@
 
 #include "../sweep.hpp"
 
+#include <cstdio>
+#include <cstdlib>
+
 #ifndef SET_ON_THE_TEST_LATE
 #error a setting of the test is missing
 #endif
@@ -12,6 +15,7 @@ int main() {
     namespace mm = missmeter;
     static char memory[swept_lines * 64];
     if (!FOR_THE_MODEL) return 0;
+    if (const char* const tunables = std::getenv("GLIBC_TUNABLES")) std::printf("tunables: %s\n", tunables);
     return mm::check(mm::measure([] { plain(memory); }), swept_lines <= mm::l1d_misses <= swept_lines + 50)
                ? 0
                : 1;
