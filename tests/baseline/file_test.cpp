@@ -105,6 +105,9 @@ TEST_CASE_FIXTURE(scratch, "a file that cannot be used fails the check") {
     const mm::verdict unwritten = record(modelled(1));
     CHECK(unwritten.failed());
     CHECK_SAYS(unwritten.text(), "cannot write " + nowhere);
+    CHECK_SAYS(unwritten.text(), ": not recorded\n");
+    // Past the first hundred checks too, whose writes are otherwise put off.
+    for (int i = 0; i < 110; ++i) CHECK_SAYS(record(modelled(1)).text(), ": not recorded\n");
 }
 
 TEST_CASE_FIXTURE(scratch,

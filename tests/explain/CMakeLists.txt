@@ -8,6 +8,8 @@ endfunction()
 explained_code(sampled_code OBJECT sampled_code.cpp)
 explained_code(code_without_lines SHARED code_without_lines.cpp)
 target_compile_options(code_without_lines PRIVATE -g0)
+explained_code(code_with_split_lines SHARED code_without_lines.cpp)
+target_compile_options(code_with_split_lines PRIVATE -gsplit-dwarf -Dtouch_pages_without_lines=touch_pages_with_split_lines)
 
 explained_code(with_frame_pointers OBJECT called_code.cpp)
 target_compile_options(with_frame_pointers PRIVATE -fno-omit-frame-pointer)
@@ -16,7 +18,8 @@ target_compile_options(without_frame_pointers PRIVATE -fomit-frame-pointer -DCAL
                        -DOVERWRITES_FRAME_POINTER)
 
 missmeter_test(explain_sampling SOURCES sampling_test.cpp stacks_test.cpp symbolizer_test.cpp
-               LIBRARIES sampled_code with_frame_pointers without_frame_pointers code_without_lines Threads::Threads)
+               LIBRARIES sampled_code with_frame_pointers without_frame_pointers code_without_lines
+                         code_with_split_lines Threads::Threads)
 
 explained_code(modelled_code OBJECT modelled_code.cpp problems.cpp)
 target_link_libraries(modelled_code PRIVATE missmeter::missmeter gomp)

@@ -8,6 +8,9 @@
 
 #include <csignal>
 
+// This is code_without_lines.cpp again, compiled with -gsplit-dwarf.
+void touch_pages_with_split_lines(char* start, std::size_t pages);
+
 using namespace explain_test;
 
 namespace {
@@ -75,6 +78,17 @@ TEST_CASE("code with no debug information has a function, and the report says wh
         worst.name().starts_with(worst.line() != 0 ? "symbolizer_test.cpp:" : "libcode_without_lines.so+0x"));
     CHECK(found.functions()[0].name().starts_with("touch_pages_without_lines"));
     CHECK(mentions(printed(found), "missing in libcode_without_lines.so: it has no debug information"));
+}
+
+TEST_CASE("addr2line: split debug information gives lines, or is named as the cause") {
+    NEEDS_PERF_EVENTS();
+    NEEDS_SYMBOLIZER();
+    const std::string tool = mm::detail::os::find_program("addr2line");
+    own_path folder;
+    folder.link("addr2line", tool);
+    const std::string report = printed(faults_of(touch_pages_with_split_lines));
+    INFO(report);
+    CHECK((mentions(report, "code_without_lines.cpp:") || mentions(report, "-gsplit-dwarf")));
 }
 
 TEST_CASE("with no symbolizer, the offset is one that addr2line understands") {

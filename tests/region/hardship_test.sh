@@ -38,12 +38,23 @@ own_stream)
 file_limit)
     for size in 0 512; do
         MISSMETER_REPORT=report.json
+        echo old >report.json
         exits 42 "$program" file_limit $size
         says 'File too large'
         says '"name": "inner"'
+        [ "$(cat report.json*)" = old ] || fail "the old report is not all that is left"
         MISSMETER_REPORT=json:stdout
         # shellcheck disable=SC2016 # for the inner shell
         exits 42 sh -c 'exec "$0" file_limit $1 >out' "$program" $size
+    done
+    # A link is followed. Where no draft can be made beside the file, it is written in place.
+    ln -s report.json link.json
+    MISSMETER_REPORT=link.json
+    for obstacle in other report.json.tmp; do
+        mkdir $obstacle
+        echo old >report.json
+        exits 42 "$program" file_limit 1000000
+        grep -q inner report.json || fail "the report is not in the link's target"
     done
     ;;
 no_memory)

@@ -34,6 +34,12 @@ struct judgement {
         add_paragraph(text, account);
     }
 
+    // For when the baseline file could not be written after all.
+    void retract_recordings() {
+        for (std::size_t at = 0; (at = text.find(": recorded\n", at)) != own_string::npos;)
+            text.insert(at + 1, " not");
+    }
+
     // Whether the machine gave no count, for the same cause as with the count before.
     [[nodiscard]] bool repeats_cause(const count& measured, outcome found) {
         const bool lacking = measured.absent() && found == outcome::unmeasured;

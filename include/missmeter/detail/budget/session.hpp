@@ -59,13 +59,14 @@ class session {
 
     // Gives a check's comparisons to the summary, and writes what is due. Returns what went wrong, or
     // nothing.
-    [[nodiscard]] own_string finish_check(const judgement& all, bool skipped, engine_kind engine,
+    [[nodiscard]] own_string finish_check(judgement& all, bool skipped, engine_kind engine,
                                           const call_site& site) {
         last_checker_ = os::process_id();
         os::last_step = finish_process;
-        // The baselines come first, so that the summary does not say "recorded" of what was not.
+        // The baselines come first, so that nothing says "recorded" of what was not.
         const bool due = is_due();
         own_string fault = due ? write_baselines() : own_string();
+        if (!fault.empty()) all.retract_recordings();
         if (const own_string path = absolute(value_of("MISSMETER_SUMMARY")); !path.empty())
             add_to_summary(path, all, skipped, !fault.empty(), engine, site);
         if (due) add_paragraph(fault, write_summaries());
@@ -105,13 +106,14 @@ class session {
         std::size_t entries = 0;
         for (const auto& [path, file] : files_) entries += file.contents().entries().size();
         const bool cheap = checks_ <= 100 && checks_ * entries <= 500'000;
-        return cheap || std::has_single_bit(checks_) || !MISSMETER_DETAIL_COUNTS;
+        return cheap || write_failed_ || std::has_single_bit(checks_) || !MISSMETER_DETAIL_COUNTS;
     }
 
     own_string write_baselines() {
         own_string faults;
         for (auto& [path, file] : files_) add_paragraph(faults, file.write());
-        if (!faults.empty()) run.log().add(run_state::a_baseline_was_left);
+        write_failed_ = !faults.empty();
+        if (write_failed_) run.log().add(run_state::a_baseline_was_left);
         return faults;
     }
 
@@ -236,6 +238,7 @@ class session {
     long first_process_ = os::process_id();
     long last_checker_ = 0;
     bool exit_fails_ = false;
+    bool write_failed_ = false;  // the next check then finds out at once whether it was recorded
 };
 
 }  // namespace missmeter::detail

@@ -4,6 +4,7 @@
 #include <missmeter/detail/os/linkage_stubs.hpp>
 #include <missmeter/detail/os/loaded_code.hpp>
 #include <missmeter/detail/os/runtime_modules.hpp>
+#include <missmeter/detail/os/shared_file.hpp>
 
 #if MISSMETER_DETAIL_LINUX
 
@@ -29,7 +30,18 @@ inline constexpr reason no_module_file{"no_module_file",
 inline constexpr reason no_debug_information{
     "no_debug_information", "source lines are missing in {}: it has no debug information for them",
     "Compile with -g, which changes no code, and do not strip; for a system library, install its symbols."};
+inline constexpr reason split_debug_information{
+    "split_debug_information",
+    "source lines are missing in {}: addr2line cannot read its split debug information",
+    "Install llvm-symbolizer, or compile without -gsplit-dwarf."};
 }  // namespace reasons
+
+// For a tool that has answered without a line. GCC and Clang both add this section under -gsplit-dwarf.
+[[nodiscard]] inline cause why_no_lines(const std::string& file) {
+    const bool is_split =
+        os::find_program("llvm-symbolizer").empty() && os::has_section(file, ".debug_gnu_pubnames");
+    return is_split ? reasons::split_debug_information : reasons::no_debug_information;
+}
 
 // Returns an empty result if no tool gave an answer for every address. The cause is then in `why`.
 [[nodiscard]] inline std::vector<inline_chain> look_up(const std::string& file,
@@ -95,7 +107,8 @@ inline void find_lines(const os::code_segment& code, const std::vector<located_c
             if (std::string stub = stubs->name_at(places[i]->offset); !stub.empty()) {
                 chain = {{std::move(stub)}};
             } else {
-                places[i]->no_lines = (why ? why : reasons::no_debug_information).with(base_name(code.path));
+                if (!why) why = why_no_lines(code.readable_at);
+                places[i]->no_lines = why.with(base_name(code.path));
             }
         }
         places[i]->take(std::move(chain));

@@ -5,11 +5,13 @@
 
 #if MISSMETER_DETAIL_LINUX
 
+#include <elf.h>
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <climits>
 #include <cstddef>
@@ -101,6 +103,21 @@ struct file_version {
     return read_rest(file.number(), 0, most, text);
 }
 
+// Whether the file is an ELF file with a section of this name.
+[[nodiscard]] inline bool has_section(std::string_view path, std::string_view name) {
+    const open_file file(own_string(path), O_RDONLY);
+    const auto read = [&file](void* into, std::size_t size, std::uint64_t offset) {
+        return ::pread(file.number(), into, size, static_cast<off_t>(offset)) > 0;
+    };
+    Elf64_Ehdr header{};
+    Elf64_Shdr table{};
+    char names[4096] = {};
+    return read(&header, sizeof header, 0) &&
+           read(&table, sizeof table, header.e_shoff + header.e_shstrndx * sizeof table) &&
+           read(names, std::min<std::size_t>(table.sh_size, sizeof names), table.sh_offset) &&
+           std::string_view(names, sizeof names).find(name) != std::string_view::npos;
+}
+
 // Empty if the path is not a symbolic link.
 [[nodiscard]] inline own_string target_of_link(const char* path) {
     own_string target(PATH_MAX, '\0');
@@ -171,6 +188,16 @@ class file_replacement {
     int error_ = 0;
     bool renamed_ = false;
 };
+
+// Leaves the old file whole if there is no room for the new one. What can be written but not replaced is
+// written in place: a stream, a mounted file, or a file in a folder that is not ours.
+[[nodiscard]] inline int replace_or_write(const own_string& path, std::string_view text) {
+    if (!is_stream(path)) {
+        const int error = file_replacement(path).commit(text);
+        if (error == 0 || error == ENOSPC || error == EDQUOT || error == EFBIG || error == EIO) return error;
+    }
+    return write_file(path.c_str(), text);
+}
 
 // Keeps other processes out of a file, even those that have inherited its descriptor.
 class file_lock {

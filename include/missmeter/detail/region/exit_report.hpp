@@ -6,7 +6,7 @@
 
 #include <missmeter/api/report_formats.hpp>
 #include <missmeter/detail/os/modules.hpp>
-#include <missmeter/detail/os/output.hpp>
+#include <missmeter/detail/os/shared_file.hpp>
 #include <missmeter/detail/os/spare_memory.hpp>
 #include <missmeter/detail/os/surroundings.hpp>
 #include <missmeter/detail/region/merge.hpp>
@@ -45,7 +45,8 @@ MISSMETER_DETAIL_COLD inline void write_report(region_registry& registry) {
 
     if (settings.sink == report_sink::file) {
         const std::string path = report_path(settings, registry.in_forked_child());
-        const int error = os::write_file(path.c_str(), formatted(results, settings.format, colour::off));
+        const int error =
+            os::replace_or_write(own_string(path), formatted(results, settings.format, colour::off));
         if (error == 0) return;
         complain_of("MISSMETER_REPORT", "cannot write " + printable(path) + ": " + std::strerror(error) +
                                             ". The report follows.");
