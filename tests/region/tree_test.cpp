@@ -351,7 +351,7 @@ TEST_CASE_FIXTURE(pmu, "each thread's regions can be had apart, though the threa
     CHECK(mm::to_folded(mm::regions_by_thread()).ends_with("\nother threads;job 8\n"));
 }
 
-TEST_CASE_FIXTURE(pmu, "a region that outlives its parent is not counted, and the parent has no self count") {
+TEST_CASE_FIXTURE(pmu, "of two calls that overlap, as on fibers, neither is counted") {
     std::optional<mm::region_scope> suspended;
     {
         MISSMETER_REGION("loop");
@@ -360,8 +360,7 @@ TEST_CASE_FIXTURE(pmu, "a region that outlives its parent is not counted, and th
     }
     { MISSMETER_REGION("later"); }
     suspended.reset();
-    CHECK(region_at({"loop"}).inclusive.total()[misses] == 9);
-    CHECK(region_at({"loop"}).self[misses].absent());
+    CHECK(cause_of(region_at({"loop"}).inclusive.total()[misses]) == "overlapped");
     CHECK(cause_of(region_at({"loop", "task"}).inclusive.total()[misses]) == "outlived_parent");
     CHECK(region_at({"later"}).inclusive.calls() == 1);
 }

@@ -119,7 +119,8 @@ class MISSMETER_DETAIL_PER_MODULE region_driver {
         thread_tree& tree = *node.tree;
         if (the_tree_cache.tree != &tree) return thread_tree::end_elsewhere(node, call, items);
         if (node.open() != call) return thread_tree::end_unopened(node, call, items);
-        tree.abandon_down_to(node);
+        while (tree.current != &node && tree.current->open() == 0) tree.abandon(*tree.current);
+        if (tree.current != &node) return tree.end_overlapped(node, items);
         node.leave(node, call, items);
     }
 

@@ -14,6 +14,8 @@ inline constexpr reason ended_elsewhere{"ended_elsewhere",
                                         "End it before a coroutine suspends."};
 inline constexpr reason outlived_parent{"outlived_parent", "a region ended after the one around it",
                                         "End it before a coroutine suspends."};
+inline constexpr reason overlapped{"overlapped", "a region ended while one that began later was still open",
+                                   "End each region before its coroutine or fiber suspends."};
 inline constexpr reason inner_call_unmeasured{
     "inner_call_unmeasured", "a region within it was sampled, or was not counted",
     "Measure every call of the inner regions, or read the inclusive count."};

@@ -92,6 +92,13 @@ struct thread_tree {
         abandon(innermost);
     }
 
+    // Ends a call before one that began later. They took turns on the thread, so the count would hold both.
+    void end_overlapped(region_node& outer, std::uint64_t items) noexcept {
+        abandon_down_to(outer);
+        outer.uncounted.add(reasons::overlapped, items);
+        abandon(outer);
+    }
+
     // Ends, on this tree's thread, a call that is no longer open or that is part of another.
     static void end_unopened(region_node& node, ticket call, std::uint64_t items) noexcept {
         if (node.spec.is_stand_in()) {
