@@ -1,4 +1,5 @@
 // Hybrid CPUs whose firmware has turned a kind of core off.
+#include <missmeter/detail/os/output.hpp>
 #include <missmeter/detail/os/pinning.hpp>
 #include <missmeter/detail/perf/open/places.hpp>
 #include <missmeter/detail/perf/open/survey.hpp>
@@ -31,4 +32,26 @@ TEST_CASE("all threads are counted on core types that the caller may not use") {
     CHECK(computer.core_types.size() == 2);
     mm::detail::perf::drop_unreachable_core_types(computer, {});
     CHECK(computer.core_types.size() == 1);
+}
+
+TEST_CASE("a CPU that comes online, or goes and comes back, leaves the groups that cover it without counts") {
+    const char* const online = "/sys/devices/system/cpu/online";
+    const perf_test::cpu host({.paranoid = 0, .files = {{online, "0\n"}}});
+    const auto set_online = [online](const char* cpus) {
+        REQUIRE(mm::detail::os::write_file(online, cpus) == 0);
+    };
+    const mm::event_list events{mm::page_faults};
+    const mm::group machine(events, {.covers = mm::whole_machine});
+    const mm::group first(events, {.covers = mm::on_cpu(0)});
+    const auto cause_in = [](const mm::group& counters) {
+        return core_test::cause_of(*perf_test::run_for(counters, 100).begin());
+    };
+    if (!perf_test::run_for(machine, 100).complete()) MISSMETER_SKIP("counting a CPU is not allowed here");
+    set_online("0-1\n");
+    CHECK(cause_in(machine) == "cpus_changed");
+    CHECK(perf_test::run_for(first, 100).complete());
+    for (const char* cpus : {"1\n", "0\n"}) {
+        set_online(cpus);
+        CHECK(cause_in(first) == "cpus_changed");
+    }
 }

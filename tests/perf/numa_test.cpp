@@ -1,5 +1,6 @@
 // remote_dram_reads, on a PMU where no event ever counts.
 #include <missmeter/budget.hpp>
+#include <missmeter/detail/perf/open/opening.hpp>
 #include <perf/helpers.hpp>
 
 namespace {
@@ -17,7 +18,7 @@ void idle() { fakepmu::advance(100); }
 
 }  // namespace
 
-TEST_CASE("on one NUMA node, no remote reads is a true zero") {
+TEST_CASE("on one NUMA node, no remote reads is a true zero, unless in a guest") {
     const perf_test::cpu host = with_nodes("0\n");
     const mm::event_list events{mm::remote_dram_reads, mm::local_dram_reads};
     const mm::group counters(events);
@@ -27,9 +28,13 @@ TEST_CASE("on one NUMA node, no remote reads is a true zero") {
         idle();
     }
     for (const mm::reading& counted : {counters.measure(idle), calls.total(), mm::measure(events, idle)}) {
-        CHECK(passes_with_none(counted, mm::remote_dram_reads));
+        CHECK(passes_with_none(counted, mm::remote_dram_reads) ==
+              (mm::detail::ask_cpu().hypervisor == nullptr));
         CHECK_FALSE(passes_with_none(counted, mm::local_dram_reads));
     }
+    mm::detail::machine bare_metal = mm::detail::survey_machine();
+    bare_metal.hypervisor = nullptr;
+    CHECK(mm::detail::perf::cannot_happen(mm::remote_dram_reads, bare_metal));
     // Firmware may show several sockets as one node, and then the counter has the last word.
     CHECK(counters.measure([] { fakepmu::add(0x4043, 5); })[mm::remote_dram_reads] == 5);
 }

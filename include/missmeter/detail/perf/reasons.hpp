@@ -75,6 +75,9 @@ inline constexpr reason unexpected_error{"unexpected_error", "the kernel refused
                                          "Try it with `perf stat`, and report this message if that works."};
 inline constexpr reason no_such_cpu{"no_such_cpu", "there is no online CPU {}",
                                     "Choose one from /sys/devices/system/cpu/online."};
+inline constexpr reason cpus_changed{"cpus_changed",
+                                     "a CPU has come online or gone offline since the group opened",
+                                     "Open a new group or monitor."};
 inline constexpr reason cannot_list{"cannot_list", "{} cannot be read", "Mount /proc and /sys."};
 inline constexpr reason foreign_proc{"cannot_list",
                                      "/proc belongs to another PID namespace, and hides the threads' ids",

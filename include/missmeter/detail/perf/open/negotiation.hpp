@@ -40,6 +40,7 @@ class negotiation {
     negotiation& operator=(const negotiation&) = delete;
     ~negotiation() { abandon({}); }
 
+    [[nodiscard]] const machine& host() const noexcept { return host_; }
     [[nodiscard]] const plan& agreed() const noexcept { return plan_; }
     [[nodiscard]] const counter_list& planned(std::size_t index) const noexcept {
         return index == software ? plan_.software_group : plan_.core_groups[index];

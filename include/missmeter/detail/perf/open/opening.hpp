@@ -42,7 +42,7 @@ MISSMETER_DETAIL_COLD inline void add_part(open_group& group, negotiation& opene
     for (std::size_t e = 0; e < agreed.events.size() && !is_software; ++e) {
         if (members[e] == 0) continue;
         count_data& blank = data_of(data_of(group.blank).counts[e]);
-        added.needs_no_proof[e] = cannot_happen(blank.counted);
+        added.needs_no_proof[e] = cannot_happen(blank.counted, opened.host());
         blank.shares[group.core_parts()] = {agreed.cpu_names[index], agreed.events[e].defined[index]};
     }
     group.parts.push_back(added);
@@ -91,6 +91,7 @@ MISSMETER_DETAIL_COLD inline bool open_counters(open_group& group, const request
     if (host.mixed_cores && host.core_types.size() == 1) group.why_multiplexed = &reasons::other_core_type;
     if (has_smt_erratum(host)) group.why_multiplexed = &reasons::multiplexed_by_erratum;
 
+    group.note_cpus(covers);
     bool steady = false;
     for (int attempts_left = 100; !steady; --attempts_left) {
         const place_list places(covers);

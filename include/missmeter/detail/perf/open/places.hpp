@@ -33,9 +33,10 @@ class place_list {
     [[nodiscard]] const place* begin() const noexcept { return places_; }
     [[nodiscard]] const place* end() const noexcept { return places_ + size_; }
 
+    // Linux lists threads in the order of their birth, so two lists have their common places in one order.
     [[nodiscard]] bool includes(const place_list& other) const noexcept {
+        const place* ours = begin();
         for (const place& theirs : other) {
-            const place* ours = begin();
             while (ours != end() && *ours != theirs) ++ours;
             if (ours == end()) return false;
         }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <missmeter/api/event.hpp>
+#include <missmeter/detail/events/machine.hpp>
 #include <missmeter/detail/os/files.hpp>
 
 #if MISSMETER_DETAIL_LINUX
@@ -15,10 +16,10 @@ namespace missmeter::detail::perf {
 }
 
 // Whether nothing on this machine can cause the event. Its zero is then true, and could never be proven by
-// making it count.
-[[nodiscard]] inline bool cannot_happen(const event& e) noexcept {
+// making it count. A guest's one node may span several of its host's.
+[[nodiscard]] inline bool cannot_happen(const event& e, const machine& host) noexcept {
     return data_of(e).kind == event_kind::portable && meaning_of(e) == meaning::remote_dram_reads &&
-           has_one_numa_node();
+           host.hypervisor == nullptr && has_one_numa_node();
 }
 
 }  // namespace missmeter::detail::perf

@@ -1,9 +1,12 @@
 #pragma once
 
+#include <missmeter/detail/os/files.hpp>
 #include <missmeter/detail/perf/read/group_part.hpp>
 #include <missmeter/detail/perf/read/wall_clock.hpp>
 
 #if MISSMETER_DETAIL_LINUX
+
+#include <atomic>
 
 namespace missmeter::detail::perf {
 
@@ -45,6 +48,9 @@ class open_group {
         return uncommon ? reasons::uncommon_counter : why_never_direct;
     }
     [[nodiscard]] bool watches_others() const noexcept { return data_of(blank).from.covers != this_thread; }
+
+    // Call this before the CPUs are listed.
+    void note_cpus(const target_data& covers) noexcept { cpus_at_opening_ = digest_of_online_cpus(covers); }
 
     // With `timed`, a region that turns out partial can say by how much.
     void begin(kernel_snapshot* start, bool timed) noexcept {
@@ -117,11 +123,30 @@ class open_group {
             counters.take_directly(now, timed);
         } else if (watches_others()) {
             parts[part].take_all_places(now);
+            // It is 0 also when the program has no descriptor to spare.
+            const std::uint64_t cpus = digest_of_online_cpus(data_of(data_of(blank).from.covers));
+            if (cpus != 0 && cpus != cpus_at_opening_) cpus_changed_ = true;
+            if (cpus_changed_) now.fail(reasons::cpus_changed);
         } else {
             counters.take_by_system_call(now);
         }
     }
 
+    // A CPU that comes online has no counters, even if it had some before.
+    [[nodiscard]] static std::uint64_t digest_of_online_cpus(const target_data& covers) noexcept {
+        std::uint64_t digest = 0;
+        if (covers.kind == target_kind::this_thread || covers.kind == target_kind::all_threads) return digest;
+        const os::small_file online("/sys/devices/system/cpu/online");
+        digest = online ? 1 : 0;
+        os::for_each_cpu_in(online.c_str(), [&](int cpu) {
+            if (covers.kind == target_kind::whole_machine || cpu == covers.cpu)
+                digest = digest * 1'000'003 + static_cast<std::uint64_t>(cpu) + 1;
+        });
+        return digest;
+    }
+
+    std::uint64_t cpus_at_opening_ = 0;
+    mutable std::atomic<bool> cpus_changed_ = false;
     int timed_starts_ = 0;
     kernel_snapshot early_{};
     nanoseconds last_lost_[max_parts] = {};
