@@ -1,5 +1,5 @@
 // Large programs that were built elsewhere give their native results, and can be budgeted. tests/bench/model
-// holds such counts against callgrind's.
+// holds such counts against callgrind's. OpenBLAS keeps a pool of threads alive beside every case.
 #include "memory.hpp"
 
 #include <absl/container/flat_hash_map.h>
@@ -8,10 +8,12 @@
 #include <sqlite3.h>
 #include <zlib.h>
 #include <zstd.h>
+#include <luajit-2.1/lua.hpp>
 
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
 
+#include <atomic>
 #include <random>
 #include <regex>
 #include <sstream>
@@ -21,6 +23,7 @@
 extern "C" void dgemm_(const char*, const char*, const int*, const int*, const int*, const double*,
                        const double*, const int*, const double*, const int*, const double*, double*,
                        const int*);
+extern "C" void openblas_set_num_threads(int);
 
 namespace {
 
@@ -54,6 +57,17 @@ void check_packing(std::uint64_t least, Pack pack) {
         packed.resize(pack(reinterpret_cast<unsigned char*>(packed.data()), packed.size()));
         return packed;
     });
+}
+
+std::vector<double> square_a_matrix() {
+    const int side = 200;
+    const double one = 1;
+    std::vector<double> matrix(std::size_t{side} * side);
+    std::iota(matrix.begin(), matrix.end(), 0.5);
+    std::vector<double> product(matrix.size());
+    dgemm_("N", "N", &side, &side, &side, &one, matrix.data(), &side, matrix.data(), &side, &one,
+           product.data(), &side);
+    return product;
 }
 
 }  // namespace
@@ -122,18 +136,42 @@ TEST_CASE("std::regex, and PCRE2 with and without its JIT compiler") {
     }
 }
 
-TEST_CASE("BLAS") {
-    constexpr int side = 200;
-    std::vector<double> left(side * side);
-    std::iota(left.begin(), left.end(), 0.5);
-    check_as_natively(15'000, [&] {
-        const double one = 1;
-        const int size = side;
-        std::vector<double> product(left.size());
-        dgemm_("N", "N", &size, &size, &size, &one, left.data(), &size, left.data(), &size, &one,
-               product.data(), &size);
-        return product;
-    });
+TEST_CASE("OpenBLAS on one thread") {
+    openblas_set_num_threads(1);
+    check_as_natively(15'000, square_a_matrix);
+}
+
+TEST_CASE("work that OpenBLAS hands to its pool is shared, and other work beside the pool is not") {
+    openblas_set_num_threads(2);
+    const sweep unrelated;
+    std::atomic<int> calls = 0;
+    for (int round = 0; round < 5; ++round) {
+        CHECK_FALSE(may_pass_a_budget(mm::measure(square_a_matrix)));
+        // The pool now spins for a while.
+        const mm::reading beside = mm::measure([&] {
+            ++calls;
+            for (int i = 0; i < 10; ++i) unrelated();
+        });
+        CHECK(sweep::is_about(beside, 10));
+    }
+}
+
+TEST_CASE("LuaJIT, with and without its compiler") {
+    for (const std::string mode : {"jit.off()", "jit.on()"}) {
+        const std::string script = mode + R"(
+            local sum = 0
+            for k = 1, 200 do
+                sum = sum + loadstring('local s = 0 for i = 1, 500 do s = s + i * ' .. k .. ' end return s')()
+            end
+            return sum)";
+        check_as_natively(1000, [&] {
+            lua_State* const lua = luaL_newstate();
+            luaL_openlibs(lua);
+            const double sum = luaL_dostring(lua, script.c_str()) ? 0 : lua_tonumber(lua, -1);
+            lua_close(lua);
+            return sum;
+        });
+    }
 }
 
 TEST_CASE("Abseil's hash map, and streams") {

@@ -6,6 +6,8 @@
 #if MISSMETER_DETAIL_LINUX
 
 #include <link.h>
+#include <sys/auxv.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -50,6 +52,15 @@ void for_each_module(Visit visit) noexcept {
     return static_cast<std::uint64_t>(::syscall(SYS_brk, 0));
 }
 
+// Where a recent glibc uses huge pages, it ends the heap on one. The room left then depends on where the heap
+// began, and decides which blocks are mapped instead. In a static program, the heap is in use before this can
+// be called.
+inline void align_unused_heap() noexcept {
+    constexpr std::uint64_t huge_page = std::uint64_t{2} << 20U;
+    const std::uint64_t gap = -program_break() % huge_page / page_size() * page_size();
+    if (::getauxval(AT_BASE) != 0 && gap != 0) static_cast<void>(::sbrk(static_cast<std::intptr_t>(gap)));
+}
+
 // Probes with a futex call that reads the word and wakes nobody, so a bad address cannot cause a signal.
 [[nodiscard]] inline bool is_readable(std::uint64_t address) noexcept {
     constexpr long private_compare_and_requeue = 128 + 4;
@@ -61,8 +72,7 @@ void for_each_module(Visit visit) noexcept {
 // The kernel and malloc align some mappings, which leaves holes of random size that later mappings may or may
 // not fit. This fills the holes with inaccessible mappings, down to an aligned address that it returns: all
 // later mappings lie at the same distances below that on every run. Returns 0 if mappings do not grow down.
-[[nodiscard]] inline std::uint64_t fill_mapping_holes() noexcept {
-    constexpr std::uint64_t alignment = std::uint64_t{64} << 20U;  // of glibc's arenas
+[[nodiscard]] inline std::uint64_t fill_mapping_holes(std::uint64_t alignment) noexcept {
     const auto reserve = [](std::uint64_t size) {
         void* const at = ::mmap(nullptr, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
         return at == MAP_FAILED ? 0 : reinterpret_cast<std::uint64_t>(at);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <missmeter/detail/os/build.hpp>
 #include <missmeter/detail/os/proc.hpp>
 #include <missmeter/detail/sim/access.hpp>
 
@@ -17,6 +18,21 @@ struct area {
     word end = (word{1} << 56U) - 1;
     word origin = 0;
 };
+
+MISSMETER_DETAIL_PER_MODULE inline constinit word early_mappings_end = 0;
+
+// The C++ runtime allocates before any constructor of the program runs. Only an executable can act earlier.
+#if MISSMETER_DETAIL_TRACES && (defined(__PIE__) || !defined(__PIC__))
+[[gnu::weakref("nallocx")]] static void function_of_jemalloc_and_tcmalloc();
+
+MISSMETER_DETAIL_PER_MODULE inline void prepare_for_allocators() noexcept {
+    os::align_unused_heap();
+    // These index tables by an address's bits, up to bit 33. Other programs are spared the address space.
+    if (function_of_jemalloc_and_tcmalloc != nullptr && early_mappings_end == 0)
+        early_mappings_end = os::fill_mapping_holes(word{16} << 30U);
+}
+[[gnu::used, gnu::section(".preinit_array")]] static void (*before_constructors)() = prepare_for_allocators;
+#endif
 
 // Where ASLR put the modules, stack, heap and mappings. It is noted before main, ahead of any allocation.
 class landmarks {
@@ -51,7 +67,9 @@ class landmarks {
         os::for_each_mapping([this](const os::mapping& each) {
             if (each.writable && each.is_anonymous) note_loose_pages(each.range);
         });
-        mappings_end = os::fill_mapping_holes();
+        constexpr word glibc_arena_size = word{64} << 20U;
+        mappings_end =
+            early_mappings_end != 0 ? early_mappings_end : os::fill_mapping_holes(glibc_arena_size);
     }
 
     [[nodiscard]] std::span<const startup_module> modules() const noexcept { return {modules_, count_}; }
