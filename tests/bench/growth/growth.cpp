@@ -55,11 +55,16 @@ double seconds_of(std::size_t times, Work work) {
     });
 }
 
+[[noreturn]] void give_up(const std::string& why) {
+    std::fprintf(stderr, "%s\n", why.c_str());
+    std::_Exit(1);
+}
+
 // An engine that has given up is quick, so its time would mean nothing.
 void require_complete(const mm::reading& counted) {
-    if (counted.complete()) return;
-    std::fprintf(stderr, "%s\n", counted[first_event].why().c_str());
-    std::_Exit(1);
+    for (const mm::count& each : counted) {
+        if (!each) give_up(each.why());
+    }
 }
 
 template <class Work>
@@ -72,7 +77,7 @@ void measure(Work work, mm::target covers = mm::this_thread) {
 char* fresh_memory(std::size_t size) {
     void* const start =
         mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (start == MAP_FAILED) std::_Exit(1);
+    if (start == MAP_FAILED) give_up("no memory");
     madvise(start, size, MADV_NOHUGEPAGE);
     return static_cast<char*>(start);
 }
@@ -130,7 +135,7 @@ double measure_calls(std::size_t calls) {
 
 double measure_in_large_process(std::size_t size) {
     std::memset(fresh_memory(size * mib), 1, size * mib);
-    return measure_calls(50);
+    return measure_calls(100);
 }
 
 // Each piece of the code is a load and a branch that is taken.
@@ -172,15 +177,18 @@ double scope_calls(std::size_t count) {
     return seconds;
 }
 
+// The tally has calls of other threads from before and after this one's first.
 double scope_threads(std::size_t count) {
     static mm::tally sums{"calls"};
-    return seconds_of([count] {
-        const waiting_threads all(count, [] {
-            const mm::group counters(events);
-            const mm::scope call{counters, sums};
-        });
-        require_complete(sums.total());
-    });
+    const auto one_call = [] {
+        const mm::group counters(events);
+        const mm::scope call{counters, sums};
+    };
+    const waiting_threads earlier(count / 2, one_call);
+    one_call();
+    const waiting_threads later(count / 2, one_call);
+    const mm::group counters(events);
+    return seconds_of(50'000, [&](std::size_t) { const mm::scope call{counters, sums}; });
 }
 
 double region_calls(std::size_t count) {
@@ -217,7 +225,8 @@ double check_limits(std::size_t count) {
 double check_baselines(std::size_t count) {
     const mm::reading counted = mm::measure({first_event}, scatter{100, 4096});
     return seconds_of(count, [&](std::size_t i) {
-        if (!mm::check(counted, mm::within_baseline(std::to_string(i)))) std::_Exit(1);
+        const mm::verdict found = mm::check(counted, mm::within_baseline(std::to_string(i)));
+        if (!found) give_up(found.text());
     });
 }
 
@@ -237,7 +246,7 @@ template <std::size_t Stride, bool Curve>
 double explain_data(std::size_t thousands) {
     const scatter work{thousands * 1000, Stride};
     return seconds_of([&] {
-        if (mm::explain({.event = first_event, .curve = Curve}, work).lines().empty()) std::_Exit(1);
+        if (mm::explain({.event = first_event, .curve = Curve}, work).lines().empty()) give_up("no lines");
     });
 }
 
@@ -251,6 +260,11 @@ double threads_in_sequence(std::size_t count) {
 double threads_alive(std::size_t count) {
     return seconds_of(
         [count] { measure([count] { const waiting_threads all(count, nothing); }, mm::all_threads); });
+}
+
+// For comparison, as the kernel's own cost of a thread grows with their number.
+double threads_unmeasured(std::size_t count) {
+    return seconds_of([count] { const waiting_threads all(count, nothing); });
 }
 
 double threads_with_regions(std::size_t count) {
@@ -288,23 +302,24 @@ constexpr double flat = 2;  // for a size that is no part of the job
 
 constexpr job jobs[] = {
     {"measure: MiB of data", measure_data, 32},
-    {"measure: calls", measure_calls, 20},
+    {"measure: calls", measure_calls, 200},
     {"measure: MiB held elsewhere", measure_in_large_process, 400, flat},
     {"measure: MB of hot code", measure_hot_code, 2},
     {"group: readings", group_readings, 10'000},
     {"group: opened and closed", groups_opened, 100},
     {"scope: calls", scope_calls, 50'000},
-    {"scope: threads on one tally", scope_threads, 100},
+    {"scope: other threads on its tally", scope_threads, 100, flat},
     {"region: calls", region_calls, 50'000},
     {"region: names, and their tree", region_names, 340},
     {"check: limits", check_limits, 30'000},
-    {"check: baselines recorded", check_recording, 300},
-    {"check: baselines held to", check_recorded, 300},
+    {"check: baselines recorded", check_recording, 3000},
+    {"check: baselines held to", check_recorded, 3000},
     {"explain: thousand lines", explain_data<64, false>, 400},
     {"explain: thousand lines, curve", explain_data<64, true>, 400, 13, on_model},
     {"explain: thousand pages", explain_data<4096, false>, 20},
     {"explain: thousand pages, curve", explain_data<4096, true>, 20, 13, on_model},
     {"threads: in sequence", threads_in_sequence, 100},
+    {"threads: alive, not measured", threads_unmeasured, 100, 1000},
     {"threads: alive at once", threads_alive, 100},
     {"threads: each with a region", threads_with_regions, 100},
     {"threads: idle beside regions", threads_idle, 100, flat},
@@ -318,9 +333,8 @@ double in_fresh_process(double (*job)(std::size_t), std::size_t size) {
     std::fflush(stdout);
     const pid_t child = fork();
     if (child == 0) {
-        const rlimit one_minute{60, 60};
-        setrlimit(RLIMIT_CPU, &one_minute);
-        *seconds = job(size);
+        alarm(120);  // a limit on CPU time would make the clock coarse
+        *seconds = std::max(job(size), 1e-6);
         std::exit(0);
     }
     waitpid(child, nullptr, 0);
@@ -354,7 +368,7 @@ int main(int count, char** arguments) {
     setrlimit(RLIMIT_NOFILE, &descriptors);
 
     int status = 0;
-    std::printf("%-32s %8s %10s %10s %7s\n", "job", "size", "ms", "ms at 10x", "growth");
+    std::printf("%-34s %8s %10s %10s %7s\n", "job", "size", "ms", "ms at 10x", "growth");
     for (const job& each : jobs) {
         const auto names_it = [&](const char* start) {
             return std::string_view(each.name).starts_with(start);
@@ -364,7 +378,7 @@ int main(int count, char** arguments) {
         const char* verdict = large > usual * each.most_growth ? "  too steep" : "";
         if (usual == 0) verdict = "  failed";
         if (*verdict != '\0') status = 1;
-        std::printf("%-32s %8zu %10.1f %10.1f %7.1f%s\n", each.name, each.usual_size, 1000 * usual,
+        std::printf("%-34s %8zu %10.1f %10.1f %7.1f%s\n", each.name, each.usual_size, 1000 * usual,
                     1000 * large, usual != 0 ? large / usual : 0, verdict);
     }
     rmdir(folder);

@@ -56,6 +56,8 @@ struct alignas(64) tally_slot {
     alignas(64) std::atomic<bool> bound = false;
     const void* writer = nullptr;
     tally_slot* next = nullptr;
+    std::atomic<tally_slot*> branches[2] =
+        {};         // of a tree from the first slot, in which path_of leads the way
     reading shape;  // the groups' blank reading
 };
 
@@ -108,6 +110,11 @@ class tally_store {
     }
 
   private:
+    // Each bit picks a branch, from the highest, so a thread passes few slots however many threads there are.
+    [[nodiscard]] static std::uint64_t path_of(const void* writer) noexcept {
+        return reinterpret_cast<std::uintptr_t>(writer) * 0x9e37'79b9'7f4a'7c15;
+    }
+
     [[nodiscard]] tally_slot* find(group_id group, const reading& shape) noexcept {
         const void* const writer = calling_writer();
         const auto fits = [&](const tally_slot& slot) {
@@ -115,8 +122,12 @@ class tally_store {
                    ((group != group_id::none && slot.last_group == group) || same_shape(slot.shape, shape));
         };
         if (first_.bound && fits(first_)) return &first_;
-        tally_slot* slot = others_;
-        while (slot != nullptr && !fits(*slot)) slot = slot->next;
+        tally_slot* slot = &first_;
+        std::uint64_t path = path_of(writer);
+        do {
+            slot = slot->branches[path >> 63U];
+            path <<= 1U;
+        } while (slot != nullptr && !fits(*slot));
         return slot;
     }
 
@@ -128,7 +139,14 @@ class tally_store {
         slot->shape = shape;
         slot->sums.shrink_to(shape.size());
         slot->bound = true;
-        while (!is_first && !others_.compare_exchange_weak(slot->next, slot)) {
+        if (is_first) return slot;
+        while (!others_.compare_exchange_weak(slot->next, slot)) {
+        }
+        tally_slot* parent = &first_;
+        for (std::uint64_t path = path_of(slot->writer); parent != nullptr; path <<= 1U) {
+            // This leaves `parent` null if the branch was free, and otherwise moves it down.
+            std::atomic<tally_slot*>& branch = std::exchange(parent, nullptr)->branches[path >> 63U];
+            branch.compare_exchange_strong(parent, slot);
         }
         return slot;
     }

@@ -181,13 +181,8 @@ class MISSMETER_DETAIL_PER_MODULE region_driver {
                 : nullptr);
         const reading& shape = refused != nullptr ? *refused : counters->blank();
 
-        thread_tree* tree = nullptr;
-        std::size_t idle = 0;
-        registry.for_each_tree([&idle](const thread_tree& each) { idle += each.taken ? 0U : 1U; });
-        registry.for_each_tree([&](thread_tree& each) {
-            if (tree == nullptr && (idle > exited_threads_kept_apart || each.only_thread == 0) &&
-                each.drive.enter == enter && same_shape(each.shape, shape) && each.try_to_take())
-                tree = &each;
+        thread_tree* tree = registry.reuse_tree([&shape](const thread_tree& each) {
+            return each.drive.enter == enter && same_shape(each.shape, shape);
         });
         if (tree == nullptr && os::owner::calling_thread().exists()) {
             tree = new (std::nothrow)

@@ -77,6 +77,18 @@ class region_registry {
         }
     }
 
+    // Takes a tree that an exited thread has left, and of which `suits` is true. Null if there is none.
+    template <class Suits>
+    [[nodiscard]] thread_tree* reuse_tree(Suits&& suits) noexcept {
+        for (thread_tree* tree = trees_; tree != nullptr && spare_trees_ > 0; tree = tree->next_in_process) {
+            if (tree->taken || !tree->process.is_this_process() || !suits(*tree) || !tree->try_to_take())
+                continue;
+            --spare_trees_;
+            return tree;
+        }
+        return nullptr;
+    }
+
     [[nodiscard]] bool in_forked_child() const noexcept { return !first_process_.is_this_process(); }
 
     void module_loaded() noexcept { ++modules_; }
@@ -97,7 +109,7 @@ class region_registry {
     // Modules built from different releases share a registry only if this is equal. Raise the first term with
     // any change to what they share.
     static constexpr std::uint64_t layout =
-        std::uint64_t{5} << 56U | sizeof(thread_tree) << 24U | sizeof(region_settings);
+        std::uint64_t{6} << 56U | sizeof(thread_tree) << 24U | sizeof(region_settings);
 
     region_registry() noexcept { os::run_in_forked_children(after_fork); }
 
@@ -105,12 +117,21 @@ class region_registry {
     static void at_thread_exit(void* first) noexcept {
         const thread_trees leaving(instance());
         for (auto* tree = static_cast<thread_tree*>(first); tree != nullptr;) {
-            std::exchange(tree, tree->next_on_thread)->give_up();
+            instance().retire(*std::exchange(tree, tree->next_on_thread));
         }
+    }
+
+    void retire(thread_tree& tree) noexcept {
+        tree.give_up();
+        if (!tree.process.is_this_process()) return;
+        if (tree.only_thread != 0 && exited_threads_++ < exited_threads_kept_apart) return;
+        ++spare_trees_;
+        tree.taken = false;
     }
 
     static void after_fork() noexcept {
         instance().unplaced_.clear();
+        instance().exited_threads_ = instance().spare_trees_ = 0;
         const thread_trees inherited(instance());
         for (thread_tree* tree = inherited.first; tree != nullptr; tree = tree->next_on_thread)
             tree->clear_caches();
@@ -123,6 +144,8 @@ class region_registry {
     std::atomic<std::size_t> modules_ = 0;
     std::atomic<report_writer*> exit_report_ = nullptr;
     std::atomic<thread_tree*> trees_ = nullptr;
+    std::atomic<std::size_t> exited_threads_ = 0;
+    std::atomic<std::size_t> spare_trees_ = 0;
     os::once settings_once_;
     region_settings settings_;
 };

@@ -130,7 +130,6 @@ struct thread_tree {
         clear_caches();
         abandon_down_to(root);
         drive.close_engine(*this);
-        taken = false;
     }
 
     // From any thread.
