@@ -9,7 +9,9 @@ explained_code(sampled_code OBJECT sampled_code.cpp)
 explained_code(code_without_lines SHARED code_without_lines.cpp)
 target_compile_options(code_without_lines PRIVATE -g0)
 explained_code(code_with_split_lines SHARED code_without_lines.cpp)
-target_compile_options(code_with_split_lines PRIVATE -gsplit-dwarf -Dtouch_pages_without_lines=touch_pages_with_split_lines)
+# addr2line is defeated by a list of ranges, which any file with several sections of code has.
+target_compile_options(code_with_split_lines PRIVATE -gsplit-dwarf -ffunction-sections
+                       -Dtouch_pages_without_lines=touch_pages_with_split_lines)
 
 explained_code(with_frame_pointers OBJECT called_code.cpp)
 target_compile_options(with_frame_pointers PRIVATE -fno-omit-frame-pointer)
