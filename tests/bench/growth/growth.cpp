@@ -286,6 +286,7 @@ double threads_idle(std::size_t count) {
 
 double threads_before_group(std::size_t count) {
     const waiting_threads idle(count, nothing);
+    sleep(1);  // until the last of them sleeps, the model finds a thread that it does not follow
     return seconds_of(5, [](std::size_t) {
         require_complete(mm::group(events, {.covers = mm::all_threads}).measure(nothing));
     });
