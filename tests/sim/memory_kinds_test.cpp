@@ -123,7 +123,8 @@ TEST_CASE("libc's parsing and clearing touch each line") {
 TEST_CASE("a flushed line misses again, and a flush is no load") {
     const char* const start = fresh_window();
     const auto flush_all = [start] {
-        for (std::size_t at = 0; at < window; at += 64) flush(start + at);
+        const char* const first = start;  // or Clang loads the capture again after each flush
+        for (std::size_t at = 0; at < window; at += 64) flush(first + at);
     };
     check_second_reading("flush", start, true, false, flush_all);
     const mm::reading alone = mm::measure({mm::l1d_loads, mm::l1d_misses, mm::dtlb_load_misses}, flush_all);
