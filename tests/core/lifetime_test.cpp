@@ -78,6 +78,24 @@ TEST_CASE("a region that assigns to its own group is absent") {
     CHECK(counters.measure([] {})[mm::page_faults].complete());
 }
 
+TEST_CASE("a request to cancel the thread waits until it has left the library") {
+    NEEDS_PERF_EVENTS();
+    const auto measures = [](void* counted) -> void* {
+        pthread_cancel(pthread_self());
+        *static_cast<bool*>(counted) =
+            scopes_count(mm::group{mm::page_faults}) &&
+            mm::measure({mm::task_clock}, {.covers = mm::all_threads}, [] {}).complete();
+        pthread_testcancel();
+        return nullptr;
+    };
+    bool counted = false;
+    pthread_t thread{};
+    void* result = nullptr;
+    REQUIRE(pthread_create(&thread, nullptr, measures, &counted) == 0);
+    pthread_join(thread, &result);
+    CHECK((counted && result == PTHREAD_CANCELED));
+}
+
 #ifdef __x86_64__
 namespace {
 // GCC cannot inline the library into this.

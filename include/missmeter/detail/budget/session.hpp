@@ -34,6 +34,7 @@ class session {
     // One thread's use of the session.
     struct turn {
         os::errno_keeper errno_kept{};
+        os::no_cancellation held{};
         std::lock_guard<std::mutex> lock{mutex};
         session& state = instance();
     };

@@ -119,6 +119,7 @@ enum class which_modules : std::uint8_t { all, runtime, all_but_runtime };
 
 // Gives each address its module, and those in the chosen modules their frames.
 inline void locate_code(std::vector<located_code>& all, which_modules chosen) {
+    const os::no_cancellation held;
     for (const os::code_segment& code : os::loaded_code()) {
         const bool in_runtime = os::is_runtime_module(code.path);
         if (chosen == which_modules::runtime && !in_runtime) continue;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <missmeter/detail/os/platform.hpp>
+#include <missmeter/detail/os/no_cancellation.hpp>
 
 #if MISSMETER_DETAIL_LINUX
 
@@ -33,6 +33,7 @@ template <std::size_t Size>
 class file_start {
   public:
     explicit file_start(const path& where) noexcept {
+        const no_cancellation held;
         text_[0] = '\0';
         const int descriptor = ::open(where.c_str(), O_RDONLY | O_CLOEXEC);
         if (descriptor < 0) return;
@@ -73,6 +74,7 @@ using one_line_file = file_start<64>;
 // Calls visit(const char* name) for each entry that is not hidden. Returns false if they cannot be listed.
 template <class Visit>
 bool for_each_entry(const path& directory, Visit&& visit) {
+    const no_cancellation held;
     DIR* const stream = ::opendir(directory.c_str());
     if (stream == nullptr) return false;
     while (const dirent* entry = ::readdir(stream)) {

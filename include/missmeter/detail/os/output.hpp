@@ -1,6 +1,6 @@
 #pragma once
 
-#include <missmeter/detail/os/platform.hpp>
+#include <missmeter/detail/os/no_cancellation.hpp>
 
 #include <cstdio>
 #include <initializer_list>
@@ -45,6 +45,7 @@ class write_signal_guard {
 
   private:
     static constexpr int raised_by_writes[] = {SIGPIPE, SIGXFSZ};
+    no_cancellation held_;
     sigset_t to_discard_{};
     sigset_t mask_before_{};
 };
@@ -62,6 +63,7 @@ inline int write_all(int descriptor, std::string_view text) noexcept {
 }
 
 [[nodiscard]] inline int write_file(const char* path, std::string_view text) noexcept {
+    const no_cancellation held;
     const int descriptor = ::open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
     if (descriptor < 0) return errno;
     const int error = write_all(descriptor, text);
@@ -71,6 +73,7 @@ inline int write_all(int descriptor, std::string_view text) noexcept {
 // Flushes the program's own text first, with signals as the program set them. Our text bypasses the buffer,
 // so that a later flush by the program cannot fail on it.
 inline void print(std::FILE* stream, std::initializer_list<std::string_view> pieces) noexcept {
+    const no_cancellation held;
     std::fflush(stream);
     const int descriptor = ::fileno(stream);
     for (const std::string_view piece : pieces) {

@@ -69,7 +69,8 @@ class perf_descriptor {
             errno = EBADF;
             return -1;
         }
-        const long got = ::read(number_, buffer, size);
+        // libc's read is a point of cancellation.
+        const long got = ::syscall(SYS_read, long{number_}, buffer, size);
         answered_.store(got > 0 ? now : 0, std::memory_order_relaxed);
         return got;
     }

@@ -93,7 +93,8 @@ struct opened {
 inline void enable(int leader) noexcept { ::ioctl(leader, 0x2400, 0); }
 inline void disable(int leader) noexcept { ::ioctl(leader, 0x2401, 0); }
 
-inline void close(int descriptor) noexcept { ::close(descriptor); }
+// Unlike libc's function, this is not a point of cancellation.
+inline void close(int descriptor) noexcept { ::syscall(SYS_close, long{descriptor}); }
 
 // Returns null on failure, with errno set.
 [[nodiscard]] inline const volatile perf_page* map_page(int descriptor) noexcept {
