@@ -139,7 +139,7 @@ class shared_stack {
         probed_ = false;
         foreign_count_ = 0;
     }
-    // The stack has been written without a record, by the kernel or a signal handler.
+    // The stack may change without a record in the next batch, as the kernel or a signal handler makes it.
     void doubt() noexcept { doubted_ = true; }
     [[nodiscard]] bool watching() const noexcept { return begin_ != size; }
 

@@ -275,6 +275,8 @@ class tracer {
             case exit_kind::changed: return translate(taken.to, taken);
             case exit_kind::expand:
                 isa::expansion(shared_, next_pc_, taken.to.pc).record();
+                // The records may have been delivered before the instruction has run.
+                stack_.doubt();
                 return trampolines_.go_to_block(taken.place);
             case exit_kind::threading:
                 enter_threading(taken.to.pc);
