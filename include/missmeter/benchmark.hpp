@@ -3,7 +3,7 @@
 // Misses per iteration as user counters of Google Benchmark.
 #include <benchmark/benchmark.h>
 
-#include <missmeter/api/budget.hpp>
+#include <missmeter/budget.hpp>
 #include <missmeter/missmeter.hpp>
 
 #include <new>

@@ -11,9 +11,9 @@
 #endif
 
 #include <missmeter/budget.hpp>
-#include <missmeter/detail/budget/assertion.hpp>
-#include <missmeter/detail/isolation/catch2_listener.hpp>
 #include <missmeter/report.hpp>
+#include <missmeter/detail/check/assertion.hpp>
+#include <missmeter/detail/isolation/catch2_listener.hpp>
 
 #ifdef CATCH_CONFIG_PREFIX_ALL
 #define MISSMETER_DETAIL_CATCH(name) CATCH_##name

@@ -5,9 +5,9 @@
 #include <gtest/gtest.h>
 
 #include <missmeter/budget.hpp>
-#include <missmeter/detail/budget/assertion.hpp>
-#include <missmeter/detail/isolation/gtest_listener.hpp>
 #include <missmeter/report.hpp>
+#include <missmeter/detail/check/assertion.hpp>
+#include <missmeter/detail/isolation/gtest_listener.hpp>
 
 #include <iostream>
 

@@ -1,13 +1,86 @@
 #pragma once
 
-// Named regions that nest into one tree for the whole process, and its reports.
-#include <missmeter/api/regions.hpp>
 #include <missmeter/missmeter.hpp>
 #include <missmeter/region_scope.hpp>
 #include <missmeter/report.hpp>
+#include <missmeter/detail/base/cause.hpp>
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace missmeter {
+
+struct region;
+
+// Regions that have the same parent, in the order of their first calls. A plain value.
+class region_tree {
+  public:
+    [[nodiscard]] const region* begin() const noexcept;
+    [[nodiscard]] const region* end() const noexcept;
+    [[nodiscard]] bool empty() const noexcept { return begin() == end(); }
+    // Null if there is none of that name at this level.
+    [[nodiscard]] const region* find(std::string_view name) const noexcept;
+
+    // For <<, to_json and to_csv.
+    operator report() const;
+
+  private:
+    friend detail::access;
+
+    struct contents {
+        std::vector<region> regions;
+        const detail::reason* why_empty = nullptr;  // in a build that counts nothing
+    } data_;
+};
+
+// One name at one place in the tree.
+struct region {
+    tally inclusive;  // its name, calls and items, and its counts with those of its children
+    reading self{};   // the total less the children's
+    std::uint64_t recursive_calls = 0;  // made directly within itself; they are part of the outermost call
+    region_tree children{};
+    int thread = 0;  // the kernel's id of the thread that made the calls; 0 in a sum over threads
+};
+
+// Folded stacks for flame graphs: a line for each region, with its self count of one event. That is by
+// default the first event that was counted. A region without such a count has no line.
+[[nodiscard]] std::string to_folded(const region_tree& tree);
+[[nodiscard]] std::string to_folded(const region_tree& tree, const event& weight);
+
+inline const region* region_tree::begin() const noexcept { return data_.regions.data(); }
+inline const region* region_tree::end() const noexcept { return begin() + data_.regions.size(); }
+
+inline const region* region_tree::find(std::string_view name) const noexcept {
+    for (const region& each : *this) {
+        if (each.inclusive.name() == name) return &each;
+    }
+    return nullptr;
+}
+
+inline namespace MISSMETER_DETAIL_BUILD {
+
+// The calls that have ended so far, on all threads, living or not. Any thread may ask at any time.
+[[nodiscard]] region_tree regions();
+
+// The same calls, with each thread's regions apart, one thread after another. Once 64 threads have exited,
+// later ones may be summed, and come last.
+[[nodiscard]] region_tree regions_by_thread();
+
+}  // namespace MISSMETER_DETAIL_BUILD
+}  // namespace missmeter
 
 #if MISSMETER_DETAIL_COUNTS
+
+// Named regions that nest into one tree for the whole process, and its reports.
+
 namespace missmeter::detail {
 MISSMETER_DETAIL_PER_MODULE [[gnu::init_priority(101)]] inline const exit_report_offer the_exit_report_offer;
 }
+
+#endif
+
+#if MISSMETER_DETAIL_HEADER_ONLY
+#include <missmeter/detail/region/regions.hpp>
 #endif

@@ -8,8 +8,8 @@
 //   heap               measures and checks, and prints what became of the heap
 #include <budget/readings.hpp>
 #include <missmeter/budget.hpp>
-#include <missmeter/detail/budget/assertion.hpp>
-#include <missmeter/detail/budget/test_run.hpp>
+#include <missmeter/detail/check/assertion.hpp>
+#include <missmeter/detail/check/test_run.hpp>
 
 #include <sys/mman.h>
 

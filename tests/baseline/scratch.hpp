@@ -5,7 +5,7 @@
 #include <budget/readings.hpp>
 #include <budget/variable.hpp>
 #include <missmeter/budget.hpp>
-#include <missmeter/detail/budget/test_run.hpp>
+#include <missmeter/detail/check/test_run.hpp>
 
 #include <cstdint>
 #include <cstdlib>

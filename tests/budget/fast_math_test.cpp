@@ -1,7 +1,7 @@
 // Built with -O2 -ffast-math.
 #include <budget/readings.hpp>
 #include <missmeter/budget.hpp>
-#include <missmeter/detail/text/json_writer.hpp>
+#include <missmeter/detail/base/table.hpp>
 
 #include <doctest/doctest.h>
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <missmeter/api/reading.hpp>
-#include <missmeter/detail/values/blank_reading.hpp>
+#include <missmeter/reading.hpp>
+#include <missmeter/detail/base/readings.hpp>
 
 #include <cstdint>
 

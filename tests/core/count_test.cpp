@@ -1,4 +1,4 @@
-#include <missmeter/detail/perf/reasons.hpp>
+#include <missmeter/detail/perf/open_counter.hpp>
 
 #include <core/helpers.hpp>
 

@@ -1,4 +1,4 @@
-#include <missmeter/detail/perf/read/kernel_snapshot.hpp>
+#include <missmeter/detail/perf/kernel_group.hpp>
 
 #include <core/helpers.hpp>
 

@@ -1,13 +1,13 @@
 #pragma once
 
-#include <missmeter/detail/perf/open/diagnosis.hpp>
 #include <missmeter/missmeter.hpp>
+#include <missmeter/detail/perf/open_counter.hpp>
 
 #include <doctest/doctest.h>
+#include <support/skip.hpp>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
-#include <support/skip.hpp>
 
 #include <cstddef>
 #include <cstdint>

@@ -1,4 +1,4 @@
-#include <missmeter/detail/os/perf_event.hpp>
+#include <missmeter/detail/base/os/perf_event.hpp>
 
 #include <core/helpers.hpp>
 

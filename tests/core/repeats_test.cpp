@@ -1,4 +1,4 @@
-#include <missmeter/detail/measure/repeats.hpp>
+#include <missmeter/detail/measure/group.hpp>
 
 #include <core/helpers.hpp>
 

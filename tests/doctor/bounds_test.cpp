@@ -1,5 +1,5 @@
 #include <doctor/helpers.hpp>
-#include <missmeter/detail/events/tables/all.hpp>
+#include <missmeter/detail/events/machine.hpp>
 
 #include <doctest/doctest.h>
 

@@ -1,7 +1,7 @@
 // mm::doctor as users call it.
 #include <doctor/helpers.hpp>
-#include <missmeter/doctor.hpp>
 #include <perf/helpers.hpp>
+#include <missmeter/doctor.hpp>
 
 #include <sstream>
 

@@ -1,5 +1,5 @@
 #include <doctor/helpers.hpp>
-#include <missmeter/detail/doctor/event_setup.hpp>
+#include <missmeter/detail/doctor/findings.hpp>
 #include <missmeter/detail/doctor/self_test.hpp>
 
 #include <doctest/doctest.h>

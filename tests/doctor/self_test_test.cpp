@@ -1,8 +1,8 @@
 // The self-test on a fake PMU, whose counters are told what each kernel made them count.
 #include <doctor/helpers.hpp>
-#include <missmeter/detail/doctor/self_test.hpp>
-#include <missmeter/detail/doctor/text_of_self_test.hpp>
 #include <perf/helpers.hpp>
+#include <missmeter/detail/doctor/formats.hpp>
+#include <missmeter/detail/doctor/self_test.hpp>
 
 #include <array>
 #include <map>

@@ -1,8 +1,8 @@
 // Writes the tables of docs/cpus.md.
 #include <events/cpus_page.hpp>
 #include <events/machines.hpp>
-#include <missmeter/detail/text/descriptions.hpp>
 #include <missmeter/events.hpp>
+#include <missmeter/detail/base/readings.hpp>
 
 #include <doctest/doctest.h>
 

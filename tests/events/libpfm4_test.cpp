@@ -1,8 +1,8 @@
 // Looks every row up in libpfm4 by its name, and compares the codes.
 #include <events/cpus_page.hpp>
 #include <events/machines.hpp>
-#include <missmeter/detail/text/event_name.hpp>
 #include <support/skip.hpp>
+#include <missmeter/detail/base/event_names.hpp>
 
 #include <doctest/doctest.h>
 

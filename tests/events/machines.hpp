@@ -1,6 +1,6 @@
 #pragma once
 
-#include <missmeter/detail/events/identity.hpp>
+#include <missmeter/detail/events/machine.hpp>
 #include <missmeter/detail/events/planner.hpp>
 
 #include <cstdio>

@@ -1,6 +1,6 @@
 #include <events/machines.hpp>
-#include <missmeter/detail/events/parser.hpp>
 #include <missmeter/events.hpp>
+#include <missmeter/detail/events/parser.hpp>
 
 #include <doctest/doctest.h>
 

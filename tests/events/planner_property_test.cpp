@@ -1,6 +1,6 @@
 // Random requests on every table, checked by a search that shares no code with the planner's.
 #include <events/machines.hpp>
-#include <missmeter/detail/text/event_name.hpp>
+#include <missmeter/detail/base/event_names.hpp>
 
 #include <doctest/doctest.h>
 

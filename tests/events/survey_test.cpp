@@ -1,8 +1,8 @@
 // The survey, on made-up CPUID answers and sysfs trees.
 #include <events/machines.hpp>
 #include <fakepmu/fakepmu.hpp>
-#include <missmeter/detail/perf/open/survey.hpp>
 #include <missmeter/events.hpp>
+#include <missmeter/detail/perf/survey.hpp>
 
 #include <doctest/doctest.h>
 

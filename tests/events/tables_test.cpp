@@ -1,7 +1,7 @@
 #include <events/machines.hpp>
-#include <missmeter/detail/text/descriptions.hpp>
 #include <missmeter/events.hpp>
 #include <missmeter/models.hpp>
+#include <missmeter/detail/base/readings.hpp>
 
 #include <doctest/doctest.h>
 

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <core/helpers.hpp>
-#include <missmeter/detail/os/files.hpp>
-#include <missmeter/detail/os/run_program.hpp>
 #include <missmeter/explain.hpp>
+#include <missmeter/detail/base/os/proc.hpp>
+#include <missmeter/detail/base/os/programs.hpp>
 
 #include <algorithm>
 #include <cstdint>

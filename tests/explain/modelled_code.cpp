@@ -1,6 +1,6 @@
 #include "modelled_code.hpp"
 
-#include <missmeter/api/keep.hpp>
+#include <missmeter/keep.hpp>
 
 #include <algorithm>
 #include <cstdlib>

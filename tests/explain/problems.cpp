@@ -1,6 +1,6 @@
 #include "problems.hpp"
 
-#include <missmeter/api/keep.hpp>
+#include <missmeter/keep.hpp>
 
 #include <algorithm>
 #include <thread>

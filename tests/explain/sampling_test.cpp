@@ -1,7 +1,7 @@
 // Sampling on the real kernel, with the events that need no PMU.
-#include <missmeter/detail/events/identity.hpp>
-#include <missmeter/detail/explain/precision.hpp>
-#include <missmeter/detail/perf/sampling/overflow_counter.hpp>
+#include <missmeter/detail/events/machine.hpp>
+#include <missmeter/detail/explain/on_hardware.hpp>
+#include <missmeter/detail/perf/sampling.hpp>
 
 #include "helpers.hpp"
 #include "sampled_code.hpp"

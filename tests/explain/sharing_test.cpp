@@ -1,4 +1,4 @@
-#include <missmeter/detail/explain/ranking.hpp>
+#include <missmeter/detail/explain/places.hpp>
 
 #include "helpers.hpp"
 #include "problems.hpp"

@@ -1,6 +1,6 @@
 // Call stacks on the real kernel.
-#include <missmeter/detail/explain/ranking.hpp>
-#include <missmeter/detail/perf/sampling/unwinder.hpp>
+#include <missmeter/detail/explain/places.hpp>
+#include <missmeter/detail/perf/sampling.hpp>
 
 #include "called_code.hpp"
 #include "helpers.hpp"

@@ -1,5 +1,5 @@
-#include <missmeter/detail/explain/hotspot_tables.hpp>
 #include <missmeter/detail/explain/symbolizer.hpp>
+#include <missmeter/detail/explain/text.hpp>
 
 #include "helpers.hpp"
 #include "sampled_code.hpp"

@@ -1,6 +1,6 @@
 // The headline events against the self-test's kernels. doctor/bounds.hpp gives the reason for each bound.
-#include <missmeter/detail/doctor/self_test.hpp>
 #include <missmeter/missmeter.hpp>
+#include <missmeter/detail/doctor/self_test.hpp>
 
 #include <doctest/doctest.h>
 #include <support/skip.hpp>

@@ -1,5 +1,5 @@
 // Stores to memory that nothing reads must still happen. Each first store to a page is a page fault.
-#include <missmeter/api/keep.hpp>
+#include <missmeter/keep.hpp>
 
 #include <sys/prctl.h>
 #include <sys/resource.h>

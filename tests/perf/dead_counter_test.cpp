@@ -1,4 +1,4 @@
-#include <missmeter/detail/perf/open/survey_cpu.hpp>
+#include <missmeter/detail/perf/survey.hpp>
 
 #include <perf/helpers.hpp>
 

@@ -1,4 +1,4 @@
-#include <missmeter/detail/perf/read/kernel_group.hpp>
+#include <missmeter/detail/perf/kernel_group.hpp>
 
 #include <perf/helpers.hpp>
 

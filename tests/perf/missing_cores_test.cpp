@@ -1,9 +1,9 @@
 // Hybrid CPUs whose firmware has turned a kind of core off.
-#include <missmeter/detail/os/output.hpp>
-#include <missmeter/detail/os/pinning.hpp>
-#include <missmeter/detail/perf/open/places.hpp>
-#include <missmeter/detail/perf/open/survey.hpp>
 #include <perf/helpers.hpp>
+#include <missmeter/detail/base/os/output.hpp>
+#include <missmeter/detail/base/os/process.hpp>
+#include <missmeter/detail/perf/open_counter.hpp>
+#include <missmeter/detail/perf/survey.hpp>
 
 #include <cerrno>
 #include <string>

@@ -1,7 +1,7 @@
 // remote_dram_reads, on a PMU where no event ever counts.
-#include <missmeter/budget.hpp>
-#include <missmeter/detail/perf/open/opening.hpp>
 #include <perf/helpers.hpp>
+#include <missmeter/budget.hpp>
+#include <missmeter/detail/perf/negotiation.hpp>
 
 namespace {
 

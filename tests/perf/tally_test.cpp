@@ -1,4 +1,4 @@
-#include <missmeter/detail/measure/histogram.hpp>
+#include <missmeter/detail/measure/call_sums.hpp>
 
 #include <perf/helpers.hpp>
 

@@ -1,12 +1,12 @@
 #pragma once
 
 #include <core/helpers.hpp>
-#include <missmeter/detail/os/pinning.hpp>
-#include <missmeter/detail/perf/open/diagnosis.hpp>
-#include <missmeter/detail/report/footnotes.hpp>
+#include <report/samples.hpp>
 #include <missmeter/interval.hpp>
 #include <missmeter/traffic.hpp>
-#include <report/samples.hpp>
+#include <missmeter/detail/base/os/process.hpp>
+#include <missmeter/detail/perf/open_counter.hpp>
+#include <missmeter/detail/report/columns.hpp>
 
 #include <fcntl.h>
 #include <linux/perf_event.h>

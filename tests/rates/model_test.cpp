@@ -1,8 +1,8 @@
-#include <missmeter/detail/rates/interval_text.hpp>
-#include <missmeter/detail/rates/traffic_text.hpp>
 #include <missmeter/interval.hpp>
 #include <missmeter/missmeter.hpp>
 #include <missmeter/traffic.hpp>
+#include <missmeter/detail/rates/monitor.hpp>
+#include <missmeter/detail/rates/traffic.hpp>
 
 #include <doctest/doctest.h>
 

@@ -1,4 +1,4 @@
-#include <missmeter/detail/os/run_program.hpp>
+#include <missmeter/detail/base/os/programs.hpp>
 
 #include <rates/helpers.hpp>
 

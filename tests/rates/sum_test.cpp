@@ -1,4 +1,4 @@
-#include <missmeter/detail/rates/sum_over_cpus.hpp>
+#include <missmeter/detail/rates/monitor.hpp>
 
 #include <rates/helpers.hpp>
 

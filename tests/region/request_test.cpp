@@ -1,4 +1,4 @@
-#include <missmeter/detail/region/report_request.hpp>
+#include <missmeter/detail/region/settings.hpp>
 
 #include <doctest/doctest.h>
 

@@ -1,7 +1,5 @@
-#include <missmeter/detail/text/escape.hpp>
-#include <missmeter/detail/text/json_writer.hpp>
-#include <missmeter/detail/text/numbers.hpp>
-#include <missmeter/detail/text/text_table.hpp>
+#include <missmeter/detail/base/table.hpp>
+#include <missmeter/detail/base/text.hpp>
 
 #include <doctest/doctest.h>
 

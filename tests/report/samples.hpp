@@ -1,7 +1,7 @@
 #pragma once
 
-#include <missmeter/detail/measure/tally_store.hpp>
 #include <missmeter/report.hpp>
+#include <missmeter/detail/measure/call_sums.hpp>
 
 #include <cstdint>
 #include <initializer_list>

@@ -1,5 +1,5 @@
+#include <missmeter/detail/base/table.hpp>
 #include <missmeter/detail/report/text.hpp>
-#include <missmeter/detail/text/stream.hpp>
 
 #include <report/printing.hpp>
 #include <report/samples.hpp>

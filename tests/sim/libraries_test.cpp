@@ -4,11 +4,11 @@
 
 #include <absl/container/flat_hash_map.h>
 #include <bzlib.h>
+#include <luajit-2.1/lua.hpp>
 #include <lzma.h>
 #include <sqlite3.h>
 #include <zlib.h>
 #include <zstd.h>
-#include <luajit-2.1/lua.hpp>
 
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>

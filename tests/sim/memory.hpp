@@ -4,8 +4,8 @@
 
 #include <core/helpers.hpp>
 #include <missmeter/budget.hpp>
-#include <missmeter/detail/sim/engine.hpp>
-#include <missmeter/detail/sim/model/geometry.hpp>
+#include <missmeter/detail/model/totals.hpp>
+#include <missmeter/detail/trace/engine.hpp>
 
 #include <cstdint>
 #include <cstdlib>

@@ -6,9 +6,9 @@
 #include <sys/socket.h>
 #include <sys/uio.h>
 
-#include <missmeter/report.hpp>
 #include <support/bare_model.hpp>
 #include <support/skip.hpp>
+#include <missmeter/report.hpp>
 
 #include <cstdio>
 #include <functional>
@@ -156,7 +156,7 @@ TEST_CASE("streaming stores evict their own lines only, and write each once") {
 TEST_CASE("code leaves the L1I when it is flushed, and the TLB too when it is unmapped") {
     namespace sim = mm::detail::sim;
     const std::uint64_t code = support::unused_address();
-    const sim::landmarks marks;
+    const sim::address_layout marks;
     std::vector<sim::word> storage(sim::fetch_model::storage_size({}) / sizeof(sim::word) + 4);
     const auto fetches = std::make_unique<sim::fetch_model>(
         mm::cache_model{}, marks,

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <missmeter/api/cache_model.hpp>
-#include <missmeter/detail/sim/model/observer.hpp>
+#include <missmeter/options.hpp>
+#include <missmeter/detail/model/totals.hpp>
 
 #include <algorithm>
 #include <cstdint>

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <missmeter/detail/sim/model/model.hpp>
 #include <missmeter/missmeter.hpp>
+#include <missmeter/detail/model/model.hpp>
 
 #include <memory>
 
@@ -18,8 +18,8 @@ class bare_model {
     bare_model(const missmeter::cache_model& shape, bool write_backs)
         : size_(sim::model::storage_size(shape) / 4096 * 4096 + 4096 + sim::model::bits_size(write_backs)),
           memory_(static_cast<char*>(missmeter::detail::os::map_far(size_))) {
-        static const sim::landmarks marks = [] {
-            sim::landmarks only_mappings;
+        static const sim::address_layout marks = [] {
+            sim::address_layout only_mappings;
             only_mappings.mappings_end = 2 * unused_address();
             only_mappings.heap = only_mappings.stack = std::uint64_t{1} << 44U;
             return only_mappings;

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <missmeter/detail/sim/edge.hpp>
 #include <missmeter/missmeter.hpp>
+#include <missmeter/detail/trace/edge.hpp>
 
 // The tracer without a model, for a thread that has no group open.
 namespace support {

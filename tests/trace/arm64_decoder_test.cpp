@@ -1,8 +1,8 @@
 // The arm64 decoder against the text that GNU objdump prints. It runs on any host.
 #include <doctest/doctest.h>
 
-#include <missmeter/detail/os/run_program.hpp>
-#include <missmeter/detail/sim/trace/arm64/decoder.hpp>
+#include <missmeter/detail/base/os/programs.hpp>
+#include <missmeter/detail/trace/arm64/decoder.hpp>
 
 #include <cstdio>
 #include <fstream>

@@ -2,7 +2,7 @@
 // decoder may read past its instruction or do anything undefined.
 #include "zydis_oracle.hpp"
 
-#include <missmeter/detail/sim/trace/arm64/decoder.hpp>
+#include <missmeter/detail/trace/arm64/decoder.hpp>
 
 #include <cstdio>
 #include <cstdlib>

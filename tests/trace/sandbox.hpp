@@ -1,6 +1,6 @@
 #pragma once
 
-#include <missmeter/detail/sim/edge.hpp>
+#include <missmeter/detail/trace/edge.hpp>
 
 #include <support/raw_trace.hpp>
 

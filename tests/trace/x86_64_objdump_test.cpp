@@ -2,9 +2,9 @@
 // others.
 #include <doctest/doctest.h>
 
-#include <missmeter/detail/os/run_program.hpp>
-#include <missmeter/detail/sim/trace/x86_64/assembler.hpp>
-#include <missmeter/detail/sim/trace/x86_64/decoder.hpp>
+#include <missmeter/detail/base/os/programs.hpp>
+#include <missmeter/detail/trace/x86_64/decoder.hpp>
+#include <missmeter/detail/trace/x86_64/recorder.hpp>
 
 #include <algorithm>
 #include <array>

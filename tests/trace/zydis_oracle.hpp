@@ -2,7 +2,7 @@
 
 #include <Zydis/Zydis.h>
 
-#include <missmeter/detail/sim/trace/x86_64/decoder.hpp>
+#include <missmeter/detail/trace/x86_64/decoder.hpp>
 
 #include <cstdint>
 #include <optional>

@@ -9,8 +9,8 @@
 
 #include <valgrind/callgrind.h>
 
-#include <missmeter/budget.hpp>
 #include <support/raw_trace.hpp>
+#include <missmeter/budget.hpp>
 
 namespace mm = missmeter;
 namespace sim = mm::detail::sim;

@@ -3,8 +3,8 @@
 //   model   prints the model's L1 and LLC misses
 #include "workload.hpp"
 
-#include <missmeter/detail/os/thread_control.hpp>
 #include <missmeter/missmeter.hpp>
+#include <missmeter/detail/base/os/signals.hpp>
 
 namespace mm = missmeter;
 

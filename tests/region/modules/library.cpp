@@ -1,5 +1,5 @@
-#include <missmeter/region_scope.hpp>
 #include <region/faults.hpp>
+#include <missmeter/region_scope.hpp>
 
 namespace {
 const struct static_object {

@@ -1,4 +1,4 @@
-#include <missmeter/api/keep.hpp>
+#include <missmeter/keep.hpp>
 #include <missmeter/region_scope.hpp>
 
 #include <cstddef>

@@ -1,5 +1,5 @@
-#include <missmeter/region_scope.hpp>
 #include <region/faults.hpp>
+#include <missmeter/region_scope.hpp>
 
 extern "C" [[gnu::visibility("default")]] void in_plugin() {
     MISSMETER_REGION("plugin");

@@ -3,9 +3,9 @@
 #define DOCTEST_CONFIG_IMPLEMENT
 #include <doctest/doctest.h>
 
+#include <support/skip.hpp>
 #include <sys/wait.h>
 #include <unistd.h>
-#include <support/skip.hpp>
 
 #include <cstdlib>
 #include <iostream>

@@ -1,15 +1,108 @@
 #pragma once
 
-#include <missmeter/api/bytes.hpp>
-#include <missmeter/detail/doctor/capacities.hpp>
-#include <missmeter/detail/doctor/reasons.hpp>
+#include <missmeter/options.hpp>
+#include <missmeter/detail/base/cause.hpp>
+#include <missmeter/detail/base/os/proc.hpp>
+#include <missmeter/detail/base/os/process.hpp>
+#include <missmeter/detail/events/cpu_table.hpp>
+#include <missmeter/detail/measure/engine.hpp>
 
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <cstdlib>
+#include <string>
+
+// Why the self-test fails an event, or cannot judge it.
+namespace missmeter::detail::reasons {
+
+// The ways of counting too little. Their fix depends on whether there is a hypervisor to suspect.
+struct shortfalls {
+    constexpr explicit shortfalls(const char* fix) noexcept
+        : dead_counter{"dead_counter", "it opens and runs, but stays at 0 in kernels that must make it count",
+                       fix},
+          dead_part{"counts_too_few", "it counts too few, as its part {} stays at 0", fix},
+          too_few{"counts_too_few", "it counts fewer than must have happened", fix} {}
+
+    reason dead_counter;
+    reason dead_part;
+    reason too_few;
+};
+inline constexpr shortfalls on_bare_metal{
+    "Do not rely on it here: the core may lack it. Check MISSMETER_CPU, and report the output of --self-test "
+    "--json."};
+inline constexpr shortfalls in_a_guest{
+    "Do not rely on it here: the hypervisor may filter it. Run on bare metal, or link missmeter::simulated."};
+
+inline constexpr reason counts_too_many{
+    "counts_too_many", "it counts more than can have happened",
+    "Run the self-test again on an idle machine. If it still fails, do not rely on this event: check "
+    "MISSMETER_CPU and report the output of --self-test --json."};
+inline constexpr reason no_known_answer{"no_known_answer", "no kernel has a known answer for it",
+                                        "Check it against a loop of your own."};
+inline constexpr reason too_little_memory{
+    "too_little_memory", "the self-test needs {} MiB for this, and can take only {} MiB",
+    "Free some memory, or raise the process's or the container's limit."};
+inline constexpr reason caches_unlisted{"caches_unlisted", "the sizes of L1D and L2 are not both known",
+                                        "Mount /sys; on Arm, the firmware must describe the caches."};
+inline constexpr reason small_l2{"small_l2", "no working set both overflows L1D and sits safely in L2",
+                                 "The other kernels still test these events."};
+inline constexpr reason cannot_pin{"cannot_pin", "the thread cannot be pinned to CPU {}",
+                                   "Allow sched_setaffinity, or start the program under taskset."};
+
+}  // namespace missmeter::detail::reasons
+
+// How much the caches and TLBs can hold, which decides the size of each test kernel and its bounds.
+namespace missmeter::detail::doctor {
+
+struct capacities {
+    bytes l1{};  // 0 if it is not known, as is l2
+    bytes l2{};
+    bytes all_caches{};
+    bytes tlb_reach{};
+    bytes line{64};
+    bytes page = kib(4);
+    bytes memory{};  // the working set of the kernels that must miss
+};
+
+inline constexpr bytes most_memory = mib(1024);
+
+[[nodiscard]] constexpr capacities capacities_of(const cache_model& model) noexcept {
+    const bytes caches{model.l1d.size.value + model.l2.size.value + model.llc.size.value};
+    const bytes reach{(std::uint64_t{model.l1_dtlb.entries} + model.l2_tlb.entries) * model.page_size.value};
+    const bytes memory{std::clamp(8 * std::max(caches.value, reach.value), mib(1).value, most_memory.value)};
+    return {model.l1d.size, model.l2.size, caches, reach, model.line_size, model.page_size, memory};
+}
+
+#if MISSMETER_DETAIL_LINUX
+
+// A guest may be told of smaller caches than it has, so the tests that must miss use the most memory allowed.
+[[nodiscard]] inline capacities capacities_of(int cpu, const cpu_table& table) {
+    capacities found{.page = {os::page_size()}, .memory = most_memory};
+    const std::string caches = "/sys/devices/system/cpu/cpu" + std::to_string(cpu) + "/cache/";
+    os::for_each_entry(caches.c_str(), [&](const char* index) {
+        if (os::small_file({caches.c_str(), index, "/type"}).text().starts_with("Instruction")) return;
+        const long long level = os::small_file({caches.c_str(), index, "/level"}).number_or(0);
+        const long long listed = os::small_file({caches.c_str(), index, "/size"}).number_or(0);
+        const bytes size = kib(static_cast<std::uint64_t>(std::max(listed, 0LL)));
+        if (level == 1) found.l1 = size;
+        if (level == 2) found.l2 = size;
+        found.all_caches.value += size.value;
+    });
+    // Lion Cove's L1 events count misses of its 192 KiB level, which sysfs leaves out.
+    if (table.named("L1D.L0_REPLACEMENT") != nullptr) found.l1 = kib(192);
+    // sysfs does not always list a system cache, so assume a large one.
+    found.all_caches.value = std::max(found.all_caches.value, mib(32).value);
+    // Nothing lists the TLBs. The largest have 4,096 entries, and some merge eight small pages into one.
+    found.tlb_reach = {4096 * std::max(found.page.value, kib(32).value)};
+    return found;
+}
+
+[[nodiscard]] inline bytes memory_to_spare() { return {std::min(most_memory.value, os::memory_to_spare())}; }
+
+#endif
 
 // Here a kernel is a test loop with a known number of misses. All are one loop, over different memory.
-namespace missmeter::detail::doctor {
 
 enum class kernel : std::uint8_t { in_l1, in_l2, beyond_llc, page_stride, loads_only, stores_only, stream };
 
@@ -79,3 +172,81 @@ struct access_pattern {
 }
 
 }  // namespace missmeter::detail::doctor
+
+#if MISSMETER_DETAIL_LINUX
+
+// Sanitizers are turned off in the test loops, since their own accesses would be counted.
+#define MISSMETER_DETAIL_KERNEL __attribute__((noinline, no_sanitize("address", "thread", "undefined")))
+
+namespace missmeter::detail::doctor {
+inline namespace MISSMETER_DETAIL_BUILD {
+
+// The memory that the test kernels run on.
+class arena {
+  public:
+    // Takes less than `wanted` if that is all there is, or nothing.
+    explicit arena(bytes wanted) {
+        for (size_ = std::min(wanted.value, memory_to_spare().value); size_ >= mib(1).value; size_ /= 2) {
+            memory_ = static_cast<unsigned char*>(os::map_memory(size_));
+            if (memory_ != nullptr) break;
+        }
+        if (memory_ == nullptr) {
+            size_ = 0;
+            return;
+        }
+        os::keep_pages_small(memory_, size_);
+    }
+    arena(const arena&) = delete;
+    arena& operator=(const arena&) = delete;
+    ~arena() {
+        if (memory_ != nullptr) os::unmap(memory_, size_);
+    }
+
+    [[nodiscard]] bytes size() const noexcept { return {size_}; }
+
+    // Writes a distinct value to each page. Unwritten pages share the zero page, and KSM may merge equal
+    // ones.
+    MISSMETER_DETAIL_KERNEL void populate() noexcept {
+        for (std::uint64_t at = 0; at + sizeof at <= size_; at += kib(4).value)
+            *reinterpret_cast<volatile std::uint64_t*>(memory_ + at) = at + 1;
+    }
+
+    // Goes on from where the last run stopped, so that no cache has seen this sequence before.
+    void run(kernel which, const capacities& room) noexcept {
+        const access_pattern pattern = pattern_of(which, room);
+        constexpr std::uint64_t knuth_multiplier = 6364136223846793005U;
+        const std::uint64_t multiplier = pattern.in_order ? 1 : knuth_multiplier;
+        const std::uint64_t increment = pattern.in_order ? UINT64_MAX / pattern.places : 1;
+        const auto loop = pattern.stores ? access<true> : access<false>;
+        state_ = loop(memory_, pattern.stride.value, pattern.places, state_, multiplier, increment);
+    }
+
+  private:
+    // The addresses are computed in registers: a table of them, or a chain of pointers, could be prefetched.
+    template <bool Stores>
+    MISSMETER_DETAIL_KERNEL static std::uint64_t access(unsigned char* memory, std::uint64_t stride,
+                                                        std::uint64_t places, std::uint64_t state,
+                                                        std::uint64_t multiplier,
+                                                        std::uint64_t increment) noexcept {
+        for (std::uint64_t left = accesses_per_run; left != 0; --left) {
+            state = state * multiplier + increment;
+            const std::uint64_t place = (state >> 32U) * places >> 32U;
+            auto* const word = reinterpret_cast<volatile std::uint64_t*>(memory + place * stride);
+            if constexpr (Stores) {
+                *word = state;
+            } else {
+                [[maybe_unused]] const std::uint64_t loaded = *word;
+            }
+        }
+        return state;
+    }
+
+    unsigned char* memory_ = nullptr;
+    std::uint64_t size_ = 0;
+    std::uint64_t state_ = 1;
+};
+
+}  // namespace MISSMETER_DETAIL_BUILD
+}  // namespace missmeter::detail::doctor
+
+#endif

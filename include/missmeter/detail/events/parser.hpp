@@ -1,22 +1,168 @@
 #pragma once
 
-#include <missmeter/api/event_list.hpp>
-#include <missmeter/detail/events/known_names.hpp>
-#include <missmeter/detail/events/pmu_format.hpp>
-#include <missmeter/detail/text/escape.hpp>
+#include <missmeter/event.hpp>
+#include <missmeter/detail/base/event_names.hpp>
+#include <missmeter/detail/base/text.hpp>
+#include <missmeter/detail/events/cpu_table.hpp>
+#include <missmeter/detail/events/machine.hpp>
 
 #include <algorithm>
 #include <charconv>
 #include <cstddef>
 #include <cstdint>
+#include <iterator>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <system_error>
+#include <unordered_set>
 #include <utility>
 #include <vector>
 
+// Every name that text may use for an event.
 namespace missmeter::detail {
+
+struct known_name {
+    std::string spelling;
+    event named;
+};
+
+// Where two names fold to the same, the earlier one wins.
+using name_list = std::vector<known_name>;
+
+[[nodiscard]] MISSMETER_DETAIL_COLD inline name_list perf_names() {
+    name_list names = {{"cycles", generic(0)},  {"branches", generic(4)}, {"duration_time", wall_time},
+                       {"faults", page_faults}, {"cs", context_switches}, {"migrations", cpu_migrations}};
+    const auto add = [&names](const event& e) { names.push_back({to_string(e), e}); };
+    for (std::uint32_t id = 0; id < std::size(generic_names); ++id) add(generic(id));
+    for (std::uint32_t id = 0; id < std::size(software_names); ++id) add(software(id));
+    for (std::size_t cache = 0; cache < std::size(generic_cache_names); ++cache) {
+        for (std::uint8_t operation = 0; operation < 3; ++operation) {
+            for (std::uint8_t result = 0; result < 2; ++result) {
+                names.push_back(
+                    {std::string(generic_cache_names[cache]) + generic_cache_suffixes[operation][result],
+                     generic_cache(static_cast<std::uint8_t>(cache), operation, result)});
+            }
+        }
+    }
+    return names;
+}
+
+// Lists the portable names, perf's, and every table's, since one configuration may serve several machines.
+[[nodiscard]] MISSMETER_DETAIL_COLD inline name_list all_names() {
+    name_list names;
+    for (std::size_t i = 0; i < meaning_count; ++i)
+        names.push_back({meaning_names[i], portable(static_cast<meaning>(i))});
+    for (const known_name& name : perf_names()) names.push_back(name);
+    std::unordered_set<std::string_view> seen;
+    for (const cpu_table* table : tables::all) {
+        table->for_each_row([&](const row& r) {
+            const std::string_view name = r.defined.name;
+            if (r.is_hardware_event() && seen.insert(name).second)
+                names.push_back({r.defined.name, event{{.kind = event_kind::vendor, .vendor_name = name}}});
+        });
+    }
+    return names;
+}
+
+[[nodiscard]] inline std::optional<event> find_name(const name_list& names, std::string_view typed) {
+    // Our branch_misses would win over this, but stored reports know the event by perf's spelling.
+    if (const event perfs = generic(5); trimmed(typed) == to_string(perfs)) return perfs;
+    const folded_name folded(typed);
+    for (const known_name& name : names) {
+        if (folded.is(name.spelling)) return name.named;
+    }
+    return std::nullopt;
+}
+
+// Returns our name for a PAPI, callgrind, vendor's or informal event name, or null. It serves only as a
+// suggestion, because the meanings are close but not equal.
+[[nodiscard]] MISSMETER_DETAIL_COLD inline const char* counterpart_of(std::string_view typed) {
+    constexpr std::string_view other_names[][5] = {
+        {"l1d_misses", "l1_misses", "L1-dcache-misses", "PAPI_L1_DCM", "PAPI_L1_TCM"},
+        {"l2_misses", "PAPI_L2_DCM", "PAPI_L2_TCM"},
+        {"llc_misses", "l3_misses", "PAPI_L3_DCM", "PAPI_L3_TCM"},
+        {"dtlb_misses", "tlb_misses", "PAPI_TLB_DM"},
+        {"l1d_load_misses", "PAPI_L1_LDM", "D1mr"},
+        {"l2_load_misses", "PAPI_L2_LDM"},
+        {"llc_load_misses", "l3_load_misses", "PAPI_L3_LDM", "DLmr"},
+        {"l1i_misses", "PAPI_L1_ICM", "I1mr"},
+        {"itlb_misses", "PAPI_TLB_IM"},
+        {"l1d_loads", "PAPI_LD_INS", "Dr"},
+        {"l1d_stores", "PAPI_SR_INS", "Dw"},
+        {"instructions", "PAPI_TOT_INS", "Ir"},
+        {"cycles", "PAPI_TOT_CYC"},
+        {"branches", "PAPI_BR_INS", "BR_INST_RETIRED.ALL_BRANCHES", "ex_ret_brn", "BR_RETIRED"},
+        {"branch_misses", "PAPI_BR_MSP", "BR_MISP_RETIRED.ALL_BRANCHES", "ex_ret_brn_misp", "BR_MIS_PRED"},
+        {"wall_time", "time", "elapsed", "real_time"}};
+    const folded_name folded(typed);
+    for (const auto& names : other_names) {
+        for (const std::string_view name : names) {
+            if (!name.empty() && folded.is(name)) return names[0].data();
+        }
+    }
+    return nullptr;
+}
+
+// Returns the spelling that is closest to what was typed. `items` must not be empty.
+template <class Items, class Spelling>
+[[nodiscard]] std::string nearest_of(const Items& items, Spelling spelling, std::string_view typed) {
+    const folded_name folded(typed);
+    std::string nearest;
+    std::size_t least = SIZE_MAX;
+    for (const auto& item : items) {
+        const std::size_t distance = folded.distance_to(item.*spelling);
+        if (distance >= least) continue;
+        least = distance;
+        nearest = item.*spelling;
+    }
+    return nearest;
+}
+
+// Maps the terms of cpu/event=0x2e,umask=0x41/ to config bits.
+
+// One file of a PMU's format/ directory, such as {"event", "config:0-7,32-35"}.
+struct format_field {
+    std::string name;
+    std::string bits;
+};
+
+struct pmu_format {
+    std::string name;  // the machine's only core PMU, whose name is accepted as well as "cpu"
+    std::vector<format_field> fields;
+};
+
+// These fields are assumed when sysfs lists none.
+[[nodiscard]] MISSMETER_DETAIL_COLD inline std::vector<format_field> usual_fields(cpu_vendor vendor) {
+    if (vendor == cpu_vendor::arm) return {{"event", "config:0-15"}};
+    std::vector<format_field> fields = {
+        {"event", vendor == cpu_vendor::amd ? "config:0-7,32-35" : "config:0-7"},
+        {"umask", vendor == cpu_vendor::intel ? "config:8-15,40-47" : "config:8-15"},
+        {"edge", "config:18"},
+        {"inv", "config:23"},
+        {"cmask", "config:24-31"}};
+    if (vendor == cpu_vendor::intel) fields.push_back({"offcore_rsp", "config1:0-63"});
+    return fields;
+}
+
+enum class placement : std::uint8_t { done, too_large, unsupported };
+
+// Spreads the value over the field's ranges of bits, lowest first.
+[[nodiscard]] inline placement place(std::uint64_t value, std::string_view bits, encoding& code) noexcept {
+    if (!bits.starts_with("config:") && !bits.starts_with("config1:")) return placement::unsupported;
+    std::uint64_t& word = bits.starts_with("config:") ? code.config : code.config1;
+    const char* const end = bits.data() + bits.size();
+    for (const char* next = bits.data() + bits.find(':'); next != end && (*next == ':' || *next == ',');) {
+        unsigned first = 0;
+        std::from_chars_result read = std::from_chars(next + 1, end, first);
+        unsigned last = first;
+        if (read.ptr != end && *read.ptr == '-') read = std::from_chars(read.ptr + 1, end, last);
+        if (read.ec != std::errc{} || last < first || last > 63) return placement::unsupported;
+        for (unsigned bit = first; bit <= last; ++bit, value >>= 1U) word |= (value & 1U) << bit;
+        next = read.ptr;
+    }
+    return value == 0 ? placement::done : placement::too_large;
+}
 
 // Splits at commas and line ends, but not between the slashes of cpu/.../. Empty items are dropped.
 [[nodiscard]] inline std::vector<std::string_view> list_items(std::string_view text) {

@@ -1,15 +1,159 @@
 #pragma once
 
-#include <missmeter/api/event_list.hpp>
-#include <missmeter/detail/events/seating.hpp>
-#include <missmeter/detail/values/bounded_vector.hpp>
-#include <missmeter/detail/values/count_data.hpp>
+#include <missmeter/event.hpp>
+#include <missmeter/reading.hpp>
+#include <missmeter/detail/base/numbers.hpp>
+#include <missmeter/detail/events/cpu_table.hpp>
+#include <missmeter/detail/events/machine.hpp>
 
+#include <algorithm>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <cstdio>
+#include <string_view>
+
+namespace missmeter::detail {
+
+inline constexpr std::size_t max_group_counters = 16;
+
+// The numbering is Intel's. Arm's cycle counter uses `cycles`.
+enum class fixed_counter : std::uint8_t { instructions, cycles, reference_cycles };
+
+[[nodiscard]] constexpr counter_mask operator|(counter_mask set, fixed_counter also) noexcept {
+    return static_cast<counter_mask>(static_cast<std::uint64_t>(set) |
+                                     std::uint64_t{1} << (32U + static_cast<unsigned>(also)));
+}
+[[nodiscard]] constexpr std::uint32_t general_counters_of(counter_mask set) noexcept {
+    return static_cast<std::uint32_t>(set);
+}
+
+// One hardware event, and what it takes from the PMU.
+struct counter_need {
+    counter_spec spec;
+    counter_mask allowed = counter_mask::any_general;
+    std::uint64_t offcore_mask = 0;  // 0 if none; events with the same mask share a register
+    bool meets_smt_erratum = false;  // while it counts, Linux uses only half of the general counters
+
+    [[nodiscard]] constexpr bool is_restricted() const noexcept {
+        return general_counters_of(allowed) != general_counters_of(counter_mask::any_general);
+    }
+    [[nodiscard]] constexpr bool may_use_a_fixed_counter() const noexcept {
+        return static_cast<std::uint64_t>(allowed) != general_counters_of(allowed);
+    }
+};
+using need_list = bounded_vector<counter_need, max_group_counters>;
+
+// What a PMU has left for one thread's events.
+struct pmu_room {
+    counter_mask free{};
+    std::size_t most_general = 0;  // fewer than `free` has, if others hold some and it is not known which
+    std::size_t most_general_under_smt_erratum = 0;
+    std::size_t offcore_registers = 0;
+};
+
+// Assigns counters to events as Linux does, to find whether they fit one PMU. The events must outlive it.
+class seating {
+  public:
+    explicit seating(const pmu_room& room) noexcept : room_(room) {}
+
+    // Returns false if the events so far do not fit together.
+    [[nodiscard]] MISSMETER_DETAIL_COLD bool add(const counter_need& need) noexcept {
+        if (need.meets_smt_erratum)
+            room_.most_general = std::min(room_.most_general, room_.most_general_under_smt_erratum);
+        if (need.offcore_mask != 0 && !masks_.contains(need.offcore_mask))
+            masks_.push_back(need.offcore_mask);
+        auto untried = static_cast<std::uint64_t>(room_.free);
+        return ++events_ <= max_group_counters && seat(need, untried) && general_ <= room_.most_general &&
+               masks_.size() <= room_.offcore_registers;
+    }
+    [[nodiscard]] MISSMETER_DETAIL_COLD bool add(const need_list& needs) noexcept {
+        return std::all_of(needs.begin(), needs.end(),
+                           [this](const counter_need& need) { return add(need); });
+    }
+
+    [[nodiscard]] std::size_t general_counters_used() const noexcept { return general_; }
+
+  private:
+    // Finds a counter for the event, moving another event if necessary (bipartite matching). The fixed
+    // counters have the highest numbers, and are tried first.
+    MISSMETER_DETAIL_COLD bool seat(const counter_need& need, std::uint64_t& untried) noexcept {
+        while (const std::uint64_t candidates = static_cast<std::uint64_t>(need.allowed) & untried) {
+            const int counter = 63 - std::countl_zero(candidates);
+            untried &= ~(std::uint64_t{1} << counter);
+            if (holders_[counter] != nullptr && !seat(*holders_[counter], untried)) continue;
+            if (holders_[counter] == nullptr && counter < 32) ++general_;
+            holders_[counter] = &need;
+            return true;
+        }
+        return false;
+    }
+
+    pmu_room room_;
+    const counter_need* holders_[64] = {};
+    bounded_vector<std::uint64_t, max_group_counters> masks_;
+    std::size_t events_ = 0;
+    std::size_t general_ = 0;
+};
+
+// The hardware events that a plan may choose from, for one core type.
+class counter_pool {
+  public:
+    // Bit i stands for the pool's event i.
+    using selection = std::uint64_t;
+
+    explicit counter_pool(const pmu_room& room) noexcept : room_(room) {}
+    [[nodiscard]] const pmu_room& room() const noexcept { return room_; }
+
+    // Stores equal events once. Returns an empty selection if the pool is full.
+    [[nodiscard]] MISSMETER_DETAIL_COLD selection add(const counter_need& need) noexcept {
+        if (const selection known = find(need.spec)) return known;
+        return needs_.push_back(need) ? bit(needs_.size() - 1) : 0;
+    }
+    [[nodiscard]] std::size_t size() const noexcept { return needs_.size(); }
+    void truncate(std::size_t size) noexcept { needs_.truncate(size); }
+    [[nodiscard]] const counter_need& operator[](std::size_t index) const noexcept { return needs_[index]; }
+
+    [[nodiscard]] static constexpr selection bit(std::size_t index) noexcept { return selection{1} << index; }
+
+    // Returns the events to open for `wanted`, a part of `group`. An event for both modes needs no counter of
+    // its own when the group counts each mode anyway.
+    [[nodiscard]] selection to_open(selection wanted, selection group) const noexcept {
+        for (std::size_t i = 0; i < size(); ++i) {
+            if ((wanted & bit(i)) == 0 || needs_[i].spec.mode != privilege::user_and_kernel) continue;
+            const selection user = find_in_mode(needs_[i].spec, privilege::user) & group;
+            const selection kernel = find_in_mode(needs_[i].spec, privilege::kernel) & group;
+            if (user != 0 && kernel != 0) wanted = (wanted & ~bit(i)) | user | kernel;
+        }
+        return wanted;
+    }
+
+    [[nodiscard]] bool fits(selection group) const noexcept {
+        const selection opened = to_open(group, group);
+        seating seats(room_);
+        for (std::size_t i = 0; i < size(); ++i) {
+            if ((opened & bit(i)) != 0 && !seats.add(needs_[i])) return false;
+        }
+        return true;
+    }
+
+  private:
+    [[nodiscard]] selection find(const counter_spec& spec) const noexcept {
+        for (std::size_t i = 0; i < size(); ++i) {
+            if (needs_[i].spec == spec) return bit(i);
+        }
+        return 0;
+    }
+    [[nodiscard]] selection find_in_mode(counter_spec spec, privilege mode) const noexcept {
+        spec.mode = mode;
+        return find(spec);
+    }
+
+    bounded_vector<counter_need, 64> needs_;
+    pmu_room room_;
+};
 
 // The planner's input and output.
-namespace missmeter::detail {
 
 // The members of one kernel group, leader first.
 using counter_list = bounded_vector<counter_spec, max_group_counters>;
@@ -88,5 +232,110 @@ struct plan {
     const char* cpu_names[max_core_types] = {};
     bounded_vector<planned_event, max_events> events;  // parallel to request::events
 };
+
+// Checks a raw code against each vendor's rules, because Linux opens nearly any code without complaint.
+
+// The counters that are left for a group. The watchdog counts cycles, on the fixed counter if there is one.
+[[nodiscard]] constexpr pmu_room room_on(const core_type& core, bool watchdog) noexcept {
+    const bool has_fixed = core.counters.fixed != 0;
+    unsigned general = std::min<unsigned>(core.counters.general, 32);
+    if (watchdog && !has_fixed && general != 0) --general;
+    auto set = static_cast<counter_mask>((std::uint64_t{1} << general) - 1);
+    if (has_fixed && !watchdog) set = set | fixed_counter::cycles;
+    if (has_fixed && core.table->matches.vendor == cpu_vendor::intel)
+        set = set | fixed_counter::instructions | fixed_counter::reference_cycles;
+    return {set, general, general / 2, core.counters.offcore_registers};
+}
+
+// From Sandy Bridge to Haswell, events 0xd0 to 0xd3 corrupt the counters of the core's other thread (errata
+// BJ122, BV98 and HSD29). While either thread counts one, Linux gives each only half of its general counters.
+[[nodiscard]] inline bool has_smt_erratum(const machine& computer) noexcept {
+    const std::string_view id = computer.core_types[0].table->id;
+    return computer.smt && (id.starts_with("snb") || id.starts_with("ivb") || id.starts_with("hsw"));
+}
+[[nodiscard]] inline bool meets_smt_erratum(encoding code, const machine& computer) noexcept {
+    return (code.config & 0xfcU) == 0xd0 && has_smt_erratum(computer);
+}
+
+// Adds the advice that holds on this machine to a reason for which counters ran short.
+[[nodiscard]] inline cause short_of_counters(const reason& why, const machine& computer) noexcept {
+    if (has_smt_erratum(computer))
+        return cause(why).with(" With SMT on, an erratum halves the counters beside events 0xd0-0xd3.");
+    return cause(why).with(computer.nmi_watchdog ? " `sysctl kernel.nmi_watchdog=0` frees a counter." : "");
+}
+
+// Clears the mode and enable bits, which libpfm4's codes carry and Linux ignores.
+[[nodiscard]] constexpr encoding as_programmed(cpu_vendor vendor, encoding code) noexcept {
+    if (vendor == cpu_vendor::arm) return {code.config & 0xffffU};
+    return {code.config & ~std::uint64_t{0x530000}, code.config1};
+}
+
+[[nodiscard]] constexpr bool is_offcore(cpu_vendor vendor, encoding code) noexcept {
+    const std::uint64_t event = code.config & 0xffffU;
+    return vendor == cpu_vendor::intel && code.config1 != 0 &&
+           (event == 0x1b7 || event == 0x2b7 || event == 0x1bb || event == 0x12a || event == 0x12b);
+}
+
+// Before Zen, AMD's core PMU also reaches the northbridge, which all cores share.
+[[nodiscard]] constexpr bool has_northbridge_events(const cpu_table& table) noexcept {
+    return table.matches.vendor == cpu_vendor::amd && !table.is_for_unknown_cpus() &&
+           table.matches.family <= 0x10;
+}
+
+// Codes that the architecture fixes for every core.
+[[nodiscard]] constexpr bool is_architectural(cpu_vendor vendor, encoding code) noexcept {
+    const std::uint64_t c = code.config;
+    if (vendor == cpu_vendor::arm) return arm_event_list::is_common(c);
+    return vendor == cpu_vendor::intel &&
+           (c == 0x3c || c == 0x13c || c == 0xc0 || c == 0xc4 || c == 0xc5 || c == 0x412e || c == 0x4f2e);
+}
+
+// Arm's optional events cannot be discovered, but each is a part of a common event, which can.
+[[nodiscard]] constexpr std::uint64_t arm_parent_of(std::uint64_t number) noexcept {
+    struct family {
+        std::uint16_t first, last, parent;
+    };
+    constexpr family families[] = {
+        {0x40, 0x41, 0x04}, {0x42, 0x45, 0x03}, {0x46, 0x48, 0x15}, {0x4c, 0x4d, 0x05}, {0x4e, 0x4f, 0x25},
+        {0x50, 0x51, 0x16}, {0x52, 0x53, 0x17}, {0x56, 0x58, 0x18}, {0x5c, 0x5d, 0x2d}, {0x5e, 0x5f, 0x2f},
+        {0x60, 0x65, 0x19}, {0x66, 0x6a, 0x13}, {0x70, 0x77, 0x1b}, {0xa0, 0xa1, 0x2b}, {0xa2, 0xa3, 0x2a}};
+    for (const family& f : families) {
+        if (f.first <= number && number <= f.last) return f.parent;
+    }
+    return number;
+}
+
+// Returns a cause if the code would open, but then count something else or nothing.
+[[nodiscard]] inline cause obstacle_to(encoding code, const core_type& core) noexcept {
+    const cpu_table& table = *core.table;
+    const cpu_vendor vendor = table.matches.vendor;
+    if (is_offcore(vendor, code) && !core.takes_offcore_masks) return reasons::no_offcore;
+    if (vendor == cpu_vendor::intel && (code.config >> 40U & 0xffU) != 0 && !core.takes_wide_umasks)
+        return reasons::no_wide_umask;
+    if (has_northbridge_events(table) && (code.config & 0xe0U) == 0xe0U)
+        return cause(reasons::shared_counter).with(table.name);
+    if (vendor != cpu_vendor::arm || core.listed_events.empty()) return {};
+
+    const std::uint64_t parent = arm_parent_of(code.config);
+    if (!arm_event_list::is_common(parent) || core.listed_events.contains(parent)) return {};
+    char number[24];
+    std::snprintf(number, sizeof number, "0x%02x", static_cast<unsigned>(parent));
+    return cause(reasons::unlisted_event).with(number);
+}
+
+// Counter constraints depend on the event number, so an unlisted code takes those of a row with its number.
+[[nodiscard]] constexpr counter_mask counters_for(encoding code, const cpu_table& table) noexcept {
+    constexpr counter_mask any = counter_mask::any_general;
+    const cpu_vendor vendor = table.matches.vendor;
+    if (vendor == cpu_vendor::arm) return code.config == 0x11 ? any | fixed_counter::cycles : any;
+    if (vendor != cpu_vendor::intel) return any;
+    if (code.config == 0xc0) return any | fixed_counter::instructions;
+    if (code.config == 0x3c) return any | fixed_counter::cycles;
+    if (code.config == 0x300) return counter_mask{} | fixed_counter::reference_cycles;
+    const row* const relative = table.find([&](const row& r) {
+        return r.is_hardware_event() && (r.code.config & 0xffU) == (code.config & 0xffU);
+    });
+    return relative != nullptr ? relative->counters : any;
+}
 
 }  // namespace missmeter::detail

@@ -1,15 +1,381 @@
 #pragma once
 
-#include <missmeter/detail/events/group_draft.hpp>
+#include <missmeter/detail/base/cause.hpp>
+#include <missmeter/detail/base/event_names.hpp>
 #include <missmeter/detail/events/machine.hpp>
 #include <missmeter/detail/events/plan.hpp>
-#include <missmeter/detail/events/reasons.hpp>
-#include <missmeter/detail/values/reasons.hpp>
 
+#include <algorithm>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 
+// A recipe is one way to count an event on one core type: a set of counters whose values are added up.
 namespace missmeter::detail {
+
+struct recipe {
+    counter_pool::selection counters = 0;
+    const definition* defined = nullptr;
+    bool narrowed = false;
+    bool cheaper = false;  // a better recipe, which sees prefetches, needs more counters
+};
+
+// The best recipe comes first. Each fits the PMU on its own.
+using recipe_list = bounded_vector<recipe, 5>;
+
+// Returns null if the kernel has not refused the counter.
+[[nodiscard]] inline const cause* refusal_of(const counter_spec& counter, std::size_t core_index,
+                                             const kernel_limits& limits) noexcept {
+    for (const kernel_limits::refusal& refused : limits.refusals) {
+        if (refused.core_type == core_index && refused.counter == counter) return &refused.why;
+    }
+    return nullptr;
+}
+
+[[nodiscard]] inline cause why_no_row(const cpu_table& table, meaning what) noexcept {
+    if (table.is_for_unknown_cpus()) return cause(reasons::unknown_cpu).with(table.name);
+    const auto serves = [&table](meaning m) {
+        return table.find([&](const row& r) { return r.serves == m && !row_parts(table, r).empty(); });
+    };
+    for (const event& both : headline_events()) {
+        const meaning whole = meaning_of(both);
+        const bool is_half =
+            what == loads_of(whole) || (what == meaning::dtlb_store_misses && whole == meaning::dtlb_misses);
+        if (is_half && serves(whole) != nullptr)
+            return cause(reasons::loads_not_apart).with(table.name).with(meaning_names[data_of(both).config]);
+    }
+    const bool beyond_l2 = what == meaning::llc_misses || what == meaning::llc_load_misses ||
+                           what == meaning::llc_references || what == meaning::memory_reads;
+    const bool shared = beyond_l2 && has_northbridge_events(table);
+    return cause(shared ? reasons::shared_counter : reasons::no_such_event).with(table.name);
+}
+
+class recipe_finder {
+  public:
+    recipe_finder(const machine& computer, std::size_t core_index, const kernel_limits& limits,
+                  counter_pool& pool, recipe_list& found) noexcept
+        : computer_(computer),
+          core_index_(core_index),
+          core_(computer.core_types[core_index]),
+          table_(*core_.table),
+          limits_(limits),
+          pool_(pool),
+          found_(found) {}
+
+    // Fills the list. If it stays empty, the result says why.
+    [[nodiscard]] cause find(const event_data& wanted, privilege mode) noexcept {
+        mode_ = mode;
+        const bool needs_table = wanted.kind == event_kind::portable || wanted.kind == event_kind::vendor;
+        if (needs_table && computer_.wrong_cpu_id) return computer_.wrong_cpu_id;
+        switch (wanted.kind) {
+            case event_kind::portable: find_portable(static_cast<meaning>(wanted.config)); break;
+            case event_kind::vendor: find_vendor(wanted.vendor_name); break;
+            case event_kind::raw: find_raw({wanted.config, wanted.config1}); break;
+            case event_kind::generic: find_generic(wanted.config); break;
+            case event_kind::generic_cache: find_generic_cache(wanted.config); break;
+            default: fail(reasons::not_countable);
+        }
+        return found_.empty() ? why_not_ : cause{};
+    }
+
+  private:
+    static constexpr std::uint64_t perf_cycles = 0;
+    static constexpr std::uint64_t perf_instructions = 1;
+    static constexpr std::uint64_t perf_branches = 4;
+    static constexpr std::uint64_t perf_branch_misses = 5;
+    static constexpr std::uint64_t perf_reference_cycles = 9;
+    static constexpr encoding arm_instructions{0x08};
+    static constexpr encoding arm_pc_writes{0x0c};
+    static constexpr encoding arm_branch_misses{0x10};
+    static constexpr encoding arm_cycles{0x11};
+    static constexpr encoding arm_branches{0x21};
+
+    // Only from Linux 6.6 on can a generic event name one of Arm's clusters.
+    void find_on_any_pmu(std::uint64_t generic_id, encoding on_arm) noexcept {
+        if (computer_.mixed_cores && table_.matches.vendor == cpu_vendor::arm) return find_raw(on_arm);
+        find_generic(generic_id);
+    }
+
+    MISSMETER_DETAIL_COLD void find_portable(meaning what) noexcept {
+        if (what == meaning::cycles) return find_on_any_pmu(perf_cycles, arm_cycles);
+        if (what == meaning::instructions) return find_on_any_pmu(perf_instructions, arm_instructions);
+        if (what == meaning::branch_misses) return find_on_any_pmu(perf_branch_misses, arm_branch_misses);
+        if (what == meaning::branches) {
+            // Linux makes the same choice for a core that lacks BR_RETIRED.
+            const bool lacking = static_cast<bool>(obstacle_to(arm_branches, core_));
+            return find_on_any_pmu(perf_branches, lacking ? arm_pc_writes : arm_branches);
+        }
+        // On an unknown Arm core, an event is trusted only if the PMU lists it.
+        const bool unconfirmed = table_.matches.vendor == cpu_vendor::arm && table_.is_for_unknown_cpus() &&
+                                 core_.listed_events.empty();
+        if (!unconfirmed) {
+            for_each_recipe(table_, what, [&](const row& r, const row_parts& parts) {
+                begin(&r.defined, narrows(r, what));
+                for (const row* part : parts) add_code(part->code, part->counters);
+                finish();
+            });
+        }
+        if (found_.empty()) fail(why_no_row(table_, what));
+    }
+
+    void find_vendor(std::string_view name) noexcept {
+        const row* const r = table_.named(name);
+        if (r == nullptr) return fail(cause(reasons::not_in_table).with(table_.name));
+        begin(&r->defined);
+        add_code(r->code, r->counters);
+        finish();
+    }
+
+    MISSMETER_DETAIL_COLD void find_raw(encoding given) noexcept {
+        const encoding code = as_programmed(table_.matches.vendor, given);
+        const row* const known = table_.encoded_as(code);
+        for (const core_type& other : computer_.core_types) {
+            if (other.table == &table_ || is_architectural(table_.matches.vendor, code)) continue;
+            if (!same_event(known, other.table->encoded_as(code)))
+                return fail(cause(reasons::ambiguous_code).with(table_.name).with(other.table->name));
+        }
+        begin(known != nullptr ? &known->defined : nullptr);
+        add_code(given, known != nullptr ? known->counters : counters_for(code, table_));
+        finish();
+    }
+
+    [[nodiscard]] static bool same_event(const row* a, const row* b) noexcept {
+        if (a == nullptr || b == nullptr) return false;
+        return std::string_view(a->defined.name) == b->defined.name ||
+               (a->serves == b->serves && a->serves != tables::by_name);
+    }
+
+    void find_generic(std::uint64_t id) noexcept {
+        counter_mask allowed = counter_mask::any_general;
+        if (id == perf_cycles) allowed = allowed | fixed_counter::cycles;
+        if (id == perf_instructions) allowed = allowed | fixed_counter::instructions;
+        if (id == perf_reference_cycles) allowed = allowed | fixed_counter::reference_cycles;
+        const generic_row* const known = id <= 0xff ? table_.generic(static_cast<perf_name>(id)) : nullptr;
+        begin(known != nullptr ? &known->defined : nullptr);
+        add({generic_spec(pmu_type::hardware, id), allowed});
+        finish();
+    }
+
+    MISSMETER_DETAIL_COLD void find_generic_cache(std::uint64_t config) noexcept {
+        constexpr std::uint64_t last_level = 2;
+        constexpr std::uint64_t node = 6;
+        const std::uint64_t cache = config & 0xffU;
+        if (cache == node && has_northbridge_events(table_))
+            return fail(cause(reasons::shared_counter).with(table_.name));
+
+        const generic_row* const known = table_.generic(static_cast<perf_name>(config | 1U << 24U));
+        counter_need need{generic_spec(pmu_type::hardware_cache, config)};
+        const row* like = known != nullptr ? table_.named(known->defined.name) : nullptr;
+        if ((cache == last_level || cache == node) && core_.counters.offcore_registers != 0) {
+            need.offcore_mask = ~config;  // the kernel's own mask, which differs for each of these events
+            like = table_.find([](const row& r) { return is_offcore(cpu_vendor::intel, r.code); });
+        }
+        if (like != nullptr) {
+            need.allowed = like->counters;
+            need.meets_smt_erratum = meets_smt_erratum(like->code, computer_);
+        }
+        begin(known != nullptr ? &known->defined : nullptr);
+        add(need);
+        finish();
+    }
+
+    // On mixed cores, a generic event names its PMU in the high half of config.
+    [[nodiscard]] counter_spec generic_spec(pmu_type type, std::uint64_t config) const noexcept {
+        if (computer_.mixed_cores && core_.pmu_name[0] != '\0')
+            config |= std::uint64_t{static_cast<std::uint32_t>(core_.type)} << 32U;
+        return {type, mode_, config};
+    }
+
+    MISSMETER_DETAIL_COLD void begin(const definition* defined, bool narrowed = false) noexcept {
+        recipe_ = {0, defined, narrowed, better_sees_prefetches_ && !narrowed};
+        recipe_failed_ = false;
+    }
+
+    void add_code(encoding given, counter_mask allowed) noexcept {
+        const encoding code = as_programmed(table_.matches.vendor, given);
+        if (const cause obstacle = obstacle_to(code, core_)) return fail(obstacle);
+        const bool offcore = is_offcore(table_.matches.vendor, code);
+        add({{core_.type, mode_, given.config, given.config1},
+             allowed,
+             offcore ? code.config1 : 0,
+             meets_smt_erratum(code, computer_)});
+    }
+
+    MISSMETER_DETAIL_COLD void add(const counter_need& need) noexcept {
+        if (const cause* refused = refusal_of(need.spec, core_index_, limits_)) {
+            // Report the kernel's refusal in preference to ours, as there may be no PMU at all.
+            if (!kernel_refused_) why_not_ = *refused;
+            kernel_refused_ = recipe_failed_ = true;
+            return;
+        }
+        const counter_pool::selection counter = pool_.add(need);
+        if (counter == 0) fail(reasons::no_free_counter);
+        recipe_.counters |= counter;
+    }
+
+    void finish() noexcept {
+        if (recipe_failed_) return;
+        if (recipe_.defined != nullptr && has(recipe_.defined->includes, traits::prefetch))
+            better_sees_prefetches_ = true;
+        if (!pool_.fits(recipe_.counters))
+            return fail(short_of_counters(reasons::too_few_counters, computer_));
+        found_.push_back(recipe_);
+    }
+
+    void fail(const cause& why) noexcept {
+        if (!why_not_) why_not_ = why;
+        recipe_failed_ = true;
+    }
+
+    const machine& computer_;
+    std::size_t core_index_;
+    const core_type& core_;
+    const cpu_table& table_;
+    const kernel_limits& limits_;
+    counter_pool& pool_;
+    recipe_list& found_;
+    privilege mode_ = privilege::user;
+    recipe recipe_;
+    bool recipe_failed_ = false;
+    bool better_sees_prefetches_ = false;
+    bool kernel_refused_ = false;
+    cause why_not_;
+};
+
+// One core type's group while it is planned: the events admitted so far, each with its recipes.
+class group_draft {
+  public:
+    group_draft(const machine& computer, std::size_t core_index, const kernel_limits& limits) noexcept
+        : computer_(&computer),
+          limits_(&limits),
+          core_index_(core_index),
+          pool_(room_after(limits, computer, core_index)) {}
+
+    // Adds the request's event number `index`, whether or not it fits. Returns a cause if it has no recipe.
+    [[nodiscard]] MISSMETER_DETAIL_COLD cause add(const request& asked, std::size_t index,
+                                                  privilege mode) noexcept {
+        entries_.push_back({index, pool_.size(), {}, 0});
+        recipe_list& recipes = entries_[entries_.size() - 1].recipes;
+        const cause why_not = recipe_finder(*computer_, core_index_, *limits_, pool_, recipes)
+                                  .find(data_of(asked.events[index]), mode);
+        if (asked.narrowing == narrowing::last_resort) recipes.truncate(1);
+        return why_not;
+    }
+
+    void remove_last() noexcept {
+        pool_.truncate(entries_[entries_.size() - 1].pool_size_before);
+        entries_.truncate(entries_.size() - 1);
+    }
+
+    // Chooses a recipe for each event so that all fit, giving earlier events the better ones.
+    [[nodiscard]] bool choose() noexcept {
+        // Start from the counters that all of an event's recipes need, so that the search prunes early.
+        counter_pool::selection certain = 0;
+        for (const entry& e : entries_) {
+            counter_pool::selection in_all = ~counter_pool::selection{0};
+            for (const recipe& r : e.recipes) in_all &= r.counters;
+            certain |= in_all;
+        }
+        return choose_from(0, certain);
+    }
+
+    // Writes the group into the plan. choose() must have accepted its events.
+    MISSMETER_DETAIL_COLD void write_to(plan& result) noexcept {
+        avoid_narrowing();
+        counter_pool::selection group = 0;
+        for (const entry& e : entries_) group |= e.recipes[e.chosen].counters;
+
+        counter_list& members = result.core_groups[core_index_];
+        list_members(pool_.to_open(group, group), members, result.uses[core_index_]);
+        for (const entry& e : entries_) {
+            const recipe& chosen = e.recipes[e.chosen];
+            planned_event& planned = result.events[e.index];
+            planned.narrowed = planned.narrowed || chosen.narrowed;
+            planned.cheaper = planned.cheaper || chosen.cheaper;
+            planned.defined[core_index_] = chosen.defined;
+            const counter_pool::selection opened = pool_.to_open(chosen.counters, group);
+            for (std::size_t i = 0; i < pool_.size(); ++i) {
+                if ((opened & counter_pool::bit(i)) != 0)
+                    join(members, pool_[i].spec, planned.core_members[core_index_]);
+            }
+        }
+    }
+
+    // Makes the counter a member, unless it is one, and adds it to `sum`. Returns false if the group is full.
+    static bool join(counter_list& members, const counter_spec& counter, member_set& sum) noexcept {
+        const std::size_t place = members.index_of(counter);
+        if (place == members.size() && !members.push_back(counter)) return false;
+        sum = static_cast<member_set>(sum | 1U << place);
+        return true;
+    }
+
+  private:
+    struct entry {
+        std::size_t index;  // in the request
+        std::size_t pool_size_before;
+        recipe_list recipes;
+        std::size_t chosen;
+    };
+
+    [[nodiscard]] static pmu_room room_after(const kernel_limits& limits, const machine& computer,
+                                             std::size_t core_index) noexcept {
+        pmu_room room = room_on(computer.core_types[core_index], computer.nmi_watchdog);
+        if (limits.last_counter_is_dead) --room.most_general, --room.most_general_under_smt_erratum;
+        room.most_general = std::min(room.most_general, limits.most_general[core_index]);
+        return room;
+    }
+
+    // List restricted events first, as a kernel that does not know their limits assigns counters in order.
+    MISSMETER_DETAIL_COLD void list_members(counter_pool::selection left, counter_list& members,
+                                            pmu_use& use) const noexcept {
+        const auto reach = [this](std::size_t i) { return general_counters_of(pool_[i].allowed); };
+        while (left != 0) {
+            auto next = static_cast<std::size_t>(std::countr_zero(left));
+            for (std::size_t i = next; i < pool_.size(); ++i) {
+                if ((left & counter_pool::bit(i)) != 0 && reach(i) < reach(next)) next = i;
+            }
+            left &= ~counter_pool::bit(next);
+            use.needs.push_back(pool_[next]);
+        }
+        use.room = pool_.room();
+        seating seats(use.room);
+        static_cast<void>(seats.add(use.needs));
+        use.general_counters = seats.general_counters_used();
+        if (limits_->last_counter_is_dead && !use.needs.empty())
+            use.needs.push_back({dead_counter_guard(use.needs)});
+        for (const counter_need& need : use.needs) members.push_back(need.spec);
+    }
+
+    MISSMETER_DETAIL_COLD bool choose_from(std::size_t first, counter_pool::selection group) noexcept {
+        if (first == entries_.size()) return true;
+        entry& e = entries_[first];
+        for (e.chosen = 0; e.chosen < e.recipes.size(); ++e.chosen) {
+            const counter_pool::selection larger = group | e.recipes[e.chosen].counters;
+            if (pool_.fits(larger) && choose_from(first + 1, larger)) return true;
+            if (larger == group) break;  // this recipe added no counter, so no other can fit better
+        }
+        return false;
+    }
+
+    // Prefers recipes that count stores, even if an earlier event must then leave out some prefetches.
+    void avoid_narrowing() noexcept {
+        for (entry& e : entries_) {
+            const recipe_list all = e.recipes;
+            std::size_t full = 0;
+            while (full < all.size() && !all[full].narrowed) ++full;
+            if (full == 0 || full == all.size()) continue;
+            e.recipes.truncate(full);
+            if (!choose()) e.recipes = all;
+        }
+        static_cast<void>(choose());
+    }
+
+    const machine* computer_;
+    const kernel_limits* limits_;
+    std::size_t core_index_;
+    counter_pool pool_;
+    bounded_vector<entry, max_events> entries_;
+};
 
 // The PERF_COUNT_SW_* values that the planner treats specially.
 enum class software_event : std::uint64_t {

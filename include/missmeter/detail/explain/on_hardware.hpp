@@ -1,12 +1,31 @@
 #pragma once
 
-#include <missmeter/api/explanation.hpp>
-#include <missmeter/detail/explain/buffer_map.hpp>
-#include <missmeter/detail/explain/precision.hpp>
-#include <missmeter/detail/perf/sampling/overflow_session.hpp>
-#include <missmeter/detail/perf/sampling/unwinder.hpp>
+#include <missmeter/explain.hpp>
+#include <missmeter/reading.hpp>
+#include <missmeter/detail/base/text.hpp>
+#include <missmeter/detail/explain/places.hpp>
+#include <missmeter/detail/perf/sampling.hpp>
 #include <missmeter/detail/perf/trial_engine.hpp>
-#include <missmeter/detail/text/numbers.hpp>
+
+#include <algorithm>
+#include <iterator>
+
+namespace missmeter::detail {
+
+// Whether a sample can name the instruction that caused the event. From Ice Lake on, PEBS takes any event and
+// marks each sample as exact, but only an event that is counted at retirement belongs to the instruction that
+// is sampled. A software event has no shares, and is exact.
+[[nodiscard]] inline bool can_be_precise(const count& sampled) noexcept {
+    const event_data& e = data_of(data_of(sampled).counted);
+    if (e.kind == event_kind::portable && meaning_of(sampled.event()) == meaning::instructions) return true;
+    const auto& shares = data_of(sampled).shares;
+    return std::all_of(std::begin(shares), std::end(shares), [](const share& part) {
+        return part.cpu == nullptr ||
+               (part.defined != nullptr && has(part.defined->includes, traits::retired));
+    });
+}
+
+}  // namespace missmeter::detail
 
 #if MISSMETER_DETAIL_LINUX
 
@@ -39,11 +58,11 @@ namespace missmeter::detail::on_hardware {
 
 // A zero stands only if the event can be made to count.
 template <class Region>
-void vouch_for(count_data& zero, privilege mode) {
+void verify_counters(count_data& zero, privilege mode) {
     perf::trial_engine counters({{zero.counted}, mode, narrowing::last_resort}, {});
     const auto nothing = [] {};
     reading probe = counters.trial(Region::to(nothing), start::warm);
-    counters.vouch_for(probe);
+    counters.verify_counters(probe);
     zero.set_caveat(caveat::unproven_zero, false);
     if (probe.begin()->absent()) zero.set_absent(data_of(*probe.begin()).missing);
 }
@@ -124,7 +143,7 @@ template <class Region>
     }
     count_data& total = data_of(data_of(profile.totals).counts[0]);
     if (total.caveats.has(caveat::unproven_zero) && total.state != count_state::absent)
-        vouch_for<Region>(total, mode);
+        verify_counters<Region>(total, mode);
     if (total.state == count_state::absent) profile.sampling.reset();
     return profile;
 }

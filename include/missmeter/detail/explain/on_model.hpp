@@ -6,7 +6,7 @@
 #if MISSMETER_DETAIL_LINUX
 
 #include <missmeter/detail/measure/engine.hpp>
-#include <missmeter/detail/sim/engine.hpp>
+#include <missmeter/detail/trace/engine.hpp>
 
 #include <algorithm>
 #include <map>

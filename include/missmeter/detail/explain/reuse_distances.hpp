@@ -1,8 +1,8 @@
 #pragma once
 
-#include <missmeter/api/explanation.hpp>
-#include <missmeter/detail/sim/model/observer.hpp>
-#include <missmeter/detail/sim/sites/arena.hpp>
+#include <missmeter/explain.hpp>
+#include <missmeter/detail/model/sites.hpp>
+#include <missmeter/detail/model/totals.hpp>
 
 #if MISSMETER_DETAIL_LINUX
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <missmeter/detail/os/build.hpp>
-#include <missmeter/detail/os/run_self.hpp>
-#include <missmeter/detail/region/report_request.hpp>
+#include <missmeter/detail/base/build.hpp>
+#include <missmeter/detail/base/os/run_self.hpp>
+#include <missmeter/detail/region/settings.hpp>
 
 #if MISSMETER_DETAIL_TRACES
 

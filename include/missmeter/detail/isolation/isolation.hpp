@@ -1,6 +1,6 @@
 #pragma once
 
-#include <missmeter/detail/os/build.hpp>
+#include <missmeter/detail/base/build.hpp>
 
 // missmeter_add_test defines MISSMETER_DETAIL_TUNABLES for its simulated program, as the GLIBC_TUNABLES that
 // each test case is to run with.

@@ -1,16 +1,16 @@
 #pragma once
 
-#include <missmeter/detail/budget/test_run.hpp>
+#include <missmeter/detail/base/os/address_space.hpp>
+#include <missmeter/detail/base/os/output.hpp>
+#include <missmeter/detail/base/os/run_self.hpp>
+#include <missmeter/detail/check/test_run.hpp>
 #include <missmeter/detail/isolation/isolation.hpp>
 #include <missmeter/detail/isolation/junit_report.hpp>
 #include <missmeter/detail/isolation/results.hpp>
-#include <missmeter/detail/os/fresh_heap.hpp>
-#include <missmeter/detail/os/offset_table.hpp>
-#include <missmeter/detail/os/output.hpp>
 
 #if MISSMETER_DETAIL_TRACES
 
-#include <missmeter/detail/sim/edge.hpp>
+#include <missmeter/detail/trace/edge.hpp>
 
 #include <cstdlib>
 #include <optional>
@@ -153,7 +153,7 @@ MISSMETER_DETAIL_INLINE void give_up() noexcept { std::_Exit(1); }
 
 MISSMETER_DETAIL_INLINE void settle_memory() noexcept {
     if (!this_process.settles_memory || os::linked_sanitizer() != nullptr) return;
-    sim::landmarks& marks = sim::the_process().marks;
+    sim::address_layout& marks = sim::the_process().marks;
     // A case that calls one more function of a shared library moves the slots of all the others.
     marks.uncounted_slots = os::program_offset_table();
     os::start_fresh_heap(marks.heap);

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <missmeter/detail/budget/file_fault.hpp>
-#include <missmeter/detail/os/output.hpp>
-#include <missmeter/detail/os/shared_file.hpp>
+#include <missmeter/detail/base/os/files.hpp>
+#include <missmeter/detail/base/os/output.hpp>
+#include <missmeter/detail/check/baseline_file.hpp>
 
 #if MISSMETER_DETAIL_LINUX
 

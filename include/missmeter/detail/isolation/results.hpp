@@ -1,8 +1,8 @@
 #pragma once
 
-#include <missmeter/api/verdict.hpp>
+#include <missmeter/budget.hpp>
+#include <missmeter/detail/base/text.hpp>
 #include <missmeter/detail/isolation/child.hpp>
-#include <missmeter/detail/text/escape.hpp>
 
 #if MISSMETER_DETAIL_TRACES
 

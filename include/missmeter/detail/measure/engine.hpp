@@ -1,15 +1,74 @@
 #pragma once
 
+#include <missmeter/detail/base/readings.hpp>
+#include <missmeter/detail/events/plan.hpp>
+#include <missmeter/detail/measure/bracket.hpp>
+
+#include <new>
+
+namespace missmeter::detail {
+inline namespace MISSMETER_DETAIL_BUILD {
+
+// Runs regions and counts nothing. A real engine can be neither copied nor moved.
+class idle_engine {
+  public:
+#ifdef MISSMETER_DISABLE
+    static constexpr reason why{"disabled", "this code was built with MISSMETER_DISABLE",
+                                "Build it without that macro."};
+#else
+    static constexpr reason why{"unsupported_platform", "counting is unavailable on this platform",
+                                "Run on 64-bit Linux, on x86-64 or arm64."};
+#endif
+
+    // One end of a region. It is trivial, and means something only to the engine that wrote it.
+    struct mark {};
+
+    idle_engine(const request& /*what*/, const group_options& /*how*/) noexcept {}
+
+    // Whether the calling thread may begin and end regions.
+    [[nodiscard]] static bool usable_here() noexcept { return false; }
+    // It says which counts are planned, and why the others are not.
+    [[nodiscard]] static reading blank() noexcept { return empty_reading(why); }
+    [[nodiscard]] static read_path path() noexcept { return read_path::none; }
+    [[nodiscard]] static cause why_not_direct() noexcept { return why; }
+
+    static void begin(mark& /*start*/) noexcept {}
+    [[nodiscard]] static reading since(const mark& /*start*/) noexcept { return blank(); }
+    // The same after a callable, which a model must have seen all the work of.
+    [[nodiscard]] static reading since_call(const mark& /*start*/) noexcept { return blank(); }
+    // since() and begin() in one, so that nothing falls between the two regions.
+    [[nodiscard]] static reading lap(mark& /*start*/) noexcept { return blank(); }
+
+    // A scope's cheaper begin and since. leave returns why the call was not counted completely, or else
+    // null, having stored a difference for each count of blank() (0 for those that are not planned).
+    static void enter(mark& /*start*/) noexcept {}
+    [[nodiscard]] static const reason* leave(const mark& /*start*/, differences& /*counted*/) noexcept {
+        return &why;
+    }
+    // After a call that was counted: why others may have done part of its work, or null.
+    [[nodiscard]] static const reason* shared_work() noexcept { return nullptr; }
+
+    // Only a trial_engine has the rest. This brackets a call for mm::measure: it first makes the caches cold
+    // if asked, and also reports the floor of each count and the region's page faults.
+    template <class Region>
+    static reading trial(const Region& region, start /*caches*/) {
+        region();
+        return blank();
+    }
+    // After the last trial: makes absent each zero that may come from a dead counter.
+    static void verify_counters(reading& /*result*/) noexcept {}
+};
+
+}  // namespace MISSMETER_DETAIL_BUILD
+}  // namespace missmeter::detail
+
 // The one place that picks an engine. Every engine has the members of idle_engine, which describes them.
-#include <missmeter/detail/measure/handles.hpp>
-#include <missmeter/detail/measure/region_ref.hpp>
 
 #if !MISSMETER_DETAIL_COUNTS
-#include <missmeter/detail/measure/idle_engine.hpp>
 #define MISSMETER_DETAIL_ENGINE idle_engine
 #define MISSMETER_DETAIL_TRIAL_ENGINE idle_engine
 #elif MISSMETER_DETAIL_TRACES
-#include <missmeter/detail/sim/engine.hpp>
+#include <missmeter/detail/trace/engine.hpp>
 #define MISSMETER_DETAIL_ENGINE sim::engine
 #define MISSMETER_DETAIL_TRIAL_ENGINE sim::engine
 #else
@@ -17,8 +76,6 @@
 #define MISSMETER_DETAIL_ENGINE perf::engine
 #define MISSMETER_DETAIL_TRIAL_ENGINE perf::trial_engine
 #endif
-
-#include <new>
 
 namespace missmeter::detail {
 inline namespace MISSMETER_DETAIL_BUILD {

@@ -1,11 +1,226 @@
 #pragma once
 
+#include <missmeter/options.hpp>
+#include <missmeter/reading.hpp>
+#include <missmeter/detail/base/os/proc.hpp>
+#include <missmeter/detail/base/os/process.hpp>
 #include <missmeter/detail/perf/engine.hpp>
-#include <missmeter/detail/perf/verify/plausibility.hpp>
+#include <missmeter/detail/perf/open_counter.hpp>
+#include <missmeter/detail/perf/open_group.hpp>
 
 #if MISSMETER_DETAIL_LINUX
 
+#include <atomic>
+#include <bit>
+#include <cstddef>
+
 namespace missmeter::detail::perf {
+
+// Evicts the program's data from the caches and TLBs in the only way open to user code: by touching other
+// data.
+class sweep {
+  public:
+    sweep() = default;
+    sweep(const sweep&) = delete;
+    sweep& operator=(const sweep&) = delete;
+    ~sweep() {
+        if (buffer_ != nullptr) os::unmap(buffer_, size_);
+    }
+
+    // False if there is no memory for the buffer.
+    [[nodiscard]] bool run() noexcept {
+        if (buffer_ == nullptr && !allocate()) return false;
+        // Stores give every page a frame of its own. Loads come last, to leave no write-backs for the region.
+        for (std::size_t at = 0; at < size_; at += line) buffer_[at] = 1;
+        // Out of order, so that loads miss although there are prefetchers: a prime stride visits every line.
+        load_every_line(4099);
+        return true;
+    }
+    // After run(): loads in order, which prefetchers serve.
+    void stream() const noexcept { load_every_line(1); }
+
+    [[nodiscard]] std::size_t lines() const noexcept { return size_ / line; }
+    [[nodiscard]] bool empties_the_llc() const noexcept { return !too_small_; }
+
+    // For the reading of a region that followed the sweep, and may have found its data in the LLC.
+    void mark_lower_bounds(reading& result) const noexcept {
+        for (count& each : data_of(result).counts) {
+            if (too_small_ && each.complete() && may_depend_on_the_llc(data_of(data_of(each).counted)))
+                data_of(each).set_partial(data_of(each).value, reasons::llc_still_warm);
+        }
+    }
+
+  private:
+    static constexpr std::size_t line = 64;
+    static constexpr std::size_t modest_size = mib(256).value;  // fits a small container's memory
+
+    [[nodiscard]] static bool may_depend_on_the_llc(const event_data& e) noexcept {
+        if (is_time(e)) return true;
+        if (e.kind != event_kind::portable)
+            return e.kind != event_kind::software && e.kind != event_kind::breakpoint;
+        using enum meaning;
+        switch (static_cast<meaning>(e.config)) {
+            case llc_misses:
+            case llc_load_misses:
+            case memory_reads:
+            case memory_writes:
+            case local_dram_reads:
+            case remote_dram_reads:
+            case cycles: return true;
+            default: return false;
+        }
+    }
+
+    void load_every_line(std::size_t stride) const noexcept {
+        for (std::size_t left = lines(), at = 0; left != 0; --left) {
+            [[maybe_unused]] const unsigned char loaded = buffer_[at];
+            at += stride * line;
+            if (at >= size_) at -= size_;
+        }
+    }
+
+    [[nodiscard]] static bytes largest_cache() noexcept {
+        bytes largest{};
+        for (const char* index : {"2", "3", "4"}) {
+            const os::one_line_file file({"/sys/devices/system/cpu/cpu0/cache/index", index, "/size"});
+            const bytes cache = kib(static_cast<std::uint64_t>(file.number_or(0)));
+            if (cache.value > largest.value) largest = cache;
+        }
+        return largest;
+    }
+
+    // Twice the largest cache at least. The floor covers system caches that sysfs does not list.
+    [[nodiscard]] static std::size_t size_for_this_cpu() noexcept {
+        const std::size_t needed = 2 * largest_cache().value;
+        std::size_t size = mib(64).value;
+        while (size < needed && size < modest_size) size *= 2;
+        return size < needed ? needed : size;
+    }
+
+    [[nodiscard]] bool allocate() noexcept {
+        size_ = size_for_this_cpu();
+        void* memory =
+            size_ <= modest_size || size_ <= os::memory_to_spare() ? os::map_memory(size_) : nullptr;
+        too_small_ = memory == nullptr && size_ > modest_size;
+        if (too_small_) memory = os::map_memory(size_ = modest_size);
+        if (memory == nullptr) return false;
+        os::keep_pages_small(memory, size_);  // a few huge pages would leave the TLBs as they were
+        buffer_ = static_cast<unsigned char*>(memory);
+        return true;
+    }
+
+    volatile unsigned char* buffer_ = nullptr;
+    std::size_t size_ = 0;
+    bool too_small_ = false;
+};
+
+// Some virtual PMUs count, but thousands of times too few. That passes any budget and is no zero, so the
+// first sweep, which does little else than miss, doubles as a known-answer test.
+class plausibility {
+  public:
+    [[nodiscard]] bool tested() const noexcept { return tested_; }
+    // A warm start needs no sweep of its own, and is spared one once any group of this process has passed.
+    [[nodiscard]] static bool worth_a_sweep(const reading& result) noexcept {
+        if (any_passed) return false;
+        bool any = false;
+        for (const count& each : result) any = any || (!each.absent() && must_count(each, true));
+        return any;
+    }
+
+    // Runs a sweep that has never run. False if it found no memory.
+    [[nodiscard]] MISSMETER_DETAIL_COLD bool test(const open_group& group, sweep& fresh) noexcept {
+        tested_ = true;
+        kernel_snapshot before[max_parts];
+        for (std::size_t i = group.first_core_part; i < group.parts.size(); ++i)
+            group.parts[i].counters->read_totals(before[i]);
+        if (!fresh.run()) return false;
+        bool witnessed = false;
+        for (std::size_t i = group.first_core_part; i < group.parts.size(); ++i) {
+            kernel_snapshot after;
+            group.parts[i].counters->read_totals(after);
+            // Only a counter that ran through all of the sweep, which takes milliseconds, can be judged.
+            const coverage ran = coverage_between(before[i], after);
+            differences counted;
+            if (ran.state != count_state::complete || ran.whole < millisecond ||
+                !group.parts[i].subtract(before[i], after, counted))
+                continue;
+            for (std::size_t e = 0; e < group.blank.size(); ++e) {
+                if (group.parts[i].members[e] == 0 ||
+                    !must_count(group.blank.begin()[e], fresh.empties_the_llc()))
+                    continue;
+                witnessed = true;
+                bool low = counted[e] < least;
+                bool has_silent_part = false;
+                for (unsigned rest = group.parts[i].members[e]; rest != 0; rest &= rest - 1) {
+                    const int part = std::countr_zero(rest);
+                    has_silent_part =
+                        has_silent_part || after.totals.values[part] == before[i].totals.values[part];
+                }
+                if (has_silent_part && !low)
+                    low = lacks_a_part(group.blank.begin()[e], group.parts[i], e, fresh);
+                if (low) too_low_ |= std::uint64_t{1} << e;
+            }
+        }
+        if (witnessed && too_low_ == 0) any_passed = true;
+        return true;
+    }
+
+    void void_failures(reading& result) const noexcept {
+        for (std::size_t e = 0; e < result.size(); ++e) {
+            count& each = data_of(result).counts[e];
+            if ((too_low_ >> e & 1U) != 0 && !each.absent()) data_of(each).set_absent(reasons::far_too_low);
+        }
+    }
+
+  private:
+    static constexpr std::uint64_t least = 256;  // of two million accesses or more, half of them out of order
+    static_assert(max_events <= 64);
+
+    // For a sum of which one part saw nothing of the sweep. Both load walks and store walks must count. A
+    // part for prefetches is rightly silent where the prefetchers are off, and then the others see all of a
+    // stream.
+    [[nodiscard]] MISSMETER_DETAIL_COLD static bool lacks_a_part(const count& blank, const group_part& part,
+                                                                 std::size_t event,
+                                                                 const sweep& swept) noexcept {
+        const meaning what = meaning_of(blank.event());
+        if (what != meaning::l1d_misses && what != meaning::l2_misses && what != meaning::llc_misses)
+            return what == meaning::dtlb_misses;
+        kernel_snapshot before;
+        kernel_snapshot after;
+        part.counters->read_totals(before);
+        swept.stream();
+        part.counters->read_totals(after);
+        differences counted;
+        return coverage_between(before, after).state == count_state::complete &&
+               part.subtract(before, after, counted) && counted[event] < swept.lines() / 4;
+    }
+
+    [[nodiscard]] static bool must_count(const count& blank, bool llc_is_emptied) noexcept {
+        const event_data& e = data_of(data_of(blank).counted);
+        if (e.kind != event_kind::portable || data_of(blank).mode == privilege::kernel) return false;
+        using enum meaning;
+        switch (static_cast<meaning>(e.config)) {
+            case llc_misses:
+            case llc_load_misses: return llc_is_emptied;
+            case l1d_misses:
+            case l1d_load_misses:
+            case l2_misses:
+            case l2_load_misses:
+            case l1d_loads:
+            case l1d_stores:
+            case instructions:
+            case branches:
+            case cycles: return true;
+            case dtlb_misses:
+            case dtlb_load_misses: return os::page_size() == kib(4).value;
+            default: return false;
+        }
+    }
+
+    MISSMETER_DETAIL_SHARED static inline std::atomic<bool> any_passed = false;
+    std::uint64_t too_low_ = 0;  // a bit for each event
+    bool tested_ = false;
+};
 
 // The hardware engine with what mm::measure adds to it: cold caches, a floor, and tests of the counters.
 class trial_engine : public engine {
@@ -23,7 +238,7 @@ class trial_engine : public engine {
         return conclude(before, start, end, refused);
     }
 
-    MISSMETER_DETAIL_COLD void vouch_for(reading& result) noexcept {
+    MISSMETER_DETAIL_COLD void verify_counters(reading& result) noexcept {
         bool doubtful = false;
         for (const count& each : result) doubtful = doubtful || each.caveats().has(caveat::unproven_zero);
         if (doubtful) prove_zeros(result);

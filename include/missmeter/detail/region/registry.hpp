@@ -1,17 +1,23 @@
 #pragma once
 
-#include <missmeter/detail/os/build.hpp>
+#include <missmeter/detail/base/build.hpp>
 
 #if MISSMETER_DETAIL_COUNTS
 
-#include <missmeter/detail/os/modules.hpp>
-#include <missmeter/detail/os/threads.hpp>
+#include <missmeter/region_scope.hpp>
+#include <missmeter/detail/base/os/modules.hpp>
+#include <missmeter/detail/base/os/threads.hpp>
+#include <missmeter/detail/measure/call_sums.hpp>
+#include <missmeter/detail/measure/engine.hpp>
 #include <missmeter/detail/region/settings.hpp>
 #include <missmeter/detail/region/thread_tree.hpp>
 
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
+#include <new>
+#include <string_view>
 #include <utility>
 
 namespace missmeter::detail {
@@ -150,6 +156,195 @@ class region_registry {
     region_settings settings_;
 };
 
+// Joins a thread's tree to an engine. All of this runs untraced.
+
+MISSMETER_DETAIL_INLINE module_lifetime::module_lifetime() noexcept {
+    // Results point to the module's names and causes, and threads to its code.
+    os::keep_this_module_loaded();
+    region_registry::instance().module_loaded();
+}
+
+MISSMETER_DETAIL_INLINE module_lifetime::~module_lifetime() { region_registry::instance().module_finished(); }
+
+inline namespace MISSMETER_DETAIL_BUILD {
+
+MISSMETER_DETAIL_PER_MODULE inline constinit thread_local tree_cache the_tree_cache{};
+
+class MISSMETER_DETAIL_PER_MODULE region_driver {
+  public:
+    MISSMETER_DETAIL_HOT static void begin(region_call& call, region_key key, std::string_view name,
+                                           tally_options options) noexcept {
+        thread_tree* const tree = the_tree_cache.tree;
+        if (tree == nullptr) [[unlikely]]
+            return begin_on_new_thread(call, key, name, options);
+        tree->drive.enter(call, *tree, key, name, options);
+    }
+
+  private:
+    struct measured_node : region_node {
+        using region_node::region_node;
+        engine::mark start;
+    };
+    struct measured_tree : thread_tree {
+        using thread_tree::thread_tree;
+        std::unique_ptr<engine> counters;
+    };
+
+    MISSMETER_DETAIL_HOT static engine& engine_of(thread_tree& tree) noexcept {
+        return *static_cast<measured_tree&>(tree).counters;
+    }
+    MISSMETER_DETAIL_HOT static engine::mark& start_of(region_node& node) noexcept {
+        return static_cast<measured_node&>(node).start;
+    }
+
+    static void enter(region_call& call, thread_tree& tree, region_key key, std::string_view name,
+                      tally_options options) noexcept {
+        const region_node& outer = *tree.current;
+        region_node* const node = outer.children.find(key);
+        if (__builtin_expect(node == nullptr || outer.open() == 0, 0))
+            return enter_slowly(call, tree, key, name, options);
+        open(call, tree, *node);
+    }
+
+    MISSMETER_DETAIL_HOT static void open(region_call& call, thread_tree& tree, region_node& node) noexcept {
+        tree.open(call, node);
+        if (node.measures_every_call || node.takes_its_turn()) engine_of(tree).enter(start_of(node));
+    }
+
+    [[gnu::noinline]] static void enter_slowly(region_call& call, thread_tree& tree, region_key key,
+                                               std::string_view name, tally_options options) noexcept {
+        call.node = nullptr;
+        if (tree.growing) return;
+        region_node* const node = tree.place_for({key, name, options, tree.refusal});
+        if (node == nullptr) {
+            tree.current->inner.miss_child_call();
+            add_unplaced_call();
+        } else if (node == tree.current) {
+            call.node = node;
+            call.number = node->open() + folded;
+        } else {
+            open(call, tree, *node);
+        }
+    }
+
+    MISSMETER_DETAIL_HOT static bool is_innermost(const region_node& node, ticket call) noexcept {
+        return __builtin_expect(
+            the_tree_cache.tree == node.tree && node.tree->current == &node && node.open() == call, 1);
+    }
+
+    // For a region that does not measure every call.
+    static void leave_or_pass_over(region_node& node, ticket call, std::uint64_t items) noexcept {
+        return is_innermost(node, call) && !node.measuring ? node.tree->pass_over(node, items)
+                                                           : leave(node, call, items);
+    }
+
+    [[gnu::noinline]] static void leave(region_node& node, ticket call, std::uint64_t items) noexcept {
+        thread_tree& tree = *node.tree;
+        if (!is_innermost(node, call)) return leave_out_of_turn(node, call, items);
+        differences counted;
+        if (const reason* const why = engine_of(tree).leave(start_of(node), counted)) {
+            node.uncounted.add(*why, items);
+            return tree.abandon(node);
+        }
+        tree.close(node);
+        if (node.depth > 1) node.parent->inner.add_child_call(counted, node.sums.size());
+        node.sums.add_call(
+            counted, items, [&]() __attribute__((always_inline)) { node.inner.commit(node.sums.size()); });
+        node.sums.note_shared_work(engine_of(tree).shared_work());
+    }
+
+    [[gnu::noinline]] static void leave_out_of_turn(region_node& node, ticket call,
+                                                    std::uint64_t items) noexcept {
+        thread_tree& tree = *node.tree;
+        if (the_tree_cache.tree != &tree) return thread_tree::end_elsewhere(node, call, items);
+        if (node.open() != call) return thread_tree::end_unopened(node, call, items);
+        while (tree.current != &node && tree.current->open() == 0) tree.abandon(*tree.current);
+        if (tree.current != &node) return tree.end_overlapped(node, items);
+        node.leave(node, call, items);
+    }
+
+    static region_node* new_node(thread_tree& tree, region_node& parent, const region_spec& spec) noexcept {
+        return new (std::nothrow) measured_node(tree, spec.measures_every_call() ? leave : leave_or_pass_over,
+                                                &parent, spec, tree.shape.size());
+    }
+
+    static void close_engine(thread_tree& tree) noexcept {
+        static_cast<measured_tree&>(tree).counters.reset();
+    }
+
+    static void add_unplaced_call() noexcept {
+        region_registry::instance().unplaced().add(reasons::out_of_memory, 1);
+    }
+
+    static constexpr engine_kind kind =
+        MISSMETER_DETAIL_TRACES ? engine_kind::simulated : engine_kind::hardware;
+
+    MISSMETER_DETAIL_COLD static void begin_on_new_thread(region_call& call, region_key key,
+                                                          std::string_view name,
+                                                          tally_options options) noexcept {
+        call.node = nullptr;
+        thread_tree* tree = nullptr;
+        {
+            region_registry::thread_trees own(region_registry::instance());
+            if (own.reentered()) return;
+            if (own) tree = find_tree(own.first);
+        }
+        if (tree == nullptr) return add_unplaced_call();
+        the_tree_cache = {tree, std::exchange(tree->caches, &the_tree_cache)};
+        tree->drive.enter(call, *tree, key, name, options);
+    }
+
+    // Another module may have given the thread a tree already.
+    static thread_tree* find_tree(thread_tree*& first_on_thread) noexcept {
+        while (first_on_thread != nullptr && !first_on_thread->process.is_this_process()) {
+            std::exchange(first_on_thread, first_on_thread->next_on_thread)->give_up();
+        }
+        for (thread_tree* tree = first_on_thread; tree != nullptr; tree = tree->next_on_thread) {
+            if (tree->kind == kind) return tree;
+        }
+        thread_tree* const tree = take_tree();
+        if (tree != nullptr) tree->next_on_thread = std::exchange(first_on_thread, tree);
+        return tree;
+    }
+
+    static thread_tree* take_tree() noexcept {
+        region_registry& registry = region_registry::instance();
+        const region_settings& settings = registry.settings();
+        std::unique_ptr<engine> counters(new (std::nothrow) engine({settings.events_on(kind)}, {}));
+        if (counters == nullptr) return nullptr;
+        // A reading is too large for a small stack.
+        const std::unique_ptr<reading> refused(
+            settings.refusal != nullptr
+                ? new (std::nothrow)
+                      reading(refused_reading(headline_events(), privilege::user, *settings.refusal))
+                : nullptr);
+        const reading& shape = refused != nullptr ? *refused : counters->blank();
+
+        thread_tree* tree = registry.reuse_tree([&shape](const thread_tree& each) {
+            return each.drive.enter == enter && same_shape(each.shape, shape);
+        });
+        if (tree == nullptr && os::owner::calling_thread().exists()) {
+            tree = new (std::nothrow)
+                measured_tree({enter, new_node, close_engine}, kind, shape, settings.refusal);
+            if (tree != nullptr) registry.add(*tree);
+        }
+        if (tree != nullptr) static_cast<measured_tree*>(tree)->counters = std::move(counters);
+        return tree;
+    }
+};
+
+// These are never inlined, because in a coroutine a compiler may keep a thread-local's address across a
+// change of thread.
+MISSMETER_DETAIL_INLINE void begin_region(region_call& call, region_key key, std::string_view name,
+                                          tally_options options) noexcept {
+    region_driver::begin(call, key, name, options);
+}
+
+MISSMETER_DETAIL_INLINE void end_region(const region_call& call) noexcept {
+    if (call.node != nullptr) call.node->leave(*call.node, call.number, call.items);
+}
+
+}  // namespace MISSMETER_DETAIL_BUILD
 }  // namespace missmeter::detail
 
 #endif

@@ -1,19 +1,190 @@
 #pragma once
 
-#include <missmeter/detail/os/build.hpp>
+#include <missmeter/region_scope.hpp>
+#include <missmeter/detail/base/build.hpp>
+#include <missmeter/detail/measure/call_sums.hpp>
 
-#if MISSMETER_DETAIL_COUNTS
-
-#include <missmeter/api/region_name.hpp>
-#include <missmeter/detail/os/owner.hpp>
-#include <missmeter/detail/os/process.hpp>
-#include <missmeter/detail/region/node.hpp>
-#include <missmeter/detail/region/reasons.hpp>
-
+#include <algorithm>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <new>
 #include <string_view>
+#include <utility>
+
+namespace missmeter::detail {
+
+// A region's children by key: open addressing, at most half full. Like its node, it is never destroyed.
+class child_table {
+  public:
+    child_table() = default;
+    child_table(const child_table&) = delete;
+    child_table& operator=(const child_table&) = delete;
+
+    // Null if there is none.
+    [[nodiscard]] MISSMETER_DETAIL_HOT region_node* find(region_key key) const noexcept {
+        return place_of(key).child;
+    }
+
+    // False if there is no memory for one more.
+    [[nodiscard]] bool make_room() noexcept {
+        if (2 * size_ < mask_) return true;
+        const std::size_t capacity = mask_ + 1;
+        auto* const larger = new (std::nothrow) entry[4 * capacity]();
+        if (larger == nullptr) return false;
+        entry* const old = std::exchange(entries_, larger);
+        mask_ = 4 * capacity - 1;
+        for (const entry* each = old; each != old + capacity; ++each) {
+            if (each->child != nullptr) place_of(each->key) = *each;
+        }
+        if (old != first_entries_) delete[] old;
+        return true;
+    }
+
+    void insert(region_key key, region_node& child) noexcept {
+        place_of(key) = {key, &child};
+        ++size_;
+    }
+
+  private:
+    struct entry {
+        region_key key;
+        region_node* child;
+    };
+
+    [[nodiscard]] MISSMETER_DETAIL_HOT entry& place_of(region_key key) const noexcept {
+        for (auto index = static_cast<std::size_t>(key);; ++index) {
+            entry& each = entries_[index & mask_];
+            if (__builtin_expect(each.key == key, 1) || each.child == nullptr) return each;
+        }
+    }
+
+    entry* entries_ = first_entries_;
+    std::size_t mask_ = 1;
+    std::size_t size_ = 0;
+    entry first_entries_[2] = {};
+};
+
+// The part of a region's counts that its children counted. The region's thread writes, and any may read.
+class inner_counts {
+  public:
+    struct totals {
+        std::uint64_t events[max_events] = {};
+        bool known = true;
+    };
+
+    // These two are for a child of the open call, which was counted or was not.
+    MISSMETER_DETAIL_HOT void add_child_call(const differences& counted, std::size_t events) noexcept {
+        pending_ |= some_counted;
+        for (std::size_t i = 0; i < events; ++i) open_[i] += counted[i];
+    }
+    void miss_child_call() noexcept { pending_ |= some_missed; }
+
+    // These two end the open call. The first must run within the update of the region's own sums.
+    MISSMETER_DETAIL_HOT void commit(std::size_t events) noexcept {
+        if (pending_ != 0) add_open_call(events);
+    }
+    void drop(std::size_t events) noexcept {
+        if (std::exchange(pending_, 0) != 0) std::fill_n(open_, events, 0);
+    }
+
+    void copy_to(totals& copy, std::size_t events) const noexcept {
+        copy.known = unknown_.get() == 0;
+        for (std::size_t i = 0; i < events; ++i) copy.events[i] = ended_[i].get();
+    }
+
+  private:
+    static constexpr unsigned some_counted = 1;
+    static constexpr unsigned some_missed = 2;
+
+    [[gnu::noinline]] void add_open_call(std::size_t events) noexcept {
+        if ((std::exchange(pending_, 0) & some_missed) != 0) unknown_.set(1);
+        for (std::size_t i = 0; i < events; ++i) ended_[i].add(std::exchange(open_[i], 0));
+    }
+
+    unsigned pending_ = 0;
+    std::uint64_t open_[max_events] = {};
+    published ended_[max_events];
+    published unknown_;
+};
+
+struct thread_tree;
+
+inline constexpr ticket ticket_step = 2;
+// Added to the open call's ticket for a call that is part of it, and is not measured by itself.
+inline constexpr ticket folded = 1;
+
+// This is the key of the one child that takes all the calls that a limit refuses.
+inline constexpr region_key stand_in_key{1};
+
+struct region_spec {
+    region_key key{};
+    std::string_view name{};  // static text
+    tally_options options{};
+    const reason* refusal = nullptr;  // why no call is measured
+
+    [[nodiscard]] bool is_stand_in() const noexcept { return key == stand_in_key; }
+    [[nodiscard]] bool measures_every_call() const noexcept {
+        return options.sample_every <= 1 && refusal == nullptr;
+    }
+};
+
+// One place in one thread's tree. It is never freed, so a call can end after its thread has.
+struct alignas(64) region_node {
+    using leave_function = void(region_node&, ticket, std::uint64_t items) noexcept;
+
+    region_node(thread_tree& owner, leave_function* how_to_leave, region_node* outer, const region_spec& what,
+                std::size_t events) noexcept
+        : leave(how_to_leave),
+          tree(&owner),
+          parent(outer),
+          depth(outer != nullptr ? outer->depth + 1 : 0),
+          measures_every_call(what.measures_every_call()),
+          sums(events, what.options.histogram),
+          spec(what) {}
+
+    // The open call's ticket, or 0. Another thread may clear it, by ending that call.
+    [[nodiscard]] MISSMETER_DETAIL_HOT ticket open() const noexcept {
+        return open_.load(std::memory_order_relaxed);
+    }
+    MISSMETER_DETAIL_HOT void set_open(ticket call) noexcept { open_.store(call, std::memory_order_relaxed); }
+    void close_if_open(ticket call) noexcept {
+        open_.compare_exchange_strong(call, 0, std::memory_order_relaxed);
+    }
+
+    // Whether this call is one to measure, in a region that does not measure them all.
+    [[nodiscard]] MISSMETER_DETAIL_HOT bool takes_its_turn() noexcept {
+        measuring = calls_to_skip-- == 0 && spec.refusal == nullptr;
+        if (measuring) calls_to_skip = spec.options.sample_every - 1;
+        return measuring;
+    }
+
+    leave_function* const leave;
+    thread_tree* const tree;
+    region_node* const parent;
+    std::atomic<ticket> open_ = 0;
+    const std::uint32_t depth;
+    const bool measures_every_call;
+    bool measuring = true;  // of the open call
+    child_table children;
+    call_sums sums;
+    inner_counts inner;
+
+    const region_spec spec;
+    std::uint32_t calls_to_skip = 0;
+
+    published recursive_calls;
+    uncounted_calls uncounted;
+    std::atomic<region_node*> next = nullptr;  // in the order of their first calls, so parents come first
+};
+
+}  // namespace missmeter::detail
+
+#if MISSMETER_DETAIL_COUNTS
+
+#include <missmeter/region_scope.hpp>
+#include <missmeter/detail/base/os/process.hpp>
+#include <missmeter/detail/base/os/threads.hpp>
 
 namespace missmeter::detail {
 

@@ -1,12 +1,15 @@
 #pragma once
 
-#include <missmeter/detail/report/notes.hpp>
+#include <missmeter/report.hpp>
+#include <missmeter/detail/base/readings.hpp>
+#include <missmeter/detail/base/table.hpp>
+#include <missmeter/detail/base/text.hpp>
 #include <missmeter/detail/report/result.hpp>
-#include <missmeter/detail/text/descriptions.hpp>
-#include <missmeter/detail/text/json_writer.hpp>
 
 #include <cstddef>
 #include <optional>
+#include <string>
+#include <string_view>
 #include <vector>
 
 // The stored format that JSON and CSV share. Within a version, fields are only ever added.
@@ -77,6 +80,123 @@ struct field {
             {"cause", only_if(!n, data.missing.id())},
             {"why", only_if(!n, data.missing.what())},
             {"fix", only_if(!n, data.missing.fix())}};
+}
+
+[[nodiscard]] MISSMETER_DETAIL_COLD inline std::vector<field> csv_row(const result& whole, std::size_t id,
+                                                                      const event_figures& figures) {
+    std::string notes;
+    for (const std::vector<note>& list : {caveats_of(figures.total), notes_of(whole)}) {
+        for (const note& each : list) notes.append(notes.empty() ? "" : " ").append(each.id);
+    }
+    std::vector<field> row = {{"schema_version", report_schema_version}};
+    for (const std::vector<field>& part : {fields_of(whole, id), fields_of(figures)}) {
+        row.insert(row.end(), part.begin(), part.end());
+    }
+    row.push_back({"notes", notes});
+    return row;
+}
+
+inline void append_csv_line(std::string& out, const std::vector<field>& row, bool headings = false) {
+    for (const field& each : row) out.append(headings ? each.key : each.value.csv()) += ',';
+    out.back() = '\n';
+}
+
+// Leaves the object open.
+MISSMETER_DETAIL_COLD inline void open_record(json_writer& json, const std::vector<field>& fields,
+                                              const std::vector<note>& notes) {
+    json.open_object();
+    for (const field& each : fields) json.add(each.key, each.value);
+    json.open_array("notes");
+    for (const note& each : notes) {
+        json.open_object();
+        json.add("id", each.id);
+        json.add("text", each.text);
+        json.close();
+    }
+    json.close();
+}
+
+MISSMETER_DETAIL_COLD inline void add_core_types(json_writer& json, const count& total) {
+    json.open_array("core_types");
+    for (const core_type_part& part : split_of(total)) {
+        json.open_object();
+        json.add("name", part.name);
+        json.add("value", only_if(total.complete(), part.value));
+        json.add("at_least", only_if(total.partial(), part.value));
+        json.close();
+    }
+    json.close();
+}
+
+MISSMETER_DETAIL_COLD inline void add_result(json_writer& json, const result& whole, std::size_t id) {
+    open_record(json, fields_of(whole, id), notes_of(whole));
+    json.open_array("counts");
+    for (const event_figures& figures : whole.events) {
+        open_record(json, fields_of(figures), caveats_of(figures.total));
+        add_core_types(json, figures.total);
+        json.close();
+    }
+    json.close();
+    json.add("instructions_per_cycle", whole.instructions_per_cycle);
+    json.open_array("threads");
+    for (std::size_t i = 0; i < whole.threads.size(); ++i) add_result(json, whole.threads[i], i);
+    json.close();
+    json.close();
+}
+
+// Regions as the folded stacks that flame-graph tools read: "request;parse 1024".
+
+// A semicolon would end the frame, and tools take a last word that is a number for a second weight.
+[[nodiscard]] inline std::string region_frame(std::string_view name) {
+    std::string frame;
+    for (const char each : printable(trimmed(name)))
+        frame.append(each == ';' ? std::string_view("\\x3b") : std::string_view(&each, 1));
+    const std::size_t before_number = frame.find_last_not_of("0123456789.");
+    if (before_number != std::string::npos && frame[before_number] == ' ') frame[before_number] = '_';
+    return frame.empty() ? "(unnamed)" : frame;
+}
+
+[[nodiscard]] inline bool can_weigh(const count& self) noexcept {
+    return !self.absent() && !self.caveats().has(caveat::unproven_zero);
+}
+
+// The first self count of that event, or of any.
+[[nodiscard]] inline std::optional<count> first_weight(const std::vector<result>& regions,
+                                                       const std::optional<event>& wanted) {
+    for (const result& whole : regions) {
+        for (const event_figures& figures : whole.events) {
+            if (figures.self && can_weigh(*figures.self) && (!wanted || figures.total.event() == *wanted))
+                return figures.self;
+        }
+    }
+    return std::nullopt;
+}
+
+[[nodiscard]] MISSMETER_DETAIL_COLD inline std::string folded_regions(const std::vector<result>& regions,
+                                                                      const std::optional<event>& wanted) {
+    const std::optional<count> first = first_weight(regions, wanted);
+    if (!first) return {};
+    const bool by_thread = regions.front().is_one_threads_region();
+    std::vector<std::string> stacks;
+    std::string out;
+    for (const result& whole : regions) {
+        const event_figures* const figures = whole.find(first->event());
+        const count self = figures != nullptr ? figures->self.value_or(count{}) : count{};
+        std::string stack;
+        if (whole.parent) {
+            stack = stacks[*whole.parent] + ';';
+        } else if (by_thread) {
+            stack = whole.from.thread != 0 ? "thread " + std::to_string(whole.from.thread) + ';'
+                                           : "other threads;";
+        }
+        // A frame's width is then only a lower bound, and its name is the one place to say so.
+        stack.append(region_frame(whole.name)).append(self.complete() ? "" : " (partial)");
+        // Tools add up all lines, so they must be from one engine.
+        if (can_weigh(self) && data_of(self).source == data_of(*first).source)
+            out.append(stack).append(" ").append(std::to_string(self.at_least())) += '\n';
+        stacks.push_back(std::move(stack));
+    }
+    return out;
 }
 
 }  // namespace missmeter::detail

@@ -1,19 +1,127 @@
 #pragma once
 
-#include <missmeter/api/reading.hpp>
-#include <missmeter/api/tally.hpp>
-#include <missmeter/detail/measure/tally_summary.hpp>
-#include <missmeter/detail/report/miss_ratio.hpp>
+#include <missmeter/missmeter.hpp>
+#include <missmeter/reading.hpp>
+#include <missmeter/report.hpp>
+#include <missmeter/detail/base/readings.hpp>
+#include <missmeter/detail/base/text.hpp>
+#include <missmeter/detail/measure/tally.hpp>
 
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
-// All the figures that a report shows, worked out once for the table, JSON and CSV.
+// Which counts may be divided by which.
 namespace missmeter::detail {
+
+struct miss_ratio {
+    double share;    // from 0 to 1
+    std::string of;  // the events that it is a share of
+};
+
+[[nodiscard]] inline bool is_time_or_work(const event& e) noexcept {
+    return means(e, instructions) || means(e, cycles) || is_time(data_of(e));
+}
+
+// The count of `e` in the privilege mode that `like` was counted in.
+inline count in_mode_of(const count& like, const event& e, const reading& counts) noexcept {
+    return counts[with_mode(e, data_of(like).mode)];
+}
+
+// Whether every miss is also one of the accesses. On hardware that takes two different events that see the
+// same kinds of access at the same stage of the pipeline. A level's own prefetcher misses there without an
+// access from the level above, so prefetch is allowed only if the accesses are counted at that level too.
+[[nodiscard]] inline bool is_subset(const count& misses, const count& accesses, bool same_level) noexcept {
+    if (!misses || !accesses || misses.narrowed() || accesses.narrowed()) return false;
+    if (misses.simulated()) return true;
+    for (std::size_t i = 0; i < max_core_types; ++i) {
+        if (i != 0 && data_of(misses).shares[i].cpu == nullptr) continue;
+        const definition* const part = data_of(misses).shares[i].defined;
+        const definition* const whole = data_of(accesses).shares[i].defined;
+        if (part == nullptr || whole == nullptr || std::string_view(part->name) == whole->name) return false;
+        if (part->includes != whole->includes || part->includes == traits::none) return false;
+        if (has(part->includes, traits::trap) || (has(part->includes, traits::prefetch) && !same_level))
+            return false;
+    }
+    return true;
+}
+
+// Empty unless both counts are sure, and saw the same runs.
+[[nodiscard]] inline std::optional<double> sure_ratio(const count& dividend, const count& divisor,
+                                                      const reading& counts) {
+    const ratio quotient = dividend / divisor;
+    if (!quotient || quotient.caveats().has(caveat::unproven_zero) || data_of(counts).run.passes > 1)
+        return std::nullopt;
+    return quotient.value();
+}
+
+[[nodiscard]] MISSMETER_DETAIL_COLD inline std::optional<double> instructions_per_cycle(
+    const reading& counts) {
+    for (const count& each : counts) {
+        if (!means(each.event(), instructions)) continue;
+        if (const auto found = sure_ratio(each, in_mode_of(each, cycles, counts), counts)) return found;
+    }
+    return std::nullopt;
+}
+
+// Either event may have been asked for by perf's name.
+[[nodiscard]] MISSMETER_DETAIL_COLD inline std::optional<miss_ratio> branch_miss_ratio(
+    const count& misses, const reading& counts) {
+    for (const event& name : {branches, event{synonym_of(data_of(branches))}}) {
+        const count all = in_mode_of(misses, name, counts);
+        const std::optional<double> share = sure_ratio(misses, all, counts);
+        if (share && *share <= 1) return miss_ratio{*share, to_string(all.event())};
+    }
+    return std::nullopt;
+}
+
+[[nodiscard]] MISSMETER_DETAIL_COLD inline std::optional<miss_ratio> miss_ratio_of(const count& misses,
+                                                                                   const reading& counts) {
+    struct pair {
+        event misses;
+        event accesses;
+    };
+    static constexpr pair pairs[] = {
+        {l1d_load_misses, l1d_loads},  {l2_load_misses, l1d_load_misses}, {llc_load_misses, l2_load_misses},
+        {l2_misses, l1d_misses},       {llc_misses, llc_references},      {llc_misses, l2_misses},
+        {dtlb_load_misses, l1d_loads}, {dtlb_store_misses, l1d_stores},   {dtlb_misses, l1_dtlb_misses}};
+    const auto share_of = [&misses](const count& accesses,
+                                    const std::string& name) -> std::optional<miss_ratio> {
+        const ratio share = misses / accesses;
+        if (share <= 1) return miss_ratio{share.value(), name};
+        return std::nullopt;
+    };
+
+    if (means(misses.event(), branch_misses) ||
+        means(misses.event(), event{synonym_of(data_of(branch_misses))}))
+        return branch_miss_ratio(misses, counts);
+
+    const reading_data& data = data_of(counts);
+    // Events of different passes saw different runs. A model that lacks a level counts the one before twice.
+    const cache_model& model = data.from.model;
+    const bool lacks_a_level = model.l2.size.value == 0 || model.llc.size.value == 0;
+    if (data.run.passes > 1 || (misses.simulated() && lacks_a_level)) return std::nullopt;
+
+    if (misses.simulated() && (means(misses.event(), l1d_misses) || means(misses.event(), dtlb_misses))) {
+        return share_of(in_mode_of(misses, l1d_loads, counts) + in_mode_of(misses, l1d_stores, counts),
+                        "l1d_loads + l1d_stores");
+    }
+    for (const pair& each : pairs) {
+        if (!means(misses.event(), each.misses)) continue;
+        const count accesses = in_mode_of(misses, each.accesses, counts);
+        if (is_subset(misses, accesses, each.accesses == llc_references)) {
+            return share_of(accesses, to_string(accesses.event()));
+        }
+    }
+    return std::nullopt;
+}
+
+// All the figures that a report shows, worked out once for the table, JSON and CSV.
 
 using whole_figure = std::optional<std::uint64_t>;
 using real_figure = std::optional<double>;
@@ -152,4 +260,68 @@ inline void add_ratios(event_figures& figures, const reading& basis) {
     return made;
 }
 
+// What a reader must know before trusting a number.
+
+// The caveats of a number that is there, whole or in part.
+[[nodiscard]] inline std::vector<note> caveats_of(const count& n) {
+    return notes_of(n.caveats(), std::span(data_of(n).shares, n.absent() ? 0 : max_core_types));
+}
+
+// The same, after the cause of any gap.
+[[nodiscard]] MISSMETER_DETAIL_COLD inline std::vector<note> notes_of(const count& n) {
+    std::vector<note> notes = caveats_of(n);
+    if (!n.complete()) {
+        notes.insert(notes.begin(),
+                     note_of(n.absent() ? "not counted" : "partly counted", data_of(n).missing));
+    }
+    return notes;
+}
+
+[[nodiscard]] MISSMETER_DETAIL_COLD inline std::vector<note> notes_of(const result& whole) {
+    std::vector<note> notes;
+    if (whole.left_out) notes.push_back(note_of("not counted", whole.left_out));
+    const event_figures* const llc = whole.find(llc_misses);
+    const count llc_lines = llc != nullptr ? llc->total : count{};
+    if (whole.page_faults && suggests_first_touch(*whole.page_faults, llc_lines))
+        notes.push_back(note_of("first touch", reasons::first_touch));
+    if (is_large_copy(whole.run, llc_lines)) notes.push_back(note_of("kernel copy", reasons::kernel_copy));
+    if (whole.run.nothing_warmed) notes.push_back(note_of("nothing warmed", reasons::nothing_warmed));
+    return notes;
+}
+
 }  // namespace missmeter::detail
+
+namespace missmeter {
+
+// GCC refuses attributes against inlining on a defaulted member.
+// NOLINTBEGIN(modernize-use-equals-default)
+MISSMETER_DETAIL_INLINE report::report() noexcept : data_() {}
+MISSMETER_DETAIL_INLINE report::report(const reading& counts) { add({}, counts); }
+MISSMETER_DETAIL_INLINE report::report(const tally& sums) { add(sums); }
+MISSMETER_DETAIL_INLINE report::report(const report& other) : data_(other.data_) {}
+MISSMETER_DETAIL_INLINE report::report(report&& other) noexcept : data_(std::move(other.data_)) {}
+MISSMETER_DETAIL_INLINE report::~report() {}
+// NOLINTEND(modernize-use-equals-default)
+
+MISSMETER_DETAIL_INLINE report& report::operator=(report other) noexcept {
+    data_.swap(other.data_);
+    return *this;
+}
+
+MISSMETER_DETAIL_INLINE report& report::add(std::string_view name, const reading& counts) {
+    data_.push_back(detail::result_of(name, counts, std::nullopt));
+    return *this;
+}
+
+MISSMETER_DETAIL_INLINE report& report::add(std::string_view name, const reading& counts,
+                                            std::uint64_t items) {
+    data_.push_back(detail::result_of(name, counts, items));
+    return *this;
+}
+
+MISSMETER_DETAIL_INLINE report& report::add(const tally& sums) {
+    data_.push_back(detail::result_of(sums));
+    return *this;
+}
+
+}  // namespace missmeter

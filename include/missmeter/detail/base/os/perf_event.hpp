@@ -1,0 +1,297 @@
+#pragma once
+
+#include <missmeter/detail/base/build.hpp>
+#include <missmeter/detail/base/os/process.hpp>
+
+#if MISSMETER_DETAIL_LINUX
+
+#include <fcntl.h>
+#include <sys/ioctl.h>
+
+#include <atomic>
+#include <cerrno>
+#include <cstddef>
+#include <cstdint>
+
+// Reads counters from user mode. The instruction faults unless a mapped perf page has just allowed it.
+namespace missmeter::detail::os {
+
+// Names a counter to read_counter().
+enum class counter_selector : std::uint32_t {};
+
+#ifdef __x86_64__
+
+inline constexpr bool is_arm = false;
+
+// Bit 29 selects Intel's top-down metrics: packed fractions, which only the kernel turns into counts.
+[[nodiscard]] constexpr bool can_select(std::uint32_t counter) noexcept { return (counter & 1U << 29U) == 0; }
+[[nodiscard]] constexpr counter_selector select(std::uint32_t counter) noexcept {
+    return counter_selector{counter};
+}
+
+// Returns a counter's bit in a mask. Bit 30 selects the fixed counters, whose bits start at 32.
+[[nodiscard]] constexpr unsigned bit_of_counter(std::uint32_t counter) noexcept {
+    return (counter & 1U << 30U) != 0 ? 32 + counter % 32 : counter % 32;
+}
+
+// rdpmc does not wait for earlier instructions, nor later ones for it.
+MISSMETER_DETAIL_HOT inline void fence() noexcept { asm volatile("lfence" : : : "memory"); }
+
+[[nodiscard]] MISSMETER_DETAIL_HOT inline std::uint64_t read_counter(counter_selector counter) noexcept {
+    std::uint64_t low = 0;
+    std::uint64_t high = 0;
+    asm volatile("rdpmc" : "=a"(low), "=d"(high) : "c"(counter) : "memory");
+    return high << 32U | low;
+}
+
+[[nodiscard]] inline std::uint64_t read_clock() noexcept {
+    std::uint64_t low = 0;
+    std::uint64_t high = 0;
+    asm volatile("lfence; rdtsc" : "=a"(low), "=d"(high) : : "memory");
+    return high << 32U | low;
+}
+
+// Reads the same clock without waiting, which is enough for a rough interval. It ticks at 1 GHz to 5 GHz.
+[[nodiscard]] MISSMETER_DETAIL_HOT inline std::uint64_t read_clock_unfenced() noexcept {
+    return __builtin_ia32_rdtsc();
+}
+[[nodiscard]] constexpr std::uint64_t ticks_within_100_microseconds() noexcept { return 100'000; }
+
+#else
+
+inline constexpr bool is_arm = true;
+
+// mrs names its register in the instruction, so read_counter() jumps into a table of them. With branch
+// protection, each entry must begin with a landing pad.
+#ifdef __ARM_FEATURE_BTI_DEFAULT
+#define MISSMETER_DETAIL_LANDING_PAD "hint 36\n"
+inline constexpr std::uint32_t table_entry_size = 12;
+#else
+#define MISSMETER_DETAIL_LANDING_PAD ""
+inline constexpr std::uint32_t table_entry_size = 8;
+#endif
+
+// 0 to 30 are the event counters, and 31 counts cycles.
+[[nodiscard]] constexpr bool can_select(std::uint32_t counter) noexcept { return counter < 32; }
+[[nodiscard]] constexpr counter_selector select(std::uint32_t counter) noexcept {
+    return counter_selector{counter * table_entry_size};
+}
+
+[[nodiscard]] constexpr unsigned bit_of_counter(std::uint32_t counter) noexcept { return counter % 32; }
+
+MISSMETER_DETAIL_HOT inline void fence() noexcept { asm volatile("isb" : : : "memory"); }
+
+[[nodiscard]] MISSMETER_DETAIL_HOT inline std::uint64_t read_counter(counter_selector counter) noexcept {
+    std::uint64_t value = 0;
+    asm volatile(
+        "adr %0, 1f\n"
+        "add %0, %0, %w1, uxtw\n"
+        "br %0\n"
+        "1:\n"
+        ".irp "
+        "n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,"
+        "30\n" MISSMETER_DETAIL_LANDING_PAD
+        "mrs %0, pmevcntr\\n\\()_el0\n"
+        "b 2f\n"
+        ".endr\n" MISSMETER_DETAIL_LANDING_PAD
+        "mrs %0, pmccntr_el0\n"
+        "2:"
+        : "=&r"(value)
+        : "r"(counter)
+        : "memory");
+    return value;
+}
+
+[[nodiscard]] inline std::uint64_t read_clock() noexcept {
+    std::uint64_t ticks = 0;
+    asm volatile("isb; mrs %0, cntvct_el0" : "=r"(ticks) : : "memory");
+    return ticks;
+}
+
+[[nodiscard]] MISSMETER_DETAIL_HOT inline std::uint64_t read_clock_unfenced() noexcept {
+    std::uint64_t ticks = 0;
+    asm volatile("mrs %0, cntvct_el0" : "=r"(ticks));
+    return ticks;
+}
+[[nodiscard]] MISSMETER_DETAIL_HOT inline std::uint64_t ticks_within_100_microseconds() noexcept {
+    std::uint64_t per_second = 0;
+    asm("mrs %0, cntfrq_el0" : "=r"(per_second));
+    return per_second / 16'384;
+}
+
+#endif
+
+// The kernel's perf_event interface. Its layout is spelled out here because <linux/perf_event.h> may be old
+// or missing; a test checks that the two agree.
+
+// The first 72 bytes of perf_event_attr, which every kernel accepts.
+struct perf_attr {
+    std::uint32_t type = 0;
+    std::uint32_t size = sizeof(perf_attr);
+    std::uint64_t config = 0;
+    std::uint64_t sample_period = 0;
+    std::uint64_t sample_type = 0;
+    std::uint64_t read_format = 0;
+    std::uint64_t flags = 0;
+    std::uint32_t wakeup_events = 0;
+    std::uint32_t breakpoint_type = 0;
+    std::uint64_t config1 = 0;  // a breakpoint's address
+    std::uint64_t config2 = 0;  // a breakpoint's length
+};
+
+namespace perf_flag {
+inline constexpr std::uint64_t disabled = 1U << 0U;
+inline constexpr std::uint64_t inherit = 1U << 1U;
+inline constexpr std::uint64_t exclude_user = 1U << 4U;
+inline constexpr std::uint64_t exclude_kernel = 1U << 5U;
+inline constexpr std::uint64_t exclude_hypervisor = 1U << 6U;
+inline constexpr std::uint64_t exclude_guest = 1U << 20U;
+inline constexpr std::uint64_t inherit_threads_only = std::uint64_t{1} << 35U;
+}  // namespace perf_flag
+
+// A read returns the number of members, time enabled, time running, then each member's value.
+inline constexpr std::uint64_t read_group_with_times = 1U | 2U | 8U;
+inline constexpr std::uint32_t breakpoint_on_write = 2;
+
+// The head of perf_event_mmap_page.
+struct perf_page {
+    std::uint32_t version;
+    std::uint32_t compat_version;
+    std::uint32_t lock;   // odd during a rewrite
+    std::uint32_t index;  // the hardware counter plus 1; 0 when it cannot be read directly
+    std::uint64_t offset;
+    std::uint64_t time_enabled;
+    std::uint64_t time_running;
+    std::uint64_t capabilities;
+    std::uint16_t counter_width;
+    std::uint16_t time_shift;
+    std::uint32_t time_mult;
+    std::uint64_t time_offset;
+    std::uint64_t time_zero;
+    std::uint32_t size;
+    std::uint32_t reserved;
+    std::uint64_t time_cycles;
+    std::uint64_t time_mask;
+};
+
+namespace perf_capability {
+inline constexpr std::uint64_t direct_reads = 1U << 2U;
+inline constexpr std::uint64_t clock = 1U << 3U;
+inline constexpr std::uint64_t short_clock = 1U << 5U;
+}  // namespace perf_capability
+
+// A descriptor, or the errno of the call that should have made one.
+struct opened {
+    int descriptor = -1;
+    int error = 0;
+    explicit operator bool() const noexcept { return descriptor >= 0; }
+};
+
+// Passes a copy, because the kernel writes to an attr that it rejects.
+[[nodiscard]] inline opened perf_event_open(const perf_attr& attr, int thread, int cpu, int leader) noexcept {
+    constexpr unsigned long close_on_exec = 8;
+    // Pad the struct, because an emulator or interposer may copy a newer, larger perf_event_attr.
+    struct {
+        perf_attr known;
+        std::uint64_t zeros[16] = {};
+    } padded{attr};
+    const long result = ::syscall(SYS_perf_event_open, &padded, thread, cpu, leader, close_on_exec);
+    return {static_cast<int>(result), result < 0 ? errno : 0};
+}
+
+// These act on the leader only. With PERF_IOC_FLAG_GROUP, a sibling may not count until a context switch.
+inline void enable(int leader) noexcept { ::ioctl(leader, 0x2400, 0); }
+inline void disable(int leader) noexcept { ::ioctl(leader, 0x2401, 0); }
+
+// Unlike libc's function, this is not a point of cancellation.
+inline void close(int descriptor) noexcept { ::syscall(SYS_close, long{descriptor}); }
+
+// Returns null on failure, with errno set.
+[[nodiscard]] inline const volatile perf_page* map_page(int descriptor) noexcept {
+    void* const page = ::mmap(nullptr, page_size(), PROT_READ, MAP_SHARED, descriptor, 0);
+    return page == MAP_FAILED ? nullptr : static_cast<const volatile perf_page*>(page);
+}
+
+// Owns the descriptor of one perf event. A daemon may close it and get the same number for a file of its own,
+// so the number is used only while it still stands for the event's unique id.
+class perf_descriptor {
+  public:
+    perf_descriptor() = default;
+    perf_descriptor(const perf_descriptor&) = delete;
+    perf_descriptor& operator=(const perf_descriptor&) = delete;
+    ~perf_descriptor() {
+        if (is_ours()) os::close(number_);
+    }
+
+    // Takes over the result of perf_event_open. Returns the errno, or 0.
+    [[nodiscard]] int adopt(const opened& event) noexcept {
+        if (!event) return event.error;
+        if (!ask_id(event.descriptor, id_)) {
+            const int error = errno;
+            os::close(event.descriptor);
+            return error;
+        }
+        number_ = event.descriptor;
+        return 0;
+    }
+
+    // read() briefly trusts the number. A program always gets the lowest free one, so reusing a high one
+    // takes it hundreds of calls, and by then read() checks again.
+    void move_to_a_high_number() noexcept {
+        const long long limit = descriptor_limit();
+        const int high = ::fcntl(number_, F_DUPFD_CLOEXEC, limit > 0 && limit < 1024 ? limit / 2 : 512);
+        if (high < 0) return;
+        const bool moved = stands_for_the_event(high);
+        os::close(moved ? number_ : high);
+        if (moved) number_ = high;
+    }
+
+    [[nodiscard]] bool is_ours() const noexcept { return number_ >= 0 && stands_for_the_event(number_); }
+    // The number is not checked, so use it only right after adopt().
+    [[nodiscard]] int number() const noexcept { return number_; }
+
+    void enable() const noexcept {
+        if (is_ours()) os::enable(number_);
+    }
+    void disable() const noexcept {
+        if (is_ours()) os::disable(number_);
+    }
+
+    // Fails with EBADF once the number is not ours. Asking costs a system call, so a descriptor that has
+    // answered within the last 100 microseconds is trusted. Any thread may call it.
+    [[nodiscard]] MISSMETER_DETAIL_HOT long read(void* buffer, std::size_t size) const noexcept {
+        const std::uint64_t now = read_clock_unfenced();
+        const bool trusted =
+            now - answered_.load(std::memory_order_relaxed) < ticks_within_100_microseconds();
+        if (!trusted && !is_ours()) {
+            errno = EBADF;
+            return -1;
+        }
+        // libc's read is a point of cancellation.
+        const long got = ::syscall(SYS_read, long{number_}, buffer, size);
+        answered_.store(got > 0 ? now : 0, std::memory_order_relaxed);
+        return got;
+    }
+
+  private:
+    // Any other kind of file refuses PERF_EVENT_IOC_ID, and is not changed by it.
+    [[nodiscard]] static bool ask_id(int number, std::uint64_t& id) noexcept {
+        // The request is an int in musl and an unsigned long in glibc.
+        const auto ask = [&]<class Request>(int (*control)(int, Request, ...)) {
+            return control(number, static_cast<Request>(_IOR('$', 7, std::uint64_t*)), &id) == 0;
+        };
+        return ask(::ioctl);
+    }
+    [[nodiscard]] bool stands_for_the_event(int number) const noexcept {
+        std::uint64_t id = 0;
+        return ask_id(number, id) && id == id_;
+    }
+
+    int number_ = -1;
+    mutable std::atomic<std::uint64_t> answered_ = 0;
+    std::uint64_t id_ = 0;
+};
+
+}  // namespace missmeter::detail::os
+
+#endif

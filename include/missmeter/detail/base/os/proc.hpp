@@ -1,0 +1,319 @@
+#pragma once
+
+#include <missmeter/detail/base/os/address_space.hpp>
+#include <missmeter/detail/base/os/process.hpp>
+
+#if MISSMETER_DETAIL_LINUX
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <optional>
+#include <string_view>
+
+// Reads of /sys and /proc. They go through libc's open and opendir, which is where tests replace them.
+namespace missmeter::detail::os {
+
+// A path of up to three pieces, without allocation.
+class path {
+  public:
+    path(const char* first, const char* second = "", const char* third = "") noexcept {
+        if (std::snprintf(text_, sizeof text_, "%s%s%s", first, second, third) >= int{sizeof text_})
+            text_[0] = '\0';
+    }
+    [[nodiscard]] const char* c_str() const noexcept { return text_; }
+
+  private:
+    char text_[256];
+};
+
+// Reads the first bytes of a file. It converts to false if the file cannot be read.
+template <std::size_t Size>
+class file_start {
+  public:
+    explicit file_start(const path& where) noexcept {
+        const no_cancellation held;
+        text_[0] = '\0';
+        const int descriptor = ::open(where.c_str(), O_RDONLY | O_CLOEXEC);
+        if (descriptor < 0) return;
+        const ssize_t size = ::read(descriptor, text_, sizeof text_ - 1);
+        ::close(descriptor);
+        readable_ = size >= 0;
+        if (readable_) text_[size] = '\0';
+    }
+
+    explicit operator bool() const noexcept { return readable_; }
+    [[nodiscard]] const char* c_str() const noexcept { return text_; }
+    [[nodiscard]] std::string_view text() const noexcept { return text_; }
+
+    // The decimal or 0x number that the file starts with.
+    [[nodiscard]] long long number_or(long long otherwise) const noexcept {
+        char* end = nullptr;
+        const long long number = std::strtoll(text_, &end, 0);
+        return end == text_ ? otherwise : number;
+    }
+
+    // The rest of the first line that holds `key`; empty if there is none.
+    [[nodiscard]] std::string_view value_after(std::string_view key) const noexcept {
+        const std::size_t found = text().find(key);
+        if (found == std::string_view::npos) return {};
+        const std::string_view rest = text().substr(found + key.size());
+        return rest.substr(0, rest.find('\n'));
+    }
+
+  private:
+    char text_[Size];
+    bool readable_ = false;
+};
+
+// A page holds all of any sysfs attribute. Most are one short line, and need less of the stack.
+using small_file = file_start<4096>;
+using one_line_file = file_start<64>;
+
+// Calls visit(const char* name) for each entry that is not hidden. Returns false if they cannot be listed.
+template <class Visit>
+bool for_each_entry(const path& directory, Visit&& visit) {
+    const no_cancellation held;
+    DIR* const stream = ::opendir(directory.c_str());
+    if (stream == nullptr) return false;
+    while (const dirent* entry = ::readdir(stream)) {
+        if (entry->d_name[0] != '.') visit(static_cast<const char*>(entry->d_name));
+    }
+    ::closedir(stream);
+    return true;
+}
+
+// Calls visit(int cpu) for each CPU of a kernel list such as "0-3,8".
+template <class Visit>
+void for_each_cpu_in(const char* list, Visit&& visit) {
+    for (char* end = nullptr; *list >= '0' && *list <= '9'; list = *end == ',' ? end + 1 : end) {
+        const long first = std::strtol(list, &end, 10);
+        const long last = *end == '-' ? std::strtol(end + 1, &end, 10) : first;
+        for (long cpu = first; cpu <= last; ++cpu) visit(static_cast<int>(cpu));
+    }
+}
+
+}  // namespace missmeter::detail::os
+
+#if __has_include(<sys/single_threaded.h>)
+#include <sys/single_threaded.h>
+#endif
+
+// Reads /proc for this process. Nothing here allocates or can be cancelled, so it may interrupt any code.
+namespace missmeter::detail::os {
+
+// Calls visit(std::string_view) for each piece of a file, cut to its first 128 characters. Returns false if
+// the file cannot be read, or is empty.
+template <class Visit>
+bool for_each_piece(const char* path, char separator, Visit&& visit) noexcept {
+    const long file = ::syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
+    char block[1024];
+    char piece[128];
+    std::size_t size = 0;
+    bool any = false;
+    for (long read = 0; file >= 0 && (read = ::syscall(SYS_read, file, block, sizeof block)) > 0;
+         any = true) {
+        for (const char each : std::string_view(block, static_cast<std::size_t>(read))) {
+            if (each == separator) visit(std::string_view(piece, size));
+            if (each != separator && size < sizeof piece) piece[size++] = each;
+            if (each == separator) size = 0;
+        }
+    }
+    if (file >= 0) ::syscall(SYS_close, file);
+    return any;
+}
+
+struct mapping {
+    address_range range;
+    bool readable, writable, executable, shared;
+    bool is_anonymous;  // not even the heap or the stack
+};
+
+// Calls visit(const mapping&) for each. Returns false if they cannot be listed.
+template <class Visit>
+bool for_each_mapping(Visit&& visit) noexcept {
+    // "55d0c000-55d0d000 r-xp 00002000 fe:01 1234    /usr/bin/true"
+    return for_each_piece("/proc/self/maps", '\n', [&visit](std::string_view line) {
+        const char* const end = line.data() + line.size();
+        address_range range;
+        const char* const dash = std::from_chars(line.data(), end, range.begin, 16).ptr;
+        const char* const flags = dash != end ? std::from_chars(dash + 1, end, range.end, 16).ptr + 1 : end;
+        if (end - flags < 4) return;
+        visit(mapping{range, flags[0] == 'r', flags[1] == 'w', flags[2] == 'x', flags[3] == 's',
+                      line.find_first_of("/[") == line.npos});
+    });
+}
+
+// The mapping that holds an address. It has no rights if there is none, and is empty if that is not known.
+[[nodiscard]] inline std::optional<mapping> mapping_at(std::uint64_t address) noexcept {
+    // From Linux 6.11 on, PROCMAP_QUERY finds one mapping without listing the others.
+    constexpr unsigned long procmap_query = 0xc0686611;
+    struct {
+        std::uint64_t size, flags, address;
+        address_range range{};
+        std::uint64_t rights = 0, rest[7] = {};
+    } query{sizeof query, 0, address};
+    const long file = ::syscall(SYS_openat, AT_FDCWD, "/proc/self/maps", O_RDONLY | O_CLOEXEC);
+    if (file < 0) return std::nullopt;
+    const bool answered = ::syscall(SYS_ioctl, file, procmap_query, &query) == 0;
+    ::syscall(SYS_close, file);
+    const auto has = [&query](unsigned bit) { return (query.rights >> bit & 1U) != 0; };
+    mapping found{query.range, has(0), has(1), has(2), has(3), false};
+    const bool known = answered || for_each_mapping([&](const mapping& each) {
+                           if (each.range.holds(address)) found = each;
+                       });
+    return known ? std::optional(found) : std::nullopt;
+}
+
+// The kernel's id of a thread or a process.
+using task_id = std::int32_t;
+
+// Calls visit(task_id) for each thread of this process, until it returns false. Returns false if they cannot
+// be listed.
+template <class Visit>
+bool for_each_thread(Visit&& visit) noexcept {
+    const long folder =
+        ::syscall(SYS_openat, AT_FDCWD, "/proc/self/task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (folder < 0) return false;
+    constexpr long length_at = 16, name_at = 19;  // in a linux_dirent64
+    alignas(8) char entries[1024];
+    bool goes_on = true;
+    for (long size = 0; goes_on && (size = ::syscall(SYS_getdents64, folder, entries, sizeof entries)) > 0;) {
+        std::uint16_t length = 0;
+        for (long at = 0; goes_on && at < size; at += length) {
+            std::memcpy(&length, entries + at + length_at, sizeof length);
+            task_id thread = 0;
+            std::from_chars(entries + at + name_at, entries + at + length, thread);
+            goes_on = thread == 0 || visit(thread);
+        }
+    }
+    ::syscall(SYS_close, folder);
+    return true;
+}
+
+// The only child process that the calling thread has started, or 0.
+[[nodiscard]] inline task_id only_child() noexcept {
+    task_id child = 0;
+    int count = 0;
+    for_each_piece("/proc/thread-self/children", ' ', [&](std::string_view number) {
+        std::from_chars(number.data(), number.data() + number.size(), child);
+        ++count;
+    });
+    return count == 1 ? child : 0;
+}
+
+// Returns 0 once the thread has ended.
+[[nodiscard]] inline std::uint64_t cpu_nanoseconds_of_thread(task_id thread) noexcept {
+    return nanoseconds_on(static_cast<clockid_t>(~static_cast<unsigned>(thread) << 3U | 6U));
+}
+
+// Whether the thread has left user mode for good. One that was just joined may still be busy in the kernel.
+[[nodiscard]] inline bool is_exiting(task_id thread) noexcept {
+    char path[48];
+    std::snprintf(path, sizeof path, "/proc/self/task/%d/stat", thread);
+    constexpr unsigned exiting = 4;  // PF_EXITING
+    unsigned flags = 0;
+    // The flags are the seventh field after the name.
+    for_each_piece(path, '\n', [&flags](std::string_view line) {
+        std::size_t at = line.rfind(") ");
+        for (int field = 0; field < 7 && at != line.npos; ++field) at = line.find(' ', at + 1);
+        if (at != line.npos) std::from_chars(line.data() + at + 1, line.data() + line.size(), flags);
+    });
+    return (flags & exiting) != 0 || cpu_nanoseconds_of_thread(thread) == 0;
+}
+
+[[nodiscard]] inline bool has_children() noexcept {
+    siginfo_t ended{};
+    return ::syscall(SYS_waitid, P_ALL, 0L, &ended, WEXITED | WNOHANG | WNOWAIT, 0L) == 0;
+}
+
+// Returns false only if the process has never had a second thread.
+[[nodiscard]] inline bool may_have_other_threads() noexcept {
+#if __has_include(<sys/single_threaded.h>)
+    return __libc_single_threaded == 0;
+#else
+    return true;
+#endif
+}
+
+// A pipe, a socket, or a descriptor with no file behind it, such as an eventfd.
+struct channel {
+    enum class kind : std::uint8_t { none, pipe, socket, other };
+    kind is = kind::none;
+    std::uint64_t id = 0;  // the two ends of a pipe have the same
+    friend bool operator==(const channel&, const channel&) = default;
+};
+
+[[nodiscard]] inline channel channel_of(int descriptor) noexcept {
+    struct stat status {};
+    if (::fstat(descriptor, &status) != 0) return {};
+    if (S_ISFIFO(status.st_mode)) return {channel::kind::pipe, status.st_ino};
+    if (S_ISSOCK(status.st_mode)) return {channel::kind::socket, status.st_ino};
+    if ((status.st_mode & S_IFMT) != 0) return {};
+    return {channel::kind::other, static_cast<std::uint64_t>(descriptor)};
+}
+
+// The process that made a socket's other end. It is 0 if that is not known, and empty if it is this one.
+[[nodiscard]] inline std::optional<task_id> other_end_of(int socket) noexcept {
+    ucred credentials{};
+    socklen_t size = sizeof credentials;
+    ::getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &credentials, &size);
+    return credentials.pid != ::getpid() ? std::optional(credentials.pid) : std::nullopt;
+}
+
+// Where one version of control groups keeps a group's memory limit and use.
+struct memory_controller {
+    const char* key;  // in /proc/self/cgroup
+    const char* root;
+    const char* limit_file;
+    const char* anonymous_key;  // in memory.stat; the page cache is reclaimable, so it is not counted
+};
+
+// Returns 0 if the file has no such line.
+[[nodiscard, gnu::noinline]] inline std::uint64_t number_after(const path& where,
+                                                               std::string_view key) noexcept {
+    const small_file file(where);
+    const std::string_view value = file.value_after(key);
+    return value.empty() ? 0 : std::strtoull(value.data(), nullptr, 10);
+}
+
+// Returns the least memory left in the process's cgroup or any ancestor, but at most `room`.
+[[nodiscard]] inline std::uint64_t room_under(const memory_controller& controller,
+                                              std::uint64_t room) noexcept {
+    char group[200] = {};
+    const std::size_t length =
+        small_file("/proc/self/cgroup").value_after(controller.key).copy(group, sizeof group - 2);
+    group[length] = '/';
+    while (char* const slash = std::strrchr(group, '/')) {
+        *slash = '\0';
+        const std::uint64_t limit = number_after({controller.root, group, controller.limit_file}, "");
+        const std::uint64_t used =
+            number_after({controller.root, group, "/memory.stat"}, controller.anonymous_key);
+        const std::uint64_t left = limit > used ? limit - used : 0;
+        if (limit != 0) room = std::min(room, left);
+    }
+    return room;
+}
+
+// Returns half of the bytes that the machine and the cgroups have free, to stay clear of the OOM killer.
+[[nodiscard]] inline std::uint64_t memory_to_spare() noexcept {
+    const std::uint64_t available = number_after("/proc/meminfo", "MemAvailable:") * 1024;
+    std::uint64_t room = available != 0 ? available : UINT64_MAX;
+    room = room_under({"0::", "/sys/fs/cgroup", "/memory.max", "anon "}, room);
+    room = room_under({":memory:", "/sys/fs/cgroup/memory", "/memory.limit_in_bytes", "total_rss "}, room);
+    return room / 2;
+}
+
+}  // namespace missmeter::detail::os
+
+#endif

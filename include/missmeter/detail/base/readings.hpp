@@ -1,0 +1,450 @@
+#pragma once
+
+#include <missmeter/event.hpp>
+#include <missmeter/reading.hpp>
+#include <missmeter/detail/base/cause.hpp>
+#include <missmeter/detail/base/cause_text.hpp>
+#include <missmeter/detail/base/event_names.hpp>
+#include <missmeter/detail/base/numbers.hpp>
+#include <missmeter/detail/base/text.hpp>
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+// How the engines make readings.
+namespace missmeter::detail {
+
+// The difference of each event between a region's ends. An engine may use the rest as scratch space.
+using differences = std::uint64_t[2 * max_events];
+
+// Every count is labelled with its source, and absent. An engine marks those that it has counters for as
+// planned, and gives the others their causes. This works in place, since a reading is too large for a small
+// stack.
+inline void make_blank(reading& result, const event_list& events, privilege group_mode,
+                       const source& from) noexcept {
+    reading_data& data = data_of(result);
+    data.from = from;
+    data.group_mode = group_mode;
+    data.unlisted = events.overflowed() ? &reasons::too_many_events : &reasons::not_in_group;
+    data.counts.truncate(0);
+    for (const event& e : events) {
+        data.counts.emplace_back(count_data{.counted = e,
+                                            .mode = mode_within(e, group_mode),
+                                            .simulated = from.engine == engine_kind::simulated,
+                                            .source = key_of(from)});
+    }
+}
+
+[[nodiscard]] inline bool is_planned(const count& blank) noexcept { return data_of(blank).planned; }
+
+// A count that is absent for a cause of its own keeps that cause.
+inline void make_absent(reading& result, const cause& why) noexcept {
+    for (count& each : data_of(result).counts) {
+        if (!each.absent() || data_of(each).missing.is(reasons::never_measured))
+            data_of(each).set_absent(why);
+    }
+}
+
+// A reading of these events, for which no engine was asked.
+[[nodiscard]] inline reading refused_reading(const event_list& events, privilege group_mode,
+                                             const cause& why) noexcept {
+    reading result;
+    make_blank(result, events, group_mode, {});
+    make_absent(result, why);
+    return result;
+}
+
+// A reading with no counts, in which every event is absent for one reason.
+[[nodiscard]] inline reading empty_reading(const reason& why) noexcept {
+    reading result;
+    data_of(result).unlisted = &why;
+    return result;
+}
+
+}  // namespace missmeter::detail
+
+namespace missmeter {
+
+MISSMETER_DETAIL_INLINE caveat_set count::caveats() const noexcept {
+    if (absent()) return {};
+    caveat_set all = data_.caveats;
+    for (const detail::share& part : data_.shares) {
+        if (part.defined == nullptr) continue;
+        if (has(part.defined->includes, detail::traits::trap)) all |= caveat::misleading;
+        if (part.defined->errata != nullptr) all |= caveat::errata;
+    }
+    return all;
+}
+
+MISSMETER_DETAIL_INLINE ratio count::coverage() const noexcept {
+    if (complete()) return quotient(1, 1, {});
+    return quotient(static_cast<double>(data_.covered), static_cast<double>(data_.whole), why_unscalable());
+}
+
+MISSMETER_DETAIL_INLINE ratio count::estimate() const noexcept {
+    if (complete()) return per(1);
+    detail::cause refused = why_unscalable();
+    if (!refused && !data_.covered_by_calls && data_.whole < 50 * detail::millisecond)
+        refused = detail::reasons::too_short_to_estimate;
+    const double scaled = static_cast<double>(data_.value) * static_cast<double>(data_.whole);
+    return quotient(scaled, static_cast<double>(data_.covered), refused);
+}
+
+MISSMETER_DETAIL_INLINE count count::min() const noexcept {
+    return data_.max != 0 ? with_value(data_.min) : *this;
+}
+MISSMETER_DETAIL_INLINE count count::max() const noexcept {
+    return data_.max != 0 ? with_value(data_.max) : *this;
+}
+
+MISSMETER_DETAIL_INLINE count count::floor() const noexcept {
+    count result = with_value(data_.floor);
+    if (complete() && !data_.has_floor) result.data_.set_absent(detail::reasons::no_floor);
+    if (partial()) result.data_.set_absent(data_.missing);
+    return result;
+}
+
+MISSMETER_DETAIL_INLINE ratio operator/(const count& a, const count& b) noexcept {
+    const count both = a.joined_with(b);
+    return both.quotient(static_cast<double>(a.data_.value), static_cast<double>(b.data_.value),
+                         both.data_.missing);
+}
+
+MISSMETER_DETAIL_INLINE count operator+(const count& a, const count& b) noexcept {
+    return a.joined_with(b).with_value(a.data_.value + b.data_.value);
+}
+
+MISSMETER_DETAIL_INLINE count operator-(const count& a, const count& b) noexcept {
+    count result = a.joined_with(b).with_value(a.data_.value - b.data_.value);
+    if (result && b.data_.value > a.data_.value) result.data_.set_absent(detail::reasons::below_zero);
+    return result;
+}
+
+MISSMETER_DETAIL_INLINE detail::cause count::why_unscalable() const noexcept {
+    if (absent()) return data_.missing;
+    return data_.whole == 0 ? detail::reasons::coverage_unknown : detail::cause{};
+}
+
+MISSMETER_DETAIL_INLINE ratio count::quotient(double dividend, double divisor,
+                                              const detail::cause& refused) const noexcept {
+    detail::ratio_data result{0, refused, data_.counted, data_.source, caveats(), data_.simulated};
+    if (refused) return ratio{result};
+    const double value = detail::is_finite(divisor) && divisor > 0 ? detail::divided(dividend, divisor) : -1;
+    if (detail::is_finite(value) && value >= 0 && value <= 1e300 && divisor <= 1e300) {
+        result.value = value;
+    } else {
+        result.missing = detail::reasons::zero_denominator;
+    }
+    return ratio{result};
+}
+
+MISSMETER_DETAIL_INLINE count count::with_value(std::uint64_t value) const noexcept {
+    count result = *this;
+    if (!absent()) result.data_.value = value;
+    result.data_.runs = 1;
+    result.data_.min = result.data_.max = 0;
+    result.data_.split_known = false;
+    return result;
+}
+
+MISSMETER_DETAIL_INLINE count count::only(const detail::share& part) const noexcept {
+    count alone = with_value(part.value);
+    std::fill(std::begin(alone.data_.shares), std::end(alone.data_.shares), detail::share{});
+    alone.data_.shares[0] = part;
+    return alone;
+}
+
+// The description of a number that is made from both counts.
+MISSMETER_DETAIL_INLINE count count::joined_with(const count& other) const noexcept {
+    const detail::count_data& theirs = other.data_;
+    detail::count_data joined{
+        .mode = data_.mode == theirs.mode ? data_.mode : detail::privilege::user_and_kernel,
+        .simulated = data_.simulated || theirs.simulated,
+        .source = data_.source != 0 ? data_.source : theirs.source,
+        .caveats = caveats() | other.caveats()};
+    if (!complete() || !other.complete()) {
+        const detail::count_data& gap = complete() ? theirs : data_;
+        joined.counted = gap.counted;
+        joined.set_absent(gap.missing);
+    } else if (!detail::comparable(data_.source, theirs.source)) {
+        joined.set_absent(detail::reasons::different_sources);
+    } else {
+        joined.set_complete(0);
+    }
+    return count{joined};
+}
+
+}  // namespace missmeter
+
+// What stands behind a number, in words.
+namespace missmeter::detail {
+
+[[nodiscard]] constexpr const char* describe(privilege mode) noexcept {
+    if (mode == privilege::user_and_kernel) return "user and kernel mode";
+    return mode == privilege::kernel ? "kernel mode" : "user mode";
+}
+
+// "loads, stores, prefetch, speculative"; empty when nothing is known.
+template <class String = std::string>
+[[nodiscard]] MISSMETER_DETAIL_COLD String describe(traits set) {
+    const char* const names[] = {"loads",   "stores",      "prefetch",  "code",
+                                 "retired", "speculative", "misleading"};
+    String text;
+    unsigned bit = 1;
+    for (const char* name : names) {
+        if (has(set, static_cast<traits>(bit))) text = concat<String>({text, text.empty() ? "" : ", ", name});
+        bit <<= 1U;
+    }
+    return text;
+}
+
+// "MEM_LOAD_RETIRED.L3_MISS (loads, retired; errata HSD25)"
+template <class String = std::string>
+[[nodiscard]] MISSMETER_DETAIL_COLD String describe(const definition& defined) {
+    String remarks = describe<String>(defined.includes);
+    if (defined.note != nullptr)
+        remarks = concat<String>({remarks, remarks.empty() ? "" : "; ", defined.note});
+    if (defined.errata != nullptr)
+        remarks = concat<String>({remarks, remarks.empty() ? "errata " : "; errata ", defined.errata});
+    return remarks.empty() ? defined.name : concat<String>({defined.name, " (", remarks, ")"});
+}
+
+// "32 KiB"; only exact multiples get a unit, so that a geometry is never rounded.
+template <class String = std::string>
+[[nodiscard]] MISSMETER_DETAIL_COLD String describe(bytes size) {
+    if (size.value != 0 && size.value % mib(1).value == 0)
+        return concat<String>({decimal(size.value >> 20U), " MiB"});
+    if (size.value != 0 && size.value % kib(1).value == 0)
+        return concat<String>({decimal(size.value >> 10U), " KiB"});
+    return concat<String>({decimal(size.value), " B"});
+}
+
+template <class String = std::string>
+[[nodiscard]] MISSMETER_DETAIL_COLD String describe(const cache_model& model) {
+    String text;
+    const auto level = [&text](const char* name, std::string_view size, std::uint32_t ways) {
+        text = concat<String>({text, name, size, " ", decimal(ways), "-way, "});
+    };
+    if (model.l1d.size.value != 0) level("L1D ", describe<String>(model.l1d.size), model.l1d.ways);
+    if (model.l1i != cache_model{}.l1i) level("L1I ", describe<String>(model.l1i.size), model.l1i.ways);
+    if (model.l2.size.value != 0) level("L2 ", describe<String>(model.l2.size), model.l2.ways);
+    if (model.llc.size.value != 0) level("LLC ", describe<String>(model.llc.size), model.llc.ways);
+    text = concat<String>({text, describe<String>(model.line_size), " lines, "});
+    if (model.l1_dtlb.entries != 0) level("L1 TLB ", decimal(model.l1_dtlb.entries), model.l1_dtlb.ways);
+    if (model.l2_tlb.entries != 0) level("L2 TLB ", decimal(model.l2_tlb.entries), model.l2_tlb.ways);
+    return concat<String>(
+        {text, describe<String>(model.page_size), " pages", model.prefetch ? ", prefetchers" : ""});
+}
+
+// "hardware: Zen 4", or "simulated: L1D 32 KiB 8-way, ..."
+template <class String = std::string>
+[[nodiscard]] MISSMETER_DETAIL_COLD String describe(const source& from) {
+    if (from.engine == engine_kind::none) return "nothing measured";
+    if (from.engine == engine_kind::simulated)
+        return concat<String>({"simulated: ", describe<String>(from.model)});
+    String text = "hardware";
+    const char* separator = ": ";
+    for (const char* cpu : from.cpus) {
+        if (cpu == nullptr) continue;
+        text = concat<String>({text, separator, cpu});
+        separator = " + ";
+    }
+    return text;
+}
+
+// "thread 4711 only", "all threads of the process", ...
+template <class String = std::string>
+[[nodiscard]] String describe_threads(const source& from) {
+    const target_data& covered = data_of(from.covers);
+    switch (covered.kind) {
+        case target_kind::all_threads: return "all threads of the process";
+        case target_kind::one_cpu: return concat<String>({"everything on CPU ", decimal(covered.cpu)});
+        case target_kind::whole_machine: return "everything on all CPUs";
+        case target_kind::this_thread: break;
+    }
+    if (from.thread == 0) return "each call's own thread only";
+    return concat<String>({"thread ", decimal(from.thread), " only"});
+}
+
+template <class Visit>
+void for_each_doubt(const caveat_set& caveats, Visit visit) {
+    if (caveats.has(caveat::narrowed)) visit("narrowed", reasons::narrowed);
+    if (caveats.has(caveat::cheaper_event)) visit("cheaper event", reasons::cheaper_event);
+    if (caveats.has(caveat::unproven_zero)) visit("unproven zero", reasons::unproven_zero);
+    if (caveats.has(caveat::shared_work)) {
+        const reason* const with = data_of(caveats).shared_with;
+        visit("shared work", with != nullptr ? *with : reasons::shared_with_others);
+    }
+}
+
+}  // namespace missmeter::detail
+
+namespace missmeter {
+class caveat_set;
+}
+
+namespace missmeter::detail {
+
+// One thing that a reader must know before trusting a number.
+struct note {
+    const char* id;     // a stable key for JSON and CSV
+    const char* label;  // a word or two, to stand beside the number
+    std::string text;   // begins with the label, and may go on over further lines
+};
+
+[[nodiscard]] inline note note_of(const char* label, const cause& why) {
+    return {why.id(), label, concat({label, ": ", why.text()})};
+}
+
+// This is the one place where caveats are worded. With the shares of a count, it names the vendor's events.
+[[nodiscard]] std::vector<note> notes_of(const caveat_set& caveats, std::span<const share> shares = {});
+
+// "llc_misses: not counted: ..."
+[[nodiscard]] inline std::string about(const event& subject, const std::string& text) {
+    return data_of(subject).kind == event_kind::derived ? text : concat({to_string(subject), ": ", text});
+}
+
+// "narrowed; errata"
+[[nodiscard]] inline std::string labels_of(const std::vector<note>& notes) {
+    std::string text;
+    for (const note& each : notes) {
+        if (text.find(each.label) == std::string::npos)
+            text.append(text.empty() ? "" : "; ").append(each.label);
+    }
+    return text;
+}
+
+}  // namespace missmeter::detail
+
+namespace missmeter {
+namespace detail {
+
+MISSMETER_DETAIL_INLINE std::vector<note> notes_of(const caveat_set& caveats, std::span<const share> shares) {
+    std::vector<note> notes;
+    for_each_doubt(caveats,
+                   [&notes](const char* label, const cause& why) { notes.push_back(note_of(label, why)); });
+
+    const auto add_vendor_notes = [&notes](const std::string& subject, bool misleads, const char* why,
+                                           const char* errata) {
+        if (why == nullptr) why = "it does not count what its name says";
+        if (misleads)
+            notes.push_back({"misleading", "misleading", concat({"misleading: ", subject, ": ", why, "."})});
+        if (errata != nullptr)
+            notes.push_back(
+                {"errata", "errata", concat({"errata: the vendor lists ", errata, " for ", subject, "."})});
+    };
+    const std::size_t general_notes = notes.size();
+    for (const share& part : shares) {
+        if (part.defined == nullptr) continue;
+        add_vendor_notes(concat({part.defined->name, " on ", part.cpu != nullptr ? part.cpu : "this CPU"}),
+                         has(part.defined->includes, traits::trap), part.defined->note, part.defined->errata);
+    }
+    // A number that was made from others no longer knows their events.
+    if (notes.size() == general_notes)
+        add_vendor_notes("an event behind this number", caveats.has(caveat::misleading), nullptr,
+                         caveats.has(caveat::errata) ? "some" : nullptr);
+    return notes;
+}
+
+}  // namespace detail
+
+MISSMETER_DETAIL_INLINE std::string caveat_set::text() const {
+    std::string all;
+    for (const detail::note& each : detail::notes_of(*this))
+        all.append(all.empty() ? "" : "\n").append(each.text);
+    return all;
+}
+
+}  // namespace missmeter
+
+namespace missmeter::detail {
+
+template <class String>
+[[nodiscard]] MISSMETER_DETAIL_COLD String why_as(const count& measured) {
+    const count_data& data = data_of(measured);
+    String text;
+    const auto add = [&text](std::string_view label, const cause& why) {
+        text = concat<String>({text, text.empty() ? "" : "\n", label, ": ", why.text_as<String>()});
+    };
+    if (measured.complete()) {
+        for_each_doubt(data.caveats, add);
+    } else if (measured.absent()) {
+        add("not counted", data.missing);
+    } else if (const ratio seen = measured.coverage()) {
+        add(concat<String>({"partly counted (", decimal(static_cast<int>(seen.value() * 100)), "%)"}),
+            data.missing);
+    } else {
+        add("partly counted", data.missing);
+    }
+    const event_data& subject = data_of(data.counted);
+    if (text.empty() || subject.kind == event_kind::derived) return text;
+    return concat<String>({name_with_mode<String>(subject), ": ", text});
+}
+
+template <class String>
+[[nodiscard]] MISSMETER_DETAIL_COLD String meaning_as(const count& measured) {
+    const count_data& data = data_of(measured);
+    const auto asked = name_with_mode<String>(data_of(data.counted));
+    String text;
+    for (const share& part : data.shares) {
+        if (part.cpu == nullptr) continue;
+        const String name = part.defined != nullptr ? describe<String>(*part.defined) : asked;
+        text = concat<String>({text, text.empty() ? "" : " + ", name, " on ", part.cpu});
+    }
+    return concat<String>({text.empty() ? asked : text, ", ", describe(data.mode)});
+}
+
+}  // namespace missmeter::detail
+
+namespace missmeter {
+
+MISSMETER_DETAIL_INLINE std::string count::why() const { return detail::why_as<std::string>(*this); }
+MISSMETER_DETAIL_INLINE std::string count::meaning() const { return detail::meaning_as<std::string>(*this); }
+
+MISSMETER_DETAIL_INLINE std::string ratio::why() const {
+    return data_.missing ? detail::about(data_.subject, detail::note_of("no value", data_.missing).text)
+                         : std::string();
+}
+
+MISSMETER_DETAIL_INLINE count reading::operator[](const event& wanted) const noexcept {
+    std::size_t index = data_.index_of(wanted);
+    if (index == size()) index = data_.index_of(event{synonym_of(detail::data_of(wanted))});
+    if (index < size()) return data_.counts[index];
+    return count{{.counted = wanted, .simulated = simulated(), .missing = *data_.unlisted}};
+}
+
+MISSMETER_DETAIL_INLINE bool reading::complete() const noexcept {
+    return data_.lists_all_events() &&
+           std::all_of(begin(), end(), [](const count& each) { return each.complete(); });
+}
+
+MISSMETER_DETAIL_INLINE reading reading::thread(std::size_t number) const noexcept {
+    reading part;
+    part.data_.unlisted = &detail::reasons::no_such_thread;
+    if (number >= threads()) return part;
+    const std::uint64_t* value = data_.split.values + number * (1 + size());
+    part = *this;
+    part.data_.split = {};
+    part.data_.run.faults_known = false;
+    part.data_.run.page_faults = part.data_.run.copied_by_kernel = 0;
+    part.data_.from.covers = this_thread;
+    part.data_.from.thread = static_cast<std::int32_t>(*value);
+    for (count& each : part.data_.counts) {
+        detail::count_data& counted = detail::data_of(each);
+        ++value;
+        if (!each.absent()) counted.value = counted.shares[0].value = *value;
+        counted.has_floor = false;
+    }
+    return part;
+}
+
+MISSMETER_DETAIL_INLINE std::string reading::source() const { return describe(data_.from); }
+MISSMETER_DETAIL_INLINE std::string reading::covers() const { return describe_threads(data_.from); }
+
+}  // namespace missmeter

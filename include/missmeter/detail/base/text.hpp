@@ -1,0 +1,318 @@
+#pragma once
+
+#include <missmeter/detail/base/os/own_memory.hpp>
+
+#include <algorithm>
+#include <charconv>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <cstdio>
+#include <functional>
+#include <initializer_list>
+#include <map>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace missmeter::detail {
+
+// C++20 has no operator+ for a string_view. Wording that takes a String is also used by checks, which keep
+// their text off the program's heap.
+template <class String = std::string>
+[[nodiscard]] String concat(std::initializer_list<std::string_view> parts) {
+    String text;
+    for (const std::string_view part : parts) text.append(part.data(), part.size());
+    return text;
+}
+
+// Passes each character of the pattern to `append`, with the next field in place of each {}. `field` points
+// into text in which a newline ends each field, and is moved past those that were used.
+template <class Append>
+void fill_pattern(const char* pattern, const char*& field, Append append) {
+    for (; *pattern != '\0'; ++pattern) {
+        if (pattern[0] != '{' || pattern[1] != '}') {
+            append(*pattern);
+            continue;
+        }
+        ++pattern;
+        while (*field != '\0' && *field != '\n') append(*field++);
+        if (*field == '\n') ++field;
+    }
+}
+
+// A whole number as a part for concat, with no allocation.
+class decimal {
+  public:
+    template <std::integral Number>
+    explicit decimal(Number value) noexcept
+        : size_(static_cast<std::size_t>(std::to_chars(text_, text_ + sizeof text_, value).ptr - text_)) {}
+    operator std::string_view() const noexcept { return {text_, size_}; }
+
+  private:
+    char text_[20] = {};
+    std::size_t size_;
+};
+
+// Numbers as text, the same in every locale.
+
+template <class... Format>
+[[nodiscard]] std::string digits_of(double value, Format... format) {
+    char text[336];  // the largest double has 309 digits
+    return {text, std::to_chars(text, text + sizeof text, value, format...).ptr};
+}
+
+// "1,234,567"
+[[nodiscard]] inline std::string grouped(std::uint64_t value) {
+    const std::string digits = std::to_string(value);
+    std::string text;
+    for (std::size_t i = 0; i < digits.size(); ++i) {
+        if (i != 0 && (digits.size() - i) % 3 == 0) text += ',';
+        text += digits[i];
+    }
+    return text;
+}
+
+// "1 call", "2,000 calls"
+[[nodiscard]] inline std::string quantity(std::uint64_t value, const char* noun) {
+    return grouped(value).append(" ").append(noun).append(value == 1 ? "" : "s");
+}
+
+// For people: "1,235", "12.35", "0.125", "0.0020", "3.1e-05". Only zero reads as "0".
+[[nodiscard]] inline std::string rounded(double value) {
+    if (value == 0) return "0";
+    if (value < 0.001 || value >= 1e18) return digits_of(value, std::chars_format::scientific, 1);
+    if (value < 999.995) {
+        return digits_of(value, std::chars_format::fixed, value < 0.01 ? 4 : value < 1 ? 3 : 2);
+    }
+    return grouped(std::stoull(digits_of(value, std::chars_format::fixed, 0)));
+}
+
+// "12.5%". A share that is not quite none, or not quite all, never reads as if it were.
+[[nodiscard]] inline std::string percent(double share) {
+    if (share > 0 && share < 0.001) return "<0.1%";
+    if (share < 1 && share > 0.999) return ">99.9%";
+    return digits_of(100 * share, std::chars_format::fixed, 1).append("%");
+}
+
+// What a report must know of UTF-8. The C library's answers depend on the locale.
+
+struct character {
+    std::string_view bytes;  // a single byte if it is not valid
+    char32_t code = 0;
+    bool valid = false;
+};
+
+// `text` must not be empty.
+[[nodiscard]] constexpr character first_character(std::string_view text) noexcept {
+    const auto lead = static_cast<unsigned char>(text[0]);
+    const character single{text.substr(0, 1), lead, lead < 0x80};
+    const std::size_t size = lead >= 0xf0 ? 4 : lead >= 0xe0 ? 3 : 2;
+    if (lead < 0xc2 || lead > 0xf4 || text.size() < size) return single;
+    char32_t code = lead & (0x7fU >> size);
+    for (const char next : text.substr(1, size - 1)) {
+        if ((next & 0xc0) != 0x80) return single;
+        code = code << 6U | (static_cast<char32_t>(next) & 0x3fU);
+    }
+    const bool overlong = (size == 3 && code < 0x800) || (size == 4 && code < 0x10000);
+    if (overlong || code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff)) return single;
+    return {text.substr(0, size), code, true};
+}
+
+template <class Visit>
+void for_each_character(std::string_view text, Visit&& visit) {
+    while (!text.empty()) {
+        const character next = first_character(text);
+        visit(next);
+        text.remove_prefix(next.bytes.size());
+    }
+}
+
+struct code_range {
+    char32_t first;
+    char32_t last;
+};
+
+[[nodiscard]] inline bool is_among(std::span<const code_range> ranges, char32_t code) noexcept {
+    return std::any_of(ranges.begin(), ranges.end(),
+                       [code](const code_range& range) { return code >= range.first && code <= range.last; });
+}
+
+// Characters that act on a terminal, break a line, or reorder the text around them.
+[[nodiscard]] inline bool is_control(char32_t code) noexcept {
+    static constexpr code_range controls[] = {{0, 0x1f},        {0x7f, 0x9f},     {0x61c, 0x61c},
+                                              {0x200e, 0x200f}, {0x2028, 0x202e}, {0x2066, 0x2069}};
+    return is_among(controls, code);
+}
+
+// The cells that a terminal gives to printable text: two for East Asian wide characters and emoji, and none
+// for the common combining marks.
+[[nodiscard]] inline std::size_t display_width(std::string_view text) noexcept {
+    static constexpr code_range combining[] = {
+        {0x300, 0x36f},   {0x483, 0x489},   {0x591, 0x5bd},   {0x610, 0x61a},   {0x64b, 0x65f},
+        {0x941, 0x948},   {0x94d, 0x94d},   {0xe31, 0xe31},   {0xe34, 0xe3a},   {0xe47, 0xe4e},
+        {0x1160, 0x11ff}, {0x1ab0, 0x1aff}, {0x1dc0, 0x1dff}, {0x200b, 0x200d}, {0x2060, 0x2064},
+        {0x20d0, 0x20ff}, {0x3099, 0x309a}, {0xfe00, 0xfe0f}, {0xfe20, 0xfe2f}, {0xfeff, 0xfeff}};
+    static constexpr code_range wide[] = {
+        {0x1100, 0x115f},   {0x231a, 0x231b},   {0x23e9, 0x23ec},   {0x23f0, 0x23f0},   {0x23f3, 0x23f3},
+        {0x2614, 0x2615},   {0x26a1, 0x26a1},   {0x26d4, 0x26d4},   {0x2705, 0x2705},   {0x2728, 0x2728},
+        {0x274c, 0x274c},   {0x2753, 0x2755},   {0x2757, 0x2757},   {0x2b50, 0x2b50},   {0x2e80, 0x303e},
+        {0x3041, 0xa4cf},   {0xa960, 0xa97f},   {0xac00, 0xd7a3},   {0xf900, 0xfaff},   {0xfe30, 0xfe6f},
+        {0xff01, 0xff60},   {0xffe0, 0xffe6},   {0x1f300, 0x1f64f}, {0x1f680, 0x1f6ff}, {0x1f7e0, 0x1f7eb},
+        {0x1f90c, 0x1f9ff}, {0x1fa70, 0x1faff}, {0x20000, 0x3fffd}};
+    std::size_t width = 0;
+    for_each_character(text, [&width](const character& each) {
+        if (each.code >= 0x300 && is_among(combining, each.code)) return;
+        width += each.code >= 0x1100 && is_among(wide, each.code) ? 2U : 1U;
+    });
+    return width;
+}
+
+// Users' text, made safe for each place that a report puts it.
+
+// "\x1b" or "\u202e", with no allocation.
+class escaped_code {
+  public:
+    escaped_code(char32_t code, bool as_byte) noexcept {
+        std::snprintf(text_, sizeof text_, as_byte ? "\\x%02x" : "\\u%04x", static_cast<unsigned>(code));
+    }
+    [[nodiscard]] std::string_view text() const noexcept { return text_; }
+
+  private:
+    char text_[16] = {};
+};
+
+// This is the one rule for text that may reach a terminal. It passes on valid UTF-8, and spells out anything
+// else, and any control character, as in C.
+template <class Append>
+void for_each_printable_piece(std::string_view text, Append append, bool keep_newlines = false) {
+    for_each_character(text, [&](const character& each) {
+        if (each.code == '\n') {
+            append(keep_newlines ? "\n" : "\\n");
+        } else if (!each.valid || is_control(each.code)) {
+            append(escaped_code(each.code, each.bytes.size() == 1).text());
+        } else {
+            append(each.bytes);
+        }
+    });
+}
+
+template <class String = std::string>
+[[nodiscard]] String printable(std::string_view text, bool keep_newlines = false) {
+    String out;
+    for_each_printable_piece(
+        text, [&out](std::string_view piece) { out += piece; }, keep_newlines);
+    return out;
+}
+
+[[nodiscard]] constexpr std::string_view trimmed(std::string_view text) noexcept {
+    constexpr std::string_view spaces = " \t\n\v\f\r";
+    text.remove_prefix(std::min(text.find_first_not_of(spaces), text.size()));
+    return text.substr(0, text.find_last_not_of(spaces) + 1);
+}
+
+// What the user typed, for an error message: short, printable and in quotes.
+[[nodiscard]] inline std::string quotation_of(std::string_view typed) {
+    constexpr std::size_t most = 100;
+    const std::string_view text = trimmed(typed);
+    return printable(text.substr(0, most)).insert(0, 1, '"').append(text.size() > most ? "...\"" : "\"");
+}
+
+// With its quotes. JSON cannot hold a byte that is not UTF-8, so that becomes U+FFFD.
+template <class String = std::string>
+[[nodiscard]] String json_string(std::string_view text) {
+    String out(1, '"');
+    for_each_character(text, [&out](const character& each) {
+        if (each.code == '\n') {
+            out += "\\n";
+        } else if (!each.valid || is_control(each.code)) {
+            out += escaped_code(each.valid ? each.code : U'\xfffd', false).text();
+        } else {
+            if (each.code == '"' || each.code == '\\') out += '\\';
+            out += each.bytes;
+        }
+    });
+    return out += '"';
+}
+
+// An RFC 4180 field. An apostrophe goes before what a spreadsheet would run as a formula.
+[[nodiscard]] inline std::string csv_field(std::string_view text) {
+    const std::string shown = printable(text, true);
+    const bool quoted = shown.find_first_of("\",;\n ") != std::string::npos;
+    const std::size_t first = shown.find_first_not_of(" \n");
+    std::string out(quoted ? 1 : 0, '"');
+    if (first != std::string::npos && first == shown.find_first_of("=+-@")) out += '\'';
+    for (const char each : shown) out.append(each == '"' ? 2 : 1, each);
+    return out.append(quoted ? 1 : 0, '"');
+}
+
+// Text and containers for code that must leave the program's heap alone.
+
+template <class T>
+using own_vector = std::vector<T, own_allocator<T>>;
+
+template <class Value>
+using own_map = std::map<own_string, Value, std::less<>, own_allocator<std::pair<const own_string, Value>>>;
+
+[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string joined(std::initializer_list<std::string_view> parts) {
+    return concat<own_string>(parts);
+}
+
+[[gnu::noinline]] inline void append(own_string& text, std::initializer_list<std::string_view> parts) {
+    for (const std::string_view part : parts) text.append(part.data(), part.size());
+}
+
+inline void add_paragraph(own_string& text, std::string_view more) {
+    if (!more.empty()) append(text, {text.empty() ? "" : "\n", more});
+}
+
+// Removes the text up to the first separator, and that too, and returns the text.
+[[nodiscard]] inline std::string_view take_until(std::string_view& text, char separator) noexcept {
+    const std::string_view first = text.substr(0, text.find(separator));
+    text.remove_prefix(first.size() + (first.size() < text.size() ? 1 : 0));
+    return first;
+}
+
+[[nodiscard]] constexpr bool is_space(char c) noexcept { return c == ' ' || (c >= '\t' && c <= '\r'); }
+
+// A name in lower case and without spaces, - or _, for lenient matching. Every real name fits the capacity.
+class folded_name {
+  public:
+    static constexpr std::size_t capacity = 255;
+
+    constexpr explicit folded_name(std::string_view name) noexcept {
+        for (const char c : name) {
+            if (is_space(c) || c == '-' || c == '_' || size_ == capacity) continue;
+            text_[size_++] = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+        }
+    }
+
+    [[nodiscard]] constexpr std::string_view text() const noexcept { return {text_, size_}; }
+    [[nodiscard]] constexpr bool is(std::string_view name) const noexcept {
+        return text() == folded_name(name).text();
+    }
+
+    // Returns the Levenshtein distance.
+    [[nodiscard]] std::size_t distance_to(std::string_view name) const noexcept {
+        const folded_name other(name);
+        std::size_t costs[capacity + 1];
+        for (std::size_t j = 0; j <= size_; ++j) costs[j] = j;
+        for (std::size_t i = 0; i < other.size_; ++i) {
+            std::size_t diagonal = costs[0]++;
+            for (std::size_t j = 0; j < size_; ++j) {
+                const std::size_t changed = diagonal + (text_[j] == other.text_[i] ? 0 : 1);
+                const std::size_t moved = std::min(costs[j], costs[j + 1]) + 1;
+                diagonal = std::exchange(costs[j + 1], std::min(changed, moved));
+            }
+        }
+        return costs[size_];
+    }
+
+  private:
+    char text_[capacity] = {};
+    std::size_t size_ = 0;
+};
+
+}  // namespace missmeter::detail

@@ -1,0 +1,182 @@
+#pragma once
+
+#include <missmeter/detail/base/build.hpp>
+#include <missmeter/detail/base/os/process.hpp>
+
+#include <cstdint>
+
+// The model's loops are optimised even in a Debug build, where the compiler allows that.
+#if defined(__clang__) || defined(__OPTIMIZE__)
+#define MISSMETER_DETAIL_OPTIMISED [[gnu::noinline]]
+#else
+#define MISSMETER_DETAIL_OPTIMISED [[gnu::noinline, gnu::optimize("O2")]]
+#endif
+
+namespace missmeter::detail::sim {
+
+using word = std::uint64_t;
+
+// One load or store in a word: the address, then a bit for a store, a bit for a software prefetch, and the
+// size less one. Code that ignores the second bit sees a prefetch as a load of one byte.
+//
+// An access with the prefetch bit and any other low bit is an eviction. With the store bit, it is a streaming
+// store. Without, it is a line_operation, which stands in the place of the size.
+using packed_access = word;
+inline constexpr word store_bit = 0x80;
+inline constexpr word prefetch_bit = 0x40;
+inline constexpr word size_bits = 0x3f;
+inline constexpr word address_shift = 8;
+inline constexpr word longest_access = size_bits + 1;
+
+enum class direction : std::uint8_t {
+    load = 0,
+    store = store_bit,
+    streaming_store = store_bit | prefetch_bit
+};
+
+enum class line_operation : std::uint8_t {
+    flush = 1,        // the line leaves every cache
+    clean,            // it is written back, and stays
+    demote,           // it leaves all but the last cache
+    invalidate_code,  // it leaves the L1I
+};
+
+[[nodiscard]] constexpr packed_access pack(word address, word size, direction way) noexcept {
+    return address << address_shift | static_cast<word>(way) | (size - 1);
+}
+
+// The address is rounded down to the shortest line, so that the operation's number spans no two lines.
+[[nodiscard]] constexpr packed_access pack(word address, line_operation operation) noexcept {
+    return address / 8 * 8 << address_shift | prefetch_bit | static_cast<word>(operation);
+}
+[[nodiscard]] constexpr bool is_eviction(packed_access access) noexcept {
+    return (access & prefetch_bit) != 0 && (access & (store_bit | size_bits)) != 0;
+}
+[[nodiscard]] constexpr bool is_streaming_store(packed_access access) noexcept {
+    return (access & (store_bit | prefetch_bit)) == (store_bit | prefetch_bit);
+}
+[[nodiscard]] constexpr bool is(line_operation operation, packed_access access) noexcept {
+    return (access & 0xffU) == (prefetch_bit | static_cast<word>(operation));
+}
+
+// A site is the address of an instruction, with these two bits.
+inline constexpr word in_runtime = word{1} << 63U;  // it is in libc, the C++ runtime or a PLT stub
+// It starts, wakes or waits for threads, so what it does depends on scheduling.
+inline constexpr word in_threading = word{1} << 62U;
+inline constexpr word site_marks = in_runtime | in_threading;
+
+// A call, in the tree of all the stacks seen. Node 0 is the empty stack.
+struct call_node {
+    word site;
+    std::uint32_t caller;
+};
+
+// Instructions that ran one after another.
+struct fetch {
+    word address;
+    std::uint32_t size;
+    std::uint16_t instructions;
+    std::uint8_t branches;
+    bool threading;
+    std::uint16_t accesses_before = 0;  // in its batch
+};
+
+// What must be recorded besides the accesses. Each makes tracing slower.
+struct recording {
+    bool sites = false;  // with their call stacks
+    bool fetches = false;
+    bool threading = false;     // needs sites
+    bool whole_thread = false;  // the outermost code is the runtime's, which starts and ends the thread
+    friend bool operator==(const recording&, const recording&) = default;
+
+    recording& operator|=(const recording& more) noexcept {
+        return *this = {sites || more.sites, fetches || more.fetches, threading || more.threading,
+                        whole_thread || more.whole_thread};
+    }
+};
+
+// Accesses in the order in which they were made.
+struct access_batch {
+    const packed_access* accesses;
+    const word* sites;  // null, or one for each access
+    unsigned count;
+    const word* stacks = nullptr;  // beside the sites: the node of the innermost call
+    const call_node* calls = nullptr;
+    const fetch* fetches = nullptr;
+    unsigned fetch_count = 0;
+    std::uint32_t phase = 0;  // threads that cannot have run at the same time have different ones
+    bool has_evictions = false;
+    bool by_kernel = false;  // they move lines like any others, but are in no count and have no sites
+
+    // It has no fetches.
+    [[nodiscard]] MISSMETER_DETAIL_HOT access_batch part(unsigned first, unsigned size) const noexcept {
+        if (sites == nullptr)
+            return {accesses + first, nullptr, size, nullptr,       nullptr,
+                    nullptr,          0,       0,    has_evictions, by_kernel};
+        return {accesses + first, sites + first, size, stacks + first, calls, nullptr, 0, phase,
+                has_evictions};
+    }
+};
+
+// The 32-bit numbers in a vector.
+inline constexpr unsigned lanes = 8;
+
+// Requests to one level of cache or TLB, in order. Vectors may read and write a little past the last.
+struct lookups {
+    static constexpr unsigned capacity = 2048;
+    static constexpr std::uint32_t for_store = 1U << 31U;
+
+    alignas(32) std::uint32_t numbers[capacity + lanes];  // of lines or pages; never 0
+    // The for_store bit and, if `detailed`, the index of the access in its batch.
+    std::uint32_t origins[capacity + lanes];
+    unsigned count;
+    unsigned stores;
+    bool detailed;  // without details or stores, the origins are left stale
+
+    [[nodiscard]] MISSMETER_DETAIL_HOT static std::uint32_t origin_of(packed_access access,
+                                                                      word place) noexcept {
+        return static_cast<std::uint32_t>((access & store_bit) << 24U | place);
+    }
+
+    MISSMETER_DETAIL_HOT void count_stores() noexcept {
+        using four [[gnu::vector_size(16), gnu::aligned(4), gnu::may_alias]] = std::uint32_t;
+        *reinterpret_cast<four*>(origins + count) = four{};
+        four sums{};
+        for (unsigned at = 0; at < count; at += 4)
+            sums += *reinterpret_cast<const four*>(origins + at) >> 31U;
+        stores = sums[0] + sums[1] + sums[2] + sums[3];
+    }
+};
+
+// Numbers of lines or pages, from the first to the last.
+struct number_range {
+    std::uint32_t first;
+    std::uint32_t last;
+
+    // Those of some addresses, where a number is an address shifted right.
+    [[nodiscard]] static number_range of(const os::address_range& range, word shift) noexcept {
+        return {static_cast<std::uint32_t>(range.begin >> shift),
+                static_cast<std::uint32_t>((range.end - 1) >> shift)};
+    }
+    [[nodiscard]] MISSMETER_DETAIL_HOT bool holds(word number) const noexcept {
+        return static_cast<std::uint32_t>(number) - first <= last - first;
+    }
+    // How many of a level's sets they fall into.
+    [[nodiscard]] std::uint32_t sets_among(std::uint32_t sets) const noexcept {
+        return last - first < sets ? last - first + 1 : sets;
+    }
+};
+
+// Each set is a row of numbers, the most recently used first, padded with zeros to whole vectors. A zero
+// may also stand in any way.
+struct set_layout {
+    std::uint32_t* rows = nullptr;
+    std::uint32_t sets = 0;
+    std::uint32_t ways = 0;
+};
+
+// Wide rows are followed by an unused one after this many. That keeps a stride that conflicts in the model
+// from conflicting in the machine's own caches.
+inline constexpr word sets_per_gap = 64;
+
+}  // namespace missmeter::detail::sim

@@ -1,0 +1,318 @@
+#pragma once
+
+#include <missmeter/detail/base/os/far_memory.hpp>
+#include <missmeter/detail/base/os/proc.hpp>
+#include <missmeter/detail/model/access.hpp>
+#include <missmeter/detail/model/totals.hpp>
+
+#if MISSMETER_DETAIL_LINUX
+
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <span>
+#include <utility>
+
+// Code that runs inside the tracer allocates here. It may have interrupted malloc, and using malloc would
+// change the addresses of the region's own allocations.
+namespace missmeter::detail::sim {
+
+// Zeroed memory, all freed together.
+class arena {
+  public:
+    arena() = default;
+    arena(const arena&) = delete;
+    arena& operator=(const arena&) = delete;
+    ~arena() {
+        while (slab* const last = last_) {
+            last_ = last->earlier;
+            os::unmap(last, last->size);
+        }
+    }
+
+    // Returns null once memory has run out.
+    template <class T>
+    [[nodiscard]] MISSMETER_DETAIL_HOT T* take(word count) noexcept {
+        // NOLINTNEXTLINE(bugprone-sizeof-expression): some tables hold pointers
+        return static_cast<T*>(take_bytes((count * sizeof(T) + alignof(slab) - 1) & ~(alignof(slab) - 1)));
+    }
+    [[nodiscard]] MISSMETER_DETAIL_HOT bool exhausted() const noexcept { return exhausted_; }
+
+  private:
+    struct alignas(64) slab {
+        slab* earlier;
+        word size;
+    };
+
+    MISSMETER_DETAIL_OPTIMISED void* take_bytes(word size) noexcept {
+        if (size > bytes_left_ && !exhausted_) grow(size);
+        if (exhausted_) return nullptr;
+        bytes_left_ -= size;
+        return reinterpret_cast<char*>(last_) + last_->size - bytes_left_ - size;
+    }
+
+    void grow(word at_least) noexcept {
+        const word size =
+            (at_least + sizeof(slab) + os::huge_page_size - 1) / os::huge_page_size * os::huge_page_size;
+        auto* const added = static_cast<slab*>(os::map_far(size, os::page_kind::huge));
+        exhausted_ = added == nullptr;
+        if (exhausted_) return;
+        os::make_resident(added, size);
+        *added = {last_, size};
+        last_ = added;
+        bytes_left_ = size - sizeof(slab);
+    }
+
+    slab* last_ = nullptr;
+    word bytes_left_ = 0;
+    bool exhausted_ = false;
+};
+
+// A zeroed record for every line or page number. It is a radix tree with small leaves, so that scattered
+// numbers take little memory.
+template <class Record>
+class sparse_table {
+  public:
+    explicit sparse_table(arena& memory) noexcept : memory_(memory), top_(memory.take<Record***>(top_size)) {}
+
+    // Returns null once memory has run out.
+    [[nodiscard]] MISSMETER_DETAIL_HOT Record* find(word number) noexcept {
+        Record*** const upper = top_[number / per_upper];
+        Record** const lower = upper != nullptr ? upper[number % per_upper / per_lower] : nullptr;
+        Record* const leaf = lower != nullptr ? lower[number % per_lower / per_leaf] : nullptr;
+        return __builtin_expect(leaf != nullptr, 1) ? leaf + number % per_leaf : add(number);
+    }
+
+    // The same for many, a level at a time. The CPU can then overlap its cache misses in a large table.
+    [[nodiscard]] MISSMETER_DETAIL_OPTIMISED bool find_all(const std::uint32_t* numbers, word count,
+                                                           Record** found) noexcept {
+        for (word i = 0; leaves_ > many_leaves && i != count; ++i) {
+            Record*** const upper = top_[numbers[i] / per_upper];
+            Record** const lower = upper != nullptr ? upper[numbers[i] % per_upper / per_lower] : nullptr;
+            if (lower != nullptr) __builtin_prefetch(lower + numbers[i] % per_lower / per_leaf);
+        }
+        for (word i = 0; i != count; ++i) {
+            Record* const record = found[i] = find(numbers[i]);
+            if (record == nullptr) return false;
+            __builtin_prefetch(record);
+        }
+        return true;
+    }
+
+    // Calls visit(word number, Record&) in order, for at least those that have been found.
+    template <class Visit>
+    MISSMETER_DETAIL_OPTIMISED void for_each(number_range numbers, Visit visit) noexcept {
+        for (word at = numbers.first; top_ != nullptr && at <= numbers.last;) {
+            Record*** const upper = top_[at / per_upper];
+            Record** const lower = upper != nullptr ? upper[at % per_upper / per_lower] : nullptr;
+            Record* const leaf = lower != nullptr ? lower[at % per_lower / per_leaf] : nullptr;
+            const word next = (at | ((upper == nullptr   ? per_upper
+                                      : lower == nullptr ? per_lower
+                                                         : per_leaf) -
+                                     1)) +
+                              1;
+            for (; leaf != nullptr && at != next && at <= numbers.last; ++at) visit(at, leaf[at % per_leaf]);
+            at = next;
+        }
+    }
+    template <class Visit>
+    void for_each(Visit visit) noexcept {
+        for_each({0, ~std::uint32_t{0}}, visit);
+    }
+
+  private:
+    // The numbers below a node of each level.
+    static constexpr word per_leaf = 8;
+    static constexpr word per_lower = 64 * per_leaf;
+    static constexpr word per_upper = 512 * per_lower;
+    static constexpr word top_size = (word{1} << 32U) / per_upper;
+    static constexpr word many_leaves = 65'536;  // their links outgrow a CPU's L2
+
+    template <class Child>
+    Child* node(Child*& link, word children) noexcept {
+        return link != nullptr ? link : link = memory_.take<Child>(children);
+    }
+    MISSMETER_DETAIL_OPTIMISED Record* add(word number) noexcept {
+        ++leaves_;
+        Record*** const upper = node(top_[number / per_upper], per_upper / per_lower);
+        Record** const lower =
+            upper != nullptr ? node(upper[number % per_upper / per_lower], per_lower / per_leaf) : nullptr;
+        Record* const leaf =
+            lower != nullptr ? node(lower[number % per_lower / per_leaf], per_leaf) : nullptr;
+        return leaf != nullptr ? leaf + number % per_leaf : nullptr;
+    }
+
+    arena& memory_;
+    Record**** top_;
+    word leaves_ = 0;
+};
+
+// This counts by hand, because std::popcount is a library call on x86-64 without -mpopcnt.
+[[nodiscard]] MISSMETER_DETAIL_HOT inline word ones_in(word bits) noexcept {
+    bits -= bits >> 1U & 0x5555555555555555U;
+    bits = (bits & 0x3333333333333333U) + (bits >> 2U & 0x3333333333333333U);
+    return ((bits + (bits >> 4U)) & 0x0f0f0f0f0f0f0f0fU) * 0x0101010101010101U >> 56U;
+}
+
+enum miss_kind : std::uint8_t { compulsory, capacity, conflict, kind_count };
+
+struct site_misses {
+    word of_kind[kind_count];  // where kinds are not told apart, the first has them all
+    word streaming;
+
+    [[nodiscard]] word all() const noexcept {
+        return of_kind[compulsory] + of_kind[capacity] + of_kind[conflict];
+    }
+};
+
+// What one instruction did to one buffer, when it was reached by one stack of calls.
+struct site {
+    word code;  // with its marks
+    word stack_and_buffer;
+    std::span<const word> callers;  // the innermost first
+    struct {
+        word bytes_used;
+        site_misses caches[3];
+        site_misses walks;
+        site_misses chosen;  // of one more event
+    } counted;
+
+    [[nodiscard]] std::size_t buffer() const noexcept { return stack_and_buffer >> 32U; }
+};
+
+class site_table {
+  public:
+    // The numbers below `first` stand for no site.
+    static constexpr std::uint32_t none = 0;
+    static constexpr std::uint32_t set_up = 1;
+    static constexpr std::uint32_t first = 2;
+
+    explicit site_table(arena& memory) noexcept : memory_(memory) { grow(); }
+
+    // The site of an access in a batch. Returns `none` once memory has run out.
+    [[nodiscard]] MISSMETER_DETAIL_HOT std::uint32_t find(const access_batch& batch, word at,
+                                                          word buffer) noexcept {
+        const word code = batch.sites[at], rest = batch.stacks[at] | buffer << 32U;
+        const std::uint32_t found = slot_of(code, rest);
+        return __builtin_expect(found != none, 1) ? found : add(code, rest, batch.calls);
+    }
+
+    [[nodiscard]] MISSMETER_DETAIL_HOT site& operator[](std::uint32_t number) noexcept {
+        return sites_[number];
+    }
+    [[nodiscard]] std::span<site> all() noexcept {
+        return {sites_ + (size_ > first ? first : 0), size_ - first};
+    }
+
+  private:
+    static constexpr word slots_per_site = 8;
+
+    [[nodiscard]] MISSMETER_DETAIL_HOT std::uint32_t& slot_of(word code, word rest) noexcept {
+        for (word at = (code + (rest << 16U)) * 0x9e3779b97f4a7c15U >> 40U;; ++at) {
+            std::uint32_t& slot = slots_[at & (capacity_ * slots_per_site - 1)];
+            if (slot == none || (sites_[slot].code == code && sites_[slot].stack_and_buffer == rest))
+                return slot;
+        }
+    }
+
+    // The callers are copied, as the tree of calls ends with its thread.
+    MISSMETER_DETAIL_OPTIMISED std::uint32_t add(word code, word rest, const call_node* calls) noexcept {
+        if (size_ == capacity_ && !grow()) return none;
+        const auto innermost = static_cast<std::uint32_t>(rest);
+        std::size_t depth = 0;
+        for (std::uint32_t node = innermost; node != 0; node = calls[node].caller) ++depth;
+        word* const callers = memory_.take<word>(depth);
+        if (memory_.exhausted()) return none;
+        depth = 0;
+        for (std::uint32_t node = innermost; node != 0; node = calls[node].caller)
+            callers[depth++] = calls[node].site;
+        sites_[size_] = {code, rest, {callers, depth}, {}};
+        return slot_of(code, rest) = size_++;
+    }
+
+    MISSMETER_DETAIL_OPTIMISED bool grow() noexcept {
+        const word larger = capacity_ != 0 ? 2 * capacity_ : 64;
+        site* const sites = memory_.take<site>(larger);
+        auto* const table = memory_.take<std::uint32_t>(larger * slots_per_site);
+        if (memory_.exhausted()) return false;
+        for (std::uint32_t i = first; i < size_; ++i) sites[i] = sites_[i];
+        sites_ = sites;
+        slots_ = table;
+        capacity_ = larger;
+        for (std::uint32_t i = first; i < size_; ++i) slot_of(sites[i].code, sites[i].stack_and_buffer) = i;
+        return true;
+    }
+
+    arena& memory_;
+    site* sites_ = nullptr;
+    std::uint32_t* slots_ = nullptr;
+    word capacity_ = 0;
+    std::uint32_t size_ = first;
+};
+
+// The misses of one region by site, so that a check that fails later can say where they were.
+struct miss_log {
+    arena memory{};
+    site_table sites{memory};
+    std::uint32_t serial = 0;
+    miss_log* next_thread = nullptr;  // owned
+    bool lacks_a_thread = false;
+
+    // An observer_source for the region's other threads. The process's lock must be held.
+    static observer add_thread(void* context, os::task_id /*thread*/) noexcept {
+        miss_log& first = *static_cast<miss_log*>(context);
+        auto* const added = os::make_far<miss_log>();
+        first.lacks_a_thread = first.lacks_a_thread || added == nullptr;
+        if (added == nullptr) return {};
+        added->next_thread = std::exchange(first.next_thread, added);
+        return {see, added};
+    }
+    static void destroy(miss_log* first) noexcept {
+        while (first != nullptr) os::destroy_far(std::exchange(first, first->next_thread));
+    }
+
+    [[nodiscard]] bool is_whole() const noexcept {
+        const miss_log* each = this;
+        while (each != nullptr && !each->memory.exhausted()) each = each->next_thread;
+        return each == nullptr && !lacks_a_thread;
+    }
+
+    MISSMETER_DETAIL_OPTIMISED static void see(void* context, const line_accesses& seen) noexcept {
+        miss_log& self = *static_cast<miss_log*>(context);
+        if (self.memory.exhausted() || seen.batch.by_kernel) return;
+        for_each_with(outcome::l1d_miss | outcome::dtlb_miss, seen.outcomes, seen.count, [&](word at) {
+            const std::uint32_t number = self.sites.find(seen.batch, seen.wholes[at], 0);
+            if (number == site_table::none) return;
+            auto& counted = self.sites[number].counted;
+            for (unsigned level = 0; level < std::size(counted.caches); ++level)
+                counted.caches[level].of_kind[0] += seen.outcomes[at] >> (past_l1d + level) & 1U;
+            counted.walks.of_kind[0] += seen.outcomes[at] >> past_tlbs & 1U;
+        });
+    }
+};
+
+// A reading is a plain value, so it holds only the serial number of its log. The process's lock must be held.
+class recent_miss_logs {
+  public:
+    static constexpr std::uint32_t capacity = 32;
+
+    // Takes the log over, and returns its serial number, which is not 0.
+    std::uint32_t add(miss_log& finished) noexcept {
+        finished.serial = ++latest_;
+        miss_log::destroy(std::exchange(logs_[latest_ % capacity], &finished));
+        return latest_;
+    }
+    // Returns null if it is no longer kept, or is not whole.
+    [[nodiscard]] miss_log* find(std::uint32_t serial) const noexcept {
+        miss_log* const found = logs_[serial % capacity];
+        return found != nullptr && found->serial == serial && found->is_whole() ? found : nullptr;
+    }
+
+  private:
+    miss_log* logs_[capacity] = {};
+    std::uint32_t latest_ = 0;
+};
+
+}  // namespace missmeter::detail::sim
+
+#endif

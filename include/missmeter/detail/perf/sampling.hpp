@@ -1,0 +1,489 @@
+#pragma once
+
+#include <missmeter/options.hpp>
+#include <missmeter/detail/base/os/perf_event.hpp>
+#include <missmeter/detail/base/os/sampling.hpp>
+#include <missmeter/detail/base/os/threads.hpp>
+#include <missmeter/detail/events/planner.hpp>
+#include <missmeter/detail/perf/negotiation.hpp>
+#include <missmeter/detail/perf/open_counter.hpp>
+
+#if MISSMETER_DETAIL_LINUX
+
+#include <algorithm>
+#include <cstdint>
+#include <list>
+#include <optional>
+#include <span>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+namespace missmeter::detail::perf {
+
+struct overflow_request {
+    std::uint64_t period = 1;
+    bytes ring{};
+    bool data_addresses = false;
+};
+
+// Where the thread was at one overflow.
+struct overflow_sample {
+    std::uint64_t code = 0;  // within the instruction; 0 in the kernel
+    std::uint64_t data = 0;  // 0 if unknown
+    std::optional<os::sampled_stack> stack{};
+};
+
+struct overflow_log {
+    std::vector<overflow_sample> samples;
+    std::uint64_t lost = 0;
+    std::uint64_t throttles = 0;
+    bool skid = false;
+    bool throttles_unknown = false;  // their records may be among the lost
+};
+
+[[nodiscard]] constexpr bool is_clock(const counter_spec& counter) noexcept {
+    return counter.type == pmu_type::software &&
+           counter.config <= static_cast<std::uint64_t>(software_event::task_clock);
+}
+
+// What a sample holds after its code address.
+struct sample_form {
+    bool data_address = false;
+    bool stack = false;
+};
+
+inline void add_records(overflow_log& log, std::span<const std::uint64_t> records,
+                        const counter_spec& counter, sample_form form = {}) {
+    // x86 reports a watched write once it is done, at the address of the next instruction.
+    const std::uint64_t late_by = counter.type == pmu_type::breakpoint && !os::is_arm ? 1 : 0;
+    os::for_each_record(records, [&](const os::record_header& header, std::span<const std::uint64_t> body) {
+        if (body.empty()) return;
+        if (header.type == os::record_type::throttle) ++log.throttles;
+        if (header.type == os::record_type::dropped_by_the_pmu) log.lost += body[0];
+        if (header.type != os::record_type::sample) return;
+        // Arm's driver accepts a request for precision and ignores it, so only the record can be believed.
+        const bool skid = needs_pmu(counter) && !header.has_exact_address();
+        log.skid = log.skid || skid;
+        const std::size_t addresses = form.data_address && body.size() > 1 ? 2 : 1;
+        log.samples.push_back({header.in_user_mode() ? body[0] - late_by : 0, addresses == 2 ? body[1] : 0});
+        if (form.stack) log.samples.back().stack = os::stack_in(body.subspan(addresses));
+    });
+}
+
+// One counter of the calling thread that leaves a sample every so many events.
+//
+// A sample with its stack is 10 to 150 times the size. So the stacks come from a twin of the counter, with a
+// ring of its own, and the plain samples go on after that is full.
+class overflow_counter {
+  public:
+    struct totals {
+        std::uint64_t value = 0;
+        nanoseconds enabled = 0;
+        nanoseconds running = 0;
+        std::uint64_t lost = 0;
+    };
+
+    overflow_counter(const counter_spec& counter, const overflow_request& how) noexcept
+        : counter_(counter), how_(how) {}
+    overflow_counter(const overflow_counter&) = delete;
+    overflow_counter& operator=(const overflow_counter&) = delete;
+    ~overflow_counter() {
+        if (!owner_.is_this_process()) return;
+        ring_.unmap();
+        twin_ring_.unmap();
+    }
+
+    // These three return the errno, or 0.
+    [[nodiscard]] int open() noexcept {
+        os::opened result;
+        // PMUs refuse precision with several errors, and so do kernels that cannot count losses.
+        for (int precision = needs_pmu(counter_) ? 2 : 0; precision >= 0 && !result; --precision) {
+            result = open_with(static_cast<std::uint64_t>(precision), true);
+            if (result.error == EINVAL) result = open_with(static_cast<std::uint64_t>(precision), false);
+        }
+        return descriptor_.adopt(result);
+    }
+    [[nodiscard]] int map() noexcept { return ring_.map(descriptor_.number(), how_.ring.value); }
+    // The twin is a sibling, so the two start, stop and overflow together.
+    [[nodiscard]] int add_stacks() noexcept {
+        os::perf_attr attr = attr_;
+        attr.flags &= ~os::perf_flag::disabled;
+        // Code without frame pointers is unwound from a copy of the stack. Dense samples have no room for
+        // one.
+        const std::uint32_t copied = how_.period < 100 ? 128 : 2048;
+        int error = twin_.emplace().adopt(os::open_with_stacks(attr, descriptor_.number(), copied));
+        if (error == 0)
+            error = twin_ring_.map(twin_->number(), std::min(4 * how_.ring.value, mib(1024).value));
+        if (error != 0) twin_.reset();
+        return error;
+    }
+
+    void start() const noexcept { descriptor_.enable(); }
+    void stop() const noexcept { descriptor_.disable(); }
+
+    [[nodiscard]] const counter_spec& spec() const noexcept { return counter_; }
+
+    // Once stopped. False if it cannot be read.
+    [[nodiscard]] bool collect(totals& counted, overflow_log& log) const {
+        const long size = counts_losses_ ? sizeof counted : offsetof(totals, lost);
+        if (descriptor_.read(&counted, sizeof counted) != size) return false;
+        const std::size_t before = log.samples.size();
+        add_records(log, ring_.written(), counter_, {how_.data_addresses});
+        if (twin_) take_twins(std::span(log.samples).subspan(before));
+        if (!ring_.full()) return true;
+        const std::uint64_t kept = log.samples.size() - before;
+        const std::uint64_t due = counted.value / how_.period;
+        const std::uint64_t lost = counts_losses_ ? counted.lost : (due > kept ? due - kept : 0);
+        log.lost += lost;
+        if (lost != 0 && (needs_pmu(counter_) || is_clock(counter_))) log.throttles_unknown = true;
+        return true;
+    }
+
+  private:
+    // A clock's twin overflows at slightly other times, so each of its samples is taken whole.
+    void take_twins(std::span<overflow_sample> samples) const {
+        overflow_log twins;
+        add_records(twins, twin_ring_.written(), counter_, {how_.data_addresses, true});
+        std::copy_n(twins.samples.begin(), std::min(twins.samples.size(), samples.size()), samples.begin());
+    }
+
+    [[nodiscard]] os::opened open_with(std::uint64_t precision, bool count_losses) noexcept {
+        namespace sampling = os::perf_sampling;
+        os::perf_attr attr = attr_for(counter_, {});
+        attr.sample_period = how_.period;
+        attr.sample_type =
+            sampling::with_code_address | (how_.data_addresses ? sampling::with_data_address : 0);
+        attr.read_format = sampling::read_times | (count_losses ? sampling::read_losses : 0);
+        attr.flags |= os::perf_flag::disabled | precision << sampling::precision_shift;
+        counts_losses_ = count_losses;
+        attr_ = attr;
+        return open_attr(attr, {}, no_leader);
+    }
+
+    counter_spec counter_;
+    overflow_request how_;
+    os::owner owner_ = os::owner::calling_thread();
+    os::perf_descriptor descriptor_;
+    bool counts_losses_ = false;
+    os::sample_ring ring_;
+    os::perf_attr attr_;
+    std::optional<os::perf_descriptor> twin_;
+    os::sample_ring twin_ring_;
+};
+
+}  // namespace missmeter::detail::perf
+
+namespace missmeter::detail::reasons {
+inline constexpr reason cannot_sample{
+    "cannot_sample", "the PMU counts this event, but cannot interrupt to sample it",
+    "Count it with mm::measure, or link missmeter::simulated to see the lines on the model."};
+inline constexpr reason clock_period{"bad_period", "the kernel samples a clock every 10,000 ns at most",
+                                     "Give .period 10000 or more."};
+inline constexpr reason throttled{"throttled",
+                                  "the kernel stopped the counter, because samples came too fast",
+                                  "Raise .period, or kernel.perf_event_max_sample_rate."};
+inline constexpr reason maybe_throttled{
+    "maybe_throttled", "the ring filled up, so it is not known whether the kernel throttled the counter",
+    "Raise .period or .ring."};
+inline constexpr reason no_counter_for_stacks{
+    "no_counter_for_stacks", "no call stacks: they need the event on a second counter, and none is free",
+    "Close the thread's other groups, or sample mm::task_clock."};
+inline constexpr reason no_memory_for_stacks{"no_memory_for_stacks",
+                                             "no call stacks: there is no locked memory left for their ring",
+                                             "Raise `ulimit -l`, or lower .ring."};
+inline constexpr reason stacks_refused{"stacks_refused", "no call stacks: the kernel refused to record them",
+                                       "Use Linux 4.8 or later, or link missmeter::simulated."};
+}  // namespace missmeter::detail::reasons
+
+namespace missmeter::detail::perf {
+
+// Samples one event on the calling thread: each counter that it is the sum of, on each core type.
+class overflow_session {
+  public:
+    // Without a period, one is chosen to suit the event.
+    overflow_session(const event& sampled, privilege mode, std::optional<std::uint64_t> period, bytes ring,
+                     bool data_addresses) {
+        machine host = survey_machine();
+        drop_unreachable_core_types(host, {});
+        const request what{{sampled}, mode, narrowing::last_resort};
+        const place_list places({});
+        // Counting first finds an encoding that works, and makes the thread's other groups give way.
+        negotiation opened(what, host, places, owner_, counter_sharing::never);
+        release(opened.take(negotiation::software));
+        adopt(held_, opened, what, this_thread);
+        if (refused()) return;
+        for (const group_part& each : held_.parts) each.counters->pause();
+
+        const std::vector<member> members = members_of(opened);
+        period_ = period.value_or(usual_period(members.front().counter));
+        if (is_clock(members.front().counter) && period_ < 10'000)
+            make_absent(held_.blank, reasons::clock_period);
+        for (std::size_t i = 0; i < members.size() && !refused(); ++i)
+            add(members[i], {period_, {ring.value / members.size()}, data_addresses}, host);
+        if (!refused()) add_stacks();
+    }
+    overflow_session(const overflow_session&) = delete;
+    overflow_session& operator=(const overflow_session&) = delete;
+    ~overflow_session() {
+        parts_.clear();
+        // Only a running set hands the PMU back to those that it paused.
+        for (const group_part& each : held_.parts) {
+            if (owner_.is_this_thread() && each.counters->is_paused()) each.counters->resume();
+        }
+    }
+
+    [[nodiscard]] bool refused() const noexcept { return !is_planned(*held_.blank.begin()); }
+    [[nodiscard]] bool uses_pmu() const noexcept { return !refused() && held_.core_parts() != 0; }
+    [[nodiscard]] std::uint64_t period() const noexcept { return period_; }
+    [[nodiscard]] std::size_t counters() const noexcept { return parts_.size(); }
+    [[nodiscard]] const cause& why_no_stacks() const noexcept { return no_stacks_; }
+
+    void start() const noexcept {
+        for (const part& each : parts_) each.counter.start();
+    }
+    // In reverse, so that the counter started last runs only while all the others do.
+    void stop() const noexcept {
+        if (!owner_.is_this_process()) return;
+        std::for_each(parts_.rbegin(), parts_.rend(), [](const part& each) { each.counter.stop(); });
+    }
+
+    // Once stopped: the event's own count, which the samples estimate.
+    [[nodiscard]] reading collect(overflow_log& log) const {
+        reading result = held_.blank;
+        if (!owner_.is_this_process()) make_absent(result, reasons::forked);
+        if (!is_planned(*result.begin())) return result;
+
+        count_data& total = data_of(data_of(result).counts[0]);
+        std::optional<nanoseconds> running[max_core_types + 1];
+        total.whole = ~nanoseconds{0};
+        for (const part& each : parts_) {
+            overflow_counter::totals counted;
+            if (!each.counter.collect(counted, log)) {
+                total.set_absent(reasons::read_failed);
+                return result;
+            }
+            total.value += counted.value;
+            total.whole = std::min(total.whole, counted.enabled);
+            running[each.core_type] =
+                std::min(running[each.core_type].value_or(counted.running), counted.running);
+        }
+        for (const std::optional<nanoseconds>& time : running) total.covered += time.value_or(0);
+        if (total.value != 0) total.set_caveat(caveat::unproven_zero, false);
+        note_gaps(total, log);
+        return result;
+    }
+
+  private:
+    struct member {
+        counter_spec counter;
+        std::size_t core_type;
+    };
+    struct part {
+        part(const member& planned, const overflow_request& how)
+            : counter(planned.counter, how), core_type(planned.core_type) {}
+        overflow_counter counter;
+        std::size_t core_type;
+    };
+
+    // Primes, so that the samples do not keep step with a loop.
+    [[nodiscard]] static std::uint64_t usual_period(const counter_spec& counter) noexcept {
+        if (is_clock(counter)) return 100'003;
+        return needs_pmu(counter) ? 10'007 : 1;
+    }
+
+    [[nodiscard]] static std::vector<member> members_of(const negotiation& opened) {
+        std::vector<member> members;
+        const planned_event& planned = opened.agreed().events[0];
+        for (std::size_t index = 0; index <= negotiation::software; ++index) {
+            const unsigned chosen =
+                index == negotiation::software ? planned.software_members : planned.core_members[index];
+            for (std::size_t i = 0; i < opened.planned(index).size(); ++i) {
+                if ((chosen >> i & 1U) != 0) members.push_back({opened.planned(index)[i], index});
+            }
+        }
+        return members;
+    }
+
+    void add(const member& planned, const overflow_request& how, const machine& host) {
+        overflow_counter& counter = parts_.emplace_back(planned, how).counter;
+        cause why;
+        if (const int error = counter.open()) {
+            why = error == EOPNOTSUPP ? cause(reasons::cannot_sample).from("perf_event_open", error)
+                                      : diagnose(error, planned.counter, {}, host);
+        } else if (const int refusal = counter.map()) {
+            why = cause(refusal == EPERM ? reasons::locked_memory_limit : reasons::cannot_map)
+                      .from("mmap", refusal);
+        }
+        if (!why) return;
+        make_absent(held_.blank, why);
+        parts_.clear();
+    }
+
+    void add_stacks() {
+        if (uses_pmu() && !twins_would_run()) {
+            no_stacks_ = reasons::no_counter_for_stacks;
+            return;
+        }
+        for (part& each : parts_) {
+            const int error = each.counter.add_stacks();
+            if (error == ENOSPC || (error == EINVAL && uses_pmu())) {
+                no_stacks_ = reasons::no_counter_for_stacks;
+            } else if (error == EPERM || error == ENOMEM) {
+                no_stacks_ = reasons::no_memory_for_stacks;
+            } else if (error != 0) {
+                no_stacks_ = cause(reasons::stacks_refused).from("perf_event_open", error);
+            }
+        }
+    }
+
+    // Twins that had to take turns with other counters would cost samples, and only the kernel knows whether
+    // they fit. So this tries pairs that merely count. Those of another core type do not run just now.
+    [[nodiscard]] bool twins_would_run() const {
+        std::list<kernel_group> pairs;
+        for (const part& each : parts_) {
+            kernel_group& pair = pairs.emplace_back(place{}, owner_);
+            if (pair.add(each.counter.spec(), false) != 0 || pair.add(each.counter.spec(), false) != 0)
+                return false;
+            pair.start();
+        }
+        std::optional<bool> all_run[max_core_types + 1];
+        auto pair = pairs.begin();
+        for (const part& each : parts_) {
+            kernel_snapshot now;
+            pair++->read_totals(now);
+            const bool never_waited = now.lost == 0 && now.totals.running != 0;
+            all_run[each.core_type] = never_waited && all_run[each.core_type].value_or(true);
+        }
+        return std::find(std::begin(all_run), std::end(all_run), true) != std::end(all_run);
+    }
+
+    void note_gaps(count_data& total, const overflow_log& log) const noexcept {
+        const reason& rivals = held_.core_parts() > 1 ? reasons::other_core_type : reasons::multiplexed;
+        if (total.covered == 0) {
+            total.set_absent(rivals);
+        } else if (log.throttles != 0 || log.throttles_unknown) {
+            // The times run on while the counter is stopped.
+            total.whole = 0;
+            total.set_partial(total.value,
+                              log.throttles != 0 ? reasons::throttled : reasons::maybe_throttled);
+        } else if (total.covered < total.whole) {
+            total.set_partial(total.value, rivals);
+        } else {
+            total.set_complete(total.value);
+        }
+    }
+
+    os::owner owner_ = os::owner::calling_thread();
+    open_group held_;
+    std::list<part> parts_;
+    std::uint64_t period_ = 0;
+    cause no_stacks_;
+};
+
+// Finds a sample's callers. The kernel's chain follows the frame pointer blindly: it skips the caller of a
+// function that keeps no frame, and gives garbage where the register holds something else. So a link is taken
+// only where the unwind tables vouch for it, and a function without a frame is left by the copy of the stack.
+class unwinder {
+  public:
+    // `entry` is an address in the function that called the region.
+    explicit unwinder(std::uint64_t entry) : entry_(os::frame_layout_at(entry)) {}
+
+    [[nodiscard]] bool has_tables() const noexcept { return entry_.has_value(); }
+
+    // Adds an address within each call, the innermost first. `code` is the sampled instruction, or 0 in the
+    // kernel. Returns false if the callers end before the start of the region.
+    bool follow(std::uint64_t code, const os::sampled_stack& stack, std::vector<std::uint64_t>& callers) {
+        if (!entry_ || stack.chain.empty()) return false;
+        std::optional<os::frame_layout> frame = layout_at(stack.chain[0]);
+        if (!frame) frame = os::stub_layout_at(stack.chain[0]);
+        if (!frame) return false;
+        // A precise sample's stack is from a little later, when another function may have been running.
+        const std::optional<os::frame_layout> sampled =
+            code != 0 && code != stack.chain[0] ? layout_at(code) : frame;
+        if (!sampled || sampled->function != frame->function) return false;
+        if (code == 0) callers.push_back(stack.chain[0]);
+
+        for (position at{stack}; frame->function != entry_->function;) {
+            const std::uint64_t call = at.leave(*frame) - 1;
+            frame = layout_at(call);
+            if (!frame) return false;
+            if (frame->function != entry_->function) callers.push_back(call);
+        }
+        return true;
+    }
+
+  private:
+    struct position {
+        const os::sampled_stack& stack;
+        std::size_t next_link = 1;
+        bool chain_holds = true;  // the frame pointer of this frame is the one that the next link came from
+        std::int64_t depth = 0;   // of this frame's stack pointer in the copy, or negative if unknown
+        std::uint64_t frame_pointer = stack.frame_pointer;  // of this frame, or 0 if unknown
+        bool innermost = true;
+
+        // Returns the frame's return address, or 0 if it is not certain.
+        std::uint64_t leave(const os::frame_layout& frame) noexcept {
+            const bool was_innermost = std::exchange(innermost, false);
+            const std::int64_t base = base_of(frame);
+            // An epilogue's tables may still name a slot that has been popped.
+            const bool has_saved =
+                frame.frame_pointer_at != 0 && (base < 0 || base + frame.frame_pointer_at >= depth);
+            if (has_saved) frame_pointer = base < 0 ? 0 : word_at(base + frame.frame_pointer_at);
+            depth = base;
+
+            const std::uint64_t copied = base < 0 ? 0
+                                         : frame.return_address_at != 0
+                                             ? word_at(base + frame.return_address_at)
+                                         : was_innermost ? stack.link_register & address_bits
+                                                         : 0;
+            const std::uint64_t linked =
+                chain_holds && next_link < stack.chain.size() ? stack.chain[next_link] : 0;
+            if (keeps_frame_record(frame) && (copied == 0 || copied == linked)) {
+                ++next_link;
+                return linked;
+            }
+            if (has_saved) chain_holds = false;
+            return copied;
+        }
+
+        // As an offset in the copy, or negative if unknown.
+        [[nodiscard]] std::int64_t base_of(const os::frame_layout& frame) const noexcept {
+            if (frame.base_register == os::stack_pointer_register)
+                return depth >= 0 ? depth + frame.base_offset : -1;
+            const std::uint64_t offset = frame_pointer - stack.stack_pointer;
+            const bool is_known = frame.base_register == os::frame_pointer_register && frame_pointer != 0 &&
+                                  offset < stack.top.size_bytes();
+            return is_known ? static_cast<std::int64_t>(offset) + frame.base_offset : -1;
+        }
+
+        [[nodiscard]] std::uint64_t word_at(std::int64_t offset) const noexcept {
+            const auto index = static_cast<std::uint64_t>(offset) / sizeof(std::uint64_t);
+            return index < stack.top.size() ? stack.top[index] & address_bits : 0;
+        }
+    };
+
+    // arm64 signs return addresses in the bits above these.
+    static constexpr std::uint64_t address_bits = (std::uint64_t{1} << (os::is_arm ? 48U : 63U)) - 1;
+
+    [[nodiscard]] static bool keeps_frame_record(const os::frame_layout& frame) noexcept {
+        if (frame.frame_pointer_at == 0 || frame.return_address_at != frame.frame_pointer_at + 8)
+            return false;
+        // GCC for arm64 describes a frame by the stack pointer even when it has set the frame pointer.
+        if (frame.base_register != os::frame_pointer_register) return os::is_arm;
+        return frame.base_offset + frame.frame_pointer_at == 0;
+    }
+
+    [[nodiscard]] const std::optional<os::frame_layout>& layout_at(std::uint64_t address) {
+        const auto [entry, is_new] = known_.try_emplace(address);
+        if (is_new) entry->second = os::frame_layout_at(address);
+        return entry->second;
+    }
+
+    std::optional<os::frame_layout> entry_;
+    std::unordered_map<std::uint64_t, std::optional<os::frame_layout>> known_;
+};
+
+}  // namespace missmeter::detail::perf
+
+#endif

@@ -1,0 +1,307 @@
+#pragma once
+
+#include <missmeter/interval.hpp>
+#include <missmeter/report.hpp>
+#include <missmeter/detail/events/machine.hpp>
+#include <missmeter/detail/measure/engine.hpp>
+#include <missmeter/detail/report/fields.hpp>
+#include <missmeter/detail/report/text.hpp>
+
+#include <algorithm>
+#include <cerrno>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <thread>
+#include <utility>
+#include <vector>
+
+// The whole machine's reading, from those of its CPUs. A second, machine-wide group would need twice the
+// counters.
+namespace missmeter::detail {
+
+[[nodiscard]] inline bool same_text(const char* a, const char* b) noexcept {
+    return a != nullptr && b != nullptr && std::string_view(a) == b;
+}
+
+// Each CPU's group knew of its own core type only.
+inline void add_core_type(source& whole, const char* core_type) noexcept {
+    for (const char*& known : whole.cpus) {
+        if (known == nullptr) known = core_type;
+        if (same_text(known, core_type)) return;
+    }
+}
+
+inline void add_share(count_data& sum, const share& part) noexcept {
+    if (part.cpu == nullptr) return;
+    for (share& known : sum.shares) {
+        if (known.cpu == nullptr) known = {part.cpu, part.defined};
+        if (!same_text(known.cpu, part.cpu)) continue;
+        known.value += part.value;
+        return;
+    }
+    sum.split_known = false;
+}
+
+// One raw code may be a hit on one core type, and a miss on another.
+[[nodiscard]] inline cause why_not_addable(const count_data& sum) noexcept {
+    if (data_of(sum.counted).kind != event_kind::raw) return {};
+    const share& first = sum.shares[0];
+    for (const share& other : sum.shares) {
+        if (&other == &first || other.cpu == nullptr) continue;
+        const bool both_known = first.defined != nullptr && other.defined != nullptr;
+        if (!both_known || !same_text(first.defined->name, other.defined->name))
+            return cause(reasons::ambiguous_code).with(first.cpu).with(other.cpu);
+    }
+    return {};
+}
+
+// Partial if any CPU's count is not complete, and absent if all are absent.
+[[nodiscard]] inline count sum_over(const std::vector<interval>& cpus, const count& first) noexcept {
+    count_data sum{.counted = first.event(), .mode = data_of(first).mode, .split_known = true};
+    cause gap;
+    bool any_counted = false;
+    for (const interval& cpu : cpus) {
+        const count part = cpu[first.event()];
+        const count_data& data = data_of(part);
+        if (!gap) gap = data.missing;
+        if (part.absent()) continue;
+        any_counted = true;
+        sum.value += data.value;
+        sum.mode = data.mode;
+        sum.caveats |= data.caveats;
+        sum.split_known &= data.split_known;
+        for (const share& each : data.shares) add_share(sum, each);
+    }
+    if (sum.value != 0) sum.set_caveat(caveat::unproven_zero, false);
+    if (const cause ambiguous = why_not_addable(sum)) {
+        sum.set_absent(ambiguous);
+    } else if (!any_counted) {
+        sum.set_absent(gap);
+    } else if (gap) {
+        sum.set_partial(sum.value, gap);  // with no coverage: one CPU says nothing of another
+    } else {
+        sum.set_complete(sum.value);
+    }
+    return count{sum};
+}
+
+// There is at least one CPU.
+[[nodiscard]] inline reading sum_over(const std::vector<interval>& cpus) noexcept {
+    reading sum = cpus.front().counts();
+    reading_data& data = data_of(sum);
+    data.from.covers = whole_machine;
+    for (const interval& cpu : cpus) add_core_type(data.from, data_of(cpu.counts()).from.cpus[0]);
+    for (count& each : data.counts) {
+        if (!means(each.event(), wall_time)) each = sum_over(cpus, each);  // the CPUs share one clock
+        data_of(each).source = key_of(data.from);
+    }
+    return sum;
+}
+
+}  // namespace missmeter::detail
+
+namespace missmeter {
+namespace detail {
+inline namespace MISSMETER_DETAIL_BUILD {
+
+// Empty if they cannot be listed, or this build cannot count them.
+[[nodiscard]] inline std::vector<target> online_cpus() {
+    std::vector<target> cpus;
+#if MISSMETER_DETAIL_COUNTS && !MISSMETER_DETAIL_TRACES
+    const perf::place_list online(data_of(whole_machine));
+    if (online.failure()) return cpus;
+    for (const perf::place& each : online) cpus.push_back(on_cpu(each.cpu));
+#endif
+    return cpus;
+}
+
+[[nodiscard]] inline bool ran_out_of_descriptors(const group& counters) noexcept {
+    const engine* const opened = engine_of(data_of(counters));
+    if (opened == nullptr) return false;
+    const reading& blank = opened->blank();
+    return std::any_of(blank.begin(), blank.end(),
+                       [](const count& n) { return data_of(n).missing.error() == EMFILE; });
+}
+
+}  // namespace MISSMETER_DETAIL_BUILD
+}  // namespace detail
+
+inline namespace MISSMETER_DETAIL_BUILD {
+
+MISSMETER_DETAIL_INLINE monitor::monitor(const detail::untraced& /*opening*/, const event_list& events,
+                                         const monitor_options& options) {
+    const auto add = [&](const target& covers) {
+        const group_options how{.kernel = options.kernel, .covers = covers, .model = options.model};
+        watches_.push_back({group(events, how)});
+    };
+    if (detail::data_of(options.covers).cpus_apart) {
+        for (const target& cpu : detail::online_cpus()) add(cpu);
+    }
+    // Some of the CPUs would only use up descriptors that the program itself is about to need.
+    if (std::any_of(watches_.begin(), watches_.end(),
+                    [](const watch& each) { return detail::ran_out_of_descriptors(each.counters); }))
+        watches_.clear();
+    cpus_apart_ = !watches_.empty();
+    if (!cpus_apart_)
+        add(detail::data_of(options.covers).whole);  // which finds the cause, if the CPUs were wanted apart
+
+    opened_ = std::chrono::steady_clock::now();
+    for (watch& each : watches_) {
+        each.start = each.counters.now();
+        if (&each != &watches_.front()) each.started = age();
+    }
+}
+
+MISSMETER_DETAIL_EDGE MISSMETER_DETAIL_INLINE monitor::monitor(const event_list& events,
+                                                               const monitor_options& options)
+    : monitor(detail::untraced(), events, options) {}
+
+// The CPUs are read in turn, so each has its own times.
+MISSMETER_DETAIL_INLINE void monitor::read(watch& from, interval& into) const {
+    detail::interval_data& data = detail::data_of(into);
+    data.counts = from.counters.lap(from.start);
+    data.end = age();
+    data.start = std::exchange(from.started, data.end);
+}
+
+MISSMETER_DETAIL_EDGE MISSMETER_DETAIL_INLINE interval monitor::lap() {
+    [[maybe_unused]] const detail::untraced bookkeeping;
+    interval result;
+    detail::interval_data& data = detail::data_of(result);
+    if (watches_.empty()) {
+        data.counts = detail::empty_reading(detail::reasons::moved_from);
+    } else if (!cpus_apart_) {
+        read(watches_.front(), result);
+    } else {
+        data.cpus.resize(watches_.size());
+        for (std::size_t i = 0; i < watches_.size(); ++i) read(watches_[i], data.cpus[i]);
+        data.counts = detail::sum_over(data.cpus);
+        data.start = data.cpus.front().start();
+        data.end = data.cpus.front().end();
+    }
+    return result;
+}
+
+MISSMETER_DETAIL_INLINE interval monitor::next(std::chrono::nanoseconds period) {
+    if (period.count() > 0) std::this_thread::sleep_for(period - age() % period);
+    return lap();
+}
+
+MISSMETER_DETAIL_INLINE std::string monitor::why() const {
+    for (const watch& each : watches_) {
+        if (!each.counters) return each.counters.why();
+    }
+    return watches_.empty() ? detail::cause(detail::reasons::moved_from).text() : std::string();
+}
+
+}  // namespace MISSMETER_DETAIL_BUILD
+}  // namespace missmeter
+
+namespace missmeter::detail {
+
+// A report's columns come last, since more may be added to them.
+[[nodiscard]] inline std::vector<field> csv_row(const interval& part, const result& whole, std::size_t id,
+                                                const event_figures& figures) {
+    std::vector<field> row = {{"start_seconds", in_seconds(part.start())},
+                              {"end_seconds", in_seconds(part.end())},
+                              {"cpu", part.cpu()},
+                              {"per_second", figure_of(per_second(figures.total, part.length()))}};
+    const std::vector<field> rest = csv_row(whole, id, figures);
+    row.insert(row.end(), rest.begin(), rest.end());
+    return row;
+}
+
+inline void append_csv_lines(std::string& out, const interval& part, std::size_t id) {
+    result whole = result_of({}, part.counts(), std::nullopt);
+    // An interval with no events still gets a line, to carry the cause.
+    if (whole.events.empty()) whole.events.push_back({.total = part[event{event_data{}}]});
+    for (const event_figures& figures : whole.events) append_csv_line(out, csv_row(part, whole, id, figures));
+}
+
+// An interval as lines that need no heading. The columns have fixed widths, since later lines are not known.
+
+[[nodiscard]] inline std::string padded(std::string text, std::size_t width, align side) {
+    const std::size_t gap = width - std::min(width, text.size());
+    return text.insert(side == align::left ? text.size() : 0, gap, ' ');
+}
+
+// The rate in a form that can be held against a latency, or against the number of CPUs.
+[[nodiscard]] inline std::string gloss_of(const interval& part, const event& e, double per_second) {
+    if (is_time(data_of(e))) {
+        const bool of_cpus = part.cpu() || data_of(part.counts()).from.covers == whole_machine;
+        return digits_of(per_second / 1e9, std::chars_format::fixed, 2) +
+               (of_cpus ? " CPUs, idle or not" : " CPUs");
+    }
+    return per_second > 0 ? "one every " + duration_text(1e9 / per_second) : "";
+}
+
+[[nodiscard]] inline std::string short_name_of(const interval& part) {
+    if (const auto cpu = part.cpu()) return "CPU " + std::to_string(*cpu);
+    const target& covers = data_of(part.counts()).from.covers;
+    return covers == whole_machine ? "all CPUs" : covers == all_threads ? "process" : "thread";
+}
+
+// "   1.000 s  CPU 0     r412e        8,800,123        8,799,243/s  one every 114 ns"
+[[nodiscard]] inline std::string line_of(const interval& part, const event& e, const std::string& time,
+                                         std::size_t name_width) {
+    const count n = part[e];
+    const real_figure rate = means(e, wall_time) ? real_figure() : figure_of(part.per_second(e));
+    std::string line = padded(time, 10, align::right) + "  " + padded(short_name_of(part), 10, align::left) +
+                       padded(to_string(e), name_width, align::left) + ' ' +
+                       padded(show(n).text, 15, align::right) + ' ';
+    if (rate) line += padded(amount_text(*rate, e) + "/s", 17, align::right);
+    const std::string labels = n.absent() ? text_of(n) : labels_of(n);
+    for (const std::string& remark :
+         {rate ? gloss_of(part, e, *rate) : "", std::string(n.simulated() ? "SIMULATED" : ""), labels}) {
+        if (!remark.empty()) line += "  " + remark;
+    }
+    line.erase(line.find_last_not_of(' ') + 1);
+    return line + '\n';
+}
+
+[[nodiscard]] inline std::string text_of(const interval& whole) {
+    const int decimals = whole.length() < std::chrono::milliseconds(5) ? 6 : 3;
+    const std::string time = digits_of(in_seconds(whole.end()), std::chars_format::fixed, decimals) + " s";
+    std::size_t name_width = 0;
+    for (const count& total : whole.counts())
+        name_width = std::max(name_width, to_string(total.event()).size());
+
+    std::string text;
+    for (const count& total : whole.counts()) {
+        // The time, or a cause that all the CPUs share, is given once.
+        const auto differs = [&](const interval& cpu) { return !cpu[total.event()].absent(); };
+        if (!means(total.event(), wall_time) &&
+            std::any_of(whole.cpus().begin(), whole.cpus().end(), differs)) {
+            for (const interval& cpu : whole.cpus()) text += line_of(cpu, total.event(), time, name_width);
+        }
+        text += line_of(whole, total.event(), time, name_width);
+    }
+    const cause left_out = *data_of(whole.counts()).unlisted;
+    if (text.empty() || left_out.is(reasons::too_many_events))
+        text += padded(time, 10, align::right) + "  not counted: " + left_out.what() + '\n';
+    return text;
+}
+
+}  // namespace missmeter::detail
+
+namespace missmeter {
+
+MISSMETER_DETAIL_INLINE std::ostream& operator<<(std::ostream& out, const interval& shown) {
+    return detail::write_text(out, detail::text_of(shown));
+}
+
+MISSMETER_DETAIL_INLINE std::string to_csv(const std::vector<interval>& series) {
+    std::string out;
+    append_csv_line(out, detail::csv_row(interval{}, {}, 0, {}), true);
+    for (std::size_t id = 0; id < series.size(); ++id) {
+        for (const interval& cpu : series[id].cpus()) detail::append_csv_lines(out, cpu, id);
+        detail::append_csv_lines(out, series[id], id);
+    }
+    return out;
+}
+
+}  // namespace missmeter

@@ -1,0 +1,471 @@
+#pragma once
+
+#include <missmeter/detail/base/os/signals.hpp>
+#include <missmeter/detail/trace/arm64/decoder.hpp>
+#include <missmeter/detail/trace/block.hpp>
+
+#include <cstdint>
+
+namespace missmeter::detail::sim::trace::arm64 {
+
+struct general_registers {
+    word general[32];  // the last is the stack pointer
+    word flags;
+
+    [[nodiscard]] word& stack_pointer() noexcept { return general[sp]; }
+    [[nodiscard]] word& call_number() noexcept { return general[8]; }
+    [[nodiscard]] word& call_result() noexcept { return general[0]; }
+    [[nodiscard]] word& call_argument(int number) noexcept { return general[number]; }
+    [[nodiscard]] word& function_argument(int number) noexcept { return general[number]; }
+    // Reads register 31 as zero, as every operand but an address does.
+    [[nodiscard]] word value_of(reg which) const noexcept { return which < zero ? general[which] : 0; }
+};
+
+struct registers : general_registers {
+    word float_status;
+    word vector_size;  // 0 without SVE
+    // 32 vectors, of 16 bytes without SVE. With it, 16 predicates and the first-fault register follow.
+    alignas(16) std::uint8_t vectors[32 * 256 + 17 * 32];
+
+    [[nodiscard]] word element(unsigned vector, word byte, unsigned size) const noexcept {
+        const word place = address_of(vectors) + vector * vector_size + byte;
+        return size == 4 ? read_at<std::uint32_t>(place) : read_at<word>(place);
+    }
+    [[nodiscard]] bool is_active(unsigned predicate, word byte) const noexcept {
+        return (vectors[32 * vector_size + predicate * vector_size / 8 + byte / 8] >> byte % 8 & 1U) != 0;
+    }
+};
+
+using context = basic_context<registers>;
+
+// The registers reserved for generated code. If a block uses one, a spare register takes over its role.
+struct roles {
+    static constexpr reg first = 12;
+    reg of[4] = {12, 13, 14, 15};
+
+    [[nodiscard]] constexpr reg second_scratch() const noexcept { return of[0]; }
+    [[nodiscard]] constexpr reg scratch() const noexcept { return of[1]; }
+    [[nodiscard]] constexpr reg cursor() const noexcept { return of[2]; }
+    [[nodiscard]] constexpr reg context() const noexcept { return of[3]; }
+};
+inline constexpr roles between_blocks{};
+inline constexpr unsigned taken_registers = 0xfU << roles::first;
+// x0 to x11 and x19 to x28, which no instruction uses without naming them.
+inline constexpr unsigned spare_registers = 0x1ff80fff;
+
+// The few instructions that generated code is made of. None of them changes the flags.
+class assembler {
+  public:
+    assembler(code_writer& out, const context& shared) noexcept : out_(out), shared_(shared) {}
+
+    [[nodiscard]] word at() const noexcept { return out_.at(); }
+    void put(word bits) noexcept { out_.put(static_cast<std::uint32_t>(bits)); }
+
+    // These three reach the context's members through the register that holds its address.
+    void load(reg to, const volatile void* member, reg base = between_blocks.context()) noexcept {
+        put(0xf9400000 | offset_of(member) / 8 << 10U | base << 5U | to);
+    }
+    void store(const volatile void* member, reg from, reg base = between_blocks.context()) noexcept {
+        put(0xf9000000 | offset_of(member) / 8 << 10U | base << 5U | from);
+    }
+    void store_flag(const bool& member, reg from) noexcept {
+        put(0x39000000 | offset_of(&member) << 10U | between_blocks.context() << 5U | from);
+    }
+    [[nodiscard]] word offset_of(const volatile void* member) const noexcept {
+        return address_of(member) - address_of(&shared_);
+    }
+
+    void constant(reg to, word value) noexcept {
+        put(0xd2800000 | (value & 0xffffU) << 5U | to);  // movz
+        for (word part = 1; part < 4; ++part) {
+            const word bits = value >> 16 * part & 0xffffU;
+            if (bits != 0) put(0xf2800000 | part << 21U | bits << 5U | to);  // movk
+        }
+    }
+    void move(reg to, reg from) noexcept { put(0xaa0003e0 | from << 16U | to); }
+    void exclusive_or(reg to, reg left, reg right) noexcept {
+        put(0xca000000 | right << 16U | left << 5U | to);
+    }
+    // Either register may be the stack pointer. The number is within 24 bits.
+    void add(reg to, reg from, std::int64_t number) noexcept {
+        const word operation = number < 0 ? 0xd1000000 : 0x91000000;
+        const auto size = static_cast<word>(number < 0 ? -number : number);
+        put(operation | size % 4096 << 10U | from << 5U | to);
+        if (size >= 4096) put(operation | 1U << 22U | size / 4096 << 10U | to << 5U | to);
+    }
+    void add_extended(reg to, reg from, reg index, unsigned extend = 3, unsigned shift = 0) noexcept {
+        put(0x8b200000 | index << 16U | extend << 13U | shift << 10U | from << 5U | to);
+    }
+
+    [[nodiscard]] static std::uint32_t jump_bits(word from, word to) noexcept {
+        return 0x14000000 | static_cast<std::uint32_t>((to - from) >> 2U & 0x3ffffffU);
+    }
+    [[nodiscard]] static bool reaches(word from, word to) noexcept {
+        constexpr word reach = (word{128} << 20U) - 64;
+        return to - from + reach < 2 * reach;
+    }
+    // Only a jump between blocks can be so far that it needs the second scratch register.
+    void jump(word to) noexcept {
+        if (reaches(at(), to)) return put(jump_bits(at(), to));
+        constant(between_blocks.second_scratch(), to);
+        jump_to(between_blocks.second_scratch());
+    }
+    void jump_to(reg target) noexcept { put(0xd61f0000 | target << 5U); }
+    // Jumps with ret, which needs no BTI landing pad in the program's code.
+    void return_to(reg target) noexcept { put(0xd65f0000 | target << 5U); }
+    // A conditional branch has a short range, so this emits one that skips an unconditional branch.
+    void jump_unless_0(reg tested, word to) noexcept {
+        const word branch = at();
+        put(0);
+        jump(to);
+        out_.patch(branch,
+                   static_cast<std::uint32_t>(0xb4000000 | (at() - branch) / 4 << 5U | tested));  // cbz
+    }
+
+    // Goes to the tracer with the exit's address in the scratch register. `resumes` sets the exit's place to
+    // what follows it.
+    void leave(exit by, word to_tracer, bool resumes = false) noexcept {
+        const word code_size = reaches(at() + 4, to_tracer) ? 8 : 24;
+        const word data = (at() + code_size + alignof(exit) - 1) / alignof(exit) * alignof(exit);
+        put(0x10000000 | (data - at()) / 4 << 5U | between_blocks.scratch());  // adr
+        jump(to_tracer);
+        if (resumes) by.place = data + sizeof by;
+        out_.move_to(data);
+        out_.put(by);
+    }
+
+  private:
+    code_writer& out_;
+    const context& shared_;
+};
+
+}  // namespace missmeter::detail::sim::trace::arm64
+
+#if MISSMETER_DETAIL_LINUX && defined(__aarch64__)
+
+#include <sys/auxv.h>
+
+#include <csignal>
+#include <cstring>
+#include <utility>
+
+namespace missmeter::detail::sim::trace::arm64 {
+
+// The functions beside this are as on x86-64.
+struct program_state {
+    general_registers registers;
+    word pc;
+};
+
+inline constexpr word condition_flags = 0xf0000000;
+
+[[nodiscard]] inline program_state state_in(const ucontext_t& frame) noexcept {
+    program_state state{{}, frame.uc_mcontext.pc};
+    std::memcpy(state.registers.general, frame.uc_mcontext.regs, sizeof frame.uc_mcontext.regs);
+    state.registers.stack_pointer() = frame.uc_mcontext.sp;
+    state.registers.flags = frame.uc_mcontext.pstate & condition_flags;
+    return state;
+}
+
+inline void put_state(ucontext_t& frame, const program_state& state) noexcept {
+    // These say that an indirect branch has just been taken, which would call for a landing pad.
+    constexpr word branch_type = 0xc00;
+    std::memcpy(frame.uc_mcontext.regs, state.registers.general, sizeof frame.uc_mcontext.regs);
+    frame.uc_mcontext.sp = state.registers.general[sp];
+    frame.uc_mcontext.pc = state.pc;
+    frame.uc_mcontext.pstate =
+        (frame.uc_mcontext.pstate & ~(condition_flags | branch_type)) | state.registers.flags;
+}
+
+[[nodiscard]] inline ucontext_t& frame_at(word stack_pointer) noexcept {
+    return *reinterpret_cast<ucontext_t*>(stack_pointer + sizeof(siginfo_t));
+}
+
+// What the kernel restores a thread from when a signal handler returns. Any far branch needs a register, so
+// this is the one way to go to an address with every register as the program left it.
+struct signal_frame {
+    // Longer vectors do not fit. No CPU has them.
+    static constexpr word longest_vector = 64;
+
+    void fill(const registers& program, word to, os::signal_set to_block) noexcept {
+        std::memset(this, 0, sizeof *this);
+        ::sigaltstack(nullptr, &alternate_stack);
+        blocked = to_block;
+        std::memcpy(general, program.general, sizeof general);
+        pc = to;
+        state = program.flags;
+
+        word float_control = 0;
+        asm("mrs %0, fpcr" : "=r"(float_control));
+        simd = {0x46508001,
+                sizeof simd,
+                static_cast<std::uint32_t>(program.float_status),
+                static_cast<std::uint32_t>(float_control),
+                {}};
+        const word size = program.vector_size;
+        for (word i = 0; i < 32; ++i)
+            std::memcpy(simd.vectors[i], program.vectors + i * (size != 0 ? size : 16), 16);
+        if (size == 0) return;
+        const word all = 32 * size + 17 * size / 8;
+        sve = {0x53564501, static_cast<std::uint32_t>((16 + all + 15) / 16 * 16), size, {}};
+        std::memcpy(sve.registers, program.vectors, all);
+    }
+
+    char information[128];
+    word flags, next_context;
+    stack_t alternate_stack;
+    os::signal_set blocked;
+    char unused[120];
+    alignas(16) word fault_address;
+    word general[32];
+    word pc, state;
+    alignas(16) struct {
+        std::uint32_t magic, size, status, control;
+        std::uint8_t vectors[32][16];
+    } simd;
+    // A zeroed header ends the kernel's list of records: this one without SVE, or else the next.
+    struct {
+        std::uint32_t magic, size;
+        word vector_size;
+        std::uint8_t registers[4096 - 528 - 16];
+    } sve;
+};
+
+}  // namespace missmeter::detail::sim::trace::arm64
+
+// x30 may hold the program's own return address, so the unwinder takes this frame's from x15.
+asm(MISSMETER_DETAIL_BEGIN_STUB
+    ".cfi_startproc\n"
+    ".cfi_return_column 15\n"
+    ".cfi_def_cfa_offset 224\n"
+    ".cfi_offset 15, 80 - 224\n"
+    ".cfi_offset 30, 88 - 224\n"
+    "mov x8, #135\n"  // SYS_rt_sigprocmask
+    "mov x0, #1\n"    // SIG_UNBLOCK
+    "mov x1, sp\n"
+    "mov x2, #0\n"
+    "mov x3, #8\n"
+    "svc #0\n"
+    "ldp x8, x0, [sp, #24]\n"
+    "ldp x1, x2, [sp, #40]\n"
+    "ldp x3, x16, [sp, #56]\n"
+    "adr x30, 1f\n"
+    "ret x16\n"  // a call that needs no landing pad
+    "missmeter_detail_call_return:\n"
+    "1: str x0, [sp, #24]\n"
+    "mov x8, #135\n"
+    "mov x0, #0\n"  // SIG_BLOCK
+    "add x1, sp, #8\n"
+    "add x2, sp, #16\n"
+    "mov x3, #8\n"
+    "svc #0\n"
+    "ldr x16, [sp, #72]\n"
+    "br x16\n"
+    ".cfi_endproc\n"
+    "missmeter_detail_call_instruction:\n"
+    ".cfi_startproc\n"
+    "svc #0\n"
+    "ret\n"
+    ".cfi_endproc\n" MISSMETER_DETAIL_END_STUB);
+
+namespace missmeter::detail::sim::trace::arm64 {
+
+// The generated code that switches between native code, translated code and the tracer. x86_64::trampolines
+// describes the members. A switch to native code clobbers x16, as a linker's veneer may at any call.
+class trampolines {
+  public:
+    static constexpr word call_size = 4;
+    static constexpr word pkey_mprotect = 288;
+
+    trampolines(context& shared, code_writer& out, word dispatch, word tracer, word stack_top) noexcept
+        : shared_(shared) {
+        assembler code(out, shared);
+        write_to_tracer(code, dispatch, tracer, stack_top);
+
+        addresses_.to_block = code.at();
+        code.load(between_blocks.cursor(), &shared.records.cursor);
+        code.load(between_blocks.scratch(), &shared.destination);
+        code.jump_to(between_blocks.scratch());
+        addresses_.to_native = code.at();
+        code.store_flag(shared.attached, zero);
+        addresses_.to_stub = code.at();
+        code.load(x16, &shared.destination);
+        for (const reg ours : between_blocks.of) code.load(ours, &shared.program.general[ours]);
+        code.return_to(x16);
+
+        spawn_ = code.at();
+        code.constant(x16, address_of(&shared));
+        code.load(x16, &shared.target, x16);
+        code.put(system_call);
+        addresses_.left = code.at();
+        code.put(0xb5000040);  // cbnz x0, over the child's way out
+        code.return_to(x16);
+
+        addresses_.returned = code.at();
+        write_from_native(code, exit_kind::returned);
+        addresses_.attach = code.at();
+        write_from_native(code, exit_kind::attach);
+        resume_ = code.at();
+        code.leave({exit_kind::resumed}, addresses_.to_tracer);
+        plain_call_ = code.at();
+        code.put(system_call);
+
+        addresses_.no_entry = code.at();
+        code.leave({exit_kind::indirect}, addresses_.to_tracer);
+    }
+
+    [[nodiscard]] const trampoline_addresses& addresses() const noexcept { return addresses_; }
+
+    void go_to_block(word code) noexcept { go(addresses_.to_block, code); }
+    void go_to_function(word pc) noexcept { go(addresses_.to_native, pc); }
+    void go_native(word pc, word spare_stack) noexcept {
+        registers& program = shared_.program;
+        if (program.vector_size > signal_frame::longest_vector) return go_to_function(pc);
+        // Deferred signals arrive once the program's state has been restored.
+        const os::signal_set blocked = os::change_blocked(SIG_BLOCK, os::all_signals);
+        reinterpret_cast<signal_frame*>(spare_stack)
+            ->fill(program, pc, blocked & ~shared_.deferred.exchange(0));
+        program.stack_pointer() = spare_stack;
+        program.call_number() = SYS_rt_sigreturn;
+        go(addresses_.to_native, plain_call_);
+    }
+    void go_to_signal_return(program_state& resumed) noexcept {
+        word* const general = resumed.registers.general;
+        // The trampolines load these once more, but rt_sigreturn has no use for them.
+        for (const reg ours : between_blocks.of) shared_.program.general[ours] = general[ours];
+        general[between_blocks.context()] = address_of(&shared_);
+        general[between_blocks.cursor()] = address_of(shared_.records.cursor);
+        shared_.target = std::exchange(resumed.pc, resume_);
+        go(addresses_.to_stub, plain_call_);
+    }
+    void go_to_stub(call_frame& frame) noexcept {
+        frame.link = shared_.program.general[link];
+        go(addresses_.to_stub, reinterpret_cast<word>(&missmeter_detail_call_stub));
+    }
+    // Any child finds `pc` in x16.
+    void go_to_spawn(word pc, word /*thread_stack*/) noexcept {
+        shared_.target = pc;
+        go(addresses_.to_stub, spawn_);
+    }
+
+    [[nodiscard]] bool is_leaving(word pc) const noexcept {
+        return pc >= addresses_.leaving && pc < addresses_.left;
+    }
+    void leave_again(program_state& interrupted) const noexcept {
+        interrupted.pc = addresses_.leaving;
+        interrupted.registers.general[between_blocks.context()] = address_of(&shared_);
+    }
+
+    [[nodiscard]] static bool is_plain_return(word pc) noexcept {
+        return read_at<std::uint32_t>(pc) == 0xd65f03c0;
+    }
+    static void finish_call(general_registers& /*program*/, word /*pc*/) noexcept {}
+
+  private:
+    static constexpr word system_call = 0xd4000001;  // svc #0
+
+    void go(word trampoline, word destination) noexcept {
+        shared_.trampoline = trampoline;
+        shared_.destination = destination;
+    }
+
+    void write_to_tracer(assembler& code, word dispatch, word tracer, word stack_top) noexcept {
+        // mrs; with this bit clear, msr.
+        constexpr word flags = 0xd53b4200, float_status = 0xd53b4420, reads = 1U << 21U;
+        registers& program = shared_.program;
+        addresses_.to_tracer = code.at();
+        for (reg each = 0; each < sp; ++each) {
+            if ((taken_registers >> each & 1U) == 0) code.store(&program.general[each], each);
+        }
+        code.store(&shared_.records.cursor, between_blocks.cursor());
+        code.store(&shared_.taken, between_blocks.scratch());
+        code.add(0, sp, 0);
+        code.store(&program.general[sp], 0);
+        code.put(flags);
+        code.store(&program.flags, 0);
+        code.put(float_status);
+        code.store(&program.float_status, 0);
+        write_vector_transfer(code, true);
+
+        code.constant(0, stack_top);
+        code.add(sp, 0, 0);
+        code.constant(0, tracer);
+        code.constant(x16, dispatch);
+        code.put(0xd63f0000 | x16 << 5U);  // blr
+        code.constant(between_blocks.context(), address_of(&shared_));
+
+        write_vector_transfer(code, false);
+        code.load(0, &program.float_status);
+        code.put(float_status & ~reads);
+
+        addresses_.leaving = code.at();
+        code.load(0, &program.general[sp]);
+        code.add(sp, 0, 0);
+        code.load(0, &shared_.deferred);
+        code.put(0xb4000100);  // cbz x0, over the next seven
+        code.constant(8, SYS_rt_sigprocmask);
+        code.constant(0, SIG_UNBLOCK);
+        code.add(1, between_blocks.context(), static_cast<std::int64_t>(code.offset_of(&shared_.deferred)));
+        code.constant(2, 0);
+        code.constant(3, sizeof(os::signal_set));
+        code.put(system_call);
+        addresses_.delivery = code.at();
+        code.store(&shared_.deferred, zero);
+        code.load(0, &program.flags);
+        code.put(flags & ~reads);
+        for (reg each = 0; each < sp; ++each) {
+            if ((taken_registers >> each & 1U) == 0) code.load(each, &program.general[each]);
+        }
+        code.load(between_blocks.scratch(), &shared_.trampoline);
+        code.jump_to(between_blocks.scratch());
+    }
+
+    // Saves or restores the vector registers, and clobbers x0.
+    void write_vector_transfer(assembler& code, bool saves) const noexcept {
+        constexpr unsigned long has_sve = 1U << 22U;
+        const bool sve = (::getauxval(AT_HWCAP) & has_sve) != 0;
+        if (sve && saves) {
+            code.put(0x04bf5020);  // rdvl x0, 1
+            code.store(&shared_.program.vector_size, 0);
+        }
+        code.add(0, between_blocks.context(),
+                 static_cast<std::int64_t>(code.offset_of(shared_.program.vectors)));
+        if (!sve) {
+            for (word i = 0; i < 32; ++i)
+                code.put((saves ? 0x3d800000 : 0x3dc00000) | i << 10U | i);  // str or ldr
+            return;
+        }
+        // str or ldr of a predicate or, with bit 14, a vector, at a multiple of its own size.
+        const auto transfer = [&](word number, word place) {
+            code.put((saves ? 0xe5800000 : 0x85800000) | place / 8 << 16U | place % 8 << 10U | number);
+        };
+        for (word i = 0; i < 32; ++i) transfer(1U << 14U | i, i);
+        code.put(0x04205200);  // addvl x0, x0, 16
+        code.put(0x04205200);
+        // The first-fault register can be copied only through a predicate, here p0.
+        if (!saves) transfer(0, 16);
+        if (!saves) code.put(0x25289000);  // wrffr p0.b
+        for (word i = 0; i < 16; ++i) transfer(i, i);
+        if (saves) code.put(0x2519f000);  // rdffr p0.b
+        if (saves) transfer(0, 16);
+    }
+
+    void write_from_native(assembler& code, exit_kind kind) const noexcept {
+        code.constant(x16, address_of(&shared_));
+        for (const reg ours : between_blocks.of) code.store(&shared_.program.general[ours], ours, x16);
+        code.move(between_blocks.context(), x16);
+        code.store(&shared_.target, link);
+        code.load(between_blocks.cursor(), &shared_.records.cursor);
+        code.leave({kind}, addresses_.to_tracer);
+    }
+
+    context& shared_;
+    trampoline_addresses addresses_{};
+    word spawn_ = 0;
+    word resume_ = 0;
+    word plain_call_ = 0;
+};
+
+}  // namespace missmeter::detail::sim::trace::arm64
+
+#endif

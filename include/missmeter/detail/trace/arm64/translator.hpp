@@ -1,0 +1,360 @@
+#pragma once
+
+#include <missmeter/detail/trace/arm64/block_scan.hpp>
+#include <missmeter/detail/trace/arm64/trampolines.hpp>
+#include <missmeter/detail/trace/block.hpp>
+#include <missmeter/detail/trace/code_cache.hpp>
+
+#if MISSMETER_DETAIL_LINUX && defined(__aarch64__)
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+#include <span>
+
+namespace missmeter::detail::sim::trace::arm64 {
+
+// Copies blocks into the code cache, with code that records their accesses. The program's registers, flags
+// and stack are as they would be natively: x30 holds original addresses, so pointer authentication works
+// unchanged. x86_64::translator describes the public members.
+class translator {
+  public:
+    translator(context& shared, code_cache& cache, const trampoline_addresses& fixed) noexcept
+        : shared_(shared),
+          cache_(cache),
+          trampolines_(fixed),
+          code_(cache.hot, shared),
+          cold_(cache.cold, shared) {}
+
+    [[nodiscard]] std::span<const instruction> scan(word pc, const code_traits& traits) noexcept {
+        block_.scan(pc, traits);
+        return block_.instructions();
+    }
+
+    [[nodiscard]] refusal translate(const block_key& key, const code_traits& traits) noexcept {
+        if (block_.instructions().empty()) return refusal::unknown_instruction;
+        const instruction& first = block_.instructions().front();
+        if (may_begin_sequence(first) &&
+            begins_restartable_sequence(shared_.program.value_of(first.rt()), key.pc))
+            return refusal::restartable_sequence;
+        key_ = key;
+        site_mark_ = traits.marks(block_.is_linkage_stub(), block_.is_binding_stub());
+        cache_.add(key);
+        skips_slot_ = traits.uncounted_slots.end != 0 && block_.is_linkage_stub();
+        if (traits.may_change) check_unchanged();
+        if (block_.enters_library()) {
+            code_.leave({exit_kind::library, key}, trampolines_.to_tracer);
+            return refusal::none;
+        }
+        if (!key.silent) {
+            if (first.form == form::load_exclusive || needs_room_check(key.pc, block_.last())) check_room();
+            if (traits.enters_threading)
+                code_.leave({exit_kind::threading, key}, trampolines_.to_tracer, true);
+            if (traits.waits) set(shared_.waited);
+            if (first.needs_expansion())
+                code_.leave({exit_kind::expand, {key.pc | site_mark_}}, trampolines_.to_tracer, true);
+            const auto evicts = [](const instruction& i) { return i.streams || i.maintains; };
+            if (std::any_of(block_.instructions().begin(), block_.instructions().end(), evicts))
+                set(shared_.records.has_special);
+        }
+        // A block that may leave early records its fetch as it leaves, since a store could fail its exclusive
+        // one.
+        fetches_late_ = first.form == form::load_exclusive;
+        if (!fetches_late_) record_fetch(block_.last());
+        borrow_registers();
+        for (const instruction& i : block_.instructions()) write(i);
+        give_back_registers();
+        if (fetches_late_) record_fetch(block_.last());
+        write_ending(block_.last());
+        return refusal::none;
+    }
+
+    void write_entry(word pc) noexcept {
+        std::uint32_t& first = cache_.add_entry(pc / 4);
+        const word entry = code_.at();
+        code_.load(scratch, &shared_.target);
+        code_.constant(second_scratch, pc);
+        code_.exclusive_or(scratch, scratch, second_scratch);
+        code_.jump_unless_0(scratch, trampolines_.no_entry + first);
+        first = static_cast<std::uint32_t>(entry - trampolines_.no_entry);
+    }
+    void write_jump(word code) noexcept { code_.jump(code); }
+
+    void link(word place, word code) const noexcept {
+        if (redirect(place - 4, code)) return;
+        // The exit that the jump leads to has room for a long jump.
+        code_writer stub = cache_.cold;
+        stub.move_to(decode_at(place - 4).target());
+        const word start = stub.at();
+        assembler(stub, shared_).jump(code);
+        __builtin___clear_cache(reinterpret_cast<char*>(start), reinterpret_cast<char*>(stub.at()));
+    }
+    [[nodiscard]] bool take_back_jump(word place) noexcept {
+        if (place != code_.at() || place < cache_.latest_block() + 8) return false;
+        cache_.hot.move_to(place - 4);
+        return true;
+    }
+
+    [[nodiscard]] bool redirect(word block, word to) const noexcept {
+        if (!assembler::reaches(block, to)) return false;
+        cache_.hot.patch(block, assembler::jump_bits(block, to));
+        __builtin___clear_cache(reinterpret_cast<char*>(block), reinterpret_cast<char*>(block + 4));
+        return true;
+    }
+    [[nodiscard]] bool drop(const block_key& key, word block) noexcept {
+        const word stub = write_cold_exit({exit_kind::changed, key});
+        __builtin___clear_cache(reinterpret_cast<char*>(stub), reinterpret_cast<char*>(cold_.at()));
+        return redirect(block, stub);
+    }
+
+    void restore(program_state& state, const origin& from) const noexcept {
+        word* const general = state.registers.general;
+        if (from.spilled != origin::none) general[from.spilled] = shared_.spill;
+        const reg holder = from.stand_ins[cursor - roles::first];
+        shared_.records.cursor =
+            reinterpret_cast<packed_access*>(general[holder != origin::none ? holder : cursor]) +
+            from.records;
+        for (const reg ours : between_blocks.of) {
+            const std::uint8_t spare = from.stand_ins[ours - roles::first];
+            if (spare == origin::none) general[ours] = shared_.program.general[ours];
+            if (spare != origin::none) general[spare] = shared_.lent[ours - roles::first];
+        }
+        state.pc = from.pc;
+    }
+
+  private:
+    static constexpr reg scratch = between_blocks.scratch();
+    static constexpr reg second_scratch = between_blocks.second_scratch();
+    static constexpr reg cursor = between_blocks.cursor();
+
+    word write_cold_exit(const exit& by) noexcept {
+        const word start = cold_.at();
+        cold_.leave(by, trampolines_.to_tracer);
+        return start;
+    }
+
+    void check_unchanged() noexcept {
+        const word changed = cold_.at();
+        cold_.load(cursor, &shared_.spill);
+        write_cold_exit({exit_kind::changed, key_});
+        code_.store(&shared_.spill, cursor);
+        code_.constant(cursor, key_.pc);
+        cache_.add({.pc = key_.pc, .spilled = cursor});
+        for (const instruction& i : block_.instructions()) {
+            code_.put(0xb9400000 | (i.pc - key_.pc) / 4 << 10U | cursor << 5U | scratch);  // ldr, 32 bits
+            code_.constant(second_scratch, i.bits);
+            code_.exclusive_or(scratch, scratch, second_scratch);
+            code_.jump_unless_0(scratch, changed);
+        }
+        code_.load(cursor, &shared_.spill);
+    }
+
+    void check_room() noexcept {
+        code_.load(scratch, &shared_.limit);
+        code_.put(0xcb000000 | scratch << 16U | cursor << 5U | scratch);  // sub
+        code_.put(0xb7f80040 | scratch);                                  // tbnz on the sign, over the jump
+        code_.jump(write_cold_exit({exit_kind::full, key_}));
+    }
+
+    void set(const bool& flag) noexcept {
+        code_.constant(scratch, 1);
+        code_.store_flag(flag, scratch);
+    }
+
+    // Each reserved register that the block uses gets the program's value, and a spare takes over its role.
+    void borrow_registers() noexcept {
+        roles_ = between_blocks;
+        unsigned in_use = block_.named();
+        for (unsigned job = 0; job < 4; ++job) {
+            const reg ours = between_blocks.of[job];
+            if ((in_use >> ours & 1U) == 0) continue;
+            const auto spare = static_cast<reg>(std::countr_zero(~in_use & spare_registers));
+            in_use |= 1U << spare;
+            code_.store(&shared_.lent[job], spare, roles_.context());
+            code_.move(spare, ours);
+            roles_.of[job] = spare;
+            code_.load(ours, &shared_.program.general[ours], roles_.context());
+        }
+    }
+    // Restores in reverse order, because the other loads and stores go through the context register.
+    void give_back_registers() noexcept {
+        for (unsigned job = 4; job-- != 0;) {
+            const reg ours = between_blocks.of[job];
+            if (roles_.of[job] == ours) continue;
+            code_.store(&shared_.program.general[ours], ours,
+                        job == 3 ? roles_.context() : between_blocks.context());
+            code_.move(ours, roles_.of[job]);
+            code_.load(roles_.of[job], &shared_.lent[job]);
+        }
+    }
+
+    void write(const instruction& i) noexcept {
+        // Record an exclusive store afterwards, since storing the record first could make it fail.
+        records_ = 0;
+        if (i.stage != 0 && i.pc == key_.pc) write_earlier_stages(i);
+        if (i.form != form::store_exclusive) record(i);
+        note_origin(i, i.pc);
+        if (i.form == form::address) {
+            code_.constant(i.rt(), i.target());
+        } else if (i.form == form::literal) {
+            load_literal(i);
+        } else if (i.control == control::conditional_jump) {
+            write_side_exit(i);
+        } else if (i.is_indirect()) {
+            load_target(i);
+        } else if (i.control == control::next) {
+            code_.put(i.bits);
+        }
+        if (i.form == form::store_exclusive) record(i);
+    }
+
+    // When a thread moves to a CPU that copies memory in another way, the kernel steps back to the prologue.
+    // So a block that begins within a copy or set has the earlier instructions too, and jumps over them.
+    void write_earlier_stages(const instruction& i) noexcept {
+        code_.jump(code_.at() + 4 * (i.stage + 1));
+        for (unsigned stage = 0; stage < i.stage; ++stage) {
+            note_origin(i, i.pc - 4 * (i.stage - stage));
+            code_.put(i.bits_of_stage(stage));
+        }
+    }
+
+    void note_origin(const instruction& i, word pc) noexcept {
+        origin from{.pc = pc,
+                    .records = static_cast<std::int16_t>(-records_),
+                    .expanded = i.needs_expansion() || i.stage != 0};
+        if (!key_.silent && !fetches_late_) from.preceding = static_cast<std::uint8_t>((i.pc - key_.pc) / 4);
+        for (unsigned job = 0; job < 4; ++job) {
+            if (roles_.of[job] != between_blocks.of[job])
+                from.stand_ins[job] = static_cast<std::uint8_t>(roles_.of[job]);
+        }
+        cache_.add(from);
+    }
+
+    void record(const instruction& i) noexcept {
+        if (key_.silent || i.needs_expansion()) return;
+        if (i.reads() && !skips_slot_) add_record(i, pack(0, i.size, direction::load));
+        if (i.writes())
+            add_record(i, i.streams ? special::streaming(i.size) : pack(0, i.size, direction::store));
+        if (i.maintains) add_record(i, special::maintaining(*i.maintains));
+        if (i.prefetches) add_record(i, prefetch_bit);
+        if (!shared_.records.wanted().sites) return;
+        if (i.calls()) add_record(i, special::call);
+        if (i.control == control::return_from_call) add_record(i, special::return_from_call);
+    }
+
+    void add_record(const instruction& i, word kind) noexcept {
+        const reg address = roles_.scratch();
+        ++records_;
+        if (shared_.records.wanted().sites) {
+            code_.constant(roles_.second_scratch(), i.pc | site_mark_);
+            code_.add(address, roles_.cursor(), record_buffer::to_site);
+            code_.put(0xf9000000 | address << 5U | roles_.second_scratch());  // str
+        }
+        if (kind == special::call || kind == special::return_from_call) {
+            code_.add(address, sp, 0);
+        } else if (i.form == form::literal) {
+            code_.constant(address, i.target());
+        } else if (i.index != no_register) {
+            code_.add_extended(address, i.base, i.index, i.extend, i.shift);
+        } else {
+            code_.add(address, i.base, i.offset);
+        }
+        code_.put(0xd378dc00 | address << 5U | address);  // lsl 8
+        code_.add(address, address, static_cast<std::int64_t>(kind));
+        code_.put(0xf8008400 | roles_.cursor() << 5U | address);  // str, and advance
+    }
+
+    // Records the block as far as `last`. No register may be borrowed.
+    void record_fetch(const instruction& last) noexcept {
+        if (key_.silent || !shared_.records.wanted().fetches) return;
+        const std::span<const instruction> run = block_.instructions().first((last.next() - key_.pc) / 4);
+        const auto branches =
+            std::count_if(run.begin(), run.end(), [](const instruction& i) { return i.branches(); });
+        code_.constant(second_scratch, special::extent_of_fetch(4 * run.size(), run.size(),
+                                                                static_cast<word>(branches), site_mark_));
+        code_.add(scratch, cursor, record_buffer::to_mask);
+        code_.put(0xf9000000 | scratch << 5U | second_scratch);  // str
+        code_.constant(scratch, key_.pc << address_shift | special::fetch);
+        code_.put(0xf8008400 | cursor << 5U | scratch);  // str, and advance
+    }
+
+    void load_literal(const instruction& i) noexcept {
+        if (!i.reads()) return;
+        // ldr of w, x and sw; and of s, d and q.
+        constexpr word loads[2][3] = {{0xb9400000, 0xf9400000, 0xb9800000},
+                                      {0xbd400000, 0xfd400000, 0x3dc00000}};
+        code_.constant(roles_.scratch(), i.target());
+        code_.put(loads[i.field(26, 1)][i.field(30, 2)] | roles_.scratch() << 5U | i.rt());
+    }
+
+    // Emits the inverted branch, which skips the code that leaves the block.
+    void write_side_exit(const instruction& i) noexcept {
+        const word branch = code_.at();
+        code_.put(0);
+        give_back_registers();
+        if (fetches_late_) record_fetch(i);
+        branch_to({i.target(), key_.silent});
+        const bool on_flags = i.matches(0xff000000, 0x54000000);
+        const std::uint32_t distance_bits = i.matches(0x7e000000, 0x36000000) ? 0x0007ffe0 : 0x00ffffe0;
+        const std::uint32_t opposite = (i.bits & ~distance_bits) ^ (on_flags ? 1U : 1U << 24U);
+        cache_.hot.patch(branch, opposite | static_cast<std::uint32_t>((code_.at() - branch) / 4 << 5U));
+    }
+
+    void load_target(const instruction& i) noexcept {
+        const reg target = roles_.scratch();
+        const bool authenticates = i.has(11), returns = i.control == control::return_from_call;
+        code_.move(target, authenticates && returns ? arm64::link : i.rn());
+        // autia or autib with a register or the stack pointer, or autiza or autizb.
+        const word modifier = returns ? sp << 5U : i.has(24) ? i.rt() << 5U : 0x23e0;
+        if (authenticates) code_.put(0xdac11000 | i.field(10, 1) << 10U | modifier | target);
+        code_.store(&shared_.target, target, roles_.context());
+    }
+
+    void write_ending(const instruction& i) noexcept {
+        if (i.calls()) code_.constant(arm64::link, i.next());
+        if (i.is_indirect()) return jump_to_entries();
+        switch (i.control) {
+            case control::call: return branch_to({i.target()});
+            case control::jump: return branch_to({i.target(), key_.silent});
+            case control::system_call:
+                return code_.leave({exit_kind::system_call, {i.next()}}, trampolines_.to_tracer);
+            default: return branch_to({i.next(), key_.silent});
+        }
+    }
+
+    void branch_to(const block_key& to) noexcept {
+        const word known = cache_.find(to);
+        code_.jump(known != 0 && assembler::reaches(code_.at(), known)
+                       ? known
+                       : write_cold_exit({exit_kind::branch, to, code_.at() + 4}));
+    }
+
+    void jump_to_entries() noexcept {
+        code_.load(scratch, &shared_.target);
+        code_.put(0xd3420000 | (cache_.entry_bits() + 1) << 10U | scratch << 5U |
+                  second_scratch);  // ubfx from bit 2
+        code_.constant(scratch, address_of(cache_.entries()));
+        code_.put(0xb8607800 | second_scratch << 16U | scratch << 5U |
+                  second_scratch);  // ldr, 32 bits, scaled
+        code_.constant(scratch, trampolines_.no_entry);
+        code_.add_extended(scratch, scratch, second_scratch);
+        code_.jump_to(scratch);
+    }
+
+    context& shared_;
+    code_cache& cache_;
+    const trampoline_addresses& trampolines_;
+    assembler code_;
+    assembler cold_;
+    block_scan block_;
+    block_key key_;
+    roles roles_;
+    word site_mark_ = 0;
+    int records_ = 0;          // of the instruction that is being written
+    bool skips_slot_ = false;  // the block is a PLT entry, whose load is not counted
+    bool fetches_late_ = false;
+};
+
+}  // namespace missmeter::detail::sim::trace::arm64
+
+#endif

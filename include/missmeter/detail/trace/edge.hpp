@@ -1,0 +1,309 @@
+#pragma once
+
+#include <missmeter/detail/base/build.hpp>
+#include <missmeter/detail/base/os/modules.hpp>
+#include <missmeter/detail/trace/feed.hpp>
+#include <missmeter/detail/trace/process.hpp>
+
+#if MISSMETER_DETAIL_LINUX
+
+#include <sys/auxv.h>
+
+#include <array>
+#include <csignal>
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+
+// What the kernel and the program call in place of their own functions: the wrappers of signal handlers, and
+// those functions of libc by which a thread that is not traced can affect one that is.
+namespace missmeter::detail::sim {
+
+// It is null until this module's constructors have run.
+[[nodiscard]] MISSMETER_DETAIL_PER_MODULE inline process* known_process() noexcept {
+    return static_cast<process*>(missmeter_detail_anchor.model.load(std::memory_order_acquire));
+}
+
+// Returns the program's handler, if that is still to be called.
+[[gnu::noinline]] MISSMETER_DETAIL_PER_MODULE inline trace::signal_function take_signal(
+    std::size_t wrapper, int number, siginfo_t* information, void* context) {
+    tracer_pool& tracers = known_process()->tracers;
+    const trace::signal_handlers::handler own = tracers.registry.handlers.behind(wrapper);
+    trace::tracer* const tracer =
+        information != nullptr && context != nullptr ? tracers.of_this_thread() : nullptr;
+    if (tracer == nullptr) {
+        if (own.runs_once) tracers.registry.handlers.reset(number);
+        return own.function;
+    }
+    const trace::signal taken{number, *information, *static_cast<ucontext_t*>(context)};
+    trace::tracer::attach_function attach = nullptr;
+    {
+        const os::errno_keeper kept;
+        if (tracer->defers(taken)) return nullptr;
+        if (own.runs_once) tracers.registry.handlers.reset(number);
+        attach = tracer->follows(taken);
+    }
+    if (attach == nullptr) return tracer->handles(taken, own.function) ? nullptr : own.function;
+    attach();
+    // A tail call would return too early.
+    asm volatile("" ::: "memory");
+    return own.function;
+}
+
+// Where this ends in a tail call, the handler's backtrace has no frame of ours.
+#ifdef __clang__
+#define MISSMETER_DETAIL_TAIL_CALLS gnu::noinline
+#else
+#define MISSMETER_DETAIL_TAIL_CALLS gnu::noinline, gnu::optimize("O2")
+#endif
+[[MISSMETER_DETAIL_TAIL_CALLS]] MISSMETER_DETAIL_PER_MODULE inline void on_signal(int number,
+                                                                                  siginfo_t* information,
+                                                                                  void* context,
+                                                                                  std::size_t wrapper) {
+    if (const trace::signal_function handler = take_signal(wrapper, number, information, context))
+        handler(number, information, context);
+}
+template <std::size_t Wrapper>
+[[MISSMETER_DETAIL_TAIL_CALLS]] MISSMETER_DETAIL_PER_MODULE void signal_wrapper(int number,
+                                                                                siginfo_t* information,
+                                                                                void* context) {
+    on_signal(number, information, context, Wrapper);
+}
+#undef MISSMETER_DETAIL_TAIL_CALLS
+
+template <std::size_t... Wrappers>
+MISSMETER_DETAIL_PER_MODULE void interpose(process& shared,
+                                           std::index_sequence<Wrappers...> /*all*/) noexcept {
+    shared.tracers.registry.handlers.wrappers = {signal_wrapper<Wrappers>...};
+    // Only the executable's definitions come before libc's.
+    shared.tracers.registry.patched.sees_every_change =
+        shared.marks.modules().front().code.holds(reinterpret_cast<word>(&on_signal));
+}
+
+// The tracer sees a traced thread's system calls for itself.
+[[nodiscard]] MISSMETER_DETAIL_PER_MODULE inline process* process_if_untraced() noexcept {
+    process* const shared = known_process();
+    return shared != nullptr && shared->tracers.of_this_thread() == nullptr ? shared : nullptr;
+}
+
+#define MISSMETER_DETAIL_INTERPOSER [[gnu::used, gnu::visibility("default")]] inline
+
+MISSMETER_DETAIL_INTERPOSER int protect(void* start, std::size_t size, int rights) noexcept asm("mprotect");
+inline int protect(void* start, std::size_t size, int rights) noexcept {
+    const word begin = trace::address_of(start);
+    if (process* const shared = process_if_untraced())
+        shared->tracers.registry.note_remapping({begin, begin + size}, shared->marks);
+    return static_cast<int>(::syscall(SYS_mprotect, start, size, rights));
+}
+
+#ifdef __GLIBC__
+
+using plain_handler = void (*)(int);
+
+// glibc has second names for these. A sanitizer's own versions come first.
+int glibc_sigaction(int, const struct sigaction*, struct sigaction*) noexcept asm("__sigaction");
+plain_handler glibc_signal(int, plain_handler) noexcept asm("bsd_signal");
+[[gnu::weakref("__interceptor_sigaction")]] static int sanitized_sigaction(int, const struct sigaction*,
+                                                                           struct sigaction*);
+[[gnu::weakref("__interceptor_signal")]] static plain_handler sanitized_signal(int, plain_handler);
+
+// Applies convert(os::signal_action) to libc's kind of action.
+template <class Convert>
+void convert_action(struct sigaction& action, Convert convert) noexcept {
+    const os::signal_action converted = convert(os::signal_action{
+        reinterpret_cast<word>(action.sa_handler), static_cast<unsigned>(action.sa_flags), 0, 0});
+    action.sa_handler = reinterpret_cast<plain_handler>(converted.handler);
+    action.sa_flags = static_cast<int>(converted.flags);
+}
+
+MISSMETER_DETAIL_INTERPOSER int set_action(int number, const struct sigaction* wanted,
+                                           struct sigaction* earlier) noexcept asm("sigaction");
+inline int set_action(int number, const struct sigaction* wanted, struct sigaction* earlier) noexcept {
+    if (sanitized_sigaction != nullptr) return sanitized_sigaction(number, wanted, earlier);
+    process* const shared = known_process();
+    if (shared == nullptr) return glibc_sigaction(number, wanted, earlier);
+    trace::signal_handlers& handlers = shared->tracers.registry.handlers;
+    struct sigaction wrapped {};
+    if (wanted != nullptr) {
+        wrapped = *wanted;
+        convert_action(wrapped,
+                       [&](const os::signal_action& own) { return handlers.for_kernel(number, own); });
+    }
+    if (glibc_sigaction(number, wanted != nullptr ? &wrapped : nullptr, earlier) != 0) return -1;
+    if (earlier != nullptr)
+        convert_action(*earlier, [&](const os::signal_action& was) { return handlers.for_program(was); });
+    // Tracing may have begun or ended meanwhile.
+    if (wanted != nullptr && process_if_untraced() != nullptr) handlers.update(number);
+    return 0;
+}
+
+MISSMETER_DETAIL_INTERPOSER plain_handler set_handler(int number, plain_handler wanted) noexcept
+    asm("signal");
+inline plain_handler set_handler(int number, plain_handler wanted) noexcept {
+    if (sanitized_signal != nullptr) return sanitized_signal(number, wanted);
+    const plain_handler earlier = glibc_signal(number, wanted);
+    process* const shared = known_process();
+    if (shared == nullptr || earlier == SIG_ERR) return earlier;
+    trace::signal_handlers& handlers = shared->tracers.registry.handlers;
+    handlers.update(number);
+    return reinterpret_cast<plain_handler>(
+        handlers.for_program({reinterpret_cast<word>(earlier), 0, 0, 0}).handler);
+}
+
+#endif
+#undef MISSMETER_DETAIL_INTERPOSER
+
+MISSMETER_DETAIL_PER_MODULE inline process& the_process() noexcept;
+
+// These are never inlined, as a fiber may be on another thread from one call to the next.
+[[gnu::noinline]] MISSMETER_DETAIL_INLINE library_entry enter_library(std::uintptr_t frame,
+                                                                      std::uintptr_t returns_to) noexcept {
+    const os::errno_keeper kept;
+    return the_process().feed_of_this_thread().enter_library({frame, returns_to});
+}
+[[gnu::noinline]] MISSMETER_DETAIL_INLINE attach_function leave_library(library_entry entered) noexcept {
+    const os::errno_keeper kept;
+    return the_process().feed_of_this_thread().leave_library(entered);
+}
+
+MISSMETER_DETAIL_TRACED_EDGE MISSMETER_DETAIL_INLINE traced::traced() noexcept {
+    const feed& own = the_process().feed_of_this_thread();
+    outer_frame_ = own.entered_by().frame;
+    outer_return_ = own.entered_by().returns_to;
+    in_handler_ = own.in_handler();
+    return_to_caller({!in_handler_, in_handler_});
+}
+
+MISSMETER_DETAIL_TRACED_EDGE MISSMETER_DETAIL_INLINE traced::~traced() {
+    MISSMETER_DETAIL_LIBRARY_MARK();
+    if (!in_handler_) static_cast<void>(enter_library(outer_frame_, outer_return_));
+}
+
+MISSMETER_DETAIL_TRACED_EDGE inline void end_thread(void* own) noexcept {
+    const untraced bookkeeping;
+    static_cast<feed*>(own)->end_thread();
+}
+
+MISSMETER_DETAIL_TRACED_EDGE inline thread_routine begin_following(thread_start* prepared) noexcept {
+    const untraced bookkeeping;
+    const os::errno_keeper kept;
+    const thread_start start = *prepared;
+    os::destroy_far(prepared);
+    the_process().feed_of_this_thread().follow(the_process(), start);
+    return start.runs;
+}
+
+// The first function of a followed thread.
+MISSMETER_DETAIL_PER_MODULE inline void* run_followed(void* prepared) {
+    const auto [function, argument] = begin_following(static_cast<thread_start*>(prepared));
+    return function(argument);
+}
+
+MISSMETER_DETAIL_PER_MODULE inline process& the_process() noexcept {
+    return os::shared_by_modules<process>(&os::anchor::model, [] {
+        static constinit process own;
+        os::keep_this_module_loaded();
+        own.layout = process::current_layout;
+        own.feed_of_this_thread = []() noexcept -> feed& {
+            static constinit thread_local feed of_this_thread;
+            return of_this_thread;
+        };
+        own.run_followed = run_followed;
+        own.feed_to_end = os::thread_slot(end_thread);
+        own.marks.note();
+        interpose(own, std::make_index_sequence<trace::signal_handlers::capacity>());
+        return &own;
+    });
+}
+
+}  // namespace missmeter::detail::sim
+
+// C++ cannot name main. The reference is weak, as a shared library may be linked without one.
+asm(".ifndef missmeter_detail_main\n"
+    ".pushsection .data.rel.ro.missmeter_detail_main,\"awG\",%progbits,missmeter_detail_main,comdat\n"
+    ".weakref missmeter_detail_weak_main, main\n"
+    ".weak missmeter_detail_main\n"
+    ".hidden missmeter_detail_main\n"
+    ".balign 8\n"
+    "missmeter_detail_main: .quad missmeter_detail_weak_main\n"
+    ".popsection\n"
+    ".endif");
+
+// The kernel starts the stack at an offset that depends on chance and on the environment's size. Calling main
+// from a page boundary puts every local variable in the same cache set on every run.
+//
+// libc holds main's address while it runs the program's constructors. So one of those looks for it, in the
+// registers and on the stack, and puts main_on_aligned_stack in its place.
+namespace missmeter::detail::sim {
+
+extern "C" MISSMETER_DETAIL_PER_MODULE int (*const missmeter_detail_main)(int, char**, char**);
+
+MISSMETER_DETAIL_PER_MODULE inline int main_on_aligned_stack(int count, char** arguments,
+                                                             char** environment) {
+    void* const padding = __builtin_alloca(reinterpret_cast<word>(__builtin_frame_address(0)) % 4096 + 16);
+    the_process().marks.stack = reinterpret_cast<word>(padding);
+    const int status = missmeter_detail_main(count, arguments, environment);
+    asm volatile("" : : "r"(padding) : "memory");
+    return status;
+}
+
+[[nodiscard]] MISSMETER_DETAIL_PER_MODULE inline bool leads_to_main(
+    word address, [[maybe_unused]] const os::address_range& code) noexcept {
+#ifdef __aarch64__
+    // A program that is not position-independent starts with a stub: one hint, and a branch to main.
+    if (address % 4 == 0 && code.holds(address) && code.holds(address + 4)) {
+        const bool hint = (trace::read_at<std::uint32_t>(address) & 0xfffff01f) == 0xd503201f;
+        const word distance = reinterpret_cast<word>(missmeter_detail_main) - (address + 4);
+        if (hint && trace::read_at<std::uint32_t>(address + 4) == (0x14000000 | (distance >> 2U & 0x3ffffff)))
+            return true;
+    }
+#endif
+    // A test framework's main may be in a shared library.
+    return address != 0 && address == reinterpret_cast<word>(missmeter_detail_main);
+}
+
+// Replaces main's address wherever it is saved in the callers' stack frames.
+[[gnu::noinline]] MISSMETER_DETAIL_PER_MODULE inline void redirect_main(
+    const address_layout& marks) noexcept {
+    const os::address_range& code = marks.modules().front().code;
+    const word first = reinterpret_cast<word>(__builtin_frame_address(0));
+    const word last = ::getauxval(AT_RANDOM);  // lies above the first frame
+    const auto replacement = reinterpret_cast<word>(&main_on_aligned_stack);
+    if (!code.holds(replacement) || last - first > word{8} << 20U) return;
+    for (word at = first; at + sizeof(word) < last; at += sizeof(word)) {
+        volatile word& saved = *reinterpret_cast<word*>(at);
+        if (leads_to_main(saved, code)) saved = replacement;
+    }
+}
+
+MISSMETER_DETAIL_PER_MODULE inline constinit os::huge_page_requests own_huge_page_requests;
+
+// This takes the place of libc's madvise, which glibc's own malloc does not go through.
+[[gnu::visibility("default")]] inline int noting_madvise(void* memory, std::size_t size, int advice) noexcept
+    asm("madvise");
+[[MISSMETER_DETAIL_EMITTED]] inline int noting_madvise(void* memory, std::size_t size, int advice) noexcept {
+    return own_huge_page_requests.advise(memory, size, advice);
+}
+
+// Only the executable's madvise is sure to come before libc's for every module.
+MISSMETER_DETAIL_PER_MODULE inline void listen_to_madvise(process& shared) noexcept {
+    if (shared.marks.modules().front().range.holds(reinterpret_cast<word>(&own_huge_page_requests)) &&
+        own_huge_page_requests.hears_madvise())
+        shared.huge.listen_to(own_huge_page_requests);
+}
+
+[[gnu::constructor(101), gnu::used]] MISSMETER_DETAIL_PER_MODULE inline void start_up() noexcept {
+    // Spill libc's callee-saved registers, so that redirect_main can change them on the stack.
+    __builtin_unwind_init();
+    static bool done = false;
+    if (!done && os::linked_sanitizer() == nullptr) {
+        listen_to_madvise(the_process());
+        redirect_main(the_process().marks);
+    }
+    done = true;
+    asm volatile("" ::: "memory");
+}
+
+}  // namespace missmeter::detail::sim
+
+#endif

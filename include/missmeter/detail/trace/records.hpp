@@ -1,0 +1,387 @@
+#pragma once
+
+#include <missmeter/detail/base/os/process.hpp>
+#include <missmeter/detail/model/access.hpp>
+
+#include <algorithm>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+namespace missmeter::detail::sim::trace {
+
+enum class child : std::uint8_t { none, thread, process };
+
+struct system_call {
+    word number;
+    word arguments[6];
+    long result;                 // 0 before the call
+    os::address_range remapped;  // what it may have unmapped, replaced or protected
+    child starts;
+    bool made_thread;
+    bool in_threading;  // it is the work of a function that starts, wakes or waits for threads
+};
+
+// Where the tracer reports. All but `take` may be null, and the last four need recording::threading. Every
+// earlier access has been taken before a system call is reported.
+struct sink {
+    void (*take)(void* context, const access_batch& batch) = nullptr;
+    void* context = nullptr;
+    void (*calls_system)(void* context, const system_call& call) = nullptr;
+    void (*called_system)(void* context, const system_call& call) = nullptr;
+    // A signal handler is about to run natively, or has returned. This is called on the handler's stack.
+    void (*runs_handler)(void* context, bool running) = nullptr;
+    void (*stops)(void* context) = nullptr;
+    // It may replace the last two arguments of pthread_create.
+    void (*starts_thread)(void* context, word attributes, word& routine, word& argument) = nullptr;
+    // The program is about to join or detach this pthread_t.
+    void (*releases_thread)(void* context, word thread, bool joins) = nullptr;
+};
+
+// Numbers each distinct stack of calls. A recursive call goes back to the node of its first occurrence, or
+// a walk of a tree would have a stack for each of its leaves.
+class call_tree {
+    struct edge {
+        word site;
+        std::uint32_t caller;
+        std::uint32_t leads_to;
+        std::uint32_t next;  // in its chain
+    };
+    static constexpr std::uint32_t capacity = 1 << 18;
+    static constexpr word chains = 1 << 14;
+
+  public:
+    struct storage {
+        std::uint32_t first_edges[chains];
+        edge edges[capacity];  // the first is not used
+        call_node nodes[capacity];
+    };
+
+    explicit call_tree(storage& zeroed) noexcept : memory_(&zeroed) {}
+
+    // For when the storage has been zeroed again.
+    void forget() noexcept { edges_ = nodes_ = 0; }
+    [[nodiscard]] const call_node* nodes() const noexcept { return memory_->nodes; }
+
+    // Once the tree is full, a new call stays in its caller's node.
+    [[nodiscard]] MISSMETER_DETAIL_HOT std::uint32_t after_call(std::uint32_t caller, word site) noexcept {
+        std::uint32_t& first = memory_->first_edges[(site * 31 + caller) % chains];
+        for (std::uint32_t at = first; at != 0; at = memory_->edges[at].next) {
+            const edge& known = memory_->edges[at];
+            if (known.site == site && known.caller == caller) return known.leads_to;
+        }
+        return edges_ + 1 == capacity ? caller : add(first, caller, site);
+    }
+
+  private:
+    MISSMETER_DETAIL_OPTIMISED std::uint32_t add(std::uint32_t& first, std::uint32_t caller,
+                                                 word site) noexcept {
+        std::uint32_t node = caller;
+        while (node != 0 && memory_->nodes[node].site != site) node = memory_->nodes[node].caller;
+        if (node == 0) memory_->nodes[node = ++nodes_] = {site, caller};
+        memory_->edges[++edges_] = {site, caller, node, first};
+        first = edges_;
+        return node;
+    }
+
+    storage* memory_;
+    std::uint32_t edges_ = 0;
+    std::uint32_t nodes_ = 0;
+};
+
+// The calls in progress. Frames are matched by stack pointer, which also removes those that an exception or
+// longjmp has skipped.
+class call_stack {
+    struct frame {
+        word stack_pointer;  // the caller's
+        std::uint32_t node;
+        bool threading;  // the runtime's code in this call works for the threading library
+    };
+    // Beyond this depth, the outermost frames are overwritten.
+    static constexpr std::size_t capacity = 4096;
+
+  public:
+    struct storage {
+        frame frames[capacity];
+        call_tree::storage tree;
+    };
+
+    explicit call_stack(storage& zeroed) noexcept : frames_(zeroed.frames), tree_(zeroed.tree) {}
+
+    void clear(bool within_threading) noexcept {
+        depth_ = 0;
+        innermost_ = outermost_ = {0, 0, within_threading};
+    }
+    [[nodiscard]] call_tree& tree() noexcept { return tree_; }
+
+    MISSMETER_DETAIL_HOT void call(word stack_pointer, word site) noexcept {
+        return_to(stack_pointer);
+        const bool threading = (marked(site) & in_threading) != 0;
+        innermost_ = {stack_pointer, tree_.after_call(innermost_.node, site), threading};
+        frames_[++top_ % capacity] = innermost_;
+        if (depth_ < capacity) ++depth_;
+    }
+    MISSMETER_DETAIL_HOT void return_to(word stack_pointer) noexcept {
+        for (; depth_ != 0 && frames_[top_ % capacity].stack_pointer <= stack_pointer; --top_) --depth_;
+        innermost_ = depth_ != 0 ? frames_[top_ % capacity] : outermost_;
+    }
+    // The innermost call has turned out to be of a function that starts, wakes or waits for threads.
+    void enter_threading() noexcept {
+        frames_[top_ % capacity].threading = innermost_.threading = depth_ != 0;
+    }
+
+    [[nodiscard]] MISSMETER_DETAIL_HOT word node() const noexcept { return innermost_.node; }
+    [[nodiscard]] MISSMETER_DETAIL_HOT bool in_threading_call() const noexcept {
+        return innermost_.threading;
+    }
+    // It must see the sites in order.
+    [[nodiscard]] MISSMETER_DETAIL_HOT word marked(word site) noexcept {
+        if (__builtin_expect(!innermost_.threading, 1)) return site;
+        if ((site & site_marks) != 0) return site | in_threading;
+        // The program's code has been called back, and what it tail-calls is its own work too.
+        frames_[top_ % capacity].threading = innermost_.threading = false;
+        return site;
+    }
+
+  private:
+    frame* frames_;
+    call_tree tree_;
+    frame outermost_{};  // stands for the calls that were made before tracing began
+    frame innermost_{};
+    std::size_t top_ = 0;
+    std::size_t depth_ = 0;
+};
+
+// Translated code writes a record for each access. Most are packed accesses. Any other has the prefetch
+// bit, and low bits that say what it is:
+//   a masked access  bit 5: the lanes are packed together; bits 2 to 4: log2 of the lanes; bits 0 and 1: log2
+//                    of a lane's size. Its mask is in the array beside the records.
+//   an eviction      has the codes of packed lanes that would make up less than a vector.
+//   a call, a return the address is the caller's stack pointer. These are written only along with sites.
+//   a fetch          the array beside the records has the rest of it.
+namespace special {
+inline constexpr unsigned bit = prefetch_bit;
+inline constexpr unsigned packed = 0x20;
+inline constexpr unsigned call = bit | 0x1c;
+inline constexpr unsigned return_from_call = bit | 0x1d;
+inline constexpr unsigned fetch = bit | 0x1e;
+inline constexpr unsigned enter_threading = bit | 0x1f;
+// A streaming store of the bytes that its mask chooses.
+inline constexpr unsigned streaming_bytes = store_bit | bit | packed;
+
+// The size is a power of two from 4 to 64.
+[[nodiscard]] constexpr unsigned streaming(unsigned size) noexcept {
+    return streaming_bytes | static_cast<unsigned>(std::countr_zero(size));
+}
+[[nodiscard]] constexpr unsigned maintaining(line_operation operation) noexcept {
+    return bit | packed | static_cast<unsigned>(operation);
+}
+[[nodiscard]] constexpr bool is_eviction(word record) noexcept { return (record & size_bits) - packed < 7; }
+
+[[nodiscard]] constexpr word extent_of_fetch(word size, word instructions, word branches,
+                                             word marks) noexcept {
+    return size | instructions << 32U | branches << 48U | marks;
+}
+
+[[nodiscard]] constexpr unsigned masked(unsigned size, unsigned lane_size) noexcept {
+    return bit | static_cast<unsigned>(std::countr_zero(size / lane_size) << 2 | std::countr_zero(lane_size));
+}
+}  // namespace special
+
+// The records that have yet to go to the sink. Translated code uses the public members.
+class record_buffer {
+  public:
+    // Translated code checks for space only where it branches backwards or to another page. Between two
+    // checks it can run through two pages of code, at three records a byte.
+    static constexpr std::size_t full = 4096;
+    static constexpr std::size_t capacity = full + 2 * 4096 * 3;
+    // From a record to its mask and its site, in bytes.
+    static constexpr int to_mask = capacity * sizeof(word);
+    static constexpr int to_site = 2 * to_mask;
+
+    struct storage {
+        packed_access records[capacity];
+        word masks[capacity];  // once resolved, the stacks
+        word sites[capacity];
+        fetch fetches[capacity];
+        call_stack::storage calls;
+    };
+
+    explicit record_buffer(storage& memory) noexcept
+        : cursor(memory.records), memory_(memory), calls_(memory.calls) {}
+
+    packed_access* cursor;
+    bool has_special = false;  // whoever writes a masked access or an eviction sets this
+
+    [[nodiscard]] packed_access* begin() const noexcept { return memory_.records; }
+    [[nodiscard]] bool is_full() const noexcept { return cursor >= begin() + full; }
+    [[nodiscard]] bool in_threading_call() const noexcept { return calls_.in_threading_call(); }
+    [[nodiscard]] const recording& wanted() const noexcept { return wanted_; }
+
+    // Drops the records.
+    void restart(const sink& to, const recording& details) noexcept {
+        cursor = begin();
+        sink_ = to;
+        wanted_ = details;
+        calls_.clear(details.whole_thread);
+    }
+
+    // For when the storage has been zeroed again.
+    void forget_stacks() noexcept { calls_.tree().forget(); }
+    void note_threading() noexcept { *cursor++ = special::enter_threading; }
+
+    // Records an access that translated code cannot record inline. A long one is split at line boundaries.
+    void append(word address, word size, direction way, word site) noexcept {
+        for (const word end = address + size; address != end;) {
+            const word room = size <= longest_access ? size : longest_access - address % longest_access;
+            const word piece = room < end - address ? room : end - address;
+            if (way == direction::streaming_store) {
+                memory_.masks[cursor - begin()] = ~word{0} >> (64 - piece);
+                has_special = true;
+                add(address << address_shift | special::streaming_bytes, site);
+            } else {
+                add(pack(address, piece, way), site);
+            }
+            address += piece;
+        }
+    }
+    void append_prefetch(word address, word size, word site) noexcept {
+        for (const word end = address + size; address < end; address = address / 64 * 64 + 64)
+            add(address << address_shift | prefetch_bit, site);
+    }
+
+    // Records a copy a line at a time, as a CPU makes it. Either end may be missing. Both are lowest
+    // addresses.
+    void append_copy(std::optional<word> from, std::optional<word> to, word size, bool backwards,
+                     direction store, word site) noexcept {
+        // A size beyond the address space will fault, so record nothing rather than loop for hours.
+        if (size >> 40U != 0) return;
+        const auto append_piece = [&](word start, word done, direction way) {
+            const word edge = backwards ? start + size - done : start + done;
+            const word piece = std::min(backwards ? (edge - 1) % 64 + 1 : 64 - edge % 64, size - done);
+            append(backwards ? edge - piece : edge, piece, way, site);
+            return piece;
+        };
+        for (word read = from ? 0 : size, written = to ? 0 : size; read < size || written < size;) {
+            if (read <= written) {
+                read += append_piece(*from, read, direction::load);
+            } else {
+                written += append_piece(*to, written, store);
+            }
+        }
+    }
+
+    // Removes the last record if it is a call, and the store of its return address, if any.
+    void forget_call(word stack_pointer) noexcept {
+        if (cursor != begin() && (cursor[-1] & 0xff) == special::call) --cursor;
+        if (cursor != begin() && cursor[-1] == pack(stack_pointer, sizeof(word), direction::store)) --cursor;
+    }
+
+    // After a fault, only the first instructions of the latest block have run.
+    void shorten_fetch(word end, word instructions) noexcept {
+        for (packed_access* each = cursor; wanted_.fetches && each-- != begin();) {
+            if ((*each & 0xff) != special::fetch) continue;
+            word& extent = memory_.masks[each - begin()];
+            const word size = std::max<word>(end - (*each >> address_shift), 1);
+            extent = special::extent_of_fetch(size, instructions, 0, extent & site_marks);
+            return;
+        }
+    }
+
+    void deliver() noexcept {
+        access_batch batch{
+            begin(),        wanted_.sites ? memory_.sites : nullptr, 0, memory_.masks, calls_.tree().nodes(),
+            memory_.fetches};
+        if (has_special || wanted_ != recording{}) resolve(batch);
+        batch.count = static_cast<unsigned>(cursor - begin());
+        cursor = begin();
+        sink_.take(sink_.context, batch);
+    }
+
+  private:
+    void add(word record, word site) noexcept {
+        if (wanted_.sites) memory_.sites[cursor - begin()] = site;
+        *cursor++ = record;
+        if (is_full()) deliver();
+    }
+
+    // Returns the sink's form of an eviction, or 0 if it stores no byte.
+    [[nodiscard]] static packed_access eviction(word record, word mask) noexcept {
+        const word address = record >> address_shift, code = record & 7U;
+        if ((record & store_bit) == 0) return pack(address, static_cast<line_operation>(code));
+        // clzero takes any address in its line. The other stores of that size must be aligned.
+        if (code == 6) return pack(address / 64 * 64, 64, direction::streaming_store);
+        if (code != 0) return pack(address, word{1} << code, direction::streaming_store);
+        const word bytes = narrowed(address << address_shift | special::masked(64, 1), mask);
+        return bytes == 0 ? 0 : bytes | static_cast<word>(direction::streaming_store);
+    }
+
+    // Returns the access from the first active lane to the last, or 0 if no lane is active.
+    [[nodiscard]] static packed_access narrowed(word record, word mask) noexcept {
+        const word lane_shift = record & 3U;
+        mask &= ~word{0} >> (64 - (1U << (record >> 2U & 7U)));
+        if (mask == 0) return 0;
+        const bool packed = (record & special::packed) != 0;
+        const auto first = static_cast<word>(packed ? 0 : std::countr_zero(mask));
+        const auto end = static_cast<word>(packed ? std::popcount(mask) : 64 - std::countl_zero(mask));
+        return pack((record >> address_shift) + (first << lane_shift), (end - first) << lane_shift,
+                    static_cast<direction>(record & store_bit));
+    }
+
+    // Turns masked records and evictions into packed accesses, and consumes the other special ones.
+    MISSMETER_DETAIL_OPTIMISED void resolve(access_batch& batch) noexcept {
+        const auto count = static_cast<std::size_t>(cursor - begin());
+        const bool with_sites = wanted_.sites;
+        storage& memory = memory_;
+        call_stack calls = calls_;  // a copy can stay in registers
+        std::size_t kept = 0;
+        unsigned fetches = 0;
+        // Nothing moves until the first special record, and a loop without calls has none.
+        if (with_sites && !calls.in_threading_call()) {
+            const word node = calls.node();
+            while (kept != count && (memory.records[kept] & special::bit) == 0) memory.masks[kept++] = node;
+        }
+        for (std::size_t i = kept; i != count; ++i) {
+            word record = memory.records[i];
+            if ((record & special::bit) != 0) {
+                const word address = record >> address_shift;
+                switch (record & 0xffU) {
+                    case prefetch_bit: break;
+                    case special::call: calls.call(address, memory.sites[i]); continue;
+                    case special::return_from_call: calls.return_to(address); continue;
+                    case special::enter_threading: calls.enter_threading(); continue;
+                    case special::fetch:
+                        memory.fetches[fetches++] = {address,
+                                                     static_cast<std::uint32_t>(memory.masks[i]),
+                                                     static_cast<std::uint16_t>(memory.masks[i] >> 32U),
+                                                     static_cast<std::uint8_t>(memory.masks[i] >> 48U),
+                                                     (calls.marked(memory.masks[i]) & in_threading) != 0,
+                                                     static_cast<std::uint16_t>(kept)};
+                        continue;
+                    default:
+                        record = special::is_eviction(record) ? eviction(record, memory.masks[i])
+                                                              : narrowed(record, memory.masks[i]);
+                        batch.has_evictions = batch.has_evictions || is_eviction(record);
+                }
+                if (record == 0) continue;
+            }
+            if (with_sites) {
+                memory.sites[kept] = calls.marked(memory.sites[i]);
+                memory.masks[kept] = calls.node();
+            }
+            memory.records[kept++] = record;
+        }
+        calls_ = calls;
+        cursor = begin() + kept;
+        has_special = false;
+        batch.fetch_count = fetches;
+    }
+
+    storage& memory_;
+    call_stack calls_;
+    sink sink_;
+    recording wanted_;
+};
+
+}  // namespace missmeter::detail::sim::trace

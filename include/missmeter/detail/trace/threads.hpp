@@ -1,0 +1,590 @@
+#pragma once
+
+#include <missmeter/detail/base/os/signals.hpp>
+#include <missmeter/detail/base/os/threads.hpp>
+#include <missmeter/detail/model/model.hpp>
+#include <missmeter/detail/model/totals.hpp>
+#include <missmeter/detail/trace/block.hpp>
+#include <missmeter/detail/trace/records.hpp>
+
+#if MISSMETER_DETAIL_LINUX
+
+#include <algorithm>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <cstdlib>
+#include <iterator>
+#include <string_view>
+#include <utility>
+
+// The records through which a group over all threads and those threads reach each other. Their lists change
+// only under the process's lock.
+namespace missmeter::detail::sim {
+
+class team;
+struct followed_thread;
+
+// Threads that cannot have run at the same time have different phases. A phase lasts from the start of a
+// thread until all have been joined, and between phases it is 0.
+using phase = std::uint32_t;
+
+// No thread waits for another for longer than this, in nanoseconds.
+inline constexpr std::uint64_t patience = 5'000'000'000;
+
+// One thread's part in one team.
+struct member {
+    os::task_id id;
+    word order;
+    followed_thread* thread;  // null once it has ended, and so is the model
+    fed_model* fed;
+    totals counted{};  // as of the team's latest snapshot
+    totals at_begin{};
+    totals at_end{};
+    bool ended_unseen = false;  // by any snapshot
+    observer watcher{};
+    cause gap{};  // why some of its work was missed since the team's latest snapshot
+    member* next_of_thread = nullptr;
+};
+
+// A thread that was started under a group over all threads. It stays traced for life, so that a pool can
+// serve a later group too.
+struct followed_thread {
+    os::task_id id;
+    word handle;
+    word order;
+    sim::phase phase;
+    os::address_range stack{}, heap{};
+    bool joined = false;              // or detached
+    followed_thread* next = nullptr;  // in its chain
+    // It has done its work, and waits at the gate.
+    bool lingers = false;
+    os::gate released{};
+
+    // A snapshot waits for one of these, to be sure that the models have seen all the thread's accesses.
+    std::atomic<bool> is_drained = true;
+    std::atomic<word> deliveries = 0;
+    std::atomic<bool> in_handler = false;  // which may never return, so being drained then proves nothing
+
+    // The thread holds this while it runs the models. It guards the rest, and each member's model and gap.
+    std::atomic<bool> busy = false;
+    member* members = nullptr;
+    cause untraced{};  // why it runs natively now, if it does
+
+    class lock {
+      public:
+        explicit lock(followed_thread& locked) noexcept : busy_(locked.busy) {
+            while (busy_.exchange(true, std::memory_order_acquire)) os::yield();
+        }
+        lock(const lock&) = delete;
+        lock& operator=(const lock&) = delete;
+        ~lock() { busy_.store(false, std::memory_order_release); }
+
+      private:
+        std::atomic<bool>& busy_;
+    };
+
+    template <class Visit>
+    void for_each_member(Visit visit) noexcept {
+        const lock locked(*this);
+        for (member* each = members; each != nullptr; each = each->next_of_thread) visit(*each);
+    }
+};
+
+// Removes an item from a list in which `next` leads on.
+template <class Item>
+void unlink(Item*& first, Item& item, Item* Item::*next) noexcept {
+    Item** link = &first;
+    while (*link != nullptr && *link != &item) link = &((*link)->*next);
+    if (*link != nullptr) *link = item.*next;
+}
+
+struct thread_registry {
+    os::owner process{};
+    followed_thread* chains[1024] = {};  // by handle
+    word lingering = 0;
+    team* teams = nullptr;
+    word started = 0;
+    word unjoined = 0;
+    phase phases = 0;
+    // A thread has been created and is yet to register, or the reverse.
+    std::atomic<long> in_between = 0;
+
+    [[nodiscard]] followed_thread*& chain_of(word handle) noexcept {
+        return chains[(handle * 0x9e3779b97f4a7c15U >> 32U) % std::size(chains)];
+    }
+    // Lists the threads that are wanted, in the order of their starts. Returns false if there is no memory.
+    template <class Wanted>
+    [[nodiscard]] bool list(os::far_vector<followed_thread*>& found, Wanted is_wanted) const noexcept {
+        for (followed_thread* each : chains) {
+            for (; each != nullptr; each = each->next) {
+                if (!is_wanted(*each)) continue;
+                if (!found.make_room(1)) return false;
+                found.push_back(each);
+            }
+        }
+        std::sort(found.begin(), found.end(),
+                  [](const auto* a, const auto* b) { return a->order < b->order; });
+        return true;
+    }
+
+    [[nodiscard]] followed_thread* find(word handle) noexcept {
+        followed_thread* found = chain_of(handle);
+        while (found != nullptr && found->handle != handle) found = found->next;
+        return found;
+    }
+
+    // Lets the threads that linger end, one after another, and returns when they have. This takes the
+    // process's lock, which the other members need to be held.
+    void end_all_lingering() noexcept {
+        os::far_vector<word> handles;
+        {
+            const os::process_lock locked;
+            forget_if_forked();
+            os::far_vector<followed_thread*> waiting;
+            if (lingering == 0 || !list(waiting, [](const followed_thread& each) { return each.lingers; }) ||
+                !handles.make_room(waiting.size()))
+                return;
+            for (const followed_thread* const each : waiting) handles.push_back(each->handle);
+        }
+        for (const word handle : handles) {
+            os::task_id id = 0;
+            if (const os::process_lock locked; find(handle) != nullptr && find(handle)->lingers) {
+                id = find(handle)->id;
+                end_lingering(*find(handle));
+            }
+            const std::uint64_t deadline = os::monotonic_nanoseconds() + patience;
+            while (id != 0 && os::cpu_nanoseconds_of_thread(id) != 0 &&
+                   os::monotonic_nanoseconds() < deadline)
+                os::yield();
+        }
+    }
+    void end_lingering(followed_thread& thread) noexcept {
+        unlink(chain_of(thread.handle), thread, &followed_thread::next);
+        --lingering;
+        thread.lingers = false;
+        thread.released.open();
+    }
+
+    // Returns false if a thread that has been created is still not followed.
+    [[nodiscard]] bool wait_for_starts() const noexcept {
+        const std::uint64_t deadline = os::monotonic_nanoseconds() + patience;
+        while (in_between.load() > 0 && os::monotonic_nanoseconds() < deadline) os::yield();
+        return in_between.load() <= 0;
+    }
+
+    // A forked child has none of its parent's threads. The process's lock must be held.
+    void forget_if_forked() noexcept {
+        if (process.is_this_process()) return;
+        process = os::owner::calling_thread();
+        std::fill(std::begin(chains), std::end(chains), nullptr);
+        lingering = 0;
+        teams = nullptr;
+        unjoined = 0;
+        in_between = 0;
+    }
+};
+
+// Makes the observer of a thread. It must not use the program's heap.
+struct observer_source {
+    observer (*make)(void* context, os::task_id thread) = nullptr;
+    void* context = nullptr;
+};
+
+// The other threads of a group over all threads, each with a model of its own. The group's thread calls every
+// member but the two static ones.
+class team {
+  public:
+    // What is known at a snapshot. The group's own thread is not in it.
+    struct mark {
+        totals counted;
+        word gaps;
+        word unfollowed_time;
+    };
+
+    team(thread_registry& registry, const model_plan& plan, const address_layout& marks) noexcept
+        : registry_(registry), plan_(plan), marks_(marks) {
+        const os::process_lock locked;
+        registry.forget_if_forked();
+        next_ = std::exchange(registry.teams, this);
+        os::far_vector<followed_thread*> working;
+        if (!registry.list(working, [](const followed_thread& each) { return !each.lingers; }))
+            note_gap(reasons::out_of_memory);
+        for (followed_thread* const each : working) add(*each);
+    }
+    team(const team&) = delete;
+    team& operator=(const team&) = delete;
+    ~team() {
+        if (!process_.is_this_process()) return;
+        bool was_last = false;
+        {
+            const os::process_lock locked;
+            unlink(registry_.teams, *this, &team::next_);
+            was_last = registry_.teams == nullptr;
+            for (member* const each : members_) {
+                part_from_thread(*each);
+                os::destroy_far(each);
+            }
+        }
+        if (was_last) registry_.end_all_lingering();
+    }
+
+    // A new thread calls the first, and an ending one the second, which needs the process's lock to be held.
+    static void enrol(thread_registry& registry, followed_thread& thread) noexcept {
+        const os::process_lock locked;
+        thread.next = std::exchange(registry.chain_of(thread.handle), &thread);
+        for (team* each = registry.teams; each != nullptr; each = each->next_) each->add(thread);
+    }
+    static void dismiss(followed_thread& thread) noexcept {
+        while (thread.members != nullptr) part_from_thread(*thread.members);
+    }
+
+    // Brings every member's counts up to date.
+    [[nodiscard]] mark now() noexcept {
+        const bool all_started = registry_.wait_for_starts();
+        const std::uint64_t deadline = os::monotonic_nanoseconds() + patience;
+        for (std::size_t index = 0; wait_for(index, deadline); ++index) {
+        }
+
+        const os::process_lock locked;
+        if (!all_started) note_gap(reasons::unresponsive_thread);
+        mark result{retired_, 0, 0};
+        for (member* const each : members_) {
+            update(*each);
+            result.counted += each->counted;
+        }
+        result.unfollowed_time = unfollowed_time();
+        result.gaps = gaps_;
+        return result;
+    }
+    // Returns an empty cause if the threads' work between the two was all seen.
+    [[nodiscard]] cause missed_between(const mark& start, const mark& end) const noexcept {
+        if (end.gaps != start.gaps) return latest_gap_;
+        return end.unfollowed_time != start.unfollowed_time ? reasons::unfollowed_thread : cause{};
+    }
+
+    // Makes the latest snapshot the start of each member's part, and forgets the threads that are gone.
+    void begin_parts() noexcept {
+        const os::process_lock locked;
+        member** kept = members_.begin();
+        for (member* const each : members_) {
+            each->at_begin = each->counted;
+            if (each->thread != nullptr || each->ended_unseen ||
+                os::cpu_nanoseconds_of_thread(each->id) != 0) {
+                *kept++ = each;
+                continue;
+            }
+            retired_ += each->counted;
+            os::destroy_far(each);
+        }
+        members_.erase(kept, members_.end());
+    }
+    // Calls visit(const member&) for each that has worked since then, in the order of their starts.
+    template <class Visit>
+    void for_each_part(Visit visit) const noexcept {
+        for (const member* const each : members_) {
+            if (!(each->counted == each->at_begin)) visit(*each);
+        }
+    }
+
+    void empty_models() noexcept {
+        static_cast<void>(now());
+        change_models([](member& each) { each.fed->model.empty(); });
+    }
+    // An empty source ends the observation.
+    void observe(const observer_source& source) noexcept {
+        if (!process_.is_this_process()) return;
+        {
+            const os::process_lock locked;
+            source_ = source;
+        }
+        change_models([this](member& each) { show(each); });
+    }
+    // A thread otherwise keeps its observer from one observation to the next.
+    void forget_observers() noexcept {
+        observe({});
+        if (process_.is_this_process()) change_models([](member& each) { each.watcher = {}; });
+    }
+
+  private:
+    void add(followed_thread& thread) noexcept {
+        if (thread.id == own_) return;
+        fed_model* const fed = members_.make_room(1) ? fed_model::make(plan_, marks_) : nullptr;
+        member* const added =
+            fed != nullptr ? os::make_far<member>(thread.id, thread.order, &thread, fed) : nullptr;
+        if (added == nullptr) {
+            // The thread now counts as unfollowed.
+            if (fed != nullptr) os::unmap(fed, fed->mapped_size);
+            return note_gap(reasons::out_of_memory);
+        }
+        fed->model.set_apart(thread.stack);
+        fed->model.set_apart(thread.heap);
+        show(*added);
+        members_.insert(std::partition_point(members_.begin(), members_.end(),
+                                             [&](const member* each) { return each->order < added->order; }),
+                        added);
+        const followed_thread::lock locked(thread);
+        added->next_of_thread = std::exchange(thread.members, added);
+    }
+
+    static void part_from_thread(member& leaving) noexcept {
+        if (leaving.thread == nullptr) return;
+        const followed_thread::lock locked(*leaving.thread);
+        unlink(std::exchange(leaving.thread, nullptr)->members, leaving, &member::next_of_thread);
+        leaving.at_end = leaving.fed->model.counted();
+        leaving.ended_unseen = true;
+        if (leaving.fed->model.overflowed()) leaving.gap = reasons::too_scattered;
+        os::unmap(leaving.fed, leaving.fed->mapped_size);
+    }
+
+    void show(member& each) const noexcept {
+        if (source_.make != nullptr && each.watcher.see == nullptr)
+            each.watcher = source_.make(source_.context, each.id);
+        each.fed->model.observe(source_.make != nullptr ? each.watcher : observer{});
+    }
+
+    template <class Change>
+    void change_models(Change change) noexcept {
+        const os::process_lock locked;
+        for (member* const each : members_) {
+            if (each->thread == nullptr) continue;
+            const followed_thread::lock still(*each->thread);
+            change(*each);
+        }
+    }
+
+    // Waits for a member to deliver its accesses, and returns false if there is none. The thread may need the
+    // process's lock, or may end, meanwhile. A new member only moves others to later indices.
+    bool wait_for(std::size_t index, std::uint64_t deadline) noexcept {
+        const member* wanted = nullptr;
+        word deliveries = 0;
+        do {
+            const os::process_lock locked;
+            if (index == members_.size()) return false;
+            const followed_thread* const thread = members_[index]->thread;
+            if (thread == nullptr) break;
+            const word so_far = thread->deliveries;
+            if (std::exchange(wanted, members_[index]) != members_[index]) deliveries = so_far;
+            if ((thread->is_drained && !thread->in_handler) || so_far != deliveries) break;
+        } while (!gives_up(deadline));
+        return true;
+    }
+    bool gives_up(std::uint64_t deadline) noexcept {
+        os::yield();
+        if (os::monotonic_nanoseconds() < deadline) return false;
+        const os::process_lock locked;
+        note_gap(reasons::unresponsive_thread);
+        return true;
+    }
+
+    void update(member& each) noexcept {
+        if (each.thread == nullptr) {
+            each.counted = each.at_end;
+            each.ended_unseen = false;
+            return note_gap(std::exchange(each.gap, {}));
+        }
+        const followed_thread::lock still(*each.thread);
+        each.counted = each.fed->model.counted();
+        note_gap(each.fed->model.overflowed() ? reasons::too_scattered : cause{});
+        note_gap(std::exchange(each.gap, each.thread->untraced));
+        note_gap(each.thread->untraced);
+    }
+    void note_gap(const cause& why) noexcept {
+        if (!why) return;
+        ++gaps_;
+        latest_gap_ = why;
+    }
+
+    [[nodiscard]] word unfollowed_time() noexcept {
+        os::far_vector<os::task_id> followed;
+        if (!followed.make_room(members_.size() + 1)) return note_gap(reasons::out_of_memory), 0;
+        followed.push_back(own_);
+        for (const member* const each : members_) followed.push_back(each->id);
+        std::sort(followed.begin(), followed.end());
+        word time = 0;
+        const bool listed = os::for_each_thread([&](os::task_id thread) {
+            if (!std::binary_search(followed.begin(), followed.end(), thread) && !os::is_exiting(thread))
+                time += os::cpu_nanoseconds_of_thread(thread);
+            return true;
+        });
+        if (!listed && os::may_have_other_threads()) note_gap(reasons::unlisted_threads);
+        return time;
+    }
+
+    thread_registry& registry_;
+    const model_plan& plan_;
+    const address_layout& marks_;
+    os::owner process_ = os::owner::calling_thread();
+    os::task_id own_ = os::thread_id();
+    team* next_ = nullptr;
+    os::far_vector<member*> members_;  // by their order
+    totals retired_{};
+    word gaps_ = 0;
+    cause latest_gap_;
+    observer_source source_;
+};
+
+struct thread_routine {
+    void* (*function)(void*);
+    void* argument;
+};
+
+// What a new thread needs to begin as a followed one.
+struct thread_start {
+    thread_routine runs;
+    word order;
+    sim::phase phase;
+    os::thread_attributes attributes;
+};
+
+// One thread's side of groups over all threads: it has the threads that it starts followed, and it feeds the
+// groups' models if it is followed itself.
+class follower {
+  public:
+    [[nodiscard]] bool is_followed() const noexcept { return own_ != nullptr; }
+    [[nodiscard]] phase current_phase() const noexcept { return own_ != nullptr ? own_->phase : phase_; }
+
+    // Returns false if there is no memory.
+    bool begin(thread_registry& registry, const thread_start& start) noexcept {
+        own_ = os::make_far<followed_thread>(os::thread_id(), os::thread_handle(), start.order, start.phase);
+        if (own_ == nullptr) return false;
+        own_->joined = start.attributes.detached;
+        find_own_memory(start.attributes.stack_size);
+        team::enrol(registry, *own_);
+        return true;
+    }
+    // An exiting thread frees memory, which others may then allocate. So that this happens in the program's
+    // order, a thread that has done its work lingers until it is joined, unless the program could tell.
+    void end(thread_registry& registry) noexcept {
+        const bool holds_mutex = os::holds_robust_mutex();
+        const os::process_lock locked;
+        team::dismiss(*own_);
+        ended_ = std::exchange(own_, nullptr);
+        ended_->lingers = true;
+        ++registry.lingering;
+        if (registry.teams == nullptr || ended_->joined || holds_mutex) registry.end_lingering(*ended_);
+    }
+    void wait_until_joined(thread_registry& registry) noexcept {
+        // Natively, the thread would no longer be there to take a signal.
+        os::change_blocked(SIG_BLOCK, os::asynchronous & ~os::libc_signals());
+        while (!ended_->released.wait(patience)) {
+            const os::process_lock locked;
+            if (ended_->lingers) registry.end_lingering(*ended_);
+        }
+        os::destroy_far(std::exchange(ended_, nullptr));
+    }
+    void before_call(thread_registry& registry, const trace::system_call& call) noexcept {
+        set_drained(true);
+        if (can_find_threads(call)) registry.end_all_lingering();
+    }
+    void forget_after_fork() noexcept { own_ = nullptr; }
+
+    // Returns null if there is no memory, and the thread is then not followed.
+    [[nodiscard]] thread_start* prepare_start(thread_registry& registry, word attributes, word routine,
+                                              word argument) noexcept {
+        // The previous thread maps its heap first, or the places of later mappings would be left to chance.
+        static_cast<void>(registry.wait_for_starts());
+        const os::process_lock locked;
+        if (registry.unjoined++ == 0) ++registry.phases;
+        phase_ = registry.phases;
+        const thread_routine runs{reinterpret_cast<void* (*)(void*)>(routine),
+                                  reinterpret_cast<void*>(argument)};
+        auto* const start = os::make_far<thread_start>(
+            runs, ++registry.started, phase_,
+            os::attributes_of_thread(reinterpret_cast<const pthread_attr_t*>(attributes)));
+        prepared_ = start != nullptr;
+        return start;
+    }
+    // After the system call that made a thread. Returns whether that will be followed.
+    [[nodiscard]] bool note_start(thread_registry& registry) noexcept {
+        if (prepared_) ++registry.in_between;
+        return std::exchange(prepared_, false);
+    }
+    void release(thread_registry& registry, word handle, bool joins) noexcept {
+        static_cast<void>(registry.wait_for_starts());
+        const os::process_lock locked;
+        followed_thread* const found = registry.find(handle);
+        // A program may try to join a thread many times.
+        if (found != nullptr && std::exchange(found->joined, true)) return;
+        if (found != nullptr && found->lingers) registry.end_lingering(*found);
+        if (joins && registry.unjoined != 0 && --registry.unjoined == 0) phase_ = 0;
+    }
+
+    // The rest does nothing unless the thread is followed.
+    template <class Visit>
+    void for_each_model(Visit visit) noexcept {
+        if (own_ != nullptr)
+            own_->for_each_member([&](member& each) {
+                running_ = true;
+                visit(each.fed->model);
+                running_ = false;
+            });
+    }
+    void note_delivery() noexcept {
+        if (own_ != nullptr) ++own_->deliveries;
+    }
+    void set_drained(bool drained) noexcept {
+        if (own_ != nullptr) own_->is_drained = drained;
+    }
+    void note_handler(bool running) noexcept {
+        if (own_ != nullptr) own_->in_handler = running;
+    }
+    void note_gap(const cause& why) noexcept {
+        if (own_ != nullptr) own_->for_each_member([&](member& each) { each.gap = why; });
+    }
+    // A signal handler may have jumped away while the thread held its lock.
+    void recover(const cause& why) noexcept {
+        if (std::exchange(running_, false)) own_->busy = false;
+        note_handler(false);
+        note_gap(why);
+    }
+    // An empty cause says that the thread is traced again.
+    void set_untraced(const cause& why) noexcept {
+        if (own_ == nullptr) return;
+        if (why) note_gap(why);
+        const followed_thread::lock locked(*own_);
+        own_->untraced = why;
+    }
+
+  private:
+    // Whether the call looks in /proc, signals a thread, or starts a process that might do either.
+    [[nodiscard]] static bool can_find_threads(const trace::system_call& call) noexcept {
+        const auto is_in_proc = [](word path) {
+            constexpr std::string_view proc = "/proc/";
+            return os::is_readable(path) && os::is_readable(path + proc.size()) &&
+                   std::string_view(reinterpret_cast<const char*>(path), proc.size()) == proc;
+        };
+#ifdef __x86_64__
+        if (call.number == SYS_open || call.number == SYS_stat) return is_in_proc(call.arguments[0]);
+#endif
+        if (call.number == SYS_openat || call.number == SYS_newfstatat) return is_in_proc(call.arguments[1]);
+        return call.number == SYS_tgkill || call.starts == trace::child::process;
+    }
+
+    // Which arena glibc gives a thread depends on what other threads are doing, so it is made now, uncounted.
+    void find_own_memory(word stack_size) noexcept {
+        void* volatile probe = std::malloc(1);
+        const auto allocated = reinterpret_cast<word>(probe);
+        std::free(probe);
+        // Each of a thread's heaps is aligned to its size, and begins with the address of its arena, which is
+        // in the first page of the first.
+        constexpr word heap_size = word{64} << 20U;
+        const word heap = allocated / heap_size * heap_size;
+        if (allocated > os::program_break() && os::is_readable(heap) &&
+            trace::read_at<word>(heap) % heap_size - 1 < 4096)
+            own_->heap = {heap, heap + heap_size};
+        // libc's record of the thread lies at the top of its stack.
+        const word top = (reinterpret_cast<word>(__builtin_thread_pointer()) / 4096 + 1) * 4096;
+        own_->stack = {top - stack_size, top};
+    }
+
+    followed_thread* own_ = nullptr;
+    followed_thread* ended_ = nullptr;
+    phase phase_ = 0;
+    bool prepared_ = false;
+    bool running_ = false;
+};
+
+}  // namespace missmeter::detail::sim
+
+#endif

@@ -1,0 +1,317 @@
+#pragma once
+
+#include <missmeter/detail/trace/block.hpp>
+
+#include <cstdint>
+
+namespace missmeter::detail::sim::trace::x86_64 {
+
+// General registers, as instructions number them. APX has 32.
+using reg = int;
+inline constexpr reg no_register = -1, rax = 0, rcx = 1, rdx = 2, rsp = 4, rbp = 5, rsi = 6, rdi = 7, r8 = 8,
+                     r9 = 9, r10 = 10, r11 = 11;
+
+// base + (index << scale) + displacement
+struct memory {
+    reg base = no_register;
+    std::int32_t displacement = 0;
+    reg index = no_register;  // a vector register in a gather or scatter
+    int scale = 0;
+};
+
+// REX2 is legacy. `promoted` is APX's EVEX form of a legacy or VEX instruction, which has no mask or
+// broadcast.
+enum class encoding : std::uint8_t { legacy, vex, evex, promoted };
+// In the order of VEX.pp.
+enum class prefix : std::uint8_t { none, x66, xf3, xf2 };
+
+struct instruction : effects {
+    word pc = 0;
+    int length = 0;  // 0 if it is refused
+    x86_64::encoding encoding = encoding::legacy;
+    x86_64::prefix prefix = prefix::none;
+    int map = 0;  // 0, then 0F, 0F 38 and 0F 3A, then those of EVEX alone
+    int opcode = 0;
+    bool wide = false;           // REX.W
+    bool short_operand = false;  // 66
+    bool short_address = false;  // 67
+    bool through_fs = false;
+    bool locked = false;  // or atomic without the prefix
+
+    int modrm_at = 0;  // 0 if there is none
+    reg modrm_reg = 0;
+    reg modrm_rm = 0;  // or the register in the opcode; bit 3 is REX.B even where that is ignored
+    reg vvvv = 0;      // its low four bits
+    int vector_size = 16;
+    int mask = 0;  // EVEX.aaa
+    unsigned named =
+        0;  // a bit for each register that it may name, modulo 16; it uses none of r8 to r15 unnamed
+
+    bool has_memory = false;
+    bool absolute = false;    // the operand is at `address`
+    char operand_kind = '-';  // its letter in opcodes.hpp, in lower case
+    memory operand{};
+    word address = 0;
+    int size = 0;       // in a gather or scatter, of one element
+    int lane_size = 0;  // not 0 if a mask chooses among the operand's lanes
+    std::int64_t immediate = 0;
+
+    [[nodiscard]] word next() const noexcept { return pc + static_cast<word>(length); }
+    [[nodiscard]] word target() const noexcept { return next() + static_cast<word>(immediate); }
+    // The part of the opcode that some instructions keep in ModRM.reg.
+    [[nodiscard]] int extension() const noexcept { return modrm_reg % 8; }
+
+    [[nodiscard]] bool is(int in_map, int first, int last) const noexcept {
+        return map == in_map && opcode >= first && opcode <= last;
+    }
+    [[nodiscard]] bool is(int in_map, int only) const noexcept { return is(in_map, only, only); }
+    [[nodiscard]] bool is_legacy(int in_map, int first, int last) const noexcept {
+        return encoding == encoding::legacy && is(in_map, first, last);
+    }
+
+    [[nodiscard]] int operand_size() const noexcept { return wide ? 8 : short_operand ? 2 : 4; }
+    // push2 and pop2 move two registers as one.
+    [[nodiscard]] int stack_slot_size() const noexcept {
+        return map == 4 ? 16 : short_operand && !wide ? 2 : 8;
+    }
+
+    // movs, cmps, stos, lods and scas.
+    [[nodiscard]] bool is_string() const noexcept { return is(0, 0xa4, 0xa7) || is(0, 0xaa, 0xaf); }
+    [[nodiscard]] bool repeats() const noexcept { return is_string() && prefix >= prefix::xf3; }
+    [[nodiscard]] bool compares_strings() const noexcept { return is(0, 0xa6, 0xa7) || is(0, 0xae, 0xaf); }
+    [[nodiscard]] int string_element() const noexcept { return opcode % 2 == 0 ? 1 : operand_size(); }
+    [[nodiscard]] bool reads_rsi() const noexcept { return is(0, 0xa4, 0xa7) || is(0, 0xac, 0xad); }
+    [[nodiscard]] bool writes_rdi() const noexcept { return is(0, 0xa4, 0xa5) || is(0, 0xaa, 0xab); }
+
+    [[nodiscard]] bool pushes() const noexcept {
+        return is(0, 0x50, 0x57) || is(0, 0x68) || is(0, 0x6a) || is(0, 0x9c) ||
+               ((is(0, 0xff) || is(4, 0xff)) && extension() == 6) || calls();
+    }
+    [[nodiscard]] bool pops() const noexcept {
+        return is(0, 0x58, 0x5f) || is(0, 0x8f) || is(4, 0x8f) || pops_flags() ||
+               control == control::return_from_call;
+    }
+    [[nodiscard]] bool pops_flags() const noexcept { return is(0, 0x9d); }
+    // maskmovq and maskmovdqu, which store at rdi.
+    [[nodiscard]] bool stores_chosen_bytes() const noexcept { return is(1, 0xf7); }
+    // movdir64b, which stores its operand at the address in a register.
+    [[nodiscard]] bool copies_line() const noexcept { return is(2, 0xf8) || is(4, 0xf8); }
+    // clzero, which stores to the line at rax.
+    [[nodiscard]] bool zeroes_line() const noexcept {
+        return is(1, 0x01) && extension() == 7 && modrm_rm % 8 == 4;
+    }
+    // bt, bts, btr and btc, whose bit number may reach far past the operand.
+    [[nodiscard]] bool indexes_bits() const noexcept {
+        return has_memory && map == 1 && (opcode & 0xe7) == 0xa3;
+    }
+
+    // add, or, and, sub, xor, cmp and test.
+    [[nodiscard]] bool replaces_flags() const noexcept {
+        if (is(0, 0x84, 0x85) || is(0, 0xa8, 0xa9) || (is(0, 0xf6, 0xf7) && extension() == 0)) return true;
+        return (is(0, 0, 0x3f) || is(0, 0x80, 0x83)) && !adds_carry();
+    }
+    // This is conservative: it is also true of some instructions that do not.
+    [[nodiscard]] bool may_read_flags() const noexcept {
+        const bool rotates_through_carry = (is(0, 0xc0, 0xc1) || is(0, 0xd0, 0xd3)) && extension() / 2 == 1;
+        return adds_carry() || rotates_through_carry || control != control::next || is(0, 0x9c) ||
+               is(0, 0x9f) || is(0, 0xda, 0xdb) || is(0, 0xf5) || is(1, 0x40, 0x4f) || is(1, 0x90, 0x9f) ||
+               is(2, 0xf6) || map == 4;
+    }
+
+  private:
+    // adc and sbb.
+    [[nodiscard]] bool adds_carry() const noexcept {
+        return is(0, 0x10, 0x1f) || (is(0, 0x80, 0x83) && extension() / 2 == 1);
+    }
+};
+
+// What the decoder knows of each opcode, in rows of 16 as in the vendors' opcode maps. The tests check these
+// tables against Zydis, and against objdump where they are newer.
+
+// clang-format off
+
+// What follows the opcode, in the first two maps. The others have m, but all of 0F 3A has B.
+//   .  nothing       m  ModRM       B W Z  ModRM, then b, w or z       o  an address       !  refused
+//   b w d  an immediate of 1, 2 or 4 bytes       z  of 2 or 4       v  of 2, 4 or 8
+inline constexpr const char* forms[] = {
+    // one byte
+    /* 00 */ "mmmmbz!!mmmmbz!!" "mmmmbz!!mmmmbz!!" "mmmmbz!!mmmmbz!!" "mmmmbz!!mmmmbz!!"
+    /* 40 */ "!!!!!!!!!!!!!!!!" "................" "!!!m!!!!zZbB!!!!" "bbbbbbbbbbbbbbbb"
+    /* 80 */ "BZ!Bmmmmmmmmmmmm" "..........!....." "oooo....bz......" "bbbbbbbbvvvvvvvv"
+    /* c0 */ "BBw.!!BZ!.!!!!!!" "mmmm!!!!mmmmmmmm" "bbbb!!!!dd!b!!!!" "!!!!!.mm..!!..mm",
+    // 0F
+    /* 00 */ "!m!!!.!!!!!!!m!!" "mmmmmmmmmmmmmmmm" "!!!!!!!!mmmmmmmm" "!.!!!!!!!!!!!!!!"
+    /* 40 */ "mmmmmmmmmmmmmmmm" "mmmmmmmmmmmmmmmm" "mmmmmmmmmmmmmmmm" "BBBBmmm.Wmmmmmmm"
+    /* 80 */ "dddddddddddddddd" "mmmmmmmmmmmmmmmm" "!!.mBm!!!!!mBmmm" "mm!m!!mmm!Bmmmmm"
+    /* c0 */ "mmBmBBBm........" "mmmmmmmmmmmmmmmm" "mmmmmmmmmmmmmmmm" "mmmmmmmmmmmmmmm!"};
+
+// The memory operand: one letter, or four (by prefix: none, 66, F3, F2), or eight (by ModRM.reg).
+// A capital is written.
+//   b w d q t o y f  1, 2, 4, 8, 10, 16, 32 or 64 bytes    v  the operand size       s  a stack slot
+//   e  4 or 8 bytes, by W       a  8 or 16, by W       n u z  the x87 environment, its state, an XSAVE area
+//   x  a vector       h k i  its half, quarter or eighth       m  MMX or a vector       j  half, unless EVEX.W
+//   l  movddup's       c  a vector, compressed       g  gathered or scattered       -  none       !  refused
+//   1 2 4  a vector of 16-bit floats, its half or its quarter
+inline constexpr const char* operands[] = {
+    // one byte
+    /* 00 */ "B V b v - - - - B V b v - - - - "
+    /* 10 */ "B V b v - - - - B V b v - - - - "
+    /* 20 */ "B V b v - - - - B V b v - - - - "
+    /* 30 */ "B V b v - - - - b v b v - - - - "
+    /* 40 */ "- - - - - - - - - - - - - - - - "
+    /* 50 */ "- - - - - - - - - - - - - - - - "
+    /* 60 */ "- - - d - - - - - v - v - - - - "
+    /* 70 */ "- - - - - - - - - - - - - - - - "
+    /* 80 */ "BBBBBBBb VVVVVVVv - VVVVVVVv b v B V B V b v W - w S "
+    /* 90 */ "- - - - - - - - - - - - - - - - "
+    /* a0 */ "b v B V - - - - - - - - - - - - "
+    /* b0 */ "- - - - - - - - - - - - - - - - "
+    /* c0 */ "B V - - - - B V - - - - - - - - "
+    /* d0 */ "B V B V - - - - d d-DDnwNW d dDDD-t-T q qQQQu-UW w wWWWtqTQ "
+    /* e0 */ "- - - - - - - - - - - - - - - - "
+    /* f0 */ "- - - - - - bbBBbbbb vvVVvvvv - - - - - - B VVq!q!s! ",
+    // 0F
+    /* 00 */ "! ! - - - - - - - - - - - - - - "
+    /* 10 */ "xxdq XXDQ qqxl Q x x qqxq Q - - - - - - - - "
+    /* 20 */ "- - - - - - - - x X qqee XXDQ qodq qodq dqdq dqdq "
+    /* 30 */ "- - - - - - - - - - - - - - - - "
+    /* 40 */ "v v v v v v v v v v v v v v v v "
+    /* 50 */ "- xxdq xxdq xxdq x x x x xxdq xxdq hxdq x xxdq xxdq xxdq xxdq "
+    /* 60 */ "dxxx dxxx dxxx m m m m m m m m m x x e m "
+    /* 70 */ "m m m m m m m - xjdq xjdq -jjx -jee x x EEqq M "
+    /* 80 */ "- - - - - - - - - - - - - - - - "
+    /* 90 */ "B B B B B B B B B B B B B B B B "
+    /* a0 */ "- - - v V V - - - - - V V V ZzdDZzZ- v "
+    /* b0 */ "B V - V - - b w v - ----vVVV V v v b w "
+    /* c0 */ "B V xxdq E w - x !A!!Z!!! - - - - - - - - "
+    /* d0 */ "x qooo qooo qooo m m Q - m m m m m m m m "
+    /* e0 */ "m qooo qooo m m m -xjx M m m m m m m m m "
+    /* f0 */ "x qooo qooo qooo m m m - m m m m m m m - ",
+    // 0F 38
+    /* 00 */ "m m m m m m m m m m m m x x x x "
+    /* 10 */ "xxHx xxKx xxIx -hH- xxKx xxHx x x d q o y m m m x "
+    /* 20 */ "-hH- -kK- -iI- -hH- -kK- -hH- x x x x x x x x X X "
+    /* 30 */ "-hH- -kK- -iI- -hH- -kK- -hH- x x x x x x x x x x "
+    /* 40 */ "x x x e x x x x ! ! ! ! x e x e "
+    /* 50 */ "x x xxx! xxx! x x ! ! d q o y ! ! ! ! "
+    /* 60 */ "! ! c C x x x x x ! ! ! ! ! ! ! "
+    /* 70 */ "x x x x ! x x x b w - - - x x x "
+    /* 80 */ "! ! ! x ! ! ! ! c c C C x x X x "
+    /* 90 */ "g g g g ! ! x x x e xxx! eee! x e x e "
+    /* a0 */ "G G G G ! ! x x x e xxx! eee! x e x e "
+    /* b0 */ "x w ! ! x x x x x e x e x e x e "
+    /* c0 */ "! ! ! ! x ! ! ! x x x oeoo x oeoo ! x "
+    /* d0 */ "! ! x x ! ! ! ! ! ! ooxx x xx!x xx!x xx!x xx!x "
+    /* e0 */ "E E E E E E E E E E E E E E E E "
+    /* f0 */ "vvvb VVVv e e ! e !eee e !f!! E ! ! E ! ! ! ",
+    // 0F 3A
+    /* 00 */ "x x x x x x x ! 1x!1 x wd!! q x x x m "
+    /* 10 */ "! ! ! ! B W E D o O y Y ! H x x "
+    /* 20 */ "b d e x ! x 1x!1 we!! ! ! ! ! ! ! ! ! "
+    /* 30 */ "- - - - ! ! ! ! o O y Y ! ! x x "
+    /* 40 */ "x x !xx! x x ! x ! ! ! x x x ! ! ! "
+    /* 50 */ "x e 1x!1 we!! x e 1x!1 we!! ! ! ! ! ! ! ! ! "
+    /* 60 */ "o o o o ! ! 1x!1 we!! ! ! ! ! ! ! ! ! "
+    /* 70 */ "x x x x ! ! ! ! ! ! ! ! ! ! ! ! "
+    /* 80 */ "! ! ! ! ! ! ! ! ! ! ! ! ! ! ! ! "
+    /* 90 */ "! ! ! ! ! ! ! ! ! ! ! ! ! ! ! ! "
+    /* a0 */ "! ! ! ! ! ! ! ! ! ! ! ! ! ! ! ! "
+    /* b0 */ "! ! ! ! ! ! ! ! ! ! ! ! ! ! ! ! "
+    /* c0 */ "! ! 1!w1 ! ! ! ! ! ! ! ! ! x ! x x "
+    /* d0 */ "! ! ! ! ! ! ! ! ! ! ! ! ! ! o x "
+    /* e0 */ "! ! ! ! ! ! ! ! ! ! ! ! ! ! ! ! "
+    /* f0 */ "e ! ! ! ! ! ! ! ! ! ! ! ! ! ! ! ",
+    // map 4, where APX's EVEX has the legacy instructions
+    /* 00 */ "B V b v ! ! ! ! B V b v ! ! ! ! "
+    /* 10 */ "B V b v ! ! ! ! B V b v ! ! ! ! "
+    /* 20 */ "B V b v V ! ! ! B V b v V ! ! ! "
+    /* 30 */ "B V b v ! ! ! ! b v b v ! ! ! ! "
+    /* 40 */ "vv!B vv!B vv!B vv!B vv!B vv!B vv!B vv!B vv!B vv!B vv!B vv!B vv!B vv!B vv!B vv!B "
+    /* 50 */ "! ! ! ! ! ! ! ! ! ! ! ! ! ! ! ! "
+    /* 60 */ "v V ! ! ! ! !ee! ! ! v ! v ! ! ! ! "
+    /* 70 */ "! ! ! ! ! ! ! ! ! ! ! ! ! ! ! ! "
+    /* 80 */ "BBBBBBBb VVVVVVVv ! VVVVVVVv b v ! ! v ! b v ! ! ! -!!!!!!! "
+    /* 90 */ "! ! ! ! ! ! ! ! ! ! ! ! ! ! ! ! "
+    /* a0 */ "! ! ! ! ! V ! ! ! ! ! ! ! V ! v "
+    /* b0 */ "! ! ! ! ! ! ! ! ! ! ! ! ! ! ! ! "
+    /* c0 */ "B V ! ! ! ! ! ! ! ! ! ! ! ! ! ! "
+    /* d0 */ "B V B V ! ! ! ! ! ! ! ! ! ! ! ! "
+    /* e0 */ "! ! ! ! ! ! ! ! ! ! ! ! ! ! ! ! "
+    /* f0 */ "b!!! vv!! ! ! v v bbBBbbbb vvVVvvvv !f!! E ! ! E ! BB!!!!!! VV!!!!-! ",
+    // map 5
+    /* 00 */ "! ! ! ! ! ! ! ! ! ! ! ! ! ! ! ! "
+    /* 10 */ "!!w! !!W! ! ! ! ! ! ! ! ! ! ! ! dx!! ! ! "
+    /* 20 */ "! ! ! ! ! ! ! ! ! ! !!e! ! !!w! !!w! w!w! www! "
+    /* 30 */ "! ! ! ! ! ! ! ! ! ! ! ! ! ! ! ! "
+    /* 40 */ "! ! ! ! ! ! ! ! ! ! ! ! ! ! ! ! "
+    /* 50 */ "! 11w! ! ! ! ! ! ! 11w! 11w! 4xwq x22! 11w! 11w! 11w! 11w! "
+    /* 60 */ "! ! ! ! ! ! ! ! 1x!1 1x!1 1x!1 1x!1 xjdq xjdq !ww! ! "
+    /* 70 */ "! ! ! ! ! ! ! ! 24w! 24w! !4!x !4e! 11!! 1 !WW! ! "
+    /* 80 */ "! ! ! ! ! ! ! ! ! ! ! ! ! ! ! ! "
+    /* 90 */ "! ! ! ! ! ! ! ! ! ! ! ! ! ! ! ! "
+    /* a0 */ "! ! ! ! ! ! ! ! ! ! ! ! ! ! ! ! "
+    /* b0 */ "! ! ! ! ! ! ! ! ! ! ! ! ! ! ! ! "
+    /* c0 */ "! ! ! ! ! ! ! ! ! ! ! ! ! ! ! ! "
+    /* d0 */ "! ! ! ! ! ! ! ! ! ! ! ! ! ! ! ! "
+    /* e0 */ "! ! ! ! ! ! ! ! ! ! ! ! ! ! ! ! "
+    /* f0 */ "! ! ! ! ! ! ! ! ! ! ! ! ! ! ! ! ",
+    // map 6
+    /* 00 */ "! ! ! ! ! ! ! ! ! ! ! ! ! ! ! ! "
+    /* 10 */ "! ! ! w2!! ! ! ! ! ! ! ! ! ! ! ! ! "
+    /* 20 */ "! ! ! ! ! ! ! ! ! ! ! ! 1 w ! ! "
+    /* 30 */ "! ! ! ! ! ! ! ! ! ! ! ! ! ! ! ! "
+    /* 40 */ "! ! 1 w ! ! ! ! ! ! ! ! 1 w 1 w "
+    /* 50 */ "! ! ! ! ! ! x d ! ! ! ! ! ! ! ! "
+    /* 60 */ "! ! ! ! ! ! ! ! ! ! ! ! ! ! ! ! "
+    /* 70 */ "! ! ! ! ! ! ! ! ! ! ! ! ! ! ! ! "
+    /* 80 */ "! ! ! ! ! ! ! ! ! ! ! ! ! ! ! ! "
+    /* 90 */ "! ! ! ! ! ! 1 1 1 w 1 w 1 w 1 w "
+    /* a0 */ "! ! ! ! ! ! 1 1 1 w 1 w 1 w 1 w "
+    /* b0 */ "! ! ! ! ! ! 1 1 1 w 1 w 1 w 1 w "
+    /* c0 */ "! ! ! ! ! ! ! ! ! ! ! ! ! ! ! ! "
+    /* d0 */ "! ! ! ! ! ! x d ! ! ! ! ! ! ! ! "
+    /* e0 */ "! ! ! ! ! ! ! ! ! ! ! ! ! ! ! ! "
+    /* f0 */ "! ! ! ! ! ! ! ! ! ! ! ! ! ! ! ! ",
+};
+
+// The bytes of memory that each bit of an EVEX mask stands for, in the maps 0F, 0F 38 and 0F 3A.
+//   1 2 4 8  that many       e  4 or 8, by W       f  1 or 2, by W       -  the mask does not apply to memory
+//   m  f after F2, or else e       n  by prefix and opcode
+inline constexpr const char* lanes[] = {
+    // 0F
+    /* 00 */ "----------------" "ee--------------" "--------ee------" "----------------"
+    /* 40 */ "----------------" "-e--eeeeeeeeeeee" "----124--------m" "-2e8124-eeee---m"
+    /* 80 */ "----------------" "----------------" "----------------" "----------------"
+    /* c0 */ "--e-------------" "----82--121e121e" "1--222e-122e122e" "----8---1248124-",
+    // 0F 38
+    /* 00 */ "-----------2----" "nnn2nn------1248" "111224fe88--ee--" "111224-81e2e1e2e"
+    /* 40 */ "e-eeeeee----eeee" "4444fe----------" "--ffeef---------" "2e-e------------"
+    /* 80 */ "--------eeee---1" "------eeeeeeeeee" "------eeeeeeeeee" "----88eeeeeeeeee"
+    /* c0 */ "--------e-eeee-1" "--44------------" "----------------" "----------------",
+    // 0F 3A
+    /* 00 */ "--------eeee----" "---------e-e-2ee" "-----eee--------" "---------e-e--ff"
+    /* 40 */ "----------------" "eeeeeeee--------" "------ee--------" "2e2e------------"
+    /* 80 */ "----------------" "----------------" "----------------" "----------------"
+    /* c0 */ "----------------" "----------------" "----------------" "----------------"};
+
+// clang-format on
+
+inline constexpr int maps = sizeof operands / sizeof *operands;
+
+// Where each opcode's letters begin in `operands`.
+inline constexpr auto operand_starts = [] {
+    struct {
+        std::uint16_t of[maps][257];
+    } starts{};
+    for (int map = 0; map < maps; ++map) {
+        int opcode = 0;
+        for (std::uint16_t at = 0; operands[map][at] != '\0'; ++at) {
+            if (operands[map][at] == ' ') starts.of[map][++opcode] = static_cast<std::uint16_t>(at + 1);
+        }
+        // The trap is not a constant expression, so a map of the wrong length does not compile.
+        if (opcode != 256) __builtin_trap();
+    }
+    return starts;
+}();
+
+}  // namespace missmeter::detail::sim::trace::x86_64

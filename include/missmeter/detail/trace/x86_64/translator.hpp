@@ -1,0 +1,414 @@
+#pragma once
+
+#include <missmeter/detail/trace/block.hpp>
+#include <missmeter/detail/trace/code_cache.hpp>
+#include <missmeter/detail/trace/x86_64/recorder.hpp>
+#include <missmeter/detail/trace/x86_64/trampolines.hpp>
+
+#if MISSMETER_DETAIL_LINUX && defined(__x86_64__)
+
+#include <bit>
+#include <cstdint>
+#include <span>
+
+namespace missmeter::detail::sim::trace::x86_64 {
+
+// Between blocks r10 is the cursor into the record buffer and r11 is scratch. A block that names either
+// borrows another of r8 to r15 in its place.
+inline constexpr unsigned taken_registers = 1U << r10 | 1U << r11;
+inline constexpr unsigned spare_registers = 0xff00 & ~taken_registers;
+
+// Whether an instruction has the shape of the store that begins a restartable sequence.
+[[nodiscard]] inline bool may_begin_sequence(const instruction& i) noexcept {
+    const bool stores_word = (i.is(0, 0x89) || i.is(0, 0xc7)) && i.wide && i.has_memory && !i.absolute;
+    return stores_word && i.operand.base != rsp &&
+           (i.through_fs || i.operand.displacement == 0 || i.operand.displacement == 8);
+}
+
+class block_scan {
+  public:
+    void scan(word pc, const code_traits& traits) noexcept {
+        count_ = 0;
+        named_ = 0;
+        enters_library_ = false;
+        while (count_ < most) {
+            const instruction i = decoder::decode(count_ == 0 ? pc : end());
+            const unsigned named = named_ | i.named;
+            const bool lacks_spares =
+                std::popcount(named & taken_registers) > std::popcount(~named & spare_registers);
+            if (i.length == 0 || lacks_spares || (count_ != 0 && must_come_first(i))) return;
+            instructions_[count_++] = i;
+            named_ = named;
+            enters_library_ = is_library_mark(i);
+            if (enters_library_ || must_come_last(i, traits) || i.next() / 4096 != pc / 4096) return;
+        }
+    }
+
+    // The span is empty if the first instruction is refused.
+    [[nodiscard]] std::span<const instruction> instructions() const noexcept {
+        return {instructions_, count_};
+    }
+    [[nodiscard]] const instruction& last() const noexcept { return instructions_[count_ - 1]; }
+    [[nodiscard]] word end() const noexcept { return last().next(); }
+    [[nodiscard]] unsigned named() const noexcept { return named_; }
+    [[nodiscard]] bool enters_library() const noexcept { return enters_library_; }
+
+    // Part of a PLT entry: a jump through the GOT, or a push and a jump, which leads to the loader.
+    [[nodiscard]] bool is_binding_stub() const noexcept {
+        return is_linkage_stub() && count_ > 1 && instructions_[count_ - 2].pushes();
+    }
+    [[nodiscard]] bool is_linkage_stub() const noexcept {
+        if (count_ > 3 || (last().control != control::jump && last().control != control::indirect_jump))
+            return false;
+        return last().absolute || (count_ > 1 && instructions_[count_ - 2].is(0, 0x68));
+    }
+
+    // Whether the block sets the flags before it uses them.
+    [[nodiscard]] bool flags_are_dead() const noexcept {
+        for (const instruction& i : instructions()) {
+            if (i.replaces_flags()) return true;
+            if (i.may_read_flags()) break;
+        }
+        return false;
+    }
+
+  private:
+    static constexpr std::size_t most = 64;
+
+    static bool is_library_mark(const instruction& i) noexcept {
+        return i.is(1, 0x1f) && i.operand.displacement == 0x7373696d;
+    }
+    // The tracer needs to see the registers just before these.
+    static bool must_come_first(const instruction& i) noexcept {
+        return needs_expansion(i) || i.repeats() || may_begin_sequence(i) || i.pops_flags();
+    }
+    static bool must_come_last(const instruction& i, const code_traits& traits) noexcept {
+        return i.control != control::next || i.repeats() ||
+               (traits.writable && (i.writes() || i.writes_rdi()));
+    }
+
+    instruction instructions_[most];
+    std::size_t count_ = 0;
+    unsigned named_ = 0;
+    bool enters_library_ = false;
+};
+
+// Copies blocks into the code cache, with code that records their accesses. The program's registers, flags
+// and stack are as they would be natively: a call pushes its original return address.
+class translator {
+  public:
+    translator(context& shared, code_cache& cache, const trampoline_addresses& fixed) noexcept
+        : shared_(shared), cache_(cache), trampolines_(fixed), code_(cache.hot) {}
+
+    // The span is empty if the first instruction is refused.
+    [[nodiscard]] std::span<const instruction> scan(word pc, const code_traits& traits) noexcept {
+        block_.scan(pc, traits);
+        return block_.instructions();
+    }
+
+    // Translates the block that was scanned last. It must be about to run, as this looks at the registers.
+    [[nodiscard]] refusal translate(const block_key& key, const code_traits& traits) noexcept {
+        if (block_.instructions().empty()) return refusal::unknown_instruction;
+        if (begins_sequence(block_.instructions().front())) return refusal::restartable_sequence;
+        key_ = key;
+        site_mark_ = traits.marks(block_.is_linkage_stub(), block_.is_binding_stub());
+        cache_.add(key);
+        if (traits.may_change) check_unchanged();
+        if (block_.enters_library()) {
+            code_.leave({exit_kind::library, key}, trampolines_.to_tracer);
+            return refusal::none;
+        }
+        if (!key.silent && (block_.last().repeats() || needs_room_check(key.pc, block_.last()))) check_room();
+        if (traits.enters_threading) code_.leave({exit_kind::threading, key}, trampolines_.to_tracer, true);
+        if (block_.instructions().front().pops_flags()) check_popped_flags();
+        if (traits.waits) code_.set(shared_.waited, true);
+        if (block_.last().repeats() && block_.last().compares_strings()) {
+            write_string_loop();
+        } else {
+            write_body(traits);
+            write_ending();
+        }
+        return refusal::none;
+    }
+
+    // An entry compares an indirect branch's target with `pc`. Its block must come next, or a jump to it.
+    void write_entry(word pc) noexcept {
+        std::uint32_t& first = cache_.add_entry(pc);
+        const word entry = code_.at();
+        code_.load(r11, &shared_.target);
+        code_.constant(rcx, 0 - pc);
+        code_.lea(rcx, memory{rcx, 0, r11});
+        code_.jump_unless_rcx_is_0(trampolines_.no_entry + first);
+        code_.load(rcx, &shared_.spill);
+        first = static_cast<std::uint32_t>(entry - trampolines_.no_entry);
+    }
+    void write_jump(word code) noexcept { code_.jump(code); }
+
+    // The place of a branch exit is the end of its jump.
+    void link(word place, word code) const noexcept {
+        cache_.hot.patch(place - 4, static_cast<std::uint32_t>(code - place));
+    }
+    // Removes the jump if it came last, so that the next block takes its place.
+    [[nodiscard]] bool take_back_jump(word place) noexcept {
+        // Each block must keep room for redirect().
+        if (place != code_.at() || place < cache_.latest_block() + 2 * jump_size) return false;
+        cache_.hot.move_to(place - jump_size);
+        return true;
+    }
+
+    // These two write a jump over the start of a block, and return false if it cannot reach.
+    [[nodiscard]] bool redirect(word block, word to) const noexcept {
+        cache_.hot.patch(block, std::uint8_t{0xe9});
+        link(block + jump_size, to);
+        return true;
+    }
+    [[nodiscard]] bool drop(const block_key& key, word block) noexcept {
+        return redirect(block, write_cold_exit({exit_kind::changed, key}));
+    }
+
+    // Turns the state at a fault in translated code into the program's, and saves the cursor.
+    void restore(program_state& state, const origin& from) const noexcept {
+        word* const general = state.registers.general;
+        if (from.spilled != origin::none) general[from.spilled] = shared_.spill;
+        const reg cursor = from.stand_ins[0] != origin::none ? from.stand_ins[0] : r10;
+        shared_.records.cursor = reinterpret_cast<packed_access*>(general[cursor]) + from.records;
+        for (const reg ours : {r10, r11}) {
+            const std::uint8_t spare = from.stand_ins[ours - r10];
+            if (spare == origin::none) general[ours] = shared_.program.general[ours];
+            if (spare != origin::none) general[spare] = shared_.lent[ours - r10];
+        }
+        state.pc = from.pc;
+    }
+
+  private:
+    static constexpr word jump_size = 5;
+
+    [[nodiscard]] bool begins_sequence(const instruction& i) const noexcept {
+        const word value =
+            i.opcode == 0xc7 ? static_cast<word>(i.immediate) : shared_.program.value_of(i.modrm_reg);
+        return may_begin_sequence(i) && begins_restartable_sequence(value, i.pc);
+    }
+
+    // Returns the exit stub's address. With `restores_rcx`, the stub reloads rcx from the spill slot.
+    word write_cold_exit(const exit& by, bool restores_rcx = false) noexcept {
+        assembler cold(cache_.cold);
+        const word start = cold.at();
+        if (restores_rcx) cold.load(rcx, &shared_.spill);
+        cold.leave(by, trampolines_.to_tracer);
+        return start;
+    }
+
+    void check_unchanged() noexcept {
+        const word changed = write_cold_exit({exit_kind::changed, key_}, true);
+        code_.store(&shared_.spill, rcx);
+        code_.constant(r11, key_.pc);
+        cache_.add({.pc = key_.pc, .spilled = rcx});
+        for (word at = key_.pc, size = 0; at != block_.end(); at += size) {
+            size = std::min<word>(std::bit_floor(block_.end() - at), 4);
+            const word value = size == 4   ? read_at<std::uint32_t>(at)
+                               : size == 2 ? read_at<std::uint16_t>(at)
+                                           : read_at<std::uint8_t>(at);
+            // mov or movzx
+            code_.encode(size == 4 ? 0x8b : 0x1b5 + static_cast<int>(size), rcx,
+                         memory{r11, static_cast<std::int32_t>(at - key_.pc)}, false);
+            code_.lea(rcx, memory{rcx, static_cast<std::int32_t>(0 - value)}, false);
+            code_.jump_unless_rcx_is_0(changed);
+        }
+        code_.load(rcx, &shared_.spill);
+    }
+
+    // Records are not aligned, and a single step would stop in the code that makes them.
+    void check_popped_flags() noexcept {
+        constexpr word trap = 1U << 8U, alignment_check = 1U << 18U;
+        cache_.add(origin{key_.pc});
+        code_.encode(0xf7, 0, memory{rsp}, false);  // test
+        code_.dword(trap | alignment_check);
+        code_.jump(write_cold_exit({exit_kind::refused, key_}), assembler::not_equal);
+    }
+
+    void check_room() noexcept {
+        if (block_.flags_are_dead()) {
+            code_.encode(0x3b, r10, &shared_.limit);  // cmp
+            return code_.jump(write_cold_exit({exit_kind::full, key_}), assembler::above_or_equal);
+        }
+        // The flags are live, so test without cmp.
+        static_assert(record_buffer::full * sizeof(packed_access) < 1 << 16);
+        const word full = cache_.cold.at();
+        assembler(cache_.cold).move(rcx, r11);
+        write_cold_exit({exit_kind::full, key_});
+        code_.move(r11, rcx);
+        code_.load(rcx, &shared_.limit_bias);
+        code_.lea(rcx, memory{rcx, 0, r10}, false);
+        code_.bytes({0x0f, 0xc9, 0x0f, 0xb7, 0xc9});  // bswap ecx; movzx ecx, cx
+        code_.jump_unless_rcx_is_0(full);
+        code_.move(rcx, r11);
+    }
+
+    void write_body(const code_traits& traits) noexcept {
+        const bool expands = needs_expansion(block_.instructions().front()) && !key_.silent;
+        if (expands) code_.leave({exit_kind::expand, {key_.pc | site_mark_}}, trampolines_.to_tracer, true);
+        unsigned in_use = block_.named();
+        const reg cursor = stand_in_for(r10, in_use);
+        const reg scratch = stand_in_for(r11, in_use);
+        recorder accesses(cache_.hot, shared_.records, cursor, scratch, traits.uncounted_slots);
+        if (!key_.silent) accesses.record_fetch(block_.instructions(), site_mark_);
+        origin from{key_.pc};
+        if (cursor != r10) from.stand_ins[0] = static_cast<std::uint8_t>(cursor);
+        if (scratch != r11) from.stand_ins[1] = static_cast<std::uint8_t>(scratch);
+        for (const instruction& i : block_.instructions()) {
+            from.pc = i.pc;
+            from.expanded = needs_expansion(i);
+            from.records = static_cast<std::int16_t>(accesses.pending());
+            if (!key_.silent) from.preceding = static_cast<std::uint8_t>(&i - block_.instructions().data());
+            if (!key_.silent && !needs_expansion(i)) accesses.record(i, i.pc | site_mark_);
+            if (i.control == control::next) copy(i, from);
+            if (i.is_indirect()) {
+                cache_.add(from);
+                load_target(i, scratch);
+            }
+        }
+        // A call pushes its return address once the cursor has moved.
+        call_ = {from.pc, from.preceding,
+                 static_cast<std::int16_t>(from.records - static_cast<int>(accesses.pending()))};
+        accesses.advance();
+        give_back(r10, cursor);
+        give_back(r11, scratch);
+    }
+
+    // If the block uses `ours`, gives it the program's value. Returns the register that now has its role.
+    reg stand_in_for(reg ours, unsigned& in_use) noexcept {
+        if ((in_use >> ours & 1U) == 0) return ours;
+        const reg spare = std::countr_zero(~in_use & spare_registers);
+        in_use |= 1U << spare;
+        code_.store(&shared_.lent[ours - r10], spare);
+        if (ours == r10) code_.move(spare, ours);
+        code_.load(ours, &shared_.program.general[ours]);
+        return spare;
+    }
+    void give_back(reg ours, reg spare) noexcept {
+        if (spare == ours) return;
+        code_.store(&shared_.program.general[ours], ours);
+        if (ours == r10) code_.move(ours, spare);
+        code_.load(spare, &shared_.lent[ours - r10]);
+    }
+
+    void copy(const instruction& i, origin from) noexcept {
+        if (!i.absolute || i.modrm_at == 0) {
+            cache_.add(from);
+            return code_.copy(i.pc, i.length);
+        }
+        // The code cache is out of RIP's reach, so rdi, rsi or rbp stands in, or r15 to r13 after REX.B.
+        reg base = rdi | (i.modrm_rm & 8);
+        while (base == i.modrm_reg || base == i.vvvv) --base;
+        code_.store(&shared_.spill, base);
+        code_.constant(base, i.address);
+        from.spilled = static_cast<std::uint8_t>(base);
+        cache_.add(from);
+        code_.copy(i.pc, i.modrm_at);
+        code_.bytes({0x80 | i.extension() << 3 | base % 8});
+        code_.dword(0);
+        code_.copy(i.pc + static_cast<word>(i.modrm_at) + 5, i.length - i.modrm_at - 5);
+        code_.load(base, &shared_.spill);
+    }
+
+    // Leaves the branch's target in the scratch register and in the context.
+    void load_target(const instruction& i, reg scratch) noexcept {
+        if (i.control == control::return_from_call) {
+            code_.pop(scratch);
+            if (i.immediate != 0) code_.lea(rsp, memory{rsp, static_cast<std::uint16_t>(i.immediate)});
+        } else if (!i.has_memory) {
+            code_.move(scratch, i.modrm_rm);
+        } else {
+            if (i.absolute) code_.constant(scratch, i.address);
+            if (i.through_fs) code_.bytes({0x64});
+            if (i.short_address) code_.bytes({0x67});
+            code_.load(scratch, i.absolute ? memory{scratch} : i.operand);
+        }
+        code_.store(&shared_.target, scratch);
+    }
+
+    void write_ending() noexcept {
+        const instruction& i = block_.last();
+        if (i.calls()) {
+            code_.constant(r11, i.next());
+            cache_.add(call_);
+            code_.push(r11);
+        }
+        if (i.is_indirect()) return jump_to_entries(i.calls() || (block_.named() >> r11 & 1U) != 0);
+        switch (i.control) {
+            case control::call: return branch_to({i.target()});
+            case control::jump: return branch_to({i.target(), key_.silent});
+            case control::system_call:
+                return code_.leave({exit_kind::system_call, {i.next()}}, trampolines_.to_tracer);
+            case control::conditional_jump: branch_to({i.target(), key_.silent}, i.opcode % 16); break;
+            case control::counted_jump:
+                // These reach only 127 bytes, so the copy targets a long jump that is otherwise skipped.
+                code_.copy(i.pc, i.length - 1);
+                code_.bytes({2, 0xeb, jump_size});
+                branch_to({i.target(), key_.silent});
+                break;
+            default: break;
+        }
+        branch_to({i.next(), key_.silent});
+    }
+
+    void branch_to(const block_key& to, int condition = assembler::always) noexcept {
+        const word known = cache_.find(to);
+        const word end = code_.at() + jump_size + (condition != assembler::always ? 1 : 0);
+        code_.jump(known != 0 ? known : write_cold_exit({exit_kind::branch, to, end}), condition);
+    }
+
+    void jump_to_entries(bool reloads_target) noexcept {
+        static_assert(code_cache::few_entry_bits + 2 == 16 && code_cache::many_entry_bits + 2 == 24);
+        if (reloads_target) code_.load(r11, &shared_.target);
+        code_.store(&shared_.spill, rcx);
+        code_.lea(rcx, memory{no_register, 0, r11, 2}, false);
+        const void* const no_entry = reinterpret_cast<const void*>(trampolines_.no_entry);
+        if (cache_.entry_bits() == code_cache::few_entry_bits) {
+            code_.bytes({0x0f, 0xb7, 0xc9});  // movzx ecx, cx
+            code_.lea(r11, no_entry);
+            const auto to_table =
+                static_cast<std::int32_t>(address_of(cache_.entries()) - trampolines_.no_entry);
+            code_.encode(0x8b, rcx, memory{r11, to_table, rcx}, false);
+        } else {
+            code_.bytes({0x0f, 0xc9, 0xb1, 0, 0x0f, 0xc9});  // bswap ecx; mov cl, 0; bswap ecx
+            code_.constant(r11, address_of(cache_.entries()));
+            code_.encode(0x8b, rcx, memory{r11, 0, rcx}, false);
+            code_.lea(r11, no_entry);
+        }
+        code_.lea(rcx, memory{rcx, 0, r11});
+        code_.bytes({0xff, 0xe1});  // jmp rcx
+    }
+
+    // A comparison's length is known only afterwards, so it becomes a loop of single steps.
+    void write_string_loop() noexcept {
+        const instruction& i = block_.last();
+        const word to_end = code_.jump_ahead_if_rcx_is_0();
+        recorder accesses(cache_.hot, shared_.records, r10, r11);
+        if (!key_.silent) accesses.record(i, i.pc | site_mark_);
+        const auto records = static_cast<int>(accesses.pending());
+        accesses.advance();
+        cache_.add({.pc = i.pc, .records = static_cast<std::int16_t>(-records)});
+        if (i.operand_size() != 4) code_.bytes({i.wide ? 0x48 : 0x66});
+        code_.bytes({i.opcode});
+        code_.lea(rcx, memory{rcx, -1});
+        branch_to(key_, i.prefix == prefix::xf3 ? assembler::equal : assembler::not_equal);
+        code_.land(to_end);
+        if (!key_.silent) accesses.record_fetch(block_.instructions(), site_mark_);
+        accesses.advance();
+        branch_to({i.next(), key_.silent});
+    }
+
+    context& shared_;
+    code_cache& cache_;
+    const trampoline_addresses& trampolines_;
+    assembler code_;
+    block_scan block_;
+    block_key key_;
+    origin call_{};
+    word site_mark_ = 0;
+};
+
+}  // namespace missmeter::detail::sim::trace::x86_64
+
+#endif

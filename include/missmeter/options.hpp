@@ -1,0 +1,112 @@
+#pragma once
+
+#include <missmeter/event.hpp>
+
+#include <cstdint>
+
+namespace missmeter {
+
+struct bytes {
+    std::uint64_t value = 0;
+    friend constexpr bool operator==(bytes, bytes) = default;
+};
+
+[[nodiscard]] constexpr bytes kib(std::uint64_t n) noexcept { return {n << 10U}; }
+[[nodiscard]] constexpr bytes mib(std::uint64_t n) noexcept { return {n << 20U}; }
+
+// A size of 0 leaves the level out.
+struct cache_level {
+    bytes size{};
+    std::uint32_t ways = 0;
+    friend constexpr bool operator==(const cache_level&, const cache_level&) = default;
+};
+
+// 0 entries leave the level out.
+struct tlb_level {
+    std::uint32_t entries = 0;
+    std::uint32_t ways = 0;
+    friend constexpr bool operator==(const tlb_level&, const tlb_level&) = default;
+};
+
+// The machine that missmeter::simulated models: LRU and write-allocate. The defaults never depend on the
+// host.
+struct cache_model {
+    cache_level l1d{kib(32), 8};
+    cache_level l2{kib(512), 8};
+    cache_level llc{mib(8), 16};
+    bytes line_size{64};
+    tlb_level l1_dtlb{64, 4};
+    tlb_level l2_tlb{1536, 12};
+    bytes page_size = kib(4);
+    bool prefetch = false;  // next-line and stride prefetchers hide streaming misses from the load events
+    cache_level l1i{kib(32), 8};
+    friend constexpr bool operator==(const cache_model&, const cache_model&) = default;
+};
+
+namespace detail {
+
+enum class target_kind : std::uint8_t { this_thread, all_threads, one_cpu, whole_machine };
+
+struct target_data {
+    target_kind kind = target_kind::this_thread;
+    int cpu = -1;
+    friend constexpr bool operator==(const target_data&, const target_data&) = default;
+};
+
+}  // namespace detail
+
+// Whose work a group counts.
+class target {
+  public:
+    constexpr target() noexcept = default;
+    constexpr explicit target(const detail::target_data& data) noexcept : data_(data) {}
+    friend constexpr bool operator==(const target&, const target&) = default;
+
+  private:
+    friend detail::access;
+    detail::target_data data_;
+};
+
+inline constexpr target this_thread{};
+// The process's threads: those that exist when the group opens, and those that they start later.
+inline constexpr target all_threads{{detail::target_kind::all_threads}};
+// Everything that runs on any CPU, or on one. These need kernel.perf_event_paranoid <= 0, or CAP_PERFMON.
+inline constexpr target whole_machine{{detail::target_kind::whole_machine}};
+[[nodiscard]] constexpr target on_cpu(int cpu) noexcept {
+    return target{{detail::target_kind::one_cpu, cpu}};
+}
+
+struct group_options {
+    bool kernel = false;      // count kernel mode as well as user mode
+    bool force_read = false;  // use the read system call even where rdpmc is allowed
+    target covers{};
+    cache_model model{};  // only missmeter::simulated uses it
+};
+
+struct tally_options {
+    std::uint32_t sample_every = 1;  // measure one call in this many, on each thread
+    bool histogram = false;          // keep what percentile() needs
+};
+
+// How a group gets its numbers.
+enum class read_path : std::uint8_t {
+    none,    // nothing is counted
+    direct,  // rdpmc or mrs: no system call
+    mixed,   // hardware events directly, software events by a system call
+    read,    // a read system call for each snapshot
+    model,   // missmeter::simulated
+};
+
+// The state of the caches and TLBs when mm::measure starts the region.
+enum class start : std::uint8_t {
+    cold,  // emptied, as far as user code can do that
+    warm,  // as the set-up step, or the previous repeat, left them
+};
+
+namespace detail {
+[[nodiscard]] constexpr privilege mode_of(const group_options& options) noexcept {
+    return options.kernel ? privilege::user_and_kernel : privilege::user;
+}
+}  // namespace detail
+
+}  // namespace missmeter
