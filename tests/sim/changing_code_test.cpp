@@ -98,8 +98,7 @@ TEST_CASE("a change to one page keeps the translations of the others") {
     generated_code large(PROT_NONE, 1 << 17), small(PROT_NONE);
     large.replace(1, 20'000);
     const mm::group counters;
-    const mm::detail::sim::trace::tracer& tracer =
-        mm::detail::sim::the_process().feed_of_this_thread().tracer();
+    const mm::detail::sim::trace::tracer& tracer = mm::detail::sim::the_process().current_thread().tracer();
     std::uint64_t translated[2] = {};
     int sum = 0;
     for (std::uint64_t& each : translated) {
@@ -126,8 +125,7 @@ TEST_CASE("the code cache grows, and finds very many functions" * doctest::test_
         return sum;
     };
     const mm::group counters({mm::l1d_loads});
-    const mm::detail::sim::trace::tracer& tracer =
-        mm::detail::sim::the_process().feed_of_this_thread().tracer();
+    const mm::detail::sim::trace::tracer& tracer = mm::detail::sim::the_process().current_thread().tracer();
     // The cache starts again once, with a larger table for indirect branches.
     CHECK(call_all() + call_all() == functions * (functions - 1));
     const std::uint64_t translated = tracer.blocks_translated();

@@ -419,17 +419,17 @@ class model {
 namespace missmeter::detail::sim {
 
 // A model in a mapping of its own. Its group and its thread each hold a reference, as either may end first.
-struct fed_model {
+struct shared_model {
     sim::model model;
     std::size_t mapped_size;
-    fed_model* next = nullptr;
-    std::atomic<int> holders = 2;
+    shared_model* next = nullptr;
+    std::atomic<int> references = 2;
 
     // Returns null if there is no memory.
-    [[nodiscard]] static fed_model* make(const model_plan& plan, const address_layout& marks) noexcept {
+    [[nodiscard]] static shared_model* make(const model_plan& plan, const address_layout& marks) noexcept {
         const auto in_lines = [](std::size_t size) { return (size + 63) / 64 * 64; };
         const bool write_backs = plan.counts(dirtied, dirtied), fetches = plan.counts(executed, past_itlb);
-        const std::size_t storage_at = in_lines(sizeof(fed_model));
+        const std::size_t storage_at = in_lines(sizeof(shared_model));
         const std::size_t fetches_at = storage_at + in_lines(model::storage_size(plan.shape));
         const std::size_t fetch_storage_at = fetches_at + in_lines(sizeof(fetch_model));
         const std::size_t in_use =
@@ -442,7 +442,7 @@ struct fed_model {
 
         auto* const bits = reinterpret_cast<word*>(memory + bits_at);
         auto* const made = ::new (memory)
-            fed_model{sim::model(plan.shape, marks, memory + storage_at, bits, write_backs), size};
+            shared_model{sim::model(plan.shape, marks, memory + storage_at, bits, write_backs), size};
         if (fetches)
             made->model.count_fetches_in(*::new (memory + fetches_at)
                                              fetch_model(plan.shape, marks, memory + fetch_storage_at));
@@ -451,11 +451,9 @@ struct fed_model {
         return made;
     }
 
-    [[nodiscard]] bool has_both_holders() const noexcept {
-        return holders.load(std::memory_order_acquire) == 2;
-    }
-    void let_go() noexcept {
-        if (holders.fetch_sub(1, std::memory_order_acq_rel) == 1) os::unmap(this, mapped_size);
+    [[nodiscard]] bool is_shared() const noexcept { return references.load(std::memory_order_acquire) == 2; }
+    void release() noexcept {
+        if (references.fetch_sub(1, std::memory_order_acq_rel) == 1) os::unmap(this, mapped_size);
     }
 };
 

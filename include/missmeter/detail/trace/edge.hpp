@@ -2,8 +2,8 @@
 
 #include <missmeter/detail/base/build.hpp>
 #include <missmeter/detail/base/os/modules.hpp>
-#include <missmeter/detail/trace/feed.hpp>
 #include <missmeter/detail/trace/process.hpp>
+#include <missmeter/detail/trace/traced_thread.hpp>
 
 #if MISSMETER_DETAIL_LINUX
 
@@ -159,15 +159,15 @@ MISSMETER_DETAIL_PER_MODULE inline process& the_process() noexcept;
 [[gnu::noinline]] MISSMETER_DETAIL_INLINE library_entry enter_library(std::uintptr_t frame,
                                                                       std::uintptr_t returns_to) noexcept {
     const os::errno_keeper kept;
-    return the_process().feed_of_this_thread().enter_library({frame, returns_to});
+    return the_process().current_thread().enter_library({frame, returns_to});
 }
 [[gnu::noinline]] MISSMETER_DETAIL_INLINE attach_function leave_library(library_entry entered) noexcept {
     const os::errno_keeper kept;
-    return the_process().feed_of_this_thread().leave_library(entered);
+    return the_process().current_thread().leave_library(entered);
 }
 
 MISSMETER_DETAIL_TRACED_EDGE MISSMETER_DETAIL_INLINE traced::traced() noexcept {
-    const feed& own = the_process().feed_of_this_thread();
+    const traced_thread& own = the_process().current_thread();
     outer_frame_ = own.entered_by().frame;
     outer_return_ = own.entered_by().returns_to;
     in_handler_ = own.in_handler();
@@ -181,7 +181,7 @@ MISSMETER_DETAIL_TRACED_EDGE MISSMETER_DETAIL_INLINE traced::~traced() {
 
 MISSMETER_DETAIL_TRACED_EDGE inline void end_thread(void* own) noexcept {
     const untraced bookkeeping;
-    static_cast<feed*>(own)->end_thread();
+    static_cast<traced_thread*>(own)->end_thread();
 }
 
 MISSMETER_DETAIL_TRACED_EDGE inline thread_routine begin_following(thread_start* prepared) noexcept {
@@ -189,7 +189,7 @@ MISSMETER_DETAIL_TRACED_EDGE inline thread_routine begin_following(thread_start*
     const os::errno_keeper kept;
     const thread_start start = *prepared;
     os::destroy_far(prepared);
-    the_process().feed_of_this_thread().follow(the_process(), start);
+    the_process().current_thread().follow(the_process(), start);
     return start.runs;
 }
 
@@ -204,12 +204,12 @@ MISSMETER_DETAIL_PER_MODULE inline process& the_process() noexcept {
         static constinit process own;
         os::keep_this_module_loaded();
         own.layout = process::current_layout;
-        own.feed_of_this_thread = []() noexcept -> feed& {
-            static constinit thread_local feed of_this_thread;
+        own.current_thread = []() noexcept -> traced_thread& {
+            static constinit thread_local traced_thread of_this_thread;
             return of_this_thread;
         };
         own.run_followed = run_followed;
-        own.feed_to_end = os::thread_slot(end_thread);
+        own.thread_key = os::thread_slot(end_thread);
         own.marks.note();
         interpose(own, std::make_index_sequence<trace::signal_handlers::capacity>());
         return &own;

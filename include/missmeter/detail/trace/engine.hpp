@@ -9,55 +9,55 @@
 #include <missmeter/detail/trace/shared_work.hpp>
 #include <missmeter/detail/trace/threads.hpp>
 
+#if MISSMETER_DETAIL_LINUX
+
 #include <array>
 #include <cstddef>
 #include <cstdint>
 #include <new>
 #include <optional>
+#include <span>
 #include <utility>
 
-#if MISSMETER_DETAIL_LINUX
-
-#include <span>
-
+// The engine of a simulated build: it turns two snapshots of a group's models into a reading.
 namespace missmeter::detail::sim {
 
-// Each thread's id and its part of the plan's counts, for a reading. The calling thread is first, with the
-// totals that are given. The result is empty if there is no memory.
-[[nodiscard]] inline thread_split split_by_thread(process& shared, const model_plan& plan,
-                                                  const totals& own_before, const totals& own_after,
-                                                  const team& others) noexcept {
-    const os::process_lock locked;
-    std::size_t threads = 1;
-    others.for_each_part([&threads](const member& /*each*/) { ++threads; });
-    word* const values = shared.splits.take(threads * (1 + plan.events));
-    if (values == nullptr) return {};
-    word* next = values;
-    const auto add = [&](os::task_id thread, const totals& before, const totals& after) {
-        *next++ = static_cast<word>(thread);
-        for (const selection& each : std::span(plan.selections, plan.events))
-            *next++ = each.of(after) - each.of(before);
-    };
-    add(os::thread_id(), own_before, own_after);
-    others.for_each_part([&add](const member& each) { add(each.id, each.at_begin, each.counted); });
-    return {values, threads};
-}
+// With MISSMETER_EXPLAIN, keeps a miss_log of a group's latest region, and hands it to the process once the
+// region is read.
+class miss_logger {
+  public:
+    [[nodiscard]] bool is_enabled() const noexcept { return enabled_; }
 
-}  // namespace missmeter::detail::sim
+    void begin(thread_set& threads) noexcept {
+        if (!enabled_) return;
+        threads.forget_observers();
+        discard();
+        log_ = os::make_far<miss_log>();
+        if (log_ != nullptr) threads.observe({miss_log::see, log_}, {miss_log::add_thread, log_});
+    }
+    // Returns the log's serial number, or 0 if there is no log.
+    [[nodiscard]] std::uint32_t publish(thread_set& threads) noexcept {
+        if (log_ == nullptr) return 0;
+        threads.forget_observers();
+        const os::process_lock locked;
+        return the_process().miss_logs.add(*std::exchange(log_, nullptr));
+    }
+    // No model may be writing to the log.
+    void discard() noexcept { miss_log::destroy(std::exchange(log_, nullptr)); }
 
-#endif
+  private:
+    bool enabled_ = os::read_switch("MISSMETER_EXPLAIN") == os::switch_state::on;
+    miss_log* log_ = nullptr;
+};
 
-namespace missmeter::detail::sim {
-
-// Counts on a model that the thread's own machine code feeds. idle_engine describes the members.
+// Counts the accesses of the program's own machine code on a model. idle_engine describes the members.
 class engine {
   public:
     struct mark {
-        const reason* fault;  // why it marks nothing
-        totals counted;
-        word gaps, escapes, unfollowed_threads;
-        trace::contacts contacts;
-        team::mark of_team;
+        const reason* fault;  // if not null, the rest is not set
+        thread_set::mark of_threads;
+        traced_thread::gap_counts of_own_thread;
+        trace::interactions interactions;
         word serial;  // from begin, which also starts the details that no mark has room for
     };
 
@@ -67,7 +67,9 @@ class engine {
     engine& operator=(const engine&) = delete;
     MISSMETER_DETAIL_TRACED_EDGE ~engine() {
         const untraced closing;
-        close();
+        os::destroy_far(threads_);
+        // The model's own thread may still be writing to the log, if that is another.
+        if (owner_.is_this_thread()) logger_.discard();
     }
 
     // The program's heap is left alone, so that opening a group moves none of its data.
@@ -80,7 +82,7 @@ class engine {
     [[nodiscard]] bool usable_here() const noexcept { return fault_here() == nullptr; }
     [[nodiscard]] const reading& blank() const noexcept { return blank_; }
     [[nodiscard]] read_path path() const noexcept {
-        return fed_ != nullptr ? read_path::model : read_path::none;
+        return threads_ != nullptr ? read_path::model : read_path::none;
     }
     [[nodiscard]] static cause why_not_direct() noexcept { return {}; }
 
@@ -88,8 +90,8 @@ class engine {
         take(start);
         if (start.fault != nullptr) return;
         start.serial = ++begins_;
-        if (team_ != nullptr) team_->begin_parts();
-        if (logs_misses_ && observers_.make == nullptr) replace_log(os::make_far<miss_log>());
+        threads_->begin_parts();
+        if (observers_.make == nullptr) logger_.begin(*threads_);
     }
     [[nodiscard]] reading since(const mark& start) noexcept { return read(start, sharing::is_a_caveat); }
     [[nodiscard]] reading since_call(const mark& start) noexcept {
@@ -114,7 +116,10 @@ class engine {
     template <class Region>
     reading trial(const Region& region, missmeter::start caches) {
         if (!floor_ && usable_here()) measure_floor<Region>();
-        if (caches == missmeter::start::cold && usable_here()) empty_models();
+        if (caches == missmeter::start::cold && usable_here()) {
+            thread_->drain();
+            threads_->empty_models();
+        }
         mark start;
         begin(start);
         word faults_before = 0, faults_after = 0;
@@ -135,8 +140,8 @@ class engine {
 
     static void verify_counters(reading& /*result*/) noexcept {}
 
-    // Shows each thread's observer the accesses of each later trial, and no others. For before the first.
-    // Their contexts must not be on the stack, which longjmp may leave.
+    // Shows each thread's observer the accesses of each later trial, and no others. Call this before the
+    // first trial. The observers' contexts must not be on the stack, which longjmp may leave.
     void observe(const observer_source& source) noexcept {
         observers_ = source;
         observer_ = source.make(source.context, os::thread_id());
@@ -151,19 +156,13 @@ class engine {
     void take(mark& start) noexcept {
         start.fault = fault_here();
         if (start.fault != nullptr) return;
-        feed_->drain();
-        start.counted = fed_->model.counted();
-        start.gaps = feed_->gaps_so_far().count;
-        start.escapes = feed_->gaps_so_far().escapes;
-        start.unfollowed_threads = feed_->gaps_so_far().unfollowed_threads;
-        start.serial = 0;
-        start.contacts = feed_->tracer().contacts_so_far();
-        const os::errno_keeper kept;
-        if (team_ != nullptr) start.of_team = team_->now();
+        thread_->drain();
+        start = {nullptr, threads_->now(), thread_->gaps_so_far(), thread_->tracer().interactions_so_far(),
+                 0};
     }
 
-    // A callable that hands work to others has not been counted in full. But a stretch of a thread's life
-    // has, whoever it talked to: its count only cannot pass a budget.
+    // The count of a callable that hands work to others is partial. The count of an interval of a thread is
+    // complete even then, but has a caveat and cannot pass a budget.
     enum class sharing : std::uint8_t { makes_partial, is_a_caveat };
 
     [[nodiscard]] reading read(const mark& start, sharing rule) noexcept {
@@ -186,11 +185,24 @@ class engine {
             lacking ? each.set_partial(counted[i], lacking) : each.set_complete(counted[i]);
         }
         if (start.serial != begins_) return result;
-        if (team_ != nullptr)
-            data_of(result).split =
-                split_by_thread(the_process(), plan_, start.counted, fed_->model.counted(), *team_);
-        if (log_ != nullptr) data_of(result).miss_log = publish_log();
+        if (plan_.all_threads) data_of(result).split = split_by_thread();
+        data_of(result).miss_log = logger_.publish(*threads_);
         return result;
+    }
+    // Each thread's id and its part of the counts. The result is empty if there is no memory.
+    [[nodiscard]] thread_split split_by_thread() const noexcept {
+        const os::process_lock locked;
+        std::size_t count = 0;
+        threads_->for_each_part([&count](os::task_id, const totals&, const totals&) { ++count; });
+        word* const values = the_process().splits.take(count * (1 + plan_.events));
+        if (values == nullptr) return {};
+        word* next = values;
+        threads_->for_each_part([&](os::task_id thread, const totals& before, const totals& after) {
+            *next++ = static_cast<word>(thread);
+            for (const selection& each : std::span(plan_.selections, plan_.events))
+                *next++ = each.of(after) - each.of(before);
+        });
+        return {values, count};
     }
     [[nodiscard]] static const reason* as_caveat(const cause& shared) noexcept {
         return shared ? the_process().reasons.of(shared, reasons::shared_with_others) : nullptr;
@@ -208,18 +220,9 @@ class engine {
 
     void show(bool shown) noexcept {
         if (observers_.make == nullptr || !usable_here()) return;
-        feed_->drain();
-        fed_->model.observe(shown ? observer_ : observer{});
-        if (team_ == nullptr) return;
-        const os::errno_keeper kept;
-        static_cast<void>(team_->now());
-        team_->observe(shown ? observers_ : observer_source{});
-    }
-
-    void empty_models() noexcept {
-        feed_->drain();
-        fed_->model.empty();
-        if (team_ != nullptr) team_->empty_models();
+        thread_->drain();
+        static_cast<void>(threads_->now());
+        shown ? threads_->observe(observer_, observers_) : threads_->observe({}, {});
     }
 
     // An empty region accesses no data, but it does run the instructions that call the library.
@@ -227,88 +230,70 @@ class engine {
     void measure_floor() noexcept {
         std::array<word, max_events>& floor = floor_.emplace();
         if (!plan_.counts(executed, past_itlb)) return;
-        feed_->drain();
-        const totals before = fed_->model.counted();
+        thread_->drain();
+        const totals before = threads_->own().model.counted();
         const auto nothing = [] {};
         Region::to(nothing)();
-        feed_->drain();
+        thread_->drain();
         for (std::size_t i = 0; i < plan_.events; ++i) {
             const selection& chosen = plan_.selections[i];
             if (chosen.stage == executed || chosen.stage == branched)
-                floor[i] = chosen.of(fed_->model.counted()) - chosen.of(before);
+                floor[i] = chosen.of(threads_->own().model.counted()) - chosen.of(before);
         }
-    }
-
-    // Null ends the logging until the next begin.
-    void replace_log(miss_log* next) noexcept {
-        fed_->model.observe(next != nullptr ? observer{miss_log::see, next} : observer{});
-        if (team_ != nullptr) team_->forget_observers();
-        if (team_ != nullptr && next != nullptr) team_->observe({miss_log::add_thread, next});
-        miss_log::destroy(std::exchange(log_, next));
-    }
-    [[nodiscard]] std::uint32_t publish_log() noexcept {
-        miss_log& finished = *std::exchange(log_, nullptr);
-        replace_log(nullptr);
-        const os::process_lock locked;
-        return the_process().miss_logs.add(finished);
     }
 
     // Null if the calling thread can use the model now.
     [[nodiscard]] const reason* fault_here() const noexcept {
-        if (fed_ == nullptr) return refusal_;
+        if (threads_ == nullptr) return refusal_;
         if (!owner_.is_this_process()) return &reasons::forked;
-        // A new thread may have the address of one that has exited, which has let go of its models.
-        if (feed_ != &the_process().feed_of_this_thread()) return &reasons::foreign_thread;
-        if (!fed_->has_both_holders())
+        // A new thread may have the address of one that has exited, which has released its models.
+        if (thread_ != &the_process().current_thread()) return &reasons::foreign_thread;
+        if (!threads_->own().is_shared())
             return owner_.is_this_thread() ? &reasons::thread_ended : &reasons::foreign_thread;
-        return feed_->in_handler() ? &reasons::in_signal_handler : nullptr;
+        return thread_->in_handler() ? &reasons::in_signal_handler : nullptr;
     }
     // Null if there is a count, whole or in part. The model is then up to date.
     [[nodiscard]] const reason* fault_since(const mark& start) noexcept {
         if (const reason* const fault = fault_here()) return fault;
-
         if (start.fault != nullptr) return start.fault;
-        if (feed_->gaps_so_far().escapes != start.escapes) return &reasons::left_by_handler;
-        feed_->drain();
-        return fed_->model.overflowed() ? &reasons::too_scattered : nullptr;
+        if (thread_->gaps_so_far().escapes != start.of_own_thread.escapes) return &reasons::left_by_handler;
+        thread_->drain();
+        return threads_->own().model.overflowed() ? &reasons::too_scattered : nullptr;
     }
+    // A group over all threads counts the other threads' work, so subtract judges its sharing.
     [[nodiscard]] cause shared_since(const mark& start) noexcept {
+        if (plan_.all_threads) return {};
         const os::errno_keeper kept;
-        if (team_ != nullptr) return {};
-        return sharing_.between(start.contacts, feed_->tracer().contacts_so_far());
+        return sharing_.between(start.interactions, thread_->tracer().interactions_so_far());
     }
 
     // Returns why the differences are only lower bounds, if they are.
     [[nodiscard]] cause subtract(const mark& start, differences& counted) noexcept {
-        const feed::gaps& gaps = feed_->gaps_so_far();
-        cause missed = gaps.count != start.gaps ? gaps.latest : cause{};
-        for (std::size_t i = 0; i < plan_.events; ++i)
-            counted[i] =
-                plan_.selections[i].of(fed_->model.counted()) - plan_.selections[i].of(start.counted);
-        constexpr selection copies{bytes_copied, {true}};
-        copied_ = copies.of(fed_->model.counted()) - copies.of(start.counted);
-        if (team_ == nullptr) return missed;
+        const thread_set::mark end = threads_->now();
+        const auto difference = [&](const selection& chosen) {
+            return chosen.of(end.counted) - chosen.of(start.of_threads.counted);
+        };
+        for (std::size_t i = 0; i < plan_.events; ++i) counted[i] = difference(plan_.selections[i]);
+        copied_ = difference({bytes_copied, {true}});
 
-        const os::errno_keeper kept;
-        const team::mark end = team_->now();
-        for (std::size_t i = 0; i < plan_.events; ++i)
-            counted[i] += plan_.selections[i].of(end.counted) - plan_.selections[i].of(start.of_team.counted);
-        copied_ += copies.of(end.counted) - copies.of(start.of_team.counted);
-        if (!missed && gaps.unfollowed_threads != start.unfollowed_threads)
-            missed = reasons::unfollowed_thread;
-        if (!missed && feed_->tracer().contacts_so_far().handovers_beyond_threads !=
-                           start.contacts.handovers_beyond_threads)
-            missed = reasons::shared_beyond_threads;
-        return missed ? missed : team_->missed_between(start.of_team, end);
+        const traced_thread::gap_counts& own = thread_->gaps_so_far();
+        if (own.gaps != start.of_own_thread.gaps) return thread_->latest_gap();
+        if (!plan_.all_threads) return {};
+        if (own.unfollowed_threads != start.of_own_thread.unfollowed_threads)
+            return reasons::unfollowed_thread;
+        if (thread_->tracer().interactions_so_far().handovers_beyond_threads !=
+            start.interactions.handovers_beyond_threads)
+            return reasons::shared_beyond_threads;
+        return threads_->missed_between(start.of_threads, end);
     }
 
-    // False if they cannot be told from the model's: the dirty bits and an observer take pages as they go.
+    // Returns false if the program's page faults cannot be told from those of the dirty bits or an observer.
     [[nodiscard]] bool programs_faults(word& faults) const noexcept {
-        if (!usable_here() || plan_.counts(dirtied, dirtied) || observer_.see != nullptr || logs_misses_ ||
-            team_ != nullptr)
+        if (!usable_here() || plan_.counts(dirtied, dirtied) || observer_.see != nullptr ||
+            logger_.is_enabled() || plan_.all_threads)
             return false;
         if (!os::thread_page_faults(faults)) return false;
-        faults -= feed_->tracer().own_faults() + fed_->model.own_faults();
+        faults -= thread_->tracer().own_faults() + threads_->own().model.own_faults();
         return true;
     }
 
@@ -330,43 +315,34 @@ class engine {
         if (!refused && !owner_.exists()) refused = reasons::out_of_memory;
         // The thread will hold addresses in this module's code, and so will readings.
         os::keep_this_module_loaded();
-        feed_ = &the_process().feed_of_this_thread();
-        if (!refused) fed_ = feed_->open(the_process(), plan_, refused);
-        if (fed_ != nullptr && plan_.all_threads) {
-            remappings_ = the_process().start_logging_remappings();
-            if (remappings_ != nullptr)
-                team_ = os::make_far<team>(the_process().threads, plan_, the_process().marks);
-            if (team_ == nullptr) refused = reasons::out_of_memory, close();
-        }
-        logs_misses_ = os::read_switch("MISSMETER_EXPLAIN") == os::switch_state::on;
-        if (fed_ != nullptr) return;
+        thread_ = &the_process().current_thread();
+        if (!refused) threads_ = open_models(the_process(), refused);
+        if (threads_ != nullptr) return;
         refusal_ = owner_.exists() ? the_process().reasons.of(refused, *refused.kind()) : refused.kind();
         make_absent(blank_, refused);
     }
 
-    void close() noexcept {
-        if (fed_ == nullptr) return;
-        os::destroy_far(std::exchange(team_, nullptr));
-        if (remappings_ != nullptr) --remappings_->open_groups;
-        // If a fiber has left the model's thread in mid-region, its observer is about to go.
-        fed_->model.observe({});
-        // The model's own thread may be writing to the log.
-        if (owner_.is_this_thread()) miss_log::destroy(log_);
-        std::exchange(fed_, nullptr)->let_go();
+    // Returns null on failure.
+    [[nodiscard]] thread_set* open_models(process& shared, cause& why) const noexcept {
+        shared_model* const own = thread_->open(shared, plan_, why);
+        if (own == nullptr) return nullptr;
+        auto* const made = os::make_far<thread_set>(*own, plan_, shared.marks);
+        if (made != nullptr && (!plan_.all_threads || made->add_other_threads(shared.threads))) return made;
+        made != nullptr ? os::destroy_far(made) : own->release();
+        why = reasons::out_of_memory;
+        return nullptr;
     }
 
-    fed_model* fed_ = nullptr;
-    feed* feed_ = nullptr;
-    const reason* refusal_ = nullptr;  // why fed_ is null
+    // No member has a destructor, as that would run after ~engine has resumed tracing.
+    thread_set* threads_ = nullptr;
+    traced_thread* thread_ = nullptr;
+    const reason* refusal_ = nullptr;  // why threads_ is null
     const reason* shared_ = nullptr;   // of the last call that left
     sim::shared_work sharing_;
-    team* team_ = nullptr;
-    remapping_log* remappings_ = nullptr;
     word copied_ = 0;  // by the kernel, in the latest subtraction
     observer_source observers_;
     observer observer_;  // of this thread
-    bool logs_misses_ = false;
-    miss_log* log_ = nullptr;
+    miss_logger logger_;
     word begins_ = 0;
     std::optional<std::array<word, max_events>> floor_;
     os::owner owner_;
@@ -376,3 +352,5 @@ class engine {
 };
 
 }  // namespace missmeter::detail::sim
+
+#endif

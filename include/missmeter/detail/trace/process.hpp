@@ -99,7 +99,7 @@ class tracer_pool {
     std::size_t taken_count_ = 0;
 };
 
-class feed;
+class traced_thread;
 
 // A tally keeps only the address of a reason, so a cause with details is written out as a reason of its own.
 class interned_reasons {
@@ -146,65 +146,15 @@ class lasting_words {
     std::size_t taken_ = 0;
 };
 
-// Tells the other threads of groups over all threads which memory has been replaced.
-class remapping_log {
-  public:
-    std::atomic<word> open_groups = 0;  // nothing need be added without one
-
-    void add(os::memory_effect effect, const os::address_range& range) noexcept {
-        const os::process_lock locked;
-        entry& added = entries_[end_ % capacity];
-        added.effect = effect;
-        added.begin = range.begin;
-        added.end = range.end;
-        ++end_;
-    }
-    [[nodiscard]] word end() const noexcept { return end_; }
-
-    // Calls visit(os::memory_effect, const os::address_range&) for those entries. If they are no longer kept,
-    // all memory counts as replaced.
-    template <class Visit>
-    void for_each(word first, word last, Visit visit) const noexcept {
-        for (word at = first; at != last; ++at) {
-            const entry& each = entries_[at % capacity];
-            const os::memory_effect effect = each.effect;
-            const os::address_range range{each.begin, each.end};
-            if (end_ - at >= capacity)
-                return visit(os::memory_effect::discarded, os::address_range{0, ~word{0}});
-            visit(effect, range);
-        }
-    }
-
-  private:
-    struct entry {
-        std::atomic<word> begin = 0, end = 0;
-        std::atomic<os::memory_effect> effect{};
-    };
-    static constexpr word capacity = 65'536;
-
-    std::atomic<word> end_ = 0;
-    entry entries_[capacity];
-};
-
 // What all simulated modules of a process share.
 struct process {
-    static constexpr std::uint32_t current_layout = 6;
+    static constexpr std::uint32_t current_layout = 7;
     [[nodiscard]] bool has_our_layout() const noexcept { return layout == current_layout; }
 
-    // Adds one to the log's open_groups. Returns null if there is no memory.
-    [[nodiscard]] remapping_log* start_logging_remappings() noexcept {
-        const os::process_lock locked;
-        // The log needs no constructor, which would touch all its pages.
-        if (remappings == nullptr)
-            remappings = static_cast<remapping_log*>(os::map_far(sizeof(remapping_log)));
-        if (remappings != nullptr) ++remappings.load()->open_groups;
-        return remappings;
-    }
-
     std::uint32_t layout = 0;
-    feed& (*feed_of_this_thread)() noexcept = nullptr;
+    traced_thread& (*current_thread)() noexcept = nullptr;
     void* (*run_followed)(void* start) = nullptr;
-    os::thread_slot feed_to_end;
+    os::thread_slot thread_key;  // its destructor calls traced_thread::end_thread
     address_layout marks;
     tracer_pool tracers;
     interned_reasons reasons;
@@ -212,7 +162,6 @@ struct process {
     huge_page_finder huge;
     lasting_words splits;
     recent_miss_logs miss_logs;
-    std::atomic<remapping_log*> remappings = nullptr;  // made by the first group over all threads
 };
 
 }  // namespace missmeter::detail::sim

@@ -27,7 +27,7 @@ struct peer {
 };
 
 // Running counts of a thread's interactions with peers.
-struct contacts {
+struct interactions {
     // The thread started, woke, signalled or waited for a peer.
     word handovers = 0;
     peer latest{};
@@ -45,9 +45,9 @@ struct contacts {
 };
 
 // Finds interactions in a thread's system calls. The tracer handles those that start a child.
-class contact_finder {
+class interaction_finder {
   public:
-    void note(const system_call& call, contacts& found) noexcept {
+    void note(const system_call& call, interactions& found) noexcept {
         const word first = call.arguments[0], second = call.arguments[1];
         // EINTR means that a signal handler ran, unless the process was stopped.
         if (call.result == -EINTR) found.hand_over(peer::kind::signal_handler, 0);
@@ -105,7 +105,7 @@ class contact_finder {
                number == epoll_pwait2;
     }
 
-    static void note_futex(word operation, long result, contacts& found) noexcept {
+    static void note_futex(word operation, long result, interactions& found) noexcept {
         constexpr word command_bits = 0x7f, wait = 0, lock_pi = 6, wait_bitset = 9;
         const word command = operation & command_bits;
         const bool waits = command == wait || command == lock_pi || command == wait_bitset;
@@ -114,11 +114,11 @@ class contact_finder {
         if (waits && result == -EAGAIN) ++found.attempts;
     }
 
-    static void note_signal(peer::kind to, word id, os::task_id own, contacts& found) noexcept {
+    static void note_signal(peer::kind to, word id, os::task_id own, interactions& found) noexcept {
         found.hand_over(static_cast<os::task_id>(id) == own ? peer::kind::signal_handler : to, id);
     }
 
-    void note_write(int descriptor, contacts& found) noexcept {
+    void note_write(int descriptor, interactions& found) noexcept {
         const os::channel to = os::channel_of(descriptor);
         if (to.is == os::channel::kind::none) return;
         unread_ = to == written_ ? unread_ + 1 : 1;
@@ -129,7 +129,7 @@ class contact_finder {
             found.hand_over(peer::kind::process, static_cast<word>(*other));
     }
 
-    void note_read(int descriptor, contacts& found) noexcept {
+    void note_read(int descriptor, interactions& found) noexcept {
         const os::channel from = os::channel_of(descriptor);
         if (from.is == os::channel::kind::none) return;
         // What a thread writes to itself wakes nobody. The two ends of a socket cannot be matched.
@@ -365,7 +365,8 @@ class shared_work {
 
   public:
     // Returns an empty cause if the thread did all the work itself.
-    [[nodiscard]] cause between(const trace::contacts& start, const trace::contacts& end) const noexcept {
+    [[nodiscard]] cause between(const trace::interactions& start,
+                                const trace::interactions& end) const noexcept {
         const trace::peer& latest = end.latest;
         const bool handed_over = end.handovers != start.handovers;
         if (handed_over && (latest.id != 0 || latest.is == kind::signal_handler)) return naming(latest);

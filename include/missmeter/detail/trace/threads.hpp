@@ -22,7 +22,7 @@
 // only under the process's lock.
 namespace missmeter::detail::sim {
 
-class team;
+class thread_set;
 struct followed_thread;
 
 // Threads that cannot have run at the same time have different phases. A phase lasts from the start of a
@@ -30,21 +30,21 @@ struct followed_thread;
 using phase = std::uint32_t;
 
 // No thread waits for another for longer than this, in nanoseconds.
-inline constexpr std::uint64_t patience = 5'000'000'000;
+inline constexpr std::uint64_t wait_timeout = 5'000'000'000;
 
-// One thread's part in one team.
-struct member {
+// The model of one followed thread in one thread_set, and its counts.
+struct thread_model {
     os::task_id id;
     word order;
     followed_thread* thread;  // null once it has ended, and so is the model
-    fed_model* fed;
-    totals counted{};  // as of the team's latest snapshot
+    shared_model* owned;      // it has no other owner
+    totals counted{};         // as of the set's latest snapshot
     totals at_begin{};
     totals at_end{};
     bool ended_unseen = false;  // by any snapshot
-    observer watcher{};
-    cause gap{};  // why some of its work was missed since the team's latest snapshot
-    member* next_of_thread = nullptr;
+    observer own_observer{};
+    cause gap{};  // why some of its work was missed since the set's latest snapshot
+    thread_model* next_of_thread = nullptr;
 };
 
 // A thread that was started under a group over all threads. It stays traced for life, so that a pool can
@@ -57,7 +57,7 @@ struct followed_thread {
     os::address_range stack{}, heap{};
     bool joined = false;              // or detached
     followed_thread* next = nullptr;  // in its chain
-    // It has done its work, and waits at the gate.
+    // The thread has done its work, and waits for `released` before it exits.
     bool lingers = false;
     os::gate released{};
 
@@ -66,9 +66,10 @@ struct followed_thread {
     std::atomic<word> deliveries = 0;
     std::atomic<bool> in_handler = false;  // which may never return, so being drained then proves nothing
 
-    // The thread holds this while it runs the models. It guards the rest, and each member's model and gap.
+    // The thread holds this while it runs the models. It guards the rest, and each thread_model's model and
+    // gap.
     std::atomic<bool> busy = false;
-    member* members = nullptr;
+    thread_model* models = nullptr;
     cause untraced{};  // why it runs natively now, if it does
 
     class lock {
@@ -85,9 +86,9 @@ struct followed_thread {
     };
 
     template <class Visit>
-    void for_each_member(Visit visit) noexcept {
+    void for_each_model(Visit visit) noexcept {
         const lock locked(*this);
-        for (member* each = members; each != nullptr; each = each->next_of_thread) visit(*each);
+        for (thread_model* each = models; each != nullptr; each = each->next_of_thread) visit(*each);
     }
 };
 
@@ -99,16 +100,58 @@ void unlink(Item*& first, Item& item, Item* Item::*next) noexcept {
     if (*link != nullptr) *link = item.*next;
 }
 
+// Tells the other threads of groups over all threads which memory has been replaced.
+class remapping_log {
+  public:
+    std::atomic<word> open_groups = 0;  // nothing need be added without one
+
+    void add(os::memory_effect effect, const os::address_range& range) noexcept {
+        const os::process_lock locked;
+        entry& added = entries_[end_ % capacity];
+        added.effect = effect;
+        added.begin = range.begin;
+        added.end = range.end;
+        ++end_;
+    }
+    [[nodiscard]] word end() const noexcept { return end_; }
+
+    // Calls visit(os::memory_effect, const os::address_range&) for those entries. If they are no longer kept,
+    // all memory counts as replaced.
+    template <class Visit>
+    void for_each(word first, word last, Visit visit) const noexcept {
+        for (word at = first; at != last; ++at) {
+            const entry& each = entries_[at % capacity];
+            const os::memory_effect effect = each.effect;
+            const os::address_range range{each.begin, each.end};
+            if (end_ - at >= capacity)
+                return visit(os::memory_effect::discarded, os::address_range{0, ~word{0}});
+            visit(effect, range);
+        }
+    }
+
+  private:
+    struct entry {
+        std::atomic<word> begin = 0, end = 0;
+        std::atomic<os::memory_effect> effect{};
+    };
+    static constexpr word capacity = 65'536;
+
+    std::atomic<word> end_ = 0;
+    entry entries_[capacity];
+};
+
+// The followed threads of a process, and its open groups over all threads.
 struct thread_registry {
     os::owner process{};
     followed_thread* chains[1024] = {};  // by handle
     word lingering = 0;
-    team* teams = nullptr;
+    thread_set* sets = nullptr;
     word started = 0;
     word unjoined = 0;
     phase phases = 0;
     // A thread has been created and is yet to register, or the reverse.
     std::atomic<long> in_between = 0;
+    std::atomic<remapping_log*> remappings = nullptr;  // made by the first group over all threads
 
     [[nodiscard]] followed_thread*& chain_of(word handle) noexcept {
         return chains[(handle * 0x9e3779b97f4a7c15U >> 32U) % std::size(chains)];
@@ -135,7 +178,7 @@ struct thread_registry {
     }
 
     // Lets the threads that linger end, one after another, and returns when they have. This takes the
-    // process's lock, which the other members need to be held.
+    // process's lock. The other functions need it to be held.
     void end_all_lingering() noexcept {
         os::far_vector<word> handles;
         {
@@ -153,7 +196,7 @@ struct thread_registry {
                 id = find(handle)->id;
                 end_lingering(*find(handle));
             }
-            const std::uint64_t deadline = os::monotonic_nanoseconds() + patience;
+            const std::uint64_t deadline = os::monotonic_nanoseconds() + wait_timeout;
             while (id != 0 && os::cpu_nanoseconds_of_thread(id) != 0 &&
                    os::monotonic_nanoseconds() < deadline)
                 os::yield();
@@ -168,7 +211,7 @@ struct thread_registry {
 
     // Returns false if a thread that has been created is still not followed.
     [[nodiscard]] bool wait_for_starts() const noexcept {
-        const std::uint64_t deadline = os::monotonic_nanoseconds() + patience;
+        const std::uint64_t deadline = os::monotonic_nanoseconds() + wait_timeout;
         while (in_between.load() > 0 && os::monotonic_nanoseconds() < deadline) os::yield();
         return in_between.load() <= 0;
     }
@@ -179,7 +222,7 @@ struct thread_registry {
         process = os::owner::calling_thread();
         std::fill(std::begin(chains), std::end(chains), nullptr);
         lingering = 0;
-        teams = nullptr;
+        sets = nullptr;
         unjoined = 0;
         in_between = 0;
     }
@@ -191,65 +234,76 @@ struct observer_source {
     void* context = nullptr;
 };
 
-// The other threads of a group over all threads, each with a model of its own. The group's thread calls every
-// member but the two static ones.
-class team {
+// The threads that one group counts, each with a model of its own. The group's thread is always in the set,
+// and a group over all threads adds the followed ones. Only the group's thread calls the functions that are
+// not static, after it has delivered its own accesses.
+class thread_set {
   public:
-    // What is known at a snapshot. The group's own thread is not in it.
+    // The sums over the threads at a snapshot.
     struct mark {
         totals counted;
-        word gaps;
-        word unfollowed_time;
+        word gaps;             // of the other threads
+        word unfollowed_time;  // the CPU time of the threads that have no model
     };
 
-    team(thread_registry& registry, const model_plan& plan, const address_layout& marks) noexcept
-        : registry_(registry), plan_(plan), marks_(marks) {
+    // Takes over one reference to `own`, the model of the calling thread.
+    thread_set(shared_model& own, const model_plan& plan, const address_layout& marks) noexcept
+        : own_(own), plan_(plan), marks_(marks) {}
+    thread_set(const thread_set&) = delete;
+    thread_set& operator=(const thread_set&) = delete;
+    ~thread_set() {
+        if (has_others()) remove_other_threads();
+        if (registry_ != nullptr) --registry_->remappings.load()->open_groups;
+        // If a fiber has left the model's thread in mid-region, its observer is about to go.
+        own_.model.observe({});
+        own_.release();
+    }
+
+    [[nodiscard]] shared_model& own() const noexcept { return own_; }
+
+    // Adds the followed threads, and later each new one. Returns false if there is no memory.
+    [[nodiscard]] bool add_other_threads(thread_registry& registry) noexcept {
         const os::process_lock locked;
+        // The log needs no constructor, which would touch all its pages.
+        if (registry.remappings == nullptr)
+            registry.remappings = static_cast<remapping_log*>(os::map_far(sizeof(remapping_log)));
+        if (registry.remappings == nullptr) return false;
+        ++registry.remappings.load()->open_groups;
+
+        registry_ = &registry;
         registry.forget_if_forked();
-        next_ = std::exchange(registry.teams, this);
+        next_ = std::exchange(registry.sets, this);
         os::far_vector<followed_thread*> working;
         if (!registry.list(working, [](const followed_thread& each) { return !each.lingers; }))
             note_gap(reasons::out_of_memory);
         for (followed_thread* const each : working) add(*each);
+        return true;
     }
-    team(const team&) = delete;
-    team& operator=(const team&) = delete;
-    ~team() {
-        if (!process_.is_this_process()) return;
-        bool was_last = false;
-        {
-            const os::process_lock locked;
-            unlink(registry_.teams, *this, &team::next_);
-            was_last = registry_.teams == nullptr;
-            for (member* const each : members_) {
-                part_from_thread(*each);
-                os::destroy_far(each);
-            }
-        }
-        if (was_last) registry_.end_all_lingering();
-    }
-
     // A new thread calls the first, and an ending one the second, which needs the process's lock to be held.
-    static void enrol(thread_registry& registry, followed_thread& thread) noexcept {
+    static void add_thread(thread_registry& registry, followed_thread& thread) noexcept {
         const os::process_lock locked;
         thread.next = std::exchange(registry.chain_of(thread.handle), &thread);
-        for (team* each = registry.teams; each != nullptr; each = each->next_) each->add(thread);
+        for (thread_set* each = registry.sets; each != nullptr; each = each->next_) each->add(thread);
     }
-    static void dismiss(followed_thread& thread) noexcept {
-        while (thread.members != nullptr) part_from_thread(*thread.members);
+    static void remove_thread(followed_thread& thread) noexcept {
+        while (thread.models != nullptr) detach(*thread.models);
     }
 
-    // Brings every member's counts up to date.
+    // Takes a snapshot, which brings every thread's counts up to date.
     [[nodiscard]] mark now() noexcept {
-        const bool all_started = registry_.wait_for_starts();
-        const std::uint64_t deadline = os::monotonic_nanoseconds() + patience;
+        mark result{own_.model.counted(), 0, 0};
+        if (registry_ == nullptr) return result;
+
+        const os::errno_keeper kept;
+        const bool all_started = registry_->wait_for_starts();
+        const std::uint64_t deadline = os::monotonic_nanoseconds() + wait_timeout;
         for (std::size_t index = 0; wait_for(index, deadline); ++index) {
         }
 
         const os::process_lock locked;
         if (!all_started) note_gap(reasons::unresponsive_thread);
-        mark result{retired_, 0, 0};
-        for (member* const each : members_) {
+        result.counted += retired_;
+        for (thread_model* const each : others_) {
             update(*each);
             result.counted += each->counted;
         }
@@ -263,11 +317,13 @@ class team {
         return end.unfollowed_time != start.unfollowed_time ? reasons::unfollowed_thread : cause{};
     }
 
-    // Makes the latest snapshot the start of each member's part, and forgets the threads that are gone.
+    // Makes the latest snapshot the start of each thread's part, and forgets the threads that are gone.
     void begin_parts() noexcept {
+        if (registry_ == nullptr) return;
+        own_at_begin_ = own_.model.counted();
         const os::process_lock locked;
-        member** kept = members_.begin();
-        for (member* const each : members_) {
+        thread_model** kept = others_.begin();
+        for (thread_model* const each : others_) {
             each->at_begin = each->counted;
             if (each->thread != nullptr || each->ended_unseen ||
                 os::cpu_nanoseconds_of_thread(each->id) != 0) {
@@ -277,94 +333,121 @@ class team {
             retired_ += each->counted;
             os::destroy_far(each);
         }
-        members_.erase(kept, members_.end());
+        others_.erase(kept, others_.end());
     }
-    // Calls visit(const member&) for each that has worked since then, in the order of their starts.
+    // Calls visit(os::task_id, const totals& before, const totals& after) for the group's thread, and then
+    // for each other that has worked since begin_parts, in the order of their starts. The process's lock must
+    // be held.
     template <class Visit>
     void for_each_part(Visit visit) const noexcept {
-        for (const member* const each : members_) {
-            if (!(each->counted == each->at_begin)) visit(*each);
+        visit(own_id_, own_at_begin_, own_.model.counted());
+        for (const thread_model* const each : others_) {
+            if (each->counted != each->at_begin) visit(each->id, each->at_begin, each->counted);
         }
     }
 
     void empty_models() noexcept {
         static_cast<void>(now());
-        change_models([](member& each) { each.fed->model.empty(); });
+        own_.model.empty();
+        change_others([](thread_model& each) { each.owned->model.empty(); });
     }
-    // An empty source ends the observation.
-    void observe(const observer_source& source) noexcept {
-        if (!process_.is_this_process()) return;
+    // Shows the accesses of the group's thread to `own`, and those of each other thread to an observer from
+    // `others`. Empty arguments end the observation.
+    void observe(const observer& own, const observer_source& others) noexcept {
+        own_.model.observe(own);
+        if (!has_others()) return;
         {
             const os::process_lock locked;
-            source_ = source;
+            source_ = others;
         }
-        change_models([this](member& each) { show(each); });
+        change_others([this](thread_model& each) { show(each); });
     }
-    // A thread otherwise keeps its observer from one observation to the next.
+    // Without this, a thread keeps its observer from one observation to the next.
     void forget_observers() noexcept {
-        observe({});
-        if (process_.is_this_process()) change_models([](member& each) { each.watcher = {}; });
+        observe({}, {});
+        change_others([](thread_model& each) { each.own_observer = {}; });
     }
 
   private:
+    // A forked child has none of its parent's threads.
+    [[nodiscard]] bool has_others() const noexcept {
+        return registry_ != nullptr && process_.is_this_process();
+    }
+
+    void remove_other_threads() noexcept {
+        bool was_last = false;
+        {
+            const os::process_lock locked;
+            unlink(registry_->sets, *this, &thread_set::next_);
+            was_last = registry_->sets == nullptr;
+            for (thread_model* const each : others_) {
+                detach(*each);
+                os::destroy_far(each);
+            }
+        }
+        if (was_last) registry_->end_all_lingering();
+    }
+
     void add(followed_thread& thread) noexcept {
-        if (thread.id == own_) return;
-        fed_model* const fed = members_.make_room(1) ? fed_model::make(plan_, marks_) : nullptr;
-        member* const added =
-            fed != nullptr ? os::make_far<member>(thread.id, thread.order, &thread, fed) : nullptr;
+        if (thread.id == own_id_) return;
+        shared_model* const owned = others_.make_room(1) ? shared_model::make(plan_, marks_) : nullptr;
+        thread_model* const added =
+            owned != nullptr ? os::make_far<thread_model>(thread.id, thread.order, &thread, owned) : nullptr;
         if (added == nullptr) {
             // The thread now counts as unfollowed.
-            if (fed != nullptr) os::unmap(fed, fed->mapped_size);
+            if (owned != nullptr) os::unmap(owned, owned->mapped_size);
             return note_gap(reasons::out_of_memory);
         }
-        fed->model.set_apart(thread.stack);
-        fed->model.set_apart(thread.heap);
+        owned->model.set_apart(thread.stack);
+        owned->model.set_apart(thread.heap);
         show(*added);
-        members_.insert(std::partition_point(members_.begin(), members_.end(),
-                                             [&](const member* each) { return each->order < added->order; }),
-                        added);
+        others_.insert(
+            std::partition_point(others_.begin(), others_.end(),
+                                 [&](const thread_model* each) { return each->order < added->order; }),
+            added);
         const followed_thread::lock locked(thread);
-        added->next_of_thread = std::exchange(thread.members, added);
+        added->next_of_thread = std::exchange(thread.models, added);
     }
 
-    static void part_from_thread(member& leaving) noexcept {
+    static void detach(thread_model& leaving) noexcept {
         if (leaving.thread == nullptr) return;
         const followed_thread::lock locked(*leaving.thread);
-        unlink(std::exchange(leaving.thread, nullptr)->members, leaving, &member::next_of_thread);
-        leaving.at_end = leaving.fed->model.counted();
+        unlink(std::exchange(leaving.thread, nullptr)->models, leaving, &thread_model::next_of_thread);
+        leaving.at_end = leaving.owned->model.counted();
         leaving.ended_unseen = true;
-        if (leaving.fed->model.overflowed()) leaving.gap = reasons::too_scattered;
-        os::unmap(leaving.fed, leaving.fed->mapped_size);
+        if (leaving.owned->model.overflowed()) leaving.gap = reasons::too_scattered;
+        os::unmap(leaving.owned, leaving.owned->mapped_size);
     }
 
-    void show(member& each) const noexcept {
-        if (source_.make != nullptr && each.watcher.see == nullptr)
-            each.watcher = source_.make(source_.context, each.id);
-        each.fed->model.observe(source_.make != nullptr ? each.watcher : observer{});
+    void show(thread_model& each) const noexcept {
+        if (source_.make != nullptr && each.own_observer.see == nullptr)
+            each.own_observer = source_.make(source_.context, each.id);
+        each.owned->model.observe(source_.make != nullptr ? each.own_observer : observer{});
     }
 
     template <class Change>
-    void change_models(Change change) noexcept {
+    void change_others(Change change) noexcept {
+        if (!has_others()) return;
         const os::process_lock locked;
-        for (member* const each : members_) {
+        for (thread_model* const each : others_) {
             if (each->thread == nullptr) continue;
             const followed_thread::lock still(*each->thread);
             change(*each);
         }
     }
 
-    // Waits for a member to deliver its accesses, and returns false if there is none. The thread may need the
-    // process's lock, or may end, meanwhile. A new member only moves others to later indices.
+    // Waits for another thread to deliver its accesses, and returns false if there is none. The thread may
+    // need the process's lock, or may end, meanwhile. A new thread only moves others to later indices.
     bool wait_for(std::size_t index, std::uint64_t deadline) noexcept {
-        const member* wanted = nullptr;
+        const thread_model* wanted = nullptr;
         word deliveries = 0;
         do {
             const os::process_lock locked;
-            if (index == members_.size()) return false;
-            const followed_thread* const thread = members_[index]->thread;
+            if (index == others_.size()) return false;
+            const followed_thread* const thread = others_[index]->thread;
             if (thread == nullptr) break;
             const word so_far = thread->deliveries;
-            if (std::exchange(wanted, members_[index]) != members_[index]) deliveries = so_far;
+            if (std::exchange(wanted, others_[index]) != others_[index]) deliveries = so_far;
             if ((thread->is_drained && !thread->in_handler) || so_far != deliveries) break;
         } while (!gives_up(deadline));
         return true;
@@ -377,15 +460,15 @@ class team {
         return true;
     }
 
-    void update(member& each) noexcept {
+    void update(thread_model& each) noexcept {
         if (each.thread == nullptr) {
             each.counted = each.at_end;
             each.ended_unseen = false;
             return note_gap(std::exchange(each.gap, {}));
         }
         const followed_thread::lock still(*each.thread);
-        each.counted = each.fed->model.counted();
-        note_gap(each.fed->model.overflowed() ? reasons::too_scattered : cause{});
+        each.counted = each.owned->model.counted();
+        note_gap(each.owned->model.overflowed() ? reasons::too_scattered : cause{});
         note_gap(std::exchange(each.gap, each.thread->untraced));
         note_gap(each.thread->untraced);
     }
@@ -397,9 +480,9 @@ class team {
 
     [[nodiscard]] word unfollowed_time() noexcept {
         os::far_vector<os::task_id> followed;
-        if (!followed.make_room(members_.size() + 1)) return note_gap(reasons::out_of_memory), 0;
-        followed.push_back(own_);
-        for (const member* const each : members_) followed.push_back(each->id);
+        if (!followed.make_room(others_.size() + 1)) return note_gap(reasons::out_of_memory), 0;
+        followed.push_back(own_id_);
+        for (const thread_model* const each : others_) followed.push_back(each->id);
         std::sort(followed.begin(), followed.end());
         word time = 0;
         const bool listed = os::for_each_thread([&](os::task_id thread) {
@@ -411,14 +494,16 @@ class team {
         return time;
     }
 
-    thread_registry& registry_;
+    shared_model& own_;
     const model_plan& plan_;
     const address_layout& marks_;
     os::owner process_ = os::owner::calling_thread();
-    os::task_id own_ = os::thread_id();
-    team* next_ = nullptr;
-    os::far_vector<member*> members_;  // by their order
-    totals retired_{};
+    os::task_id own_id_ = os::thread_id();
+    thread_registry* registry_ = nullptr;  // null if the set has one thread, which then needs no lock
+    totals own_at_begin_{};
+    thread_set* next_ = nullptr;
+    os::far_vector<thread_model*> others_;  // by their order
+    totals retired_{};                      // of the threads that begin_parts has forgotten
     word gaps_ = 0;
     cause latest_gap_;
     observer_source source_;
@@ -437,7 +522,7 @@ struct thread_start {
     os::thread_attributes attributes;
 };
 
-// One thread's side of groups over all threads: it has the threads that it starts followed, and it feeds the
+// One thread's side of groups over all threads: it has the threads that it starts followed, and it runs the
 // groups' models if it is followed itself.
 class follower {
   public:
@@ -450,7 +535,7 @@ class follower {
         if (own_ == nullptr) return false;
         own_->joined = start.attributes.detached;
         find_own_memory(start.attributes.stack_size);
-        team::enrol(registry, *own_);
+        thread_set::add_thread(registry, *own_);
         return true;
     }
     // An exiting thread frees memory, which others may then allocate. So that this happens in the program's
@@ -458,16 +543,16 @@ class follower {
     void end(thread_registry& registry) noexcept {
         const bool holds_mutex = os::holds_robust_mutex();
         const os::process_lock locked;
-        team::dismiss(*own_);
+        thread_set::remove_thread(*own_);
         ended_ = std::exchange(own_, nullptr);
         ended_->lingers = true;
         ++registry.lingering;
-        if (registry.teams == nullptr || ended_->joined || holds_mutex) registry.end_lingering(*ended_);
+        if (registry.sets == nullptr || ended_->joined || holds_mutex) registry.end_lingering(*ended_);
     }
     void wait_until_joined(thread_registry& registry) noexcept {
         // Natively, the thread would no longer be there to take a signal.
         os::change_blocked(SIG_BLOCK, os::asynchronous & ~os::libc_signals());
-        while (!ended_->released.wait(patience)) {
+        while (!ended_->released.wait(wait_timeout)) {
             const os::process_lock locked;
             if (ended_->lingers) registry.end_lingering(*ended_);
         }
@@ -514,9 +599,9 @@ class follower {
     template <class Visit>
     void for_each_model(Visit visit) noexcept {
         if (own_ != nullptr)
-            own_->for_each_member([&](member& each) {
+            own_->for_each_model([&](thread_model& each) {
                 running_ = true;
-                visit(each.fed->model);
+                visit(each.owned->model);
                 running_ = false;
             });
     }
@@ -530,7 +615,7 @@ class follower {
         if (own_ != nullptr) own_->in_handler = running;
     }
     void note_gap(const cause& why) noexcept {
-        if (own_ != nullptr) own_->for_each_member([&](member& each) { each.gap = why; });
+        if (own_ != nullptr) own_->for_each_model([&](thread_model& each) { each.gap = why; });
     }
     // A signal handler may have jumped away while the thread held its lock.
     void recover(const cause& why) noexcept {

@@ -157,9 +157,9 @@ class tracer {
 
     void deliver() noexcept { shared_.records.deliver(); }
 
-    [[nodiscard]] const contacts& contacts_so_far() noexcept {
-        if (std::exchange(shared_.waited, false)) ++contacts_.attempts;
-        return contacts_;
+    [[nodiscard]] const interactions& interactions_so_far() noexcept {
+        if (std::exchange(shared_.waited, false)) ++interactions_.attempts;
+        return interactions_;
     }
     [[nodiscard]] word blocks_translated() const noexcept { return blocks_translated_; }
     // The page faults that translating has cost the thread.
@@ -184,7 +184,7 @@ class tracer {
         translator_.restore(state, *from);
         if (from->preceding != origin::none) shared_.records.shorten_fetch(from->pc, from->preceding);
         // What is left of the instruction would be counted twice.
-        if (from->expanded) contacts_.hand_over(peer::kind::signal_handler, 0);
+        if (from->expanded) interactions_.hand_over(peer::kind::signal_handler, 0);
         signal_delivery::unblock(signals_.show(taken, state), taken);
         signal_delivery::mark_as_traced(taken);
         signals_.hold_if_on_alternate_stack(taken);
@@ -386,11 +386,11 @@ class tracer {
         const system_call made = calls_.finish();
         stack_.doubt();
         if (made.starts == child::none) {
-            finder_.note(made, contacts_);
+            finder_.note(made, interactions_);
         } else if (made.result > 0) {
             has_children_ = has_children_ || !made.made_thread;
-            contacts_.hand_over(made.made_thread ? peer::kind::thread : peer::kind::process,
-                                static_cast<word>(made.result));
+            interactions_.hand_over(made.made_thread ? peer::kind::thread : peer::kind::process,
+                                    static_cast<word>(made.result));
         }
         if (sink_.called_system != nullptr) sink_.called_system(sink_.context, made);
         go_to({calls_.next()});
@@ -430,11 +430,11 @@ class tracer {
         tracer& self = *static_cast<tracer*>(context);
         const polled_words::ending why = std::exchange(self.ending_, {});
         const word stack_pointer = self.shared_.program.stack_pointer();
-        if (self.polled_.see(batch, why, stack_pointer)) ++self.contacts_.foreign_writes;
+        if (self.polled_.see(batch, why, stack_pointer)) ++self.interactions_.foreign_writes;
         // A region that fills no batch is not worth a copy of the stack.
         const bool watches = self.stack_.watching() || why == polled_words::ending::full;
         if (self.finds_waits_ && watches && self.stack_.see(batch, stack_pointer))
-            ++self.contacts_.foreign_writes;
+            ++self.interactions_.foreign_writes;
         self.sink_.take(self.sink_.context, batch);
     }
 
@@ -494,8 +494,8 @@ class tracer {
     word own_faults_ = 0;
     bool in_handler_ = false;  // one runs natively, or has jumped away
 
-    contacts contacts_;
-    contact_finder finder_;
+    interactions interactions_;
+    interaction_finder finder_;
     polled_words polled_;
     shared_stack stack_;
     polled_words::ending ending_{};  // of the batch that is being delivered

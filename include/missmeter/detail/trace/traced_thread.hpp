@@ -79,21 +79,19 @@ namespace missmeter::detail::sim {
 // One thread's tracer and the models that receive its accesses. The thread is traced while it has a model
 // or is followed, except inside the library. Every member but enter_library must be called inside the
 // library.
-class feed {
+class traced_thread {
   public:
-    // The times that the thread has run natively when it should not have.
-    struct gaps {
-        word count = 0;
-        word escapes = 0;  // those that a signal handler began
-        cause latest{};
-        word unfollowed_threads = 0;  // that it has started, which is no gap of its own
+    struct gap_counts {
+        word gaps = 0;                // the times that the thread has run natively when it should not have
+        word escapes = 0;             // the gaps that a signal handler began
+        word unfollowed_threads = 0;  // that the thread has started, which are no gaps of its own
     };
 
     [[nodiscard]] library_entry enter_library(const os::call_site& call) noexcept {
         if (taken_ != nullptr && !taken_->process.is_this_process()) {
             taken_ = nullptr;
             follower_.forget_after_fork();
-            let_go_of_all();
+            release_models();
         }
         // If this is false, the library has called itself, or a signal handler has interrupted it or the
         // tracer.
@@ -130,10 +128,10 @@ class feed {
     [[nodiscard]] bool in_handler() const noexcept { return in_handler_; }
 
     // Returns null on failure.
-    [[nodiscard]] fed_model* open(process& shared, const model_plan& plan, cause& why) noexcept {
+    [[nodiscard]] shared_model* open(process& shared, const model_plan& plan, cause& why) noexcept {
         why = in_handler_ ? reasons::in_signal_handler : taken_ == nullptr ? start_tracing(shared) : cause{};
         if (why) return nullptr;
-        fed_model* const made = fed_model::make(plan, shared.marks);
+        shared_model* const made = shared_model::make(plan, shared.marks);
         if (made == nullptr) {
             why = reasons::out_of_memory;
             return nullptr;
@@ -144,8 +142,8 @@ class feed {
         made->next = models_;
         return models_ = made;
     }
-    void let_go_of_all() noexcept {
-        while (models_ != nullptr) std::exchange(models_, models_->next)->let_go();
+    void release_models() noexcept {
+        while (models_ != nullptr) std::exchange(models_, models_->next)->release();
     }
 
     // The first call of a thread that a group over all threads has started. If it fails, the groups find an
@@ -157,11 +155,11 @@ class feed {
     // For the destructor of the thread's key. A followed thread ends in the next round of those, so that the
     // program's own are counted.
     void end_thread() noexcept {
-        if (follower_.is_followed() && !std::exchange(ending_, true) && process_->feed_to_end.set(this))
+        if (follower_.is_followed() && !std::exchange(ending_, true) && process_->thread_key.set(this))
             return;
         const bool followed = follower_.is_followed();
         if (followed) follower_.end(process_->threads);
-        let_go_of_all();
+        release_models();
         drop_closed_models();
         if (followed) follower_.wait_until_joined(process_->threads);
     }
@@ -169,7 +167,8 @@ class feed {
     // These need a model to be open.
     void drain() noexcept { tracer().deliver(); }
     [[nodiscard]] trace::tracer& tracer() const noexcept { return *taken_->tracer; }
-    [[nodiscard]] const gaps& gaps_so_far() const noexcept { return gaps_; }
+    [[nodiscard]] const gap_counts& gaps_so_far() const noexcept { return counts_; }
+    [[nodiscard]] const cause& latest_gap() const noexcept { return latest_gap_; }
 
   private:
     cause start_tracing(process& shared) noexcept {
@@ -178,24 +177,24 @@ class feed {
         if (taken_ == nullptr)
             return errno == ENOMEM ? reasons::out_of_memory : reasons::no_executable_memory;
         process_ = &shared;
-        if (const remapping_log* const log = shared.remappings) remappings_seen_ = log->end();
-        handovers_seen_ = tracer().contacts_so_far().handovers_beyond_threads;
+        if (const remapping_log* const log = shared.threads.remappings) remappings_seen_ = log->end();
+        handovers_seen_ = tracer().interactions_so_far().handovers_beyond_threads;
         tracer().start({run_models, this, calls_system, called_system, runs_handler, stops, starts_thread,
                         releases_thread});
         // Unlike a thread_local's destructor, a key's runs after those of the thread's own groups.
-        shared.feed_to_end.set(this);
+        shared.thread_key.set(this);
         return {};
     }
 
     template <class Visit>
     void for_each_model(Visit visit) noexcept {
-        for (fed_model* each = models_; each != nullptr; each = each->next) visit(each->model);
+        for (shared_model* each = models_; each != nullptr; each = each->next) visit(each->model);
         follower_.for_each_model(visit);
     }
-    // The same, but each first learns what other threads have done to the address space.
+    // The same, after applying other threads' changes of the address space to each model.
     template <class Visit>
     void for_each_current_model(Visit visit) noexcept {
-        const remapping_log* const log = process_->remappings;
+        const remapping_log* const log = process_->threads.remappings;
         const word first = std::exchange(remappings_seen_, log != nullptr ? log->end() : 0);
         for_each_model([&](model& each) {
             if (first != remappings_seen_ && each.covers_all_threads())
@@ -215,39 +214,39 @@ class feed {
 
     // These are the members of the tracer's sink.
     static void run_models(void* context, const access_batch& batch) noexcept {
-        feed& self = *static_cast<feed*>(context);
+        traced_thread& self = *static_cast<traced_thread*>(context);
         access_batch stamped = batch;
         stamped.phase = self.follower_.current_phase();
         self.for_each_current_model([&](model& each) { each.run(stamped); });
         self.follower_.note_delivery();
     }
     static void calls_system(void* context, const trace::system_call& call) noexcept {
-        feed& self = *static_cast<feed*>(context);
+        traced_thread& self = *static_cast<traced_thread*>(context);
         if (call.number == SYS_brk) self.earlier_break_ = os::program_break();
         self.follower_.before_call(self.process_->threads, call);
     }
     static void runs_handler(void* context, bool running) noexcept {
-        static_cast<feed*>(context)->follower_.note_handler(running);
+        static_cast<traced_thread*>(context)->follower_.note_handler(running);
     }
     static void called_system(void* context, const trace::system_call& call) noexcept {
-        feed& self = *static_cast<feed*>(context);
+        traced_thread& self = *static_cast<traced_thread*>(context);
         self.follow_memory(call);
         if (call.made_thread && !self.follower_.note_start(self.process_->threads)) {
-            ++self.gaps_.unfollowed_threads;
+            ++self.counts_.unfollowed_threads;
             self.follower_.note_gap(reasons::unfollowed_thread);
         }
-        const word handovers = self.tracer().contacts_so_far().handovers_beyond_threads;
+        const word handovers = self.tracer().interactions_so_far().handovers_beyond_threads;
         if (std::exchange(self.handovers_seen_, handovers) != handovers)
             self.follower_.note_gap(reasons::shared_beyond_threads);
         self.follower_.set_drained(false);
     }
     static void stops(void* context) noexcept {
-        feed& self = *static_cast<feed*>(context);
+        traced_thread& self = *static_cast<traced_thread*>(context);
         self.follower_.set_untraced(reasons::unfollowed_code_of_thread);
         self.pause();
     }
     static void starts_thread(void* context, word attributes, word& routine, word& argument) noexcept {
-        feed& self = *static_cast<feed*>(context);
+        traced_thread& self = *static_cast<traced_thread*>(context);
         const thread_start* const start =
             self.follower_.prepare_start(self.process_->threads, attributes, routine, argument);
         if (start == nullptr) return;
@@ -255,7 +254,7 @@ class feed {
         argument = reinterpret_cast<word>(start);
     }
     static void releases_thread(void* context, word thread, bool joins) noexcept {
-        feed& self = *static_cast<feed*>(context);
+        traced_thread& self = *static_cast<traced_thread*>(context);
         self.follower_.release(self.process_->threads, thread, joins);
     }
 
@@ -268,16 +267,17 @@ class feed {
             for_each_current_model([&](model& each) {
                 if (!call.in_threading || !each.covers_all_threads()) each.apply(effect, range);
             });
-            // What is unmapped may already be another thread's again. Others learn of it when it is mapped.
+            // An unmapped range may already be another thread's, so it is logged only when it is mapped
+            // again.
             const bool tells_others =
                 effect == mapped || effect == discarded || effect == reprotected || effect == overwritten;
-            remapping_log* const log = process_->remappings;
+            remapping_log* const log = process_->threads.remappings;
             if (tells_others && !call.in_threading && log != nullptr && log->open_groups != 0)
                 log->add(effect, range);
 
             if (effect == mapped || effect == made_small) huge.withdraw(range);
-            // A traced madvise may be malloc's. The program's own is noted by the model's madvise, if that is
-            // heard.
+            // A traced madvise may be malloc's. noting_madvise notes the program's own calls, where it
+            // replaces libc's.
             if (effect == made_huge && (call.number != SYS_madvise || !huge.hears_requests()))
                 huge.note_request(range);
         });
@@ -289,29 +289,30 @@ class feed {
 
     void note_stop() noexcept {
         const trace::stop stopped = tracer().take_stop();
-        if (stopped.why != trace::stop::kind::none)
-            gaps_ = {gaps_.count + 1, gaps_.escapes, cancelled_ ? reasons::cancelled : cause_of(stopped),
-                     gaps_.unfollowed_threads};
+        if (stopped.why == trace::stop::kind::none) return;
+        ++counts_.gaps;
+        latest_gap_ = cancelled_ ? reasons::cancelled : cause_of(stopped);
     }
 
     // Restores a valid state after a signal handler has jumped out of the tracer or the library.
     void recover() noexcept {
         cancelled_ = tracer().was_cancelled();
         tracer().recover();
-        const cause why = cancelled_ ? reasons::cancelled : reasons::left_by_handler;
-        gaps_ = {gaps_.count + 1, gaps_.escapes + (cancelled_ ? 0 : 1), why, gaps_.unfollowed_threads};
+        ++counts_.gaps;
+        if (!cancelled_) ++counts_.escapes;
+        latest_gap_ = cancelled_ ? reasons::cancelled : reasons::left_by_handler;
+        follower_.recover(latest_gap_);
         // Empty the models, since the jump may have left one half updated.
-        follower_.recover(why);
         for_each_model([](model& each) { each.empty(); });
     }
 
     // Returns whether the thread is still to be traced.
     bool drop_closed_models() noexcept {
-        for (fed_model** link = &models_; *link != nullptr;) {
-            if ((*link)->has_both_holders()) {
+        for (shared_model** link = &models_; *link != nullptr;) {
+            if ((*link)->is_shared()) {
                 link = &(*link)->next;
             } else {
-                std::exchange(*link, (*link)->next)->let_go();
+                std::exchange(*link, (*link)->next)->release();
             }
         }
         if (models_ != nullptr || follower_.is_followed()) return true;
@@ -322,18 +323,20 @@ class feed {
     }
 
     [[nodiscard]] recording needs() const noexcept {
-        // A followed thread cannot be told what a later group will ask for.
+        // A followed thread records everything, since a later group may need it.
         recording all = follower_.is_followed() ? recording{true, true, true, true} : recording{};
-        for (const fed_model* each = models_; each != nullptr; each = each->next) all |= each->model.needs();
+        for (const shared_model* each = models_; each != nullptr; each = each->next)
+            all |= each->model.needs();
         return all;
     }
 
-    fed_model* models_ = nullptr;
+    shared_model* models_ = nullptr;
     tracer_pool::entry* taken_ = nullptr;  // not null while there is a model
     bool in_library_ = false;
     bool in_handler_ = false;
     os::call_site entered_by_;
-    gaps gaps_;
+    gap_counts counts_;
+    cause latest_gap_;
     process* process_ = nullptr;
     follower follower_;
     bool ending_ = false;
