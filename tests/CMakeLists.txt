@@ -1,10 +1,12 @@
 # Each folder here that has a CMakeLists.txt is added, and so is examples/ with the slow tests.
 # They can use:
 #
-# missmeter_test(<name> SOURCES <file>... [SIMULATED] [FAKE_PMU] [LIBRARIES <target>...])
+# missmeter_test(<name> SOURCES <file>... [SIMULATED | ENGINE <target>] [FAKE_PMU] [LIBRARIES <target>...])
 #     The doctest executable <name>, with main() supplied and warnings as errors. Each case is the CTest test
 #     "<name>: <case>" and runs in a process of its own. tests/ is on the include path.
-#     SIMULATED links missmeter::simulated in place of missmeter::missmeter.
+#     It links missmeter::missmeter, which is always the compiled library here. SIMULATED links missmeter::simulated
+#     instead, and ENGINE one of the targets of support/variants.cmake. A header-only source must include a public
+#     header before any of detail/.
 #     FAKE_PMU links tests/fakepmu. Where that cannot run, the test is skipped and no target is made.
 #     The sources compile as one translation unit, so file-local names must differ. To compile one apart:
 #     set_source_files_properties(<file> PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON).

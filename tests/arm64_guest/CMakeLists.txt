@@ -1,17 +1,6 @@
-if(MISSMETER_SLOW_TESTS AND NOT MISSMETER_WHY_NO_GUEST)
-    set(tests "${PROJECT_SOURCE_DIR}/tests")
-    add_custom_command(
-        OUTPUT main.o
-        COMMAND aarch64-linux-gnu-g++ -std=c++20 "-I${tests}" "-idirafter${DOCTEST_INCLUDE_DIR}" -c
-                "${tests}/support/main.cpp" -o main.o
-        DEPENDS "${tests}/support/main.cpp" "${tests}/support/skip.hpp"
-        VERBATIM)
-    add_custom_target(guest_main DEPENDS main.o)
-endif()
-
 # The other guest tests mean nothing unless settings get in and the exit status gets out.
 set(name "arm64 guest: settings get in, and a failure gets out")
-missmeter_guest_program(guest_runner_test SOURCES runner_test.cpp OWN_MAIN)
+missmeter_guest_program(guest_runner_test SOURCES runner_test.cpp OWN_MAIN HEADER_ONLY)
 if(TARGET guest_runner_test)
     add_test(
         NAME "${name}"

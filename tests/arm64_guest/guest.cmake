@@ -1,9 +1,10 @@
 # Runs tests under a real arm64 Linux kernel, on QEMU's emulated PMU. A boot takes about 5 s.
 #
-# missmeter_guest_program(<name> SOURCES <file>... [SIMULATED] [OWN_MAIN] [APART] [CLANG <version>]
-#                         [FLAGS <flag>...])
+# missmeter_guest_program(<name> SOURCES <file>... [SIMULATED] [HEADER_ONLY] [OWN_MAIN] [APART]
+#                         [CLANG <version>] [FLAGS <flag>...])
 #     Cross-compiles a static program at -O2, as missmeter_test would. OWN_MAIN leaves out doctest's main().
 #     APART compiles each source by itself. CLANG builds with that clang++ in place of GCC.
+#     Without HEADER_ONLY, the program links the library that GCC has compiled.
 #
 # missmeter_guest_test(<name> PROGRAM <program> [SYSCTL <key=value>...] [UID <n>] [CPU <model>] [MEMORY <MiB>]
 #                      [FILTER <doctest pattern>] [ARGS <argument>...])
@@ -13,53 +14,91 @@
 #     The same program under qemu-user, which is quicker, and has no kernel of its own.
 #
 # All do nothing unless MISSMETER_SLOW_TESTS is on.
-include(ExternalProject)
 
 execute_process(
     COMMAND "${CMAKE_CURRENT_LIST_DIR}/run" --check
     ERROR_VARIABLE MISSMETER_WHY_NO_GUEST
     ERROR_STRIP_TRAILING_WHITESPACE)
 
-# Each program is a project of its own, as it needs the cross compiler.
+# Adds the rule for one object. CMake knows a single compiler, so these rules are written out.
+function(missmeter_guest_object object source)
+    cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "COMPILER;FLAGS")
+    list(TRANSFORM MISSMETER_DOCTEST_DEFINITIONS PREPEND -D)
+    # doctest's folder is searched last, since it may hold the host's C library too.
+    add_custom_command(
+        OUTPUT "${object}"
+        COMMAND ${arg_COMPILER} -std=c++20 -O2 ${MISSMETER_STRICT_FLAGS} ${MISSMETER_DOCTEST_DEFINITIONS} ${arg_FLAGS}
+                "-I${missmeter_SOURCE_DIR}/include" "-I${missmeter_SOURCE_DIR}/tests" "-idirafter${DOCTEST_INCLUDE_DIR}"
+                -MD -MF "${object}.d" -c "${source}" -o "${object}"
+        DEPENDS "${source}"
+        DEPFILE "${object}.d"
+        VERBATIM)
+endfunction()
+
+# What the programs share: doctest's main(), and the library for each engine.
+set(MISSMETER_GUEST_DIR "${CMAKE_CURRENT_BINARY_DIR}/arm64_guest")
+if(MISSMETER_SLOW_TESTS AND NOT MISSMETER_WHY_NO_GUEST)
+    function(missmeter_guest_part name source)
+        set(object "${MISSMETER_GUEST_DIR}/${name}.o")
+        missmeter_guest_object("${object}" "${source}" COMPILER aarch64-linux-gnu-g++ FLAGS ${ARGN})
+        add_custom_target(guest_${name} DEPENDS "${object}")
+    endfunction()
+    set(library "${MISSMETER_GUEST_DIR}/implementation.cpp")
+    file(CONFIGURE OUTPUT "${library}" CONTENT "#include <missmeter/implementation.hpp>\n")
+    missmeter_guest_part(main "${CMAKE_CURRENT_SOURCE_DIR}/support/main.cpp" -O0)
+    missmeter_guest_part(hardware "${library}" -DMISSMETER_COMPILED -mbranch-protection=standard)
+    missmeter_guest_part(simulated "${library}" -DMISSMETER_COMPILED -mbranch-protection=standard -DMISSMETER_SIMULATED)
+endif()
+
 function(missmeter_guest_program name)
-    cmake_parse_arguments(PARSE_ARGV 1 arg "SIMULATED;OWN_MAIN;APART" "CLANG" "SOURCES;FLAGS")
+    cmake_parse_arguments(PARSE_ARGV 1 arg "SIMULATED;HEADER_ONLY;OWN_MAIN;APART" "CLANG" "SOURCES;FLAGS")
     if(MISSMETER_WHY_NO_GUEST OR NOT MISSMETER_SLOW_TESTS)
         return()
     endif()
-    list(TRANSFORM arg_SOURCES PREPEND "${CMAKE_CURRENT_SOURCE_DIR}/" REGEX "^[^/]")
-    set(guest_dir "${missmeter_BINARY_DIR}/tests/arm64_guest")
-    set(compiler -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++)
+    set(compiler aarch64-linux-gnu-g++)
     if(arg_CLANG)
         find_program(MISSMETER_CLANG_${arg_CLANG} clang++-${arg_CLANG})
         if(NOT MISSMETER_CLANG_${arg_CLANG})
             return()
         endif()
-        set(compiler -DCMAKE_CXX_COMPILER=clang++-${arg_CLANG} -DCMAKE_CXX_COMPILER_TARGET=aarch64-linux-gnu)
+        set(compiler clang++-${arg_CLANG} --target=aarch64-linux-gnu)
     endif()
-    set(main "")
+
+    set(engine hardware)
+    if(arg_SIMULATED)
+        set(engine simulated)
+        list(APPEND arg_FLAGS -DMISSMETER_SIMULATED)
+    endif()
+    set(parts "")
     if(NOT arg_OWN_MAIN)
-        set(main "${guest_dir}/main.o")
+        list(APPEND parts main)
     endif()
-    file(GENERATE OUTPUT "${guest_dir}/${name}.cmake" CONTENT "
-        set(SOURCES [[${arg_SOURCES}]])
-        set(FLAGS [[${arg_FLAGS}]])
-        set(SIMULATED ${arg_SIMULATED})
-        set(APART ${arg_APART})
-        set(MAIN [[${main}]])
-        set(DOCTEST_INCLUDE_DIR [[${DOCTEST_INCLUDE_DIR}]])\n")
-    ExternalProject_Add(
-        ${name}
-        SOURCE_DIR "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/cross"
-        PREFIX "${guest_dir}/${name}"
-        BINARY_DIR "${guest_dir}/${name}/build"
-        CMAKE_ARGS --log-level=WARNING -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64
-                   ${compiler} -DCMAKE_CXX_FLAGS=-O2 -DCMAKE_BUILD_TYPE=
-                   -DCMAKE_EXE_LINKER_FLAGS=-static "-DSETTINGS=${guest_dir}/${name}.cmake"
-        BUILD_ALWAYS ON
-        INSTALL_COMMAND "")
-    if(main)
-        add_dependencies(${name} guest_main)
+    if(NOT arg_HEADER_ONLY)
+        list(APPEND parts ${engine})
+        list(APPEND arg_FLAGS -DMISSMETER_COMPILED)
     endif()
+
+    set(folder "${MISSMETER_GUEST_DIR}/${name}/build")
+    file(MAKE_DIRECTORY "${folder}")
+    list(TRANSFORM arg_SOURCES PREPEND "${CMAKE_CURRENT_SOURCE_DIR}/" REGEX "^[^/]")
+    if(NOT arg_APART)
+        list(JOIN arg_SOURCES "\"\n#include \"" sources)
+        set(arg_SOURCES "${folder}/unity.cpp")
+        file(CONFIGURE OUTPUT "${arg_SOURCES}" CONTENT "#include \"@sources@\"\n" @ONLY)
+    endif()
+    set(objects "")
+    foreach(source IN LISTS arg_SOURCES)
+        cmake_path(GET source STEM stem)
+        missmeter_guest_object("${folder}/${stem}.o" "${source}" COMPILER ${compiler} FLAGS ${arg_FLAGS})
+        list(APPEND objects "${folder}/${stem}.o")
+    endforeach()
+    add_custom_target(${name} ALL DEPENDS "${folder}/program")
+    foreach(part IN LISTS parts)
+        list(APPEND objects "${MISSMETER_GUEST_DIR}/${part}.o")
+        add_dependencies(${name} guest_${part})
+    endforeach()
+    add_custom_command(OUTPUT "${folder}/program" COMMAND ${compiler} -static -pthread ${objects} -o "${folder}/program"
+                       DEPENDS ${objects} VERBATIM)
 endfunction()
 
 function(missmeter_guest_test name)
@@ -84,7 +123,7 @@ function(missmeter_guest_test name)
         list(APPEND arg_ARGS "--test-case=${arg_FILTER}")
     endif()
     add_test(NAME "${name}" COMMAND "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/run" ${options}
-                                    "${missmeter_BINARY_DIR}/tests/arm64_guest/${arg_PROGRAM}/build/program" ${arg_ARGS})
+                                    "${MISSMETER_GUEST_DIR}/${arg_PROGRAM}/build/program" ${arg_ARGS})
     set_tests_properties("${name}" PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 300 LABELS guest COST 10)
 endfunction()
 
@@ -99,6 +138,6 @@ function(missmeter_emulated_test name)
         return()
     endif()
     add_test(NAME "${name}" COMMAND "${MISSMETER_QEMU_USER}" -cpu ${arg_CPU}
-                                    "${missmeter_BINARY_DIR}/tests/arm64_guest/${arg_PROGRAM}/build/program" ${arg_ARGS})
+                                    "${MISSMETER_GUEST_DIR}/${arg_PROGRAM}/build/program" ${arg_ARGS})
     set_tests_properties("${name}" PROPERTIES SKIP_RETURN_CODE 77 COST 10)
 endfunction()

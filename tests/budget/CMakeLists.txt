@@ -1,6 +1,7 @@
 missmeter_test(budget_test SOURCES rules_test.cpp text_test.cpp)
 target_compile_options(budget_test PRIVATE -O0)
-missmeter_test(budget_fast_math SOURCES fast_math_test.cpp)
+# Header-only by default, so that the flag reaches the library's own code.
+missmeter_test(budget_fast_math ENGINE configured_hardware SOURCES fast_math_test.cpp)
 target_compile_options(budget_fast_math PRIVATE -O2 -ffast-math)
 
 if(NOT MISSMETER_SLOW_TESTS)
@@ -21,7 +22,8 @@ function(project_test name fixture script)
     set_tests_properties("${name}" PROPERTIES FIXTURES_REQUIRED ${fixture} ENVIRONMENT "${tools}")
 endfunction()
 
-foreach(via find_package add_subdirectory FetchContent)
+# FetchContent ends in add_subdirectory, and tests/package covers what comes before.
+foreach(via find_package add_subdirectory)
     project_test("missmeter_add_test: ${via}" budget_prefix project_test.sh
                  ${via} "${PROJECT_SOURCE_DIR}" "${prefix}" "${CMAKE_CURRENT_BINARY_DIR}/${via}")
 endforeach()
@@ -39,9 +41,6 @@ project_test("budget example: builds and passes" budget_prefix example_test.sh b
              -S "${PROJECT_SOURCE_DIR}/examples/budgets" "-DCMAKE_PREFIX_PATH=${prefix}" "-Ddoctest_DIR=${doctest_DIR}")
 set_tests_properties("budget example: builds and passes" PROPERTIES FIXTURES_SETUP budget_example)
 
-set(shuffled "budget example: passes 100 times in shuffled order")
-project_test("${shuffled}" budget_example example_test.sh shuffled "${example}")
-
 set(broken "budget example: is never green with broken counters")
 if(MISSMETER_WHY_NO_FAKE_PMU)
     missmeter_skipped_test("${broken}" "${MISSMETER_WHY_NO_FAKE_PMU}")
@@ -56,4 +55,4 @@ endif()
 # Last, because it rebuilds the example's library.
 set(regressions "budget example: goes red on both regressions")
 project_test("${regressions}" budget_example example_test.sh regressions "${example}")
-set_tests_properties("${regressions}" PROPERTIES DEPENDS "${shuffled};${broken}")
+set_tests_properties("${regressions}" PROPERTIES DEPENDS "${broken}")

@@ -54,18 +54,18 @@ else()
     missmeter_skipped_test("headers: all compile with -ffast-math" "needs clang-19")
 endif()
 
-# GCC checks the compiled mode, in which a header can lean on the least, and Clang the header-only one.
+# GCC checks the compiled mode, in which a header can lean on the least, and Clang the header-only one, in which
+# only the public headers stand alone.
 file(GLOB folders LIST_DIRECTORIES ON RELATIVE "${library}" CONFIGURE_DEPENDS "${library}/detail/*")
-foreach(folder . api ${folders})
+foreach(folder . ${folders})
     add_test(NAME "headers: each in missmeter/${folder} compiles alone"
              COMMAND "${here}/compile" alone ${folder} ${compiler} -DMISSMETER_COMPILED -fno-exceptions -fno-rtti)
 endforeach()
 
-set(name "headers: each compiles alone under Clang")
+set(name "headers: each public one compiles alone under Clang")
 find_program(ANY_CLANG NAMES clang++-14 clang++)
 if(ANY_CLANG)
-    add_test(NAME "${name}" COMMAND "${here}/compile" precompiled "${ANY_CLANG}" ${strict})
-    set_tests_properties("${name}" PROPERTIES COST 100)  # long, so start it first
+    add_test(NAME "${name}" COMMAND "${here}/compile" alone . "${ANY_CLANG}" ${strict})
 else()
     missmeter_skipped_test("${name}" "needs clang++")
 endif()

@@ -9,29 +9,29 @@ target_compile_options(sim_test PRIVATE -O1 -fnon-call-exceptions)
 set(guest_flags -DEMULATED -mbranch-protection=standard -fnon-call-exceptions)
 missmeter_guest_program(sim_guest_test SIMULATED SOURCES ${portable} FLAGS ${guest_flags})
 missmeter_guest_test("model: arm64 guest" PROGRAM sim_guest_test MEMORY 1024 ARGS --test-suite-exclude=large)
-foreach(cpu neoverse-n1 max,pauth-impdef=on)
-    missmeter_emulated_test("model: qemu-user -cpu ${cpu}" PROGRAM sim_guest_test CPU ${cpu}
-                            ARGS --test-suite-exclude=kernel,large)
-endforeach()
+# The guest is a Neoverse N1, which lacks SVE, PAC and BTI.
+missmeter_emulated_test("model: qemu-user -cpu max" PROGRAM sim_guest_test CPU max,pauth-impdef=on
+                        ARGS --test-suite-exclude=kernel,large)
 # Apart, as qemu-user is slow to fork once it has had so much memory.
 missmeter_emulated_test("model: qemu-user, large cases" PROGRAM sim_guest_test CPU neoverse-n1 ARGS --test-suite=large)
 # The edges of the library rest on built-in functions whose meaning differs by compiler.
-missmeter_guest_program(sim_clang_guest_test SIMULATED CLANG 19 SOURCES ${portable} FLAGS ${guest_flags} -O1)
+missmeter_guest_program(sim_clang_guest_test SIMULATED HEADER_ONLY CLANG 19 SOURCES ${portable}
+                        FLAGS ${guest_flags} -O1)
 missmeter_emulated_test("model: qemu-user, built by Clang" PROGRAM sim_clang_guest_test CPU max,pauth-impdef=on
                         ARGS --test-suite-exclude=kernel,large)
 
-missmeter_test(sim_modules SIMULATED SOURCES modules_test.cpp LIBRARIES Threads::Threads ${CMAKE_DL_LIBS})
+missmeter_test(sim_modules ENGINE configured_simulated SOURCES modules_test.cpp LIBRARIES Threads::Threads ${CMAKE_DL_LIBS})
 function(sim_plugin macro engine)
     add_library(sim_${macro} MODULE plugin.cpp)
     missmeter_strict(sim_${macro})
-    target_link_libraries(sim_${macro} PRIVATE missmeter::${engine})
+    target_link_libraries(sim_${macro} PRIVATE ${engine})
     target_compile_definitions(sim_${macro} PRIVATE ${ARGN})
     target_compile_definitions(sim_modules PRIVATE "${macro}=\"$<TARGET_FILE:sim_${macro}>\"")
     add_dependencies(sim_modules sim_${macro})
 endfunction()
-sim_plugin(FIRST missmeter RESULT=1)
-sim_plugin(SECOND missmeter RESULT=2)
-sim_plugin(MEASURING simulated)
+sim_plugin(FIRST header_only RESULT=1)
+sim_plugin(SECOND header_only RESULT=2)
+sim_plugin(MEASURING configured_simulated)
 
 find_package(absl QUIET CONFIG)
 set(libraries absl::flat_hash_map)
@@ -85,7 +85,7 @@ endif()
 set(name "model: libraries under qemu-user")
 if(MISSMETER_QEMU_USER AND NOT MISSMETER_WHY_NO_GUEST)
     add_test(NAME "${name}" COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/modules_on_arm64" "${MISSMETER_QEMU_USER}"
-                                    "${missmeter_BINARY_DIR}/tests/arm64_guest/main.o" "${DOCTEST_INCLUDE_DIR}")
+                                    "${MISSMETER_GUEST_DIR}/main.o" "${DOCTEST_INCLUDE_DIR}")
 else()
     missmeter_skipped_test("${name}" "needs qemu-user, and the tools of the arm64 guest")
 endif()

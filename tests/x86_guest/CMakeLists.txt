@@ -10,13 +10,13 @@ endif()
 
 add_custom_target(x86_guest_kernel ALL COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/build" VERBATIM)
 
-function(x86_guest_program name level)
+function(x86_guest_program name library level)
     add_executable(x86_guest_${name} ${ARGN})
     missmeter_strict(x86_guest_${name})
     set_target_properties(x86_guest_${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
     target_compile_options(x86_guest_${name} PRIVATE ${level})
     target_link_options(x86_guest_${name} PRIVATE -static)
-    target_link_libraries(x86_guest_${name} PRIVATE missmeter::missmeter Threads::Threads)
+    target_link_libraries(x86_guest_${name} PRIVATE ${library} Threads::Threads)
 endfunction()
 
 add_library(x86_guest_main OBJECT cases/main.cpp cases/calls.cpp)
@@ -26,11 +26,12 @@ target_compile_definitions(x86_guest_main PUBLIC ${MISSMETER_DOCTEST_DEFINITIONS
 target_link_libraries(x86_guest_main PUBLIC doctest::doctest)
 target_link_options(x86_guest_main INTERFACE LINKER:--wrap=read,--wrap=clock_gettime)
 
-x86_guest_program(cases -O1 cases/dead_counter_test.cpp cases/events_test.cpp cases/hunt_test.cpp cases/sampling_test.cpp
-                  cases/scheduling_test.cpp cases/sharing_test.cpp cases/wrap_test.cpp)
-x86_guest_program(doctor -O1 cases/doctor_test.cpp ../hardware/known_answers_test.cpp)
-x86_guest_program(compare -O2 "${PROJECT_SOURCE_DIR}/examples/compare.cpp")
-x86_guest_program(scope_cost -O2 scope_cost.cpp)
+x86_guest_program(cases missmeter::missmeter -O1 cases/dead_counter_test.cpp cases/events_test.cpp cases/hunt_test.cpp
+                  cases/sampling_test.cpp cases/scheduling_test.cpp cases/sharing_test.cpp cases/wrap_test.cpp)
+x86_guest_program(doctor missmeter::missmeter -O1 cases/doctor_test.cpp ../hardware/known_answers_test.cpp)
+x86_guest_program(compare missmeter::missmeter -O2 "${PROJECT_SOURCE_DIR}/examples/compare.cpp")
+# Header-only, so that the library has -O2 in every configuration.
+x86_guest_program(scope_cost header_only -O2 scope_cost.cpp)
 target_link_libraries(x86_guest_cases PRIVATE x86_guest_main)
 target_link_libraries(x86_guest_doctor PRIVATE x86_guest_main)
 
@@ -48,7 +49,7 @@ set(headline ${busy} ${cases} "--test-case=the headline events*,a second open*")
 set(counters ${doctor} --test-suite=doctor)
 set(self_test ${doctor} --test-suite=doctor,self-test)
 set(dead_part ${doctor} "--test-suite=dead part")
-set(known_answers ${doctor} --source-file=*known_answers*)
+set(self_test_and_known_answers ${doctor} "--test-suite-exclude=dead part")
 set(compare $<TARGET_FILE:x86_guest_compare>)
 set(scope_of_300 --no-caches $<TARGET_FILE:x86_guest_scope_cost> 300)
 set(scope_of_350 --no-caches $<TARGET_FILE:x86_guest_scope_cost> 350)
@@ -68,12 +69,13 @@ function(x86_guest_tests machine)
     endforeach()
 endfunction()
 
-set(everything counting hunt sampling self_test known_answers compare)
+set(everything counting hunt sampling self_test_and_known_answers)
+# The comparison shows an example on few counters, a hybrid and AMD. Its events have their known answers on all six.
 x86_guest_tests("hsw --smt" ${everything})
-x86_guest_tests("skx --counters 4 --watchdog --prefetch" ${everything})
+x86_guest_tests("skx --counters 4 --watchdog --prefetch" ${everything} compare)
 x86_guest_tests("spr --vm --prefetch" ${everything})
-x86_guest_tests("mtl --watchdog" ${everything})
-x86_guest_tests("zen2 --watchdog --prefetch" ${everything})
+x86_guest_tests("mtl --watchdog" ${everything} compare)
+x86_guest_tests("zen2 --watchdog --prefetch" ${everything} compare)
 x86_guest_tests("zen4" ${everything})
 
 x86_guest_tests("spr" scope_of_300)

@@ -34,7 +34,7 @@ if(MISSMETER_QEMU_USER AND NOT MISSMETER_WHY_NO_GUEST)
     missmeter_strict(model_oracle)
     target_compile_options(model_oracle PRIVATE -O2)
     add_test(NAME "${name}"
-             COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/against_qemu" "${missmeter_BINARY_DIR}/tests/arm64_guest/model_on_arm64/build/program"
+             COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/against_qemu" "${MISSMETER_GUEST_DIR}/model_on_arm64/build/program"
                      $<TARGET_FILE:model_oracle> reference further application prebuilt)
     set_tests_properties("${name}" PROPERTIES COST 100)
 else()

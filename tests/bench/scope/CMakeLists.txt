@@ -10,5 +10,5 @@ if(PAPI_LIBRARY AND PAPI_INCLUDE_DIR)
     target_link_libraries(bench_scope PRIVATE "${PAPI_LIBRARY}")
 endif()
 
-missmeter_guest_program(bench_scope_instructions SOURCES instructions.cpp OWN_MAIN)
+missmeter_guest_program(bench_scope_instructions SOURCES instructions.cpp OWN_MAIN HEADER_ONLY)
 missmeter_guest_test("arm64 guest: the scope benchmark runs" PROGRAM bench_scope_instructions SYSCTL kernel.perf_user_access=1)

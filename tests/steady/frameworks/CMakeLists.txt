@@ -1,15 +1,9 @@
-# These programs are set up as missmeter_add_test sets up a simulated one. They share one build of the library,
-# and have no twin for hardware, which takes a quarter of the time.
+# These programs are set up as missmeter_add_test sets up a simulated one.
 include(../../budget/frameworks/find_frameworks.cmake)
-
-add_library(steady_library STATIC "${PROJECT_SOURCE_DIR}/cmake/implementation.cpp")
-target_compile_definitions(steady_library PUBLIC MISSMETER_COMPILED)
-target_compile_options(steady_library PUBLIC -O0 -g0)
-target_link_libraries(steady_library PUBLIC missmeter::simulated)
-set_target_properties(steady_library PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
 add_library(steady_tables STATIC tables.cpp)
 missmeter_strict(steady_tables)
+target_compile_options(steady_tables INTERFACE -O0 -g0)
 
 foreach(framework IN LISTS frameworks)
     if(NOT TARGET framework_${framework})
@@ -29,7 +23,7 @@ foreach(framework IN LISTS frameworks)
         missmeter_strict(${target})
         missmeter_detail_isolate_cases(${target} tunables)
         target_compile_definitions(${target} PRIVATE WITH_${adapter})
-        target_link_libraries(${target} PRIVATE steady_tables steady_library framework_${framework})
+        target_link_libraries(${target} PRIVATE steady_tables missmeter::simulated framework_${framework})
     endforeach()
     foreach(target ${few} ${more})
         missmeter_detail_add_own_sources(${target})
@@ -45,7 +39,7 @@ endforeach()
 
 if(TARGET framework_gtest)
     add_executable(steady_own_filter gtest_own_filter.cpp $<TARGET_OBJECTS:steady_gtest_cases>)
-    target_link_libraries(steady_own_filter PRIVATE steady_tables steady_library GTest::gtest)
+    target_link_libraries(steady_own_filter PRIVATE steady_tables missmeter::simulated GTest::gtest)
     set(name "isolation: a main that sets GoogleTest's filter runs its cases in one process")
     add_test(NAME "${name}" COMMAND steady_own_filter)
     set_tests_properties("${name}" PROPERTIES ENVIRONMENT MISSMETER_BASELINES=unused.txt
