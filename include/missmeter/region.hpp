@@ -1,7 +1,8 @@
-#pragma once
+// Named regions that nest into one tree for the whole process, and its reports. See docs/regions.md.
+#ifndef MISSMETER_DETAIL_REGION_DECLARED
+#define MISSMETER_DETAIL_REGION_DECLARED
 
 #include <missmeter/missmeter.hpp>
-#include <missmeter/region_scope.hpp>
 #include <missmeter/report.hpp>
 #include <missmeter/detail/base/cause.hpp>
 
@@ -71,16 +72,23 @@ inline namespace MISSMETER_DETAIL_BUILD {
 }  // namespace MISSMETER_DETAIL_BUILD
 }  // namespace missmeter
 
+#endif
+
+// The rest makes a module write the report at exit. implementation.hpp takes only the declarations above, and
+// its file may still include this header afterwards: hence two guards, in place of #pragma once.
+#if !defined(MISSMETER_DETAIL_DECLARATIONS_ONLY) && !defined(MISSMETER_DETAIL_REGION_USED)
+#define MISSMETER_DETAIL_REGION_USED
+
+#include <missmeter/region_scope.hpp>
+
 #if MISSMETER_DETAIL_COUNTS
-
-// Named regions that nest into one tree for the whole process, and its reports.
-
 namespace missmeter::detail {
 MISSMETER_DETAIL_PER_MODULE [[gnu::init_priority(101)]] inline const exit_report_offer the_exit_report_offer;
 }
-
 #endif
 
 #if MISSMETER_DETAIL_HEADER_ONLY
 #include <missmeter/detail/region/regions.hpp>
+#endif
+
 #endif

@@ -2,75 +2,20 @@
 
 #include <missmeter/options.hpp>
 #include <missmeter/detail/base/build.hpp>
-#include <missmeter/detail/base/cause.hpp>
 #include <missmeter/detail/measure/bracket.hpp>
+#include <missmeter/detail/region/call.hpp>
 
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
 
-// What a region_scope holds and calls.
-namespace missmeter::detail::reasons {
-
-inline constexpr reason too_many_regions{"too_many_regions", "a thread holds at most 4,096 regions",
-                                         "Use fewer names, or nest them in fewer ways."};
-inline constexpr reason nested_too_deep{
-    "nested_too_deep", "regions nest at most 128 deep",
-    "Where functions call each other recursively, put a region in only one of them."};
-inline constexpr reason ended_elsewhere{"ended_elsewhere",
-                                        "a region ended on another thread than it began on",
-                                        "End it before a coroutine suspends."};
-inline constexpr reason outlived_parent{"outlived_parent", "a region ended after the one around it",
-                                        "End it before a coroutine suspends."};
-inline constexpr reason overlapped{"overlapped", "a region ended while one that began later was still open",
-                                   "End each region before its coroutine or fiber suspends."};
-inline constexpr reason inner_call_unmeasured{
-    "inner_call_unmeasured", "a region within it was sampled, or was not counted",
-    "Measure every call of the inner regions, or read the inclusive count."};
-inline constexpr reason still_open{"still_open", "the region's first call has not ended",
-                                   "Take the report after it has."};
-inline constexpr reason bad_events_variable{"bad_events_variable", "MISSMETER_EVENTS is not a list of events",
-                                            "Correct it as the message on standard error says, or unset it."};
-
-}  // namespace missmeter::detail::reasons
-
-namespace missmeter::detail {
-
-struct region_node;
-
-// Stands for a region's name and options, in every file and library alike. Never 0.
-enum class region_key : std::uint64_t {};
-
-// Tells one call from all others of its thread's tree. Even, and never 0.
-using ticket = std::uint64_t;
-
-struct region_call {
-    region_node* node;  // null if the call is not recorded
-    ticket number;
-    std::uint64_t items;
-};
-
-inline namespace MISSMETER_DETAIL_BUILD {
-
-// Each module needs its own copies, which keep it loaded while the tree points to its names.
-#if MISSMETER_DETAIL_COUNTS
-MISSMETER_DETAIL_PER_MODULE void begin_region(region_call& call, region_key key, std::string_view name,
-                                              tally_options options) noexcept;
-MISSMETER_DETAIL_PER_MODULE void end_region(const region_call& call) noexcept;
-#else
-MISSMETER_DETAIL_HOT inline void begin_region(region_call& /*call*/, region_key /*key*/,
-                                              std::string_view /*name*/, tally_options /*options*/) noexcept {
-}
-MISSMETER_DETAIL_HOT inline void end_region(const region_call& /*call*/) noexcept {}
-#endif
-
-}  // namespace MISSMETER_DETAIL_BUILD
-}  // namespace missmeter::detail
-
+// MISSMETER_REGION without the reports, for a shorter header-only build. Some file of the program includes
+// region.hpp. See docs/regions.md.
 namespace missmeter {
-// These are for one thread. The same name under two parents is two regions.
-inline constexpr std::size_t max_regions = 4096;
-inline constexpr std::size_t max_region_depth = 128;
+
+// A thread has at most 4,096 regions, nested 128 deep. The same name under two parents is two regions.
+inline constexpr std::size_t max_regions = detail::regions_per_thread;
+inline constexpr std::size_t max_region_depth = detail::deepest_region;
 
 inline namespace MISSMETER_DETAIL_BUILD {
 class region_scope;
@@ -132,6 +77,13 @@ class region_scope {
 };
 
 }  // namespace MISSMETER_DETAIL_BUILD
+
+#if MISSMETER_DETAIL_COUNTS
+namespace detail {
+MISSMETER_DETAIL_PER_MODULE [[gnu::init_priority(101)]] inline const module_lifetime the_module_lifetime;
+}
+#endif
+
 }  // namespace missmeter
 
 // MISSMETER_REGION(name[, items[, tally_options]]) measures the rest of the block.
@@ -150,39 +102,6 @@ class region_scope {
 #endif
 #define MISSMETER_DETAIL_REGION_VARIABLE(number) MISSMETER_DETAIL_REGION_JOIN(missmeter_region_, number)
 #define MISSMETER_DETAIL_REGION_JOIN(prefix, number) prefix##number
-#endif
-
-#if MISSMETER_DETAIL_COUNTS
-
-// region_scope.hpp and region.hpp each put one of these in the modules that include them. implementation.hpp
-// includes neither, so a compiled module that has no region writes no report and can be unloaded.
-namespace missmeter::detail {
-
-// It is made before its module's other statics and destroyed after them, so the last one to go has seen every
-// region of every static destructor.
-struct MISSMETER_DETAIL_PER_MODULE module_lifetime {
-    module_lifetime() noexcept;
-    module_lifetime(const module_lifetime&) = delete;
-    module_lifetime& operator=(const module_lifetime&) = delete;
-    ~module_lifetime();
-};
-
-// It tells the registry how to write the report at exit.
-struct MISSMETER_DETAIL_PER_MODULE exit_report_offer {
-    exit_report_offer() noexcept;
-};
-
-}  // namespace missmeter::detail
-
-#endif
-
-// MISSMETER_REGION without the reports, for a shorter header-only build. Some file of the program includes
-// region.hpp.
-
-#if MISSMETER_DETAIL_COUNTS
-namespace missmeter::detail {
-MISSMETER_DETAIL_PER_MODULE [[gnu::init_priority(101)]] inline const module_lifetime the_module_lifetime;
-}
 #endif
 
 #if MISSMETER_DETAIL_HEADER_ONLY

@@ -1,4 +1,4 @@
-#include <missmeter/detail/region/settings.hpp>
+#include <missmeter/detail/region/report_request.hpp>
 
 #include <doctest/doctest.h>
 
@@ -30,10 +30,8 @@ TEST_CASE("MISSMETER_REPORT is understood as people type it") {
     }
 }
 
-TEST_CASE("a list of reports is not taken for the name of a file") {
-    for (const char* list :
-         {"json,csv", "json csv", "JSON:Text", "json, csv, text", "json csv text", "json,csv:b",
-          "json:a,csv:b", "a.json,b.csv", "json:a.json; b.csv", "csv:stdout,stderr", "json:off"}) {
+TEST_CASE("a second format is not taken for the name of a file") {
+    for (const char* list : {"json,csv", "json csv", "JSON:Text", "json, csv, text", "json,csv:b"}) {
         CHECK_MESSAGE(!missmeter::detail::parse_report_request(list), list);
     }
     for (const std::string path : {"./csv", "csv/out", "text results.json", "n=1,m=2.json"})

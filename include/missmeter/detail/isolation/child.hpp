@@ -2,7 +2,7 @@
 
 #include <missmeter/detail/base/build.hpp>
 #include <missmeter/detail/base/os/run_self.hpp>
-#include <missmeter/detail/region/settings.hpp>
+#include <missmeter/detail/region/report_request.hpp>
 
 #if MISSMETER_DETAIL_TRACES
 

@@ -1,29 +1,47 @@
 #pragma once
 
+#define MISSMETER_DETAIL_DECLARATIONS_ONLY
 #include <missmeter/region.hpp>
-#include <missmeter/detail/base/build.hpp>
+#undef MISSMETER_DETAIL_DECLARATIONS_ONLY
+
 #include <missmeter/detail/measure/engine.hpp>
 #include <missmeter/detail/measure/tally.hpp>
+#include <missmeter/detail/region/registry.hpp>
 #include <missmeter/detail/report/fields.hpp>
 #include <missmeter/detail/report/result.hpp>
-
-#include <cstddef>
-#include <optional>
-#include <utility>
-#include <vector>
+#include <missmeter/detail/report/text.hpp>
 
 #if MISSMETER_DETAIL_COUNTS
-
-#include <missmeter/detail/region/registry.hpp>
+#include <missmeter/detail/base/os/files.hpp>
+#endif
 
 #include <algorithm>
 #include <bitset>
+#include <cstddef>
 #include <cstdint>
-#include <deque>
+#include <cstdio>
+#include <cstring>
 #include <map>
+#include <optional>
+#include <string>
 #include <string_view>
+#include <tuple>
+#include <utility>
+#include <vector>
 
-namespace missmeter::detail {
+// From the threads' trees to a region_tree, and from that to a report.
+namespace missmeter {
+namespace detail {
+
+namespace reasons {
+inline constexpr reason inner_call_unmeasured{
+    "inner_call_unmeasured", "a region within it was sampled, or was not counted",
+    "Measure every call of the inner regions, or read the inclusive count."};
+inline constexpr reason still_open{"still_open", "the region's first call has not ended",
+                                   "Take the report after it has."};
+}  // namespace reasons
+
+#if MISSMETER_DETAIL_COUNTS
 
 // Sums the threads' trees, which may still be growing, into one.
 class region_merger {
@@ -48,9 +66,9 @@ class region_merger {
         region merged;
         const reading* shape = nullptr;  // every tree has the same events, in the same order
         inner_counts::totals inner{};
-        std::map<std::pair<std::string_view, source_key>, place*> by_name{};
-        std::vector<place*> in_order{};
+        std::vector<place*> children{};  // in the order of their first calls
     };
+    using place_key = std::tuple<const place*, std::string_view, source_key>;  // parent, name and source
 
     // An event that has counted in any region is alive, and its zeros in the others are true.
     void note_what_counts(const thread_tree& tree) {
@@ -71,13 +89,15 @@ class region_merger {
         tree.for_each_node([&](const region_node& node) {
             place& parent = *places[node.parent];
             // Counts from different engines must not be added up.
-            place*& same = parent.by_name[{node.spec.name, from}];
-            if (same == nullptr) {
-                same = &all_.emplace_back(place{{tally(node.spec.name, node.spec.options)}, &tree.shape});
-                parent.in_order.push_back(same);
+            const place_key key{&parent, node.spec.name, from};
+            auto same = all_.find(key);
+            if (same == all_.end()) {
+                same =
+                    all_.emplace(key, place{{tally(node.spec.name, node.spec.options)}, &tree.shape}).first;
+                parent.children.push_back(&same->second);
             }
-            add(*same, node, shape);
-            places[&node] = same;
+            add(same->second, node, shape);
+            places[&node] = &same->second;
         });
     }
 
@@ -110,8 +130,8 @@ class region_merger {
 
     MISSMETER_DETAIL_COLD static region_tree children_of(place& parent, int thread) {
         region_tree level;
-        data_of(level).regions.reserve(parent.in_order.size());
-        for (place* child : parent.in_order) {
+        data_of(level).regions.reserve(parent.children.size());
+        for (place* child : parent.children) {
             child->merged.self = self_of(*child);
             child->merged.children = children_of(*child, thread);
             data_of(child->merged.self).from.thread = child->merged.thread = thread;
@@ -121,7 +141,7 @@ class region_merger {
     }
 
     place root_{{tally{}}};
-    std::deque<place> all_;
+    std::map<place_key, place> all_;
     std::map<source_key, std::bitset<max_events>> alive_;
 };
 
@@ -154,69 +174,6 @@ class region_merger {
     if (unplaced.calls() != 0) data_of(all).regions.push_back({std::move(unplaced)});
     return all;
 }
-
-}  // namespace missmeter::detail
-
-#endif
-
-namespace missmeter {
-namespace detail {
-
-inline void add_results(std::vector<result>& results, const region_tree& level,
-                        std::optional<std::size_t> parent) {
-    for (const region& each : level) {
-        result made = result_of(each.inclusive);
-        made.is_region = true;
-        made.from.thread = each.thread;
-        made.parent = parent;
-        made.depth = parent ? results[*parent].depth + 1 : 0;
-        made.calls->recursive = each.recursive_calls;
-        for (event_figures& figures : made.events) {
-            figures.self = each.self[figures.total.event()];
-            count_data& total = data_of(figures.total);
-            if (total.missing.is(reasons::no_calls)) total.set_absent(reasons::still_open);
-        }
-        results.push_back(std::move(made));
-        add_results(results, each.children, results.size() - 1);
-    }
-}
-
-}  // namespace detail
-
-MISSMETER_DETAIL_INLINE region_tree::operator report() const {
-    if (data_.why_empty != nullptr) return detail::empty_reading(*data_.why_empty);
-    report results;
-    detail::add_results(detail::data_of(results), *this, std::nullopt);
-    return results;
-}
-
-MISSMETER_DETAIL_INLINE std::string to_folded(const region_tree& tree) {
-    const report results = tree;
-    return folded_regions(detail::data_of(results), std::nullopt);
-}
-
-MISSMETER_DETAIL_INLINE std::string to_folded(const region_tree& tree, const event& weight) {
-    const report results = tree;
-    return folded_regions(detail::data_of(results), weight);
-}
-
-}  // namespace missmeter
-
-#if MISSMETER_DETAIL_COUNTS
-
-#include <missmeter/region_scope.hpp>
-#include <missmeter/report.hpp>
-#include <missmeter/detail/base/os/files.hpp>
-#include <missmeter/detail/base/os/modules.hpp>
-#include <missmeter/detail/base/os/process.hpp>
-#include <missmeter/detail/report/text.hpp>
-
-#include <cstdio>
-#include <cstring>
-#include <string>
-
-// The report that MISSMETER_REPORT asks for.
-namespace missmeter::detail {
 
 [[nodiscard]] inline std::string formatted(const report& results, report_format format, colour use) {
     if (format == report_format::text) return text_of(results, use);
@@ -266,6 +223,7 @@ MISSMETER_DETAIL_COLD inline void write_report(region_registry& registry) {
     return kib(256).value + (registry.settings().threads_apart ? all : largest);
 }
 
+// Writes the report that MISSMETER_REPORT asks for.
 inline void write_exit_report(region_registry& registry) noexcept {
     if (!os::run_if_memory_allows(memory_for_report(registry), [&registry] { write_report(registry); }))
         complain_of("MISSMETER_REPORT", "there was no memory for the report.");
@@ -275,13 +233,27 @@ MISSMETER_DETAIL_INLINE exit_report_offer::exit_report_offer() noexcept {
     region_registry::instance().offer_exit_report(write_exit_report);
 }
 
-}  // namespace missmeter::detail
-
 #endif
 
-namespace missmeter {
+inline void add_results(std::vector<result>& results, const region_tree& level,
+                        std::optional<std::size_t> parent) {
+    for (const region& each : level) {
+        result made = result_of(each.inclusive);
+        made.is_region = true;
+        made.from.thread = each.thread;
+        made.parent = parent;
+        made.depth = parent ? results[*parent].depth + 1 : 0;
+        made.calls->recursive = each.recursive_calls;
+        for (event_figures& figures : made.events) {
+            figures.self = each.self[figures.total.event()];
+            count_data& total = data_of(figures.total);
+            if (total.missing.is(reasons::no_calls)) total.set_absent(reasons::still_open);
+        }
+        results.push_back(std::move(made));
+        add_results(results, each.children, results.size() - 1);
+    }
+}
 
-namespace detail {
 inline namespace MISSMETER_DETAIL_BUILD {
 
 [[nodiscard]] inline region_tree regions_so_far([[maybe_unused]] bool threads_apart) {
@@ -296,6 +268,23 @@ inline namespace MISSMETER_DETAIL_BUILD {
 
 }  // namespace MISSMETER_DETAIL_BUILD
 }  // namespace detail
+
+MISSMETER_DETAIL_INLINE region_tree::operator report() const {
+    if (data_.why_empty != nullptr) return detail::empty_reading(*data_.why_empty);
+    report results;
+    detail::add_results(detail::data_of(results), *this, std::nullopt);
+    return results;
+}
+
+MISSMETER_DETAIL_INLINE std::string to_folded(const region_tree& tree) {
+    const report results = tree;
+    return folded_regions(detail::data_of(results), std::nullopt);
+}
+
+MISSMETER_DETAIL_INLINE std::string to_folded(const region_tree& tree, const event& weight) {
+    const report results = tree;
+    return folded_regions(detail::data_of(results), weight);
+}
 
 inline namespace MISSMETER_DETAIL_BUILD {
 

@@ -4,23 +4,112 @@
 
 #if MISSMETER_DETAIL_COUNTS
 
-#include <missmeter/region_scope.hpp>
+#include <missmeter/events.hpp>
 #include <missmeter/detail/base/os/modules.hpp>
+#include <missmeter/detail/base/os/output.hpp>
+#include <missmeter/detail/base/os/process.hpp>
 #include <missmeter/detail/base/os/threads.hpp>
 #include <missmeter/detail/measure/call_sums.hpp>
 #include <missmeter/detail/measure/engine.hpp>
-#include <missmeter/detail/region/settings.hpp>
+#include <missmeter/detail/region/report_request.hpp>
 #include <missmeter/detail/region/thread_tree.hpp>
 
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <cstdio>
 #include <memory>
 #include <new>
+#include <optional>
 #include <string_view>
 #include <utility>
 
+// What runs a region: the process's settings and trees, and the driver that joins a tree to an engine.
 namespace missmeter::detail {
+
+namespace reasons {
+inline constexpr reason bad_events_variable{"bad_events_variable", "MISSMETER_EVENTS is not a list of events",
+                                            "Correct it as the message on standard error says, or unset it."};
+}  // namespace reasons
+
+// Whoever sets a variable has asked to hear of it. The text must be printable.
+inline void complain_of(const char* variable, std::string_view problem) noexcept {
+    os::print(stderr, {"missmeter: ", variable, ": ", problem, "\n"});
+}
+
+// What the environment asks of regions. Modules with different standard libraries share it, so it is plain.
+struct region_settings {
+    event_list events;  // as asked for
+    bool events_given = false;
+    bool threads_apart = false;
+    const reason* refusal = nullptr;  // why no call is measured
+    report_format format = report_format::none;
+    report_sink sink = report_sink::standard_error;
+    char directory[4097] = {};  // as it was then, if the path is relative
+    char path[4096] = {};
+
+    void read_environment() noexcept {
+        const os::errno_keeper keeper;
+        read_events(trimmed(os::trusted_variable("MISSMETER_EVENTS")));
+        read_report(os::trusted_variable("MISSMETER_REPORT"));
+        if (format == report_format::none) return;
+        const os::switch_state apart = os::read_switch("MISSMETER_REPORT_THREADS");
+        threads_apart = apart == os::switch_state::on;
+        if (apart == os::switch_state::mistaken) complain_of("MISSMETER_REPORT_THREADS", os::switch_rule);
+    }
+
+    [[nodiscard]] event_list events_on(engine_kind engine) const noexcept {
+        event_list chosen = events_given ? events : headline_events();
+        if (!events_given && engine == engine_kind::hardware) chosen.push_back(wall_time);
+        return chosen;
+    }
+
+  private:
+    // Runs work that handles the variable's text in strings. False, with a message, if there is no memory.
+    template <class Work>
+    static bool try_to_read(const char* variable, Work work) noexcept {
+        // The parser lists the names of every table, and the heap grows in steps of 128 KiB.
+        if (os::run_if_memory_allows(kib(512).value, work)) return true;
+        complain_of(variable, "there was no memory to read it.");
+        return false;
+    }
+
+    void read_events(std::string_view text) noexcept {
+        if (text.empty()) return;
+        events_given = true;
+        const bool read = try_to_read("MISSMETER_EVENTS", [&] {
+            const parsed_events parsed = parse_events(text);
+            events = parsed.events();
+            if (parsed) return;
+            refusal = &reasons::bad_events_variable;
+            complain_of("MISSMETER_EVENTS",
+                        printable(parsed.error(), true) + "\n  Regions will count their calls only.");
+        });
+        if (!read) refusal = &reasons::out_of_memory;
+    }
+
+    void read_report(std::string_view text) noexcept {
+        const std::optional<report_request> request = parse_report_request(text);
+        if (!request || request->path.size() >= sizeof path) {
+            try_to_read("MISSMETER_REPORT", [&] {
+                complain_of("MISSMETER_REPORT",
+                            concat({"'", printable(text.substr(0, 80)),
+                                    request ? "...' is too long for a path." : "' is not understood.",
+                                    "\n  Give one of text, json and csv, then optionally :stdout, :stderr or "
+                                    ":PATH. The table will go to standard error."}));
+            });
+            format = report_format::text;
+            return;
+        }
+        format = request->format;
+        sink = request->sink;
+        request->path.copy(path, sizeof path - 1);
+        if (sink == report_sink::file && path[0] != '/') os::copy_working_directory(directory);
+    }
+};
+
+// So many trees of exited threads are left as they are, for reports that show each thread.
+inline constexpr std::size_t exited_threads_kept_apart = 64;
 
 // The process's trees, for all its modules and both engines. It has no lock, so fork and exit can come at any
 // moment, and it is never destroyed, so regions work in any destructor.
@@ -156,8 +245,6 @@ class region_registry {
     region_settings settings_;
 };
 
-// Joins a thread's tree to an engine. All of this runs untraced.
-
 MISSMETER_DETAIL_INLINE module_lifetime::module_lifetime() noexcept {
     // Results point to the module's names and causes, and threads to its code.
     os::keep_this_module_loaded();
@@ -170,6 +257,7 @@ inline namespace MISSMETER_DETAIL_BUILD {
 
 MISSMETER_DETAIL_PER_MODULE inline constinit thread_local tree_cache the_tree_cache{};
 
+// Joins a thread's tree to an engine. All of this runs untraced.
 class MISSMETER_DETAIL_PER_MODULE region_driver {
   public:
     MISSMETER_DETAIL_HOT static void begin(region_call& call, region_key key, std::string_view name,

@@ -1,8 +1,15 @@
 #pragma once
 
-#include <missmeter/region_scope.hpp>
 #include <missmeter/detail/base/build.hpp>
+
+#if MISSMETER_DETAIL_COUNTS
+
+#include <missmeter/reading.hpp>
+#include <missmeter/detail/base/cause.hpp>
+#include <missmeter/detail/base/os/process.hpp>
+#include <missmeter/detail/base/os/threads.hpp>
 #include <missmeter/detail/measure/call_sums.hpp>
+#include <missmeter/detail/region/call.hpp>
 
 #include <algorithm>
 #include <atomic>
@@ -12,7 +19,23 @@
 #include <string_view>
 #include <utility>
 
+// One thread's regions: their tree, the calls that are open, and the sums of those that have ended.
 namespace missmeter::detail {
+
+namespace reasons {
+inline constexpr reason too_many_regions{"too_many_regions", "a thread holds at most 4,096 regions",
+                                         "Use fewer names, or nest them in fewer ways."};
+inline constexpr reason nested_too_deep{
+    "nested_too_deep", "regions nest at most 128 deep",
+    "Where functions call each other recursively, put a region in only one of them."};
+inline constexpr reason ended_elsewhere{"ended_elsewhere",
+                                        "a region ended on another thread than it began on",
+                                        "End it before a coroutine suspends."};
+inline constexpr reason outlived_parent{"outlived_parent", "a region ended after the one around it",
+                                        "End it before a coroutine suspends."};
+inline constexpr reason overlapped{"overlapped", "a region ended while one that began later was still open",
+                                   "End each region before its coroutine or fiber suspends."};
+}  // namespace reasons
 
 // A region's children by key: open addressing, at most half full. Like its node, it is never destroyed.
 class child_table {
@@ -178,19 +201,6 @@ struct alignas(64) region_node {
     std::atomic<region_node*> next = nullptr;  // in the order of their first calls, so parents come first
 };
 
-}  // namespace missmeter::detail
-
-#if MISSMETER_DETAIL_COUNTS
-
-#include <missmeter/region_scope.hpp>
-#include <missmeter/detail/base/os/process.hpp>
-#include <missmeter/detail/base/os/threads.hpp>
-
-namespace missmeter::detail {
-
-// So many trees of exited threads are left as they are, for reports that show each thread.
-inline constexpr std::size_t exited_threads_kept_apart = 64;
-
 // One module's thread-local short cut to the calling thread's tree.
 struct tree_cache {
     thread_tree* tree;
@@ -245,11 +255,11 @@ struct thread_tree {
         while (current->open() == 0) abandon(*current);
         if (region_node* const known = current->children.find(wanted.key)) return known;
         if (current->spec.key == wanted.key || current->spec.is_stand_in()) return current;
-        if (current->depth < max_region_depth && regions < max_regions) return add_child(wanted);
+        if (current->depth < deepest_region && regions < regions_per_thread) return add_child(wanted);
 
         if (region_node* const known = current->children.find(stand_in_key)) return known;
         const reason& limit =
-            current->depth < max_region_depth ? reasons::too_many_regions : reasons::nested_too_deep;
+            current->depth < deepest_region ? reasons::too_many_regions : reasons::nested_too_deep;
         return add_child({stand_in_key, "(over the limit)", {}, &limit});
     }
 
