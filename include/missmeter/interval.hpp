@@ -11,30 +11,7 @@
 #include <string>
 #include <vector>
 
-namespace missmeter::detail {
-
-namespace reasons {
-inline constexpr reason model_has_no_clock{
-    "model_has_no_clock", "the cache model has no clock, and slows the program down",
-    "Compare counts for each item, or link missmeter::missmeter for rates."};
-inline constexpr reason not_timed{"not_timed", "no time above zero was given with these counts",
-                                  "Pass the region's time too, or use mm::measure_traffic or mm::monitor."};
-}  // namespace reasons
-
-[[nodiscard]] inline double in_seconds(std::chrono::nanoseconds time) noexcept {
-    return std::chrono::duration<double>(time).count();
-}
-
-[[nodiscard]] inline ratio per_second(const count& n, std::optional<std::chrono::nanoseconds> time) noexcept {
-    const double seconds = time ? in_seconds(*time) : 0;
-    ratio rate = n.per(seconds);
-    if (n && seconds <= 0) data_of(rate).missing = reasons::not_timed;
-    if (n && n.simulated()) data_of(rate).missing = reasons::model_has_no_clock;
-    return rate;
-}
-
-}  // namespace missmeter::detail
-
+// Differences and rates for one interval after another, as perf stat -I gives. See docs/rates.md.
 namespace missmeter {
 
 class interval;
@@ -46,6 +23,12 @@ struct interval_data {
     std::chrono::nanoseconds end{};
     std::vector<interval> cpus;
 };
+
+[[nodiscard]] inline double in_seconds(std::chrono::nanoseconds time) noexcept {
+    return std::chrono::duration<double>(time).count();
+}
+
+[[nodiscard]] ratio per_second(const count& n, std::optional<std::chrono::nanoseconds> time) noexcept;
 }  // namespace detail
 
 // What happened between two laps of a monitor: differences, never running totals. A plain value.
@@ -142,6 +125,7 @@ class monitor {
 };
 
 }  // namespace MISSMETER_DETAIL_BUILD
+
 // Whole lines: one for each event, and for each CPU. Those of successive intervals line up.
 std::ostream& operator<<(std::ostream& out, const interval& shown);
 
@@ -149,8 +133,6 @@ std::ostream& operator<<(std::ostream& out, const interval& shown);
 [[nodiscard]] std::string to_csv(const std::vector<interval>& series);
 
 }  // namespace missmeter
-
-// Differences and rates for one interval after another, as perf stat -I gives. See docs/rates.md.
 
 #if MISSMETER_DETAIL_HEADER_ONLY
 #include <missmeter/detail/rates/monitor.hpp>

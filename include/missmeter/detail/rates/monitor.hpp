@@ -19,9 +19,26 @@
 #include <utility>
 #include <vector>
 
-// The whole machine's reading, from those of its CPUs. A second, machine-wide group would need twice the
-// counters.
-namespace missmeter::detail {
+// The monitor, the sum over its CPUs, and an interval as text and as CSV.
+namespace missmeter {
+namespace detail {
+
+namespace reasons {
+inline constexpr reason model_has_no_clock{
+    "model_has_no_clock", "the cache model has no clock, and slows the program down",
+    "Compare counts for each item, or link missmeter::missmeter for rates."};
+inline constexpr reason not_timed{"not_timed", "no time above zero was given with these counts",
+                                  "Pass the region's time too, or use mm::measure_traffic or mm::monitor."};
+}  // namespace reasons
+
+MISSMETER_DETAIL_INLINE ratio per_second(const count& n,
+                                         std::optional<std::chrono::nanoseconds> time) noexcept {
+    const double seconds = time ? in_seconds(*time) : 0;
+    ratio rate = n.per(seconds);
+    if (n && seconds <= 0) data_of(rate).missing = reasons::not_timed;
+    if (n && n.simulated()) data_of(rate).missing = reasons::model_has_no_clock;
+    return rate;
+}
 
 [[nodiscard]] inline bool same_text(const char* a, const char* b) noexcept {
     return a != nullptr && b != nullptr && std::string_view(a) == b;
@@ -89,7 +106,8 @@ inline void add_share(count_data& sum, const share& part) noexcept {
     return count{sum};
 }
 
-// There is at least one CPU.
+// The whole machine's reading, from those of at least one CPU. A second, machine-wide group would need twice
+// the counters.
 [[nodiscard]] inline reading sum_over(const std::vector<interval>& cpus) noexcept {
     reading sum = cpus.front().counts();
     reading_data& data = data_of(sum);
@@ -102,10 +120,88 @@ inline void add_share(count_data& sum, const share& part) noexcept {
     return sum;
 }
 
-}  // namespace missmeter::detail
+// A report's columns come last, since more may be added to them.
+[[nodiscard]] inline std::vector<field> csv_row(const interval& part, const result& whole, std::size_t id,
+                                                const event_figures& figures) {
+    std::vector<field> row = {{"start_seconds", in_seconds(part.start())},
+                              {"end_seconds", in_seconds(part.end())},
+                              {"cpu", part.cpu()},
+                              {"per_second", figure_of(per_second(figures.total, part.length()))}};
+    const std::vector<field> rest = csv_row(whole, id, figures);
+    row.insert(row.end(), rest.begin(), rest.end());
+    return row;
+}
 
-namespace missmeter {
-namespace detail {
+inline void append_csv_lines(std::string& out, const interval& part, std::size_t id) {
+    result whole = result_of({}, part.counts(), std::nullopt);
+    // An interval with no events still gets a line, to carry the cause.
+    if (whole.events.empty()) whole.events.push_back({.total = part[event{event_data{}}]});
+    for (const event_figures& figures : whole.events) append_csv_line(out, csv_row(part, whole, id, figures));
+}
+
+[[nodiscard]] inline std::string padded(std::string text, std::size_t width, align side) {
+    const std::size_t gap = width - std::min(width, text.size());
+    return text.insert(side == align::left ? text.size() : 0, gap, ' ');
+}
+
+// The rate in a form that can be held against a latency, or against the number of CPUs.
+[[nodiscard]] inline std::string gloss_of(const interval& part, const event& e, double per_second) {
+    if (is_time(data_of(e))) {
+        const bool of_cpus = part.cpu() || data_of(part.counts()).from.covers == whole_machine;
+        return digits_of(per_second / 1e9, std::chars_format::fixed, 2) +
+               (of_cpus ? " CPUs, idle or not" : " CPUs");
+    }
+    return per_second > 0 ? "one every " + duration_text(1e9 / per_second) : "";
+}
+
+[[nodiscard]] inline std::string short_name_of(const interval& part) {
+    if (const auto cpu = part.cpu()) return "CPU " + std::to_string(*cpu);
+    const target& covers = data_of(part.counts()).from.covers;
+    return covers == whole_machine ? "all CPUs" : covers == all_threads ? "process" : "thread";
+}
+
+// "   1.000 s  CPU 0     r412e        8,800,123        8,799,243/s  one every 114 ns"
+[[nodiscard]] inline std::string line_of(const interval& part, const event& e, const std::string& time,
+                                         std::size_t name_width) {
+    const count n = part[e];
+    const real_figure rate = means(e, wall_time) ? real_figure() : figure_of(part.per_second(e));
+    std::string line = padded(time, 10, align::right) + "  " + padded(short_name_of(part), 10, align::left) +
+                       padded(to_string(e), name_width, align::left) + ' ' +
+                       padded(show(n).text, 15, align::right) + ' ';
+    if (rate) line += padded(amount_text(*rate, e) + "/s", 17, align::right);
+    const std::string labels = n.absent() ? text_of(n) : labels_of(n);
+    for (const std::string& remark :
+         {rate ? gloss_of(part, e, *rate) : "", std::string(n.simulated() ? "SIMULATED" : ""), labels}) {
+        if (!remark.empty()) line += "  " + remark;
+    }
+    line.erase(line.find_last_not_of(' ') + 1);
+    return line + '\n';
+}
+
+// Lines that need no heading. The columns have fixed widths, since later lines are not known.
+[[nodiscard]] inline std::string text_of(const interval& whole) {
+    const int decimals = whole.length() < std::chrono::milliseconds(5) ? 6 : 3;
+    const std::string time = digits_of(in_seconds(whole.end()), std::chars_format::fixed, decimals) + " s";
+    std::size_t name_width = 0;
+    for (const count& total : whole.counts())
+        name_width = std::max(name_width, to_string(total.event()).size());
+
+    std::string text;
+    for (const count& total : whole.counts()) {
+        // The time, or a cause that all the CPUs share, is given once.
+        const auto differs = [&](const interval& cpu) { return !cpu[total.event()].absent(); };
+        if (!means(total.event(), wall_time) &&
+            std::any_of(whole.cpus().begin(), whole.cpus().end(), differs)) {
+            for (const interval& cpu : whole.cpus()) text += line_of(cpu, total.event(), time, name_width);
+        }
+        text += line_of(whole, total.event(), time, name_width);
+    }
+    const cause left_out = *data_of(whole.counts()).unlisted;
+    if (text.empty() || left_out.is(reasons::too_many_events))
+        text += padded(time, 10, align::right) + "  not counted: " + left_out.what() + '\n';
+    return text;
+}
+
 inline namespace MISSMETER_DETAIL_BUILD {
 
 // Empty if they cannot be listed, or this build cannot count them.
@@ -146,8 +242,8 @@ MISSMETER_DETAIL_INLINE monitor::monitor(const detail::untraced& /*opening*/, co
                     [](const watch& each) { return detail::ran_out_of_descriptors(each.counters); }))
         watches_.clear();
     cpus_apart_ = !watches_.empty();
-    if (!cpus_apart_)
-        add(detail::data_of(options.covers).whole);  // which finds the cause, if the CPUs were wanted apart
+    // If the CPUs were wanted apart, this group finds the cause.
+    if (!cpus_apart_) add(detail::data_of(options.covers).whole);
 
     opened_ = std::chrono::steady_clock::now();
     for (watch& each : watches_) {
@@ -199,96 +295,6 @@ MISSMETER_DETAIL_INLINE std::string monitor::why() const {
 }
 
 }  // namespace MISSMETER_DETAIL_BUILD
-}  // namespace missmeter
-
-namespace missmeter::detail {
-
-// A report's columns come last, since more may be added to them.
-[[nodiscard]] inline std::vector<field> csv_row(const interval& part, const result& whole, std::size_t id,
-                                                const event_figures& figures) {
-    std::vector<field> row = {{"start_seconds", in_seconds(part.start())},
-                              {"end_seconds", in_seconds(part.end())},
-                              {"cpu", part.cpu()},
-                              {"per_second", figure_of(per_second(figures.total, part.length()))}};
-    const std::vector<field> rest = csv_row(whole, id, figures);
-    row.insert(row.end(), rest.begin(), rest.end());
-    return row;
-}
-
-inline void append_csv_lines(std::string& out, const interval& part, std::size_t id) {
-    result whole = result_of({}, part.counts(), std::nullopt);
-    // An interval with no events still gets a line, to carry the cause.
-    if (whole.events.empty()) whole.events.push_back({.total = part[event{event_data{}}]});
-    for (const event_figures& figures : whole.events) append_csv_line(out, csv_row(part, whole, id, figures));
-}
-
-// An interval as lines that need no heading. The columns have fixed widths, since later lines are not known.
-
-[[nodiscard]] inline std::string padded(std::string text, std::size_t width, align side) {
-    const std::size_t gap = width - std::min(width, text.size());
-    return text.insert(side == align::left ? text.size() : 0, gap, ' ');
-}
-
-// The rate in a form that can be held against a latency, or against the number of CPUs.
-[[nodiscard]] inline std::string gloss_of(const interval& part, const event& e, double per_second) {
-    if (is_time(data_of(e))) {
-        const bool of_cpus = part.cpu() || data_of(part.counts()).from.covers == whole_machine;
-        return digits_of(per_second / 1e9, std::chars_format::fixed, 2) +
-               (of_cpus ? " CPUs, idle or not" : " CPUs");
-    }
-    return per_second > 0 ? "one every " + duration_text(1e9 / per_second) : "";
-}
-
-[[nodiscard]] inline std::string short_name_of(const interval& part) {
-    if (const auto cpu = part.cpu()) return "CPU " + std::to_string(*cpu);
-    const target& covers = data_of(part.counts()).from.covers;
-    return covers == whole_machine ? "all CPUs" : covers == all_threads ? "process" : "thread";
-}
-
-// "   1.000 s  CPU 0     r412e        8,800,123        8,799,243/s  one every 114 ns"
-[[nodiscard]] inline std::string line_of(const interval& part, const event& e, const std::string& time,
-                                         std::size_t name_width) {
-    const count n = part[e];
-    const real_figure rate = means(e, wall_time) ? real_figure() : figure_of(part.per_second(e));
-    std::string line = padded(time, 10, align::right) + "  " + padded(short_name_of(part), 10, align::left) +
-                       padded(to_string(e), name_width, align::left) + ' ' +
-                       padded(show(n).text, 15, align::right) + ' ';
-    if (rate) line += padded(amount_text(*rate, e) + "/s", 17, align::right);
-    const std::string labels = n.absent() ? text_of(n) : labels_of(n);
-    for (const std::string& remark :
-         {rate ? gloss_of(part, e, *rate) : "", std::string(n.simulated() ? "SIMULATED" : ""), labels}) {
-        if (!remark.empty()) line += "  " + remark;
-    }
-    line.erase(line.find_last_not_of(' ') + 1);
-    return line + '\n';
-}
-
-[[nodiscard]] inline std::string text_of(const interval& whole) {
-    const int decimals = whole.length() < std::chrono::milliseconds(5) ? 6 : 3;
-    const std::string time = digits_of(in_seconds(whole.end()), std::chars_format::fixed, decimals) + " s";
-    std::size_t name_width = 0;
-    for (const count& total : whole.counts())
-        name_width = std::max(name_width, to_string(total.event()).size());
-
-    std::string text;
-    for (const count& total : whole.counts()) {
-        // The time, or a cause that all the CPUs share, is given once.
-        const auto differs = [&](const interval& cpu) { return !cpu[total.event()].absent(); };
-        if (!means(total.event(), wall_time) &&
-            std::any_of(whole.cpus().begin(), whole.cpus().end(), differs)) {
-            for (const interval& cpu : whole.cpus()) text += line_of(cpu, total.event(), time, name_width);
-        }
-        text += line_of(whole, total.event(), time, name_width);
-    }
-    const cause left_out = *data_of(whole.counts()).unlisted;
-    if (text.empty() || left_out.is(reasons::too_many_events))
-        text += padded(time, 10, align::right) + "  not counted: " + left_out.what() + '\n';
-    return text;
-}
-
-}  // namespace missmeter::detail
-
-namespace missmeter {
 
 MISSMETER_DETAIL_INLINE std::ostream& operator<<(std::ostream& out, const interval& shown) {
     return detail::write_text(out, detail::text_of(shown));
