@@ -10,6 +10,7 @@
 #include <string>
 #include <string_view>
 
+// What this machine can count, and whether the counts are right. See docs/doctor.md.
 namespace missmeter {
 
 // How the events that were asked about fare on this machine.
@@ -85,8 +86,6 @@ checkup doctor(const doctor_options& options = {});
 }  // namespace MISSMETER_DETAIL_BUILD
 
 }  // namespace missmeter
-
-// What this machine can count, and whether the counts are right. See docs/doctor.md.
 
 #if MISSMETER_DETAIL_HEADER_ONLY
 #include <missmeter/detail/doctor/formats.hpp>

@@ -2,15 +2,14 @@
 
 #include <missmeter/event.hpp>
 #include <missmeter/reading.hpp>
-#include <missmeter/detail/events/cpu_table.hpp>
 #include <missmeter/detail/events/machine.hpp>
-#include <missmeter/detail/events/plan.hpp>
 
 #include <cstddef>
 #include <string>
 #include <string_view>
 #include <utility>
 
+// Events from text, and the CPU tables at compile time. See docs/events.md.
 namespace missmeter {
 
 // Either events or an error, never both.
@@ -60,26 +59,7 @@ class table_entry {
 };
 
 // The ids are those of docs/cpus.md. The entry is false if there is no such table, or no row for the event.
-[[nodiscard]] constexpr table_entry look_up(std::string_view cpu_id, const event& wanted) noexcept;
-
-}  // namespace missmeter
-
-// This is constexpr, so both modes need it.
-
-namespace missmeter {
-namespace detail {
-
-// For an event that is given by its vendor name or its raw code.
-[[nodiscard]] constexpr bool is_row_for(const row& r, const event_data& asked, cpu_vendor vendor) noexcept {
-    if (!r.is_hardware_event()) return false;
-    if (asked.kind == event_kind::vendor) return asked.vendor_name == r.defined.name;
-    const encoding code = as_programmed(vendor, {asked.config, asked.config1});
-    return asked.kind == event_kind::raw && r.code.config == code.config && r.code.config1 == code.config1;
-}
-
-}  // namespace detail
-
-constexpr table_entry look_up(std::string_view cpu_id, const event& wanted) noexcept {
+[[nodiscard]] constexpr table_entry look_up(std::string_view cpu_id, const event& wanted) noexcept {
     table_entry entry;
     const detail::event_data& asked = detail::data_of(wanted);
     const bool portable = asked.kind == detail::event_kind::portable;
@@ -95,16 +75,18 @@ constexpr table_entry look_up(std::string_view cpu_id, const event& wanted) noex
     for (const detail::cpu_table* table : detail::tables::all) {
         if (!id.is(table->id)) continue;
         if (portable) detail::for_each_recipe(*table, detail::meaning_of(wanted), take_first);
+        const detail::encoding code = as_programmed(table->matches.vendor, {asked.config, asked.config1});
         table->for_each_row([&](const detail::row& r) {
-            if (detail::is_row_for(r, asked, table->matches.vendor)) take_first(r, {*table, r});
+            const bool by_name =
+                asked.kind == detail::event_kind::vendor && asked.vendor_name == r.defined.name;
+            const bool by_code = asked.kind == detail::event_kind::raw && r.code == code;
+            if (r.is_hardware_event() && (by_name || by_code)) take_first(r, {*table, r});
         });
     }
     return entry;
 }
 
 }  // namespace missmeter
-
-// Events from text, and the CPU tables at compile time. See docs/events.md.
 
 #if MISSMETER_DETAIL_HEADER_ONLY
 #include <missmeter/detail/perf/parse_events.hpp>

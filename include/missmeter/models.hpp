@@ -109,8 +109,6 @@ class parsed_model {
 
 #undef MISSMETER_DETAIL_MODELS
 
-// Geometries of real CPUs, for the .model option. See docs/model.md.
-
 #if MISSMETER_DETAIL_HEADER_ONLY
 #include <missmeter/detail/events/presets.hpp>
 #endif

@@ -1,6 +1,7 @@
 #pragma once
 
-#include <missmeter/detail/doctor/judgement.hpp>
+#include <missmeter/doctor.hpp>
+#include <missmeter/detail/doctor/findings.hpp>
 
 #include <stdexcept>
 #include <string>

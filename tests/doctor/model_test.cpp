@@ -1,5 +1,4 @@
 #include <doctor/helpers.hpp>
-#include <missmeter/detail/doctor/findings.hpp>
 #include <missmeter/detail/doctor/self_test.hpp>
 
 #include <doctest/doctest.h>

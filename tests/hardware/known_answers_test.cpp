@@ -1,4 +1,4 @@
-// The headline events against the self-test's kernels. doctor/bounds.hpp gives the reason for each bound.
+// The headline events against the self-test's kernels. doctor/judgement.hpp gives the reason for each bound.
 #include <missmeter/missmeter.hpp>
 #include <missmeter/detail/doctor/self_test.hpp>
 

@@ -1,30 +1,30 @@
 #pragma once
 
 #include <missmeter/doctor.hpp>
-#include <missmeter/reading.hpp>
 #include <missmeter/detail/base/os/process.hpp>
 #include <missmeter/detail/base/text.hpp>
-#include <missmeter/detail/doctor/judgement.hpp>
+#include <missmeter/detail/doctor/self_test.hpp>
 #include <missmeter/detail/events/machine.hpp>
 #include <missmeter/detail/events/planner.hpp>
 #include <missmeter/detail/perf/open_counter.hpp>
 #include <missmeter/detail/perf/survey.hpp>
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
+#include <cstdlib>
 #include <optional>
 #include <string>
 #include <vector>
 
-// What the doctor finds, as plain data.
+// What the doctor finds, as plain data, and how it examines a machine or a table.
 namespace missmeter::detail::doctor {
 
 // How one kind of core counts an event.
 struct vendor_event {
     const char* core = nullptr;
     const definition* defined = nullptr;
-    std::vector<encoding> codes{};  // to be added up; empty if the kernel or the model chooses
 };
 
 // An event in one group.
@@ -91,21 +91,6 @@ struct table_findings {
     std::vector<event_finding> generic{};
 };
 
-[[nodiscard]] constexpr const char* name_of(health state) noexcept {
-    constexpr const char* names[] = {"good", "limited", "unavailable", "faulty"};
-    return names[static_cast<std::size_t>(state)];
-}
-
-[[nodiscard]] constexpr const char* name_of(read_path path) noexcept {
-    constexpr const char* names[] = {"none", "direct", "mixed", "read", "model"};
-    return names[static_cast<std::size_t>(path)];
-}
-
-[[nodiscard]] constexpr const char* name_of(cpu_vendor vendor) noexcept {
-    constexpr const char* names[] = {"other", "Intel", "AMD", "Arm", "Apple"};
-    return names[static_cast<std::size_t>(vendor)];
-}
-
 // A zero is withheld until each of its counters has counted, which that of a prefetcher that is off never
 // does. Passing the self-test shows that the event counts all the same.
 inline void lift_doubts(findings& found) {
@@ -151,14 +136,7 @@ inline void decide_health(findings& found) {
                                  : health::good;
 }
 
-}  // namespace missmeter::detail::doctor
-
 #if MISSMETER_DETAIL_LINUX
-
-#include <cstdlib>
-
-// The CPU, its PMUs, and what this process may do with them.
-namespace missmeter::detail::doctor {
 
 // Tries a software event, so that the answer holds whether or not there is a PMU.
 [[nodiscard]] inline cause refusal_of(privilege mode, const perf::place& where,
@@ -176,6 +154,7 @@ namespace missmeter::detail::doctor {
     return (std::strtoull(mask.c_str(), nullptr, 16) & either) != 0;
 }
 
+// The CPU, its PMUs, and what this process may do with them.
 [[nodiscard]] inline host_findings examine_host() {
     host_findings found{.identity = ask_cpu().identity, .surveyed = survey_machine()};
     found.cpu_name = trimmed(os::small_file("/proc/cpuinfo").value_after("model name\t:"));
@@ -199,12 +178,7 @@ namespace missmeter::detail::doctor {
     return found;
 }
 
-}  // namespace missmeter::detail::doctor
-
 #endif
-
-// Which vendor events stand behind an event: by the plan, or in a group that was really opened.
-namespace missmeter::detail::doctor {
 
 [[nodiscard]] inline event_list portable_events(meaning last = meaning::wall_time) noexcept {
     event_list events;
@@ -213,39 +187,27 @@ namespace missmeter::detail::doctor {
     return events;
 }
 
-[[nodiscard]] inline vendor_event vendor_event_of(const char* core, const definition* defined,
-                                                  const machine& computer) {
-    vendor_event found{core, defined};
-    for (const core_type& kind : computer.core_types) {
-        const row* const whole = kind.table->find([&](const row& r) { return &r.defined == defined; });
-        if (whole == nullptr || std::string_view(core) != kind.table->name || !found.codes.empty()) continue;
-        for (const row* part : row_parts(*kind.table, *whole)) found.codes.push_back(part->code);
-    }
-    return found;
-}
-
 // Of event number `index` in the plan.
-[[nodiscard]] inline event_setup setup_of(const plan& made, std::size_t index, const machine& computer) {
+[[nodiscard]] inline event_setup setup_of(const plan& made, std::size_t index) {
     const planned_event& planned = made.events[index];
     event_setup result{planned.absent, planned.narrowed, planned.cheaper};
-    for (std::size_t core = 0; core < computer.core_types.size(); ++core) {
+    for (std::size_t core = 0; core < max_core_types; ++core) {
         if (planned.defined[core] != nullptr)
-            result.events.push_back(vendor_event_of(made.cpu_names[core], planned.defined[core], computer));
+            result.events.push_back({made.cpu_names[core], planned.defined[core]});
     }
     return result;
 }
 
 [[nodiscard]] inline event_setup planned_alone(const event& e, const machine& computer) {
-    return setup_of(make_plan({{e}}, computer, {}), 0, computer);
+    return setup_of(make_plan({{e}}, computer, {}), 0);
 }
 
-[[nodiscard]] inline event_setup setup_of(const count& counted, const machine& computer) {
+[[nodiscard]] inline event_setup setup_of(const count& counted) {
     const count_data& data = data_of(counted);
     event_setup result{data.planned ? cause{} : data.missing, data.caveats.has(caveat::narrowed),
                        data.caveats.has(caveat::cheaper_event)};
     for (const share& part : data.shares) {
-        if (part.defined != nullptr)
-            result.events.push_back(vendor_event_of(part.cpu, part.defined, computer));
+        if (part.defined != nullptr) result.events.push_back({part.cpu, part.defined});
     }
     return result;
 }
@@ -268,13 +230,11 @@ namespace missmeter::detail::doctor {
         const std::size_t index = found.portable.size();
         found.portable.push_back({e, planned_alone(e, computer)});
         found.portable.back().table_lacks = found.portable.back().alone.absent;
-        if (index < headline.events.size())
-            found.portable.back().together = setup_of(headline, index, computer);
+        if (index < headline.events.size()) found.portable.back().together = setup_of(headline, index);
     }
     table.for_each_row([&](const row& r) {
-        if (!r.is_hardware_event()) return;
-        const event named{{.kind = event_kind::vendor, .vendor_name = r.defined.name}};
-        found.by_name.push_back({named, {.events = {{table.name, &r.defined, {r.code}}}}});
+        if (r.is_hardware_event())
+            found.by_name.push_back({r.as_event(), {.events = {{table.name, &r.defined}}}});
     });
     for (const block<generic_row>& rows : table.generic_blocks) {
         for (const generic_row& r : rows) {
@@ -285,4 +245,89 @@ namespace missmeter::detail::doctor {
     return found;
 }
 
+inline namespace MISSMETER_DETAIL_BUILD {
+
+// The median of some batches. Nothing unless every call was counted: one that is not costs less.
+[[nodiscard]] inline std::optional<double> time_empty_scope([[maybe_unused]] const group& counters) {
+#if MISSMETER_DETAIL_LINUX
+    constexpr int calls_per_batch = 100;
+    std::array<nanoseconds, 15> batches{};
+    tally calls;
+    for (nanoseconds& batch : batches) {
+        const nanoseconds start = os::monotonic_nanoseconds();
+        for (int call = 0; call < calls_per_batch; ++call) const scope empty{counters, calls};
+        batch = os::monotonic_nanoseconds() - start;
+    }
+    std::sort(batches.begin(), batches.end());
+    const reading total = calls.total();
+    if (std::any_of(total.begin(), total.end(), [](const count& each) { return each.complete(); }))
+        return static_cast<double>(batches[batches.size() / 2]) / calls_per_batch;
+#endif
+    return {};
+}
+
+[[nodiscard]] inline bracket_cost cost_of(const event_list& events, const group_options& how) {
+    const group counters(events, how);
+    const engine* const opened = engine_of(data_of(counters));
+    if (opened == nullptr) return {events, read_path::none, why_no_engine(data_of(counters))};
+    if (counters.path() == read_path::none) return {events, read_path::none, opened->why_not_direct()};
+    bracket_cost cost{{}, counters.path(), opened->why_not_direct()};
+    for (const count& each : opened->blank()) {
+        if (is_planned(each)) cost.events.push_back(each.event());
+    }
+    cost.nanoseconds = time_empty_scope(counters);
+    return cost;
+}
+
+// The events' own bracket, and the other one that a user of this machine may meet.
+[[nodiscard]] inline std::vector<bracket_cost> costs_of(const event_list& events, const cache_model& model) {
+    std::vector<bracket_cost> costs{cost_of(events, {.model = model})};
+    if (costs[0].path == read_path::direct) costs.push_back(cost_of(events, {.force_read = true}));
+    if (costs[0].path == read_path::none) {
+        const bracket_cost in_software = cost_of({page_faults}, {.model = model});
+        if (in_software.path != read_path::none) costs.push_back(in_software);
+    }
+    return costs;
+}
+
+// With no events, all portable ones are listed, and the headline events decide the health.
+[[nodiscard]] inline findings examine(const event_list& asked, bool with_self_test,
+                                      const cache_model& model) {
+    const event_list listed = asked.empty() ? portable_events() : asked;
+    const event_list deciding = asked.empty() ? headline_events() : asked;
+    // This also finds an event that opens and never counts.
+    const reading together = measure(deciding, {.model = model, .start = start::warm}, [] {});
+    findings found{data_of(together).from};
+    machine computer;
+#if MISSMETER_DETAIL_LINUX
+    if (found.from.engine == engine_kind::hardware) {
+        found.host = examine_host();
+        computer = found.host->surveyed;
+        perf::drop_unreachable_core_types(computer, {});
+    }
+#endif
+    for (const event& e : listed) {
+        const engine alone({{e}}, {.model = model});
+        event_finding finding{e, setup_of(alone.blank()[e])};
+        if (finding.alone.absent && found.host) {
+            const event_setup planned = planned_alone(e, computer);
+            finding.alone.events = planned.events;
+            finding.table_lacks = planned.absent;
+        }
+        if (std::find(deciding.begin(), deciding.end(), e) != deciding.end())
+            finding.together = setup_of(together[e]);
+        found.events.push_back(finding);
+    }
+    found.brackets = costs_of(deciding, model);
+    if (with_self_test) found.self_test = self_test(listed, model);
+    lift_doubts(found);
+    decide_health(found);
+    if (asked.overflowed() && found.health == health::good) {
+        found.health = health::limited;
+        found.why = reasons::too_many_events;
+    }
+    return found;
+}
+
+}  // namespace MISSMETER_DETAIL_BUILD
 }  // namespace missmeter::detail::doctor

@@ -7,7 +7,6 @@
 #include <missmeter/detail/base/table.hpp>
 #include <missmeter/detail/base/text.hpp>
 #include <missmeter/detail/doctor/findings.hpp>
-#include <missmeter/detail/doctor/self_test.hpp>
 #include <missmeter/detail/report/columns.hpp>
 #include <missmeter/detail/report/fields.hpp>
 
@@ -21,8 +20,24 @@
 #include <utility>
 #include <vector>
 
-// Events, with what stands behind each and why any is absent.
-namespace missmeter::detail::doctor {
+// The doctor's findings as text and as JSON, and the definitions of doctor.hpp.
+namespace missmeter {
+namespace detail::doctor {
+
+[[nodiscard]] constexpr const char* name_of(health state) noexcept {
+    constexpr const char* names[] = {"good", "limited", "unavailable", "faulty"};
+    return names[static_cast<std::size_t>(state)];
+}
+
+[[nodiscard]] constexpr const char* name_of(read_path path) noexcept {
+    constexpr const char* names[] = {"none", "direct", "mixed", "read", "model"};
+    return names[static_cast<std::size_t>(path)];
+}
+
+[[nodiscard]] constexpr const char* name_of(cpu_vendor vendor) noexcept {
+    constexpr const char* names[] = {"other", "Intel", "AMD", "Arm", "Apple"};
+    return names[static_cast<std::size_t>(vendor)];
+}
 
 // Numbers each cause, so that a row can point to it and it is printed once.
 class cause_list {
@@ -45,13 +60,24 @@ class cause_list {
     std::vector<std::string> texts_;
 };
 
-// As parse_events reads it.
-[[nodiscard]] inline std::string text_of(encoding code) { return to_string(raw(code.config, code.config1)); }
+// The raw codes that are added up, as parse_events reads them.
+[[nodiscard]] inline std::vector<std::string> codes_of(const vendor_event& counted) {
+    std::vector<std::string> codes;
+    for (const row* part : rows_behind(counted.core, counted.defined))
+        codes.push_back(to_string(raw(part->code.config, part->code.config1)));
+    return codes;
+}
 
-[[nodiscard]] inline std::string codes_of(const vendor_event& counted) {
+[[nodiscard]] inline std::string sum_of_codes(const vendor_event& counted) {
     std::string text;
-    for (const encoding code : counted.codes) text.append(text.empty() ? "" : " + ").append(text_of(code));
+    for (const std::string& code : codes_of(counted)) text.append(text.empty() ? "" : " + ").append(code);
     return text;
+}
+
+[[nodiscard]] inline std::vector<std::string> names_of(const event_list& events) {
+    std::vector<std::string> names;
+    for (const event& e : events) names.push_back(to_string(e));
+    return names;
 }
 
 // "loads, retired; errata HSD25"
@@ -72,17 +98,14 @@ class cause_list {
 [[nodiscard]] inline std::string text_of(const std::vector<event_finding>& events, const char* present,
                                          colour use) {
     cause_list causes;
-    std::vector<cell> names;
-    std::vector<cell> alone;
-    std::vector<cell> together;
-    std::vector<cell> behind;
+    std::vector<cell> names, alone, together, behind;
     for (const event_finding& each : events) {
         names.push_back({to_string(each.asked)});
         alone.push_back(cell_of(each.alone, present, causes));
         together.push_back(each.together ? cell_of(*each.together, "yes", causes) : cell{});
         for (const vendor_event& counted : each.alone.events) {
             const std::string core = each.alone.events.size() > 1 ? counted.core + std::string(": ") : "";
-            const std::string codes = codes_of(counted);
+            const std::string codes = sum_of_codes(counted);
             behind.push_back({core + counted.defined->name});
             const std::string remarks = remarks_on(*counted.defined);
             behind.push_back(
@@ -107,15 +130,14 @@ class cause_list {
     std::string out = styled(heading, style::heading, use) + '\n';
     for (const event_finding& each : events) {
         const vendor_event& counted = each.alone.events.front();
-        const std::string key = counted.codes.empty() ? to_string(each.asked) : codes_of(counted);
+        std::string key = sum_of_codes(counted);
+        if (key.empty()) key = to_string(each.asked);
         const bool trap = has(counted.defined->includes, traits::trap);
         out.append("  ").append(key).append(key.size() < 22 ? 24 - key.size() : 2, ' ');
         out.append(styled(describe(*counted.defined), trap ? style::warning : style::plain, use)) += '\n';
     }
     return out;
 }
-
-// The self-test as a table, with each broken bound spelt out beneath.
 
 // "llc_misses in beyond_llc: 0.0010 for each access, outside 0.484 to 16.00"
 [[nodiscard]] inline std::string text_of(const check& made, const event& tested) {
@@ -146,6 +168,7 @@ class cause_list {
     return cells;
 }
 
+// The self-test as a table, with each broken bound spelt out beneath.
 [[nodiscard]] inline std::string text_of(const core_result& core, colour use) {
     std::string title = std::string("Self-test on ") + core.core;
     if (core.cpu) title.append(", CPU ").append(std::to_string(*core.cpu));
@@ -156,8 +179,7 @@ class cause_list {
                printable(core.events.front().why.text(), true) + '\n';
 
     cause_list causes;
-    std::vector<cell> names;
-    std::vector<cell> results;
+    std::vector<cell> names, results;
     std::string remarks;
     for (const event_result& test : core.events) {
         names.push_back({to_string(test.tested)});
@@ -183,8 +205,6 @@ class cause_list {
     return styled(title + ": events for each access", style::heading, use) + '\n' + table.text(use) +
            remarks + causes.text();
 }
-
-// The findings, for people.
 
 // "  CPU          AMD EPYC"
 [[nodiscard]] inline std::string labelled(std::string label, const std::string& value) {
@@ -244,9 +264,7 @@ class cause_list {
     const char* const paths[] = {"none: nothing is counted", "direct: no system call",
                                  "mixed: direct, and a system call for software events",
                                  "read: a system call at each end", "model"};
-    std::vector<std::string> names;
-    for (const event& e : cost.events) names.push_back(to_string(e));
-    std::string out = "  " + printable(listed(names, 6)) + '\n' +
+    std::string out = "  " + printable(listed(names_of(cost.events), 6)) + '\n' +
                       labelled("  read path", paths[static_cast<std::size_t>(cost.path)]);
     if (cost.path == read_path::none) return out;
     if (const cause& why = cost.why_not_direct) {
@@ -300,8 +318,7 @@ class cause_list {
     return out;
 }
 
-// The findings, for programs. Within a version, fields are only ever added.
-
+// Within a version of the JSON, fields are only ever added.
 inline constexpr int schema_version = 1;
 
 // Adds an array with an object for each item, whose members come from add(item).
@@ -316,10 +333,9 @@ void add_objects(json_writer& json, std::string_view key, const Items& items, Ad
     json.close();
 }
 
-template <class Items, class Text>
-void add_texts(json_writer& json, std::string_view key, const Items& items, Text text) {
+inline void add_texts(json_writer& json, std::string_view key, const std::vector<std::string>& texts) {
     json.open_array(key);
-    for (const auto& item : items) json.add({}, text(item));
+    for (const std::string& text : texts) json.add({}, text);
     json.close();
 }
 
@@ -338,8 +354,7 @@ inline void add_setup(json_writer& json, std::string_view key, const event_setup
     add_objects(json, "vendor_events", setup.events, [&](const vendor_event& counted) {
         json.add("core", counted.core);
         json.add("name", counted.defined->name);
-        add_texts(json, "codes", counted.codes,
-                  [](encoding code) { return to_string(raw(code.config, code.config1)); });
+        add_texts(json, "codes", codes_of(counted));
         json.add("counts", describe(counted.defined->includes));
         json.add("misleading", has(counted.defined->includes, traits::trap));
         json.add("note", counted.defined->note);
@@ -379,7 +394,7 @@ inline void add_host(json_writer& json, const host_findings& host) {
         json.add("pmu", only_if(core.kind.pmu_name[0] != '\0', core.kind.pmu_name));
         json.add("cpus", only_if(!core.cpus.empty(), core.cpus));
     });
-    add_texts(json, "pmus", host.pmus, [](const std::string& name) { return name; });
+    add_texts(json, "pmus", host.pmus);
     json.add("nmi_watchdog", host.surveyed.nmi_watchdog);
     json.add("perf_event_paranoid", host.paranoid);
     json.add("cap_perfmon", host.has_perfmon);
@@ -431,7 +446,7 @@ inline void add_self_test(json_writer& json, const core_result& core) {
     json.add("source", describe(found.from));
     found.host ? add_host(json, *found.host) : json.add("host", {});
     add_objects(json, "brackets", found.brackets, [&](const bracket_cost& cost) {
-        add_texts(json, "events", cost.events, [](const event& e) { return to_string(e); });
+        add_texts(json, "events", names_of(cost.events));
         json.add("read_path", name_of(cost.path));
         json.add("nanoseconds", cost.nanoseconds);
         add_cause(json, cost.why_not_direct);
@@ -456,9 +471,7 @@ inline void add_self_test(json_writer& json, const core_result& core) {
     return json.finish();
 }
 
-}  // namespace missmeter::detail::doctor
-
-namespace missmeter {
+}  // namespace detail::doctor
 
 MISSMETER_DETAIL_INLINE checkup::checkup(detail::doctor::findings data)
     : data_(std::make_shared<detail::doctor::findings>(std::move(data))) {}

@@ -12,8 +12,8 @@
 #include <string_view>
 #include <vector>
 
-// What each event must count in each test kernel on any CPU, whatever its prefetchers and replacement policy.
-// docs/doctor.md has these as a table.
+// What each event must count in each kernel on any CPU, whatever its prefetchers and replacement policy, and
+// the verdict on what it did count. docs/doctor.md has the bounds as a table.
 namespace missmeter::detail::doctor {
 
 // The allowed range of events per access.
@@ -40,26 +40,19 @@ enum class subject : std::uint8_t {
 [[nodiscard]] constexpr subject subject_of(const event& e) noexcept {
     if (data_of(e).kind != event_kind::portable || data_of(e).mode == privilege::kernel)
         return subject::untested;
-    switch (meaning_of(e)) {
-        case meaning::l1d_misses:
-        case meaning::l1d_load_misses: return subject::l1_fills;
-        case meaning::l2_misses:
-        case meaning::l2_load_misses: return subject::l2_fills;
-        case meaning::llc_misses:
-        case meaning::llc_load_misses:
-        case meaning::memory_reads: return subject::llc_fills;
-        case meaning::llc_references: return subject::llc_requests;
-        case meaning::memory_writes: return subject::write_backs;
-        case meaning::dtlb_misses:
-        case meaning::dtlb_load_misses:
-        case meaning::dtlb_store_misses: return subject::walks;
-        case meaning::l1_dtlb_misses: return subject::l1_tlb_fills;
-        case meaning::l1d_loads:
-        case meaning::l1d_stores: return subject::accesses;
-        case meaning::instructions: return subject::instructions;
-        case meaning::cycles: return subject::cycles;
-        default: return subject::untested;
-    }
+    const auto is_one_of = [what = meaning_of(e)](auto... meanings) { return ((what == meanings) || ...); };
+    if (is_one_of(meaning::l1d_misses, meaning::l1d_load_misses)) return subject::l1_fills;
+    if (is_one_of(meaning::l2_misses, meaning::l2_load_misses)) return subject::l2_fills;
+    if (is_one_of(meaning::llc_misses, meaning::llc_load_misses, meaning::memory_reads))
+        return subject::llc_fills;
+    if (is_one_of(meaning::llc_references)) return subject::llc_requests;
+    if (is_one_of(meaning::memory_writes)) return subject::write_backs;
+    if (is_one_of(meaning::dtlb_misses, meaning::dtlb_load_misses, meaning::dtlb_store_misses))
+        return subject::walks;
+    if (is_one_of(meaning::l1_dtlb_misses)) return subject::l1_tlb_fills;
+    if (is_one_of(meaning::l1d_loads, meaning::l1d_stores)) return subject::accesses;
+    if (is_one_of(meaning::instructions)) return subject::instructions;
+    return is_one_of(meaning::cycles) ? subject::cycles : subject::untested;
 }
 
 class expectation {
@@ -88,8 +81,9 @@ class expectation {
             // The loop has about ten instructions, and each turn waits for a multiplication.
             case subject::instructions: return only_in(kernel::in_l1, {4, optimised_ ? 20.0 : 100.0});
             case subject::cycles: return only_in(kernel::in_l1, {1, 200});
-            default: return {};
+            case subject::untested: break;
         }
+        return {};
     }
 
   private:
@@ -152,21 +146,18 @@ class expectation {
                 return sees_the_accesses() ? missing(room_.all_caches, with_page_tables) : std::nullopt;
             case kernel::stores_only:
                 return sees_the_accesses() ? missing(room_.all_caches, with_page_tables) : of_other_kind();
-            default: return {};
+            case kernel::page_stride: break;
         }
+        return {};
     }
 
     [[nodiscard]] constexpr std::optional<bounds> of_tlb(subject watched) const noexcept {
-        switch (kernel_) {
-            case kernel::in_l1: return none;
-            case kernel::in_l2: return watched == subject::walks ? std::optional{none} : std::nullopt;
-            // Each line misses the caches, but only each page the TLBs.
-            case kernel::loads_only: return watched == subject::walks ? std::optional{few} : std::nullopt;
-            case kernel::page_stride:
-            case kernel::stores_only:
-                return sees_the_accesses() ? missing(room_.tlb_reach, with_prefetch) : few;
-            default: return {};
-        }
+        if (kernel_ == kernel::in_l1) return none;
+        if (kernel_ == kernel::page_stride || kernel_ == kernel::stores_only)
+            return sees_the_accesses() ? missing(room_.tlb_reach, with_prefetch) : few;
+        if (watched != subject::walks) return {};
+        // In loads_only each line misses the caches, but only each page the TLBs.
+        return kernel_ == kernel::in_l2 ? none : only_in(kernel::loads_only, few);
     }
 
     [[nodiscard]] constexpr std::optional<bounds> of_accesses() const noexcept {
@@ -185,8 +176,6 @@ class expectation {
     bool adds_prefetches_;
 };
 
-// The counters of an event that is a sum. One of them can be dead while the sum still counts.
-
 // What makes a part count.
 enum class stimulus : std::uint8_t {
     kernels,
@@ -194,6 +183,7 @@ enum class stimulus : std::uint8_t {
     another_core,  // the kernels run on one
 };
 
+// One counter of an event that is a sum. It can be dead while the sum still counts.
 struct sum_part {
     event alone;
     stimulus needs = stimulus::kernels;
@@ -209,24 +199,27 @@ struct sum_part {
     return shared ? stimulus::another_core : stimulus::kernels;
 }
 
+// The hardware events that a kind of core adds up for a definition. Empty if the kernel or the model chooses.
+[[nodiscard]] inline std::vector<const row*> rows_behind(const char* core, const definition* defined) {
+    for (const cpu_table* table : tables::all) {
+        if (core == nullptr || std::string_view(core) != table->name) continue;
+        if (const row* const whole = table->find([&](const row& r) { return &r.defined == defined; })) {
+            const row_parts parts(*table, *whole);
+            return {parts.begin(), parts.end()};
+        }
+    }
+    return {};
+}
+
 // Empty unless the count is a sum.
 [[nodiscard]] inline std::vector<sum_part> parts_of(const count& counted) {
     const share& core = data_of(counted).shares[0];
     std::vector<sum_part> parts;
-    for (const cpu_table* table : tables::all) {
-        if (core.cpu == nullptr || std::string_view(core.cpu) != table->name) continue;
-        const row* const whole = table->find([&](const row& r) { return &r.defined == core.defined; });
-        if (whole == nullptr) continue;
-        for (const row* part : row_parts(*table, *whole)) {
-            const event named{{.kind = event_kind::vendor, .vendor_name = part->defined.name}};
-            parts.push_back({named, stimulus_of(part->defined)});
-        }
-    }
+    for (const row* part : rows_behind(core.cpu, core.defined))
+        parts.push_back({part->as_event(), stimulus_of(part->defined)});
     if (parts.size() < 2) parts.clear();
     return parts;
 }
-
-// From what the kernels counted to the self-test's result.
 
 enum class outcome : std::uint8_t { passed, failed, untested };
 

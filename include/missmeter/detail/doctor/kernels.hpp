@@ -5,16 +5,17 @@
 #include <missmeter/detail/base/os/proc.hpp>
 #include <missmeter/detail/base/os/process.hpp>
 #include <missmeter/detail/events/cpu_table.hpp>
-#include <missmeter/detail/measure/engine.hpp>
 
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <cstdlib>
 #include <string>
 
+// The self-test's kernels: loops with a known number of misses. All are one loop, over different memory.
+namespace missmeter::detail {
+
 // Why the self-test fails an event, or cannot judge it.
-namespace missmeter::detail::reasons {
+namespace reasons {
 
 // The ways of counting too little. Their fix depends on whether there is a hypervisor to suspect.
 struct shortfalls {
@@ -50,11 +51,11 @@ inline constexpr reason small_l2{"small_l2", "no working set both overflows L1D 
 inline constexpr reason cannot_pin{"cannot_pin", "the thread cannot be pinned to CPU {}",
                                    "Allow sched_setaffinity, or start the program under taskset."};
 
-}  // namespace missmeter::detail::reasons
+}  // namespace reasons
 
-// How much the caches and TLBs can hold, which decides the size of each test kernel and its bounds.
-namespace missmeter::detail::doctor {
+namespace doctor {
 
+// How much the caches and TLBs can hold, which decides the size of each kernel and its bounds.
 struct capacities {
     bytes l1{};  // 0 if it is not known, as is l2
     bytes l2{};
@@ -73,36 +74,6 @@ inline constexpr bytes most_memory = mib(1024);
     const bytes memory{std::clamp(8 * std::max(caches.value, reach.value), mib(1).value, most_memory.value)};
     return {model.l1d.size, model.l2.size, caches, reach, model.line_size, model.page_size, memory};
 }
-
-#if MISSMETER_DETAIL_LINUX
-
-// A guest may be told of smaller caches than it has, so the tests that must miss use the most memory allowed.
-[[nodiscard]] inline capacities capacities_of(int cpu, const cpu_table& table) {
-    capacities found{.page = {os::page_size()}, .memory = most_memory};
-    const std::string caches = "/sys/devices/system/cpu/cpu" + std::to_string(cpu) + "/cache/";
-    os::for_each_entry(caches.c_str(), [&](const char* index) {
-        if (os::small_file({caches.c_str(), index, "/type"}).text().starts_with("Instruction")) return;
-        const long long level = os::small_file({caches.c_str(), index, "/level"}).number_or(0);
-        const long long listed = os::small_file({caches.c_str(), index, "/size"}).number_or(0);
-        const bytes size = kib(static_cast<std::uint64_t>(std::max(listed, 0LL)));
-        if (level == 1) found.l1 = size;
-        if (level == 2) found.l2 = size;
-        found.all_caches.value += size.value;
-    });
-    // Lion Cove's L1 events count misses of its 192 KiB level, which sysfs leaves out.
-    if (table.named("L1D.L0_REPLACEMENT") != nullptr) found.l1 = kib(192);
-    // sysfs does not always list a system cache, so assume a large one.
-    found.all_caches.value = std::max(found.all_caches.value, mib(32).value);
-    // Nothing lists the TLBs. The largest have 4,096 entries, and some merge eight small pages into one.
-    found.tlb_reach = {4096 * std::max(found.page.value, kib(32).value)};
-    return found;
-}
-
-[[nodiscard]] inline bytes memory_to_spare() { return {std::min(most_memory.value, os::memory_to_spare())}; }
-
-#endif
-
-// Here a kernel is a test loop with a known number of misses. All are one loop, over different memory.
 
 enum class kernel : std::uint8_t { in_l1, in_l2, beyond_llc, page_stride, loads_only, stores_only, stream };
 
@@ -160,25 +131,42 @@ struct access_pattern {
 [[nodiscard]] inline cause obstacle_to(kernel which, const capacities& room) noexcept {
     const bytes span = pattern_of(which, room).span();
     if (span.value > room.memory.value) return unless_overflowed(span, room);
-    switch (which) {
-        case kernel::in_l1: return {};
-        case kernel::in_l2:
-            if (room.l1.value == 0 || room.l2.value == 0) return reasons::caches_unlisted;
-            return 2 * span.value > room.l2.value ? reasons::small_l2 : cause{};
-        case kernel::stream: return unless_overflowed(room.l2, room);
-        case kernel::page_stride: return unless_overflowed(room.tlb_reach, room);
-        default: return unless_overflowed(room.all_caches, room);
+    if (which == kernel::in_l1) return {};
+    if (which == kernel::in_l2) {
+        if (room.l1.value == 0 || room.l2.value == 0) return reasons::caches_unlisted;
+        return 2 * span.value > room.l2.value ? reasons::small_l2 : cause{};
     }
+    if (which == kernel::stream) return unless_overflowed(room.l2, room);
+    return unless_overflowed(which == kernel::page_stride ? room.tlb_reach : room.all_caches, room);
 }
 
-}  // namespace missmeter::detail::doctor
-
 #if MISSMETER_DETAIL_LINUX
+
+// A guest may be told of smaller caches than it has, so the tests that must miss use the most memory allowed.
+[[nodiscard]] inline capacities capacities_of(int cpu, const cpu_table& table) {
+    capacities found{.page = {os::page_size()}, .memory = most_memory};
+    const std::string caches = "/sys/devices/system/cpu/cpu" + std::to_string(cpu) + "/cache/";
+    os::for_each_entry(caches.c_str(), [&](const char* index) {
+        if (os::small_file({caches.c_str(), index, "/type"}).text().starts_with("Instruction")) return;
+        const long long level = os::small_file({caches.c_str(), index, "/level"}).number_or(0);
+        const long long listed = os::small_file({caches.c_str(), index, "/size"}).number_or(0);
+        const bytes size = kib(static_cast<std::uint64_t>(std::max(listed, 0LL)));
+        if (level == 1) found.l1 = size;
+        if (level == 2) found.l2 = size;
+        found.all_caches.value += size.value;
+    });
+    // Lion Cove's L1 events count misses of its 192 KiB level, which sysfs leaves out.
+    if (table.named("L1D.L0_REPLACEMENT") != nullptr) found.l1 = kib(192);
+    // sysfs does not always list a system cache, so assume a large one.
+    found.all_caches.value = std::max(found.all_caches.value, mib(32).value);
+    // Nothing lists the TLBs. The largest have 4,096 entries, and some merge eight small pages into one.
+    found.tlb_reach = {4096 * std::max(found.page.value, kib(32).value)};
+    return found;
+}
 
 // Sanitizers are turned off in the test loops, since their own accesses would be counted.
 #define MISSMETER_DETAIL_KERNEL __attribute__((noinline, no_sanitize("address", "thread", "undefined")))
 
-namespace missmeter::detail::doctor {
 inline namespace MISSMETER_DETAIL_BUILD {
 
 // The memory that the test kernels run on.
@@ -186,15 +174,14 @@ class arena {
   public:
     // Takes less than `wanted` if that is all there is, or nothing.
     explicit arena(bytes wanted) {
-        for (size_ = std::min(wanted.value, memory_to_spare().value); size_ >= mib(1).value; size_ /= 2) {
-            memory_ = static_cast<unsigned char*>(os::map_memory(size_));
-            if (memory_ != nullptr) break;
+        for (std::uint64_t size = std::min({wanted.value, most_memory.value, os::memory_to_spare()});
+             size >= mib(1).value; size /= 2) {
+            memory_ = static_cast<unsigned char*>(os::map_memory(size));
+            if (memory_ == nullptr) continue;
+            size_ = size;
+            os::keep_pages_small(memory_, size_);
+            break;
         }
-        if (memory_ == nullptr) {
-            size_ = 0;
-            return;
-        }
-        os::keep_pages_small(memory_, size_);
     }
     arena(const arena&) = delete;
     arena& operator=(const arena&) = delete;
@@ -247,6 +234,8 @@ class arena {
 };
 
 }  // namespace MISSMETER_DETAIL_BUILD
-}  // namespace missmeter::detail::doctor
 
 #endif
+
+}  // namespace doctor
+}  // namespace missmeter::detail

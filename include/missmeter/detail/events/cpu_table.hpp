@@ -15,6 +15,7 @@ namespace missmeter::detail {
 struct encoding {
     std::uint64_t config = 0;
     std::uint64_t config1 = 0;
+    friend constexpr bool operator==(const encoding&, const encoding&) = default;
 };
 
 // Bit n is general counter n; the fixed counters start at bit 32.
@@ -34,6 +35,11 @@ struct row {
         : defined{parts, includes, note, errata}, serves(purpose) {}
 
     [[nodiscard]] constexpr bool is_hardware_event() const noexcept { return counters != counter_mask{}; }
+
+    // The event that asks for this row by its vendor name.
+    [[nodiscard]] constexpr event as_event() const noexcept {
+        return event{{.kind = event_kind::vendor, .vendor_name = defined.name}};
+    }
 
     definition defined;
     encoding code{};
@@ -68,50 +74,14 @@ struct generic_row {
 template <class Row>
 using block = std::initializer_list<Row>;
 
-namespace tables {
-
-using enum meaning;
-using enum traits;
-using enum perf_name;
-
-// This meaning marks a row that can be asked for only by its vendor name.
-inline constexpr auto by_name = static_cast<meaning>(meaning_count);
-
-inline constexpr traits data = loads | stores;
-inline constexpr traits retired_loads = loads | retired;
-inline constexpr traits retired_stores = stores | retired;
-inline constexpr traits demand_loads = loads | speculative;
-inline constexpr traits demand_stores = stores | speculative;
-inline constexpr traits demand_data = data | speculative;
-inline constexpr traits all_data = demand_data | prefetch;
-inline constexpr traits all_demand = demand_data | code;
-inline constexpr traits all_requests = all_data | code;
-inline constexpr traits fetches = code | speculative;
-
-inline constexpr const char* no_note = nullptr;
-
-inline constexpr counter_mask any_counter = counter_mask::any_general;
-[[nodiscard]] constexpr counter_mask on_counters(unsigned first, unsigned last) noexcept {
-    return static_cast<counter_mask>((std::uint64_t{2} << last) - (std::uint64_t{1} << first));
-}
-
-// A umask above 0xff continues in bits 40-47.
-[[nodiscard]] constexpr encoding intel(std::uint64_t select, std::uint64_t umask) noexcept {
-    return {select | (umask & 0xffU) << 8U | (umask >> 8U) << 40U};
-}
-// The mask picks requests and responses, and goes to a register of its own.
-[[nodiscard]] constexpr encoding offcore(std::uint64_t select, std::uint64_t mask) noexcept {
-    return {select | 0x100U, mask};
-}
-// An event number above 0xff continues in bits 32-35.
-[[nodiscard]] constexpr encoding amd(std::uint64_t select, std::uint64_t umask) noexcept {
-    return {(select & 0xffU) | umask << 8U | (select >> 8U) << 32U};
-}
-[[nodiscard]] constexpr encoding arm(std::uint64_t number) noexcept { return {number}; }
-
-}  // namespace tables
 // The vendor whose rules the PMU follows. Every PMUv3 core is `arm`, and Hygon's cores are `amd`.
 enum class cpu_vendor : std::uint8_t { other, intel, amd, arm, apple };
+
+// Clears the mode and enable bits, which libpfm4's codes carry and Linux ignores.
+[[nodiscard]] constexpr encoding as_programmed(cpu_vendor vendor, encoding code) noexcept {
+    if (vendor == cpu_vendor::arm) return {code.config & 0xffffU};
+    return {code.config & ~std::uint64_t{0x530000}, code.config1};
+}
 
 // A core's part in one of Intel's hybrid CPUs.
 enum class core_role : std::uint8_t { only, performance, efficiency, low_power };
@@ -168,9 +138,7 @@ struct cpu_table {
     }
 
     [[nodiscard]] constexpr const row* encoded_as(encoding code) const noexcept {
-        return find([&](const row& r) {
-            return r.is_hardware_event() && r.code.config == code.config && r.code.config1 == code.config1;
-        });
+        return find([&](const row& r) { return r.is_hardware_event() && r.code == code; });
     }
 
     [[nodiscard]] constexpr const generic_row* generic(perf_name wanted) const noexcept {
@@ -218,13 +186,10 @@ class row_parts {
 
 // The event that counts only the loads of `what`, or `what` itself.
 [[nodiscard]] constexpr meaning loads_of(meaning what) noexcept {
-    switch (what) {
-        case meaning::l1d_misses: return meaning::l1d_load_misses;
-        case meaning::l2_misses: return meaning::l2_load_misses;
-        case meaning::llc_misses: return meaning::llc_load_misses;
-        case meaning::dtlb_misses: return meaning::dtlb_load_misses;
-        default: return what;
-    }
+    if (what == meaning::l1d_misses) return meaning::l1d_load_misses;
+    if (what == meaning::l2_misses) return meaning::l2_load_misses;
+    if (what == meaning::llc_misses) return meaning::llc_load_misses;
+    return what == meaning::dtlb_misses ? meaning::dtlb_load_misses : what;
 }
 
 // Whether counting `what` with this row would leave out the stores that it stands for.
@@ -249,11 +214,50 @@ constexpr void for_each_recipe(const cpu_table& table, meaning what, Visit visit
     if (loads_of(what) != what) pass(loads_of(what), true);
 }
 
-}  // namespace missmeter::detail
+// The words of a row.
+namespace tables {
 
-namespace missmeter::detail::tables {
+using enum meaning;
+using enum traits;
+using enum perf_name;
+
+// This meaning marks a row that can be asked for only by its vendor name.
+inline constexpr auto by_name = static_cast<meaning>(meaning_count);
+
+inline constexpr traits data = loads | stores;
+inline constexpr traits retired_loads = loads | retired;
+inline constexpr traits retired_stores = stores | retired;
+inline constexpr traits demand_loads = loads | speculative;
+inline constexpr traits demand_stores = stores | speculative;
+inline constexpr traits demand_data = data | speculative;
+inline constexpr traits all_data = demand_data | prefetch;
+inline constexpr traits all_demand = demand_data | code;
+inline constexpr traits all_requests = all_data | code;
+inline constexpr traits fetches = code | speculative;
+
+inline constexpr const char* no_note = nullptr;
+
+inline constexpr counter_mask any_counter = counter_mask::any_general;
+[[nodiscard]] constexpr counter_mask on_counters(unsigned first, unsigned last) noexcept {
+    return static_cast<counter_mask>((std::uint64_t{2} << last) - (std::uint64_t{1} << first));
+}
+
+// A umask above 0xff continues in bits 40-47.
+[[nodiscard]] constexpr encoding intel(std::uint64_t select, std::uint64_t umask) noexcept {
+    return {select | (umask & 0xffU) << 8U | (umask >> 8U) << 40U};
+}
+// The mask picks requests and responses, and goes to a register of its own.
+[[nodiscard]] constexpr encoding offcore(std::uint64_t select, std::uint64_t mask) noexcept {
+    return {select | 0x100U, mask};
+}
+// An event number above 0xff continues in bits 32-35.
+[[nodiscard]] constexpr encoding amd(std::uint64_t select, std::uint64_t umask) noexcept {
+    return {(select & 0xffU) | umask << 8U | (select >> 8U) << 32U};
+}
+[[nodiscard]] constexpr encoding arm(std::uint64_t number) noexcept { return {number}; }
 
 // An unknown CPU counts only instructions, cycles, and the codes that the user gives.
 inline constexpr cpu_table unknown{"unknown", "unknown CPU", {}, {6}, {}, {}};
 
-}  // namespace missmeter::detail::tables
+}  // namespace tables
+}  // namespace missmeter::detail

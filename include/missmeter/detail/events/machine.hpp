@@ -16,8 +16,10 @@
 #include <cstdint>
 #include <string_view>
 
-namespace missmeter::detail::tables {
+// A computer as the planner sees it: which table each kind of core has, and what its PMU offers.
+namespace missmeter::detail {
 
+namespace tables {
 // A hybrid CPU's performance cores come before its others.
 // clang-format off
 inline constexpr const cpu_table* all[] = {
@@ -32,10 +34,7 @@ inline constexpr const cpu_table* all[] = {
     &intel_unknown, &amd_unknown, &armv8_common, &unknown,
 };
 // clang-format on
-
-}  // namespace missmeter::detail::tables
-
-namespace missmeter::detail {
+}  // namespace tables
 
 struct cpu_identity {
     cpu_vendor vendor = cpu_vendor::other;
@@ -193,10 +192,8 @@ struct machine {
     cause wrong_cpu_id;                // set when MISSMETER_CPU names no table
 };
 
-}  // namespace missmeter::detail
-
 // Why the planner leaves an event out.
-namespace missmeter::detail::reasons {
+namespace reasons {
 
 inline constexpr reason wrong_cpu_id{
     "wrong_cpu_id", "MISSMETER_CPU is \"{}\", which names no table",
@@ -204,8 +201,7 @@ inline constexpr reason wrong_cpu_id{
 inline constexpr reason unknown_cpu{"unknown_cpu",
                                     "missmeter has no table for this CPU ({}), and does not guess its events",
                                     "Set MISSMETER_CPU to a CPU with the same events (docs/cpus.md), or give "
-                                    "mm::raw a code from the vendor's "
-                                    "manual."};
+                                    "mm::raw a code from the vendor's manual."};
 inline constexpr reason no_such_event{
     "no_such_event", "no event of {} is known to count this",
     "See docs/cpus.md for what this CPU counts, or link missmeter::simulated for modelled counts."};
@@ -241,4 +237,5 @@ inline constexpr reason not_a_counter{
 inline constexpr reason not_countable{"not_countable", "this event stands for arithmetic on other counts",
                                       "Count the events that it was made from."};
 
-}  // namespace missmeter::detail::reasons
+}  // namespace reasons
+}  // namespace missmeter::detail

@@ -10,16 +10,16 @@
 #include <charconv>
 #include <cstddef>
 #include <cstdint>
+#include <initializer_list>
 #include <iterator>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <system_error>
-#include <unordered_set>
 #include <utility>
 #include <vector>
 
-// Every name that text may use for an event.
+// Events from text: by any of their names, by raw code, or as perf's cpu/event=0x2e,umask=0x41/.
 namespace missmeter::detail {
 
 struct known_name {
@@ -30,37 +30,45 @@ struct known_name {
 // Where two names fold to the same, the earlier one wins.
 using name_list = std::vector<known_name>;
 
-[[nodiscard]] MISSMETER_DETAIL_COLD inline name_list perf_names() {
-    name_list names = {{"cycles", generic(0)},  {"branches", generic(4)}, {"duration_time", wall_time},
-                       {"faults", page_faults}, {"cs", context_switches}, {"migrations", cpu_migrations}};
-    const auto add = [&names](const event& e) { names.push_back({to_string(e), e}); };
-    for (std::uint32_t id = 0; id < std::size(generic_names); ++id) add(generic(id));
-    for (std::uint32_t id = 0; id < std::size(software_names); ++id) add(software(id));
+MISSMETER_DETAIL_COLD inline void add_name(name_list& names, std::string_view spelling, const event& named) {
+    names.push_back({std::string(spelling), named});
+}
+
+MISSMETER_DETAIL_COLD inline void add_perf_names(name_list& names) {
+    static constexpr std::pair<const char*, event> aliases[] = {
+        {"cycles", generic(0)},  {"branches", generic(4)}, {"duration_time", wall_time},
+        {"faults", page_faults}, {"cs", context_switches}, {"migrations", cpu_migrations}};
+    for (const auto& [alias, named] : aliases) add_name(names, alias, named);
+    for (std::uint32_t id = 0; id < std::size(generic_names); ++id)
+        add_name(names, to_string(generic(id)), generic(id));
+    for (std::uint32_t id = 0; id < std::size(software_names); ++id)
+        add_name(names, to_string(software(id)), software(id));
     for (std::size_t cache = 0; cache < std::size(generic_cache_names); ++cache) {
         for (std::uint8_t operation = 0; operation < 3; ++operation) {
             for (std::uint8_t result = 0; result < 2; ++result) {
-                names.push_back(
-                    {std::string(generic_cache_names[cache]) + generic_cache_suffixes[operation][result],
-                     generic_cache(static_cast<std::uint8_t>(cache), operation, result)});
+                add_name(names,
+                         concat({generic_cache_names[cache], generic_cache_suffixes[operation][result]}),
+                         generic_cache(static_cast<std::uint8_t>(cache), operation, result));
             }
         }
     }
-    return names;
 }
 
 // Lists the portable names, perf's, and every table's, since one configuration may serve several machines.
 [[nodiscard]] MISSMETER_DETAIL_COLD inline name_list all_names() {
     name_list names;
     for (std::size_t i = 0; i < meaning_count; ++i)
-        names.push_back({meaning_names[i], portable(static_cast<meaning>(i))});
-    for (const known_name& name : perf_names()) names.push_back(name);
-    std::unordered_set<std::string_view> seen;
+        add_name(names, meaning_names[i], portable(static_cast<meaning>(i)));
+    add_perf_names(names);
+    bounded_vector<const row*, 256> listed_blocks;  // tables share most of their blocks
     for (const cpu_table* table : tables::all) {
-        table->for_each_row([&](const row& r) {
-            const std::string_view name = r.defined.name;
-            if (r.is_hardware_event() && seen.insert(name).second)
-                names.push_back({r.defined.name, event{{.kind = event_kind::vendor, .vendor_name = name}}});
-        });
+        for (const block<row>& rows : table->blocks) {
+            if (listed_blocks.contains(rows.begin())) continue;
+            listed_blocks.push_back(rows.begin());
+            for (const row& r : rows) {
+                if (r.is_hardware_event()) add_name(names, r.defined.name, r.as_event());
+            }
+        }
     }
     return names;
 }
@@ -78,7 +86,7 @@ using name_list = std::vector<known_name>;
 // Returns our name for a PAPI, callgrind, vendor's or informal event name, or null. It serves only as a
 // suggestion, because the meanings are close but not equal.
 [[nodiscard]] MISSMETER_DETAIL_COLD inline const char* counterpart_of(std::string_view typed) {
-    constexpr std::string_view other_names[][5] = {
+    static constexpr std::string_view other_names[][5] = {
         {"l1d_misses", "l1_misses", "L1-dcache-misses", "PAPI_L1_DCM", "PAPI_L1_TCM"},
         {"l2_misses", "PAPI_L2_DCM", "PAPI_L2_TCM"},
         {"llc_misses", "l3_misses", "PAPI_L3_DCM", "PAPI_L3_TCM"},
@@ -105,12 +113,13 @@ using name_list = std::vector<known_name>;
 }
 
 // Returns the spelling that is closest to what was typed. `items` must not be empty.
-template <class Items, class Spelling>
-[[nodiscard]] std::string nearest_of(const Items& items, Spelling spelling, std::string_view typed) {
+template <class Item>
+[[nodiscard]] std::string_view nearest_of(const std::vector<Item>& items, std::string Item::*spelling,
+                                          std::string_view typed) {
     const folded_name folded(typed);
-    std::string nearest;
+    std::string_view nearest;
     std::size_t least = SIZE_MAX;
-    for (const auto& item : items) {
+    for (const Item& item : items) {
         const std::size_t distance = folded.distance_to(item.*spelling);
         if (distance >= least) continue;
         least = distance;
@@ -118,8 +127,6 @@ template <class Items, class Spelling>
     }
     return nearest;
 }
-
-// Maps the terms of cpu/event=0x2e,umask=0x41/ to config bits.
 
 // One file of a PMU's format/ directory, such as {"event", "config:0-7,32-35"}.
 struct format_field {
@@ -200,8 +207,8 @@ class event_parser {
     // Returns an empty list on failure, and error() then says why.
     [[nodiscard]] MISSMETER_DETAIL_COLD event_list parse(std::string_view text) {
         if (text.size() > max_event_text) {
-            fail("the list of events is " + std::to_string(text.size()) + " bytes long, and the limit is " +
-                 std::to_string(max_event_text));
+            fail({"the list of events is ", decimal(text.size()), " bytes long, and the limit is ",
+                  decimal(max_event_text)});
             return {};
         }
         names_ = all_names();
@@ -212,8 +219,8 @@ class event_parser {
             events.push_back(*parsed);
         }
         if (events.empty())
-            fail("the list of events is empty; try l1d_misses,l2_misses,llc_misses,dtlb_misses");
-        if (events.overflowed()) fail("the list has more than " + std::to_string(max_events) + " events");
+            fail({"the list of events is empty; try l1d_misses,l2_misses,llc_misses,dtlb_misses"});
+        if (events.overflowed()) fail({"the list has more than ", decimal(max_events), " events"});
         return error_.empty() ? events : event_list{};
     }
 
@@ -223,8 +230,8 @@ class event_parser {
     using result = std::optional<event>;
     static constexpr std::size_t npos = std::string_view::npos;
 
-    std::nullopt_t fail(std::string why) {
-        error_ = std::move(why);
+    MISSMETER_DETAIL_COLD std::nullopt_t fail(std::initializer_list<std::string_view> why) {
+        error_ = concat(why);
         return std::nullopt;
     }
 
@@ -237,8 +244,8 @@ class event_parser {
     }
 
     std::nullopt_t fail_on_modifier(std::string_view modifier, std::string_view item) {
-        return fail("unknown modifier " + quotation_of(modifier) + " in " + quotation_of(item) +
-                    "; use :u, :k or :uk");
+        return fail(
+            {"unknown modifier ", quotation_of(modifier), " in ", quotation_of(item), "; use :u, :k or :uk"});
     }
 
     [[nodiscard]] static result raw_code(std::string_view text) noexcept {
@@ -268,17 +275,17 @@ class event_parser {
         if (const result found = look_up(name)) return with_mode(*found, mode.value_or(privilege::as_group));
         if (!mode && colon != npos && look_up(item.substr(0, colon)))
             return fail_on_modifier(item.substr(colon + 1), item);
-        return fail("unknown event " + quotation_of(name) + "; " + advice_on(name));
-    }
 
-    // The tables hold few of a vendor's events, so a name with a dot may be right although another is near.
-    [[nodiscard]] std::string advice_on(std::string_view name) const {
-        const std::string meant = suggestion_for(name);
-        const std::string by_code =
+        constexpr const char* by_code =
             "give its raw code, as r412e or cpu/event=0x2e,umask=0x41/, which `perf list --details` shows";
-        if (meant.empty()) return "for a vendor's event that no table has, " + by_code;
-        const bool may_be_right = name.find('.') != npos && counterpart_of(name) == nullptr;
-        return "did you mean " + meant + (may_be_right ? "? If not, " + by_code : "?");
+        const std::string unknown = concat({"unknown event ", quotation_of(name), "; "});
+        const std::string meant = suggestion_for(name);
+        if (meant.empty()) return fail({unknown, "for a vendor's event that no table has, ", by_code});
+        // The tables hold few of a vendor's events, so a name with a dot may be right although another is
+        // near.
+        if (name.find('.') != npos && counterpart_of(name) == nullptr)
+            return fail({unknown, "did you mean ", meant, "? If not, ", by_code});
+        return fail({unknown, "did you mean ", meant, "?"});
     }
 
     // Empty if no name is near.
@@ -287,16 +294,16 @@ class event_parser {
         if (const auto code = number_in(trimmed(name), 16)) return to_string(raw(*code));
         const std::size_t space = name.find(' ');
         if (space != npos && look_up(name.substr(0, space)))
-            return "a comma after " + quotation_of(name.substr(0, space));
-        const std::string nearest = nearest_of(names_, &known_name::spelling, dotted(name));
+            return concat({"a comma after ", quotation_of(name.substr(0, space))});
+        const std::string_view nearest = nearest_of(names_, &known_name::spelling, dotted(name));
         const folded_name typed(dotted(name));
-        return typed.distance_to(nearest) <= 1 + typed.text().size() / 3 ? nearest : std::string();
+        return std::string(typed.distance_to(nearest) <= 1 + typed.text().size() / 3 ? nearest : "");
     }
 
     result parse_slashed(std::string_view item) {
         const std::size_t open = item.find('/');
         const std::size_t close = item.find('/', open + 1);
-        if (close == npos) return fail(quotation_of(item) + " lacks its closing /");
+        if (close == npos) return fail({quotation_of(item), " lacks its closing /"});
         std::string_view modifier = trimmed(item.substr(close + 1));
         if (modifier.starts_with(':')) modifier.remove_prefix(1);
         const auto mode = modifier.empty() ? privilege::as_group : mode_named(modifier);
@@ -304,7 +311,7 @@ class event_parser {
 
         const result parsed = parse_pmu(item.substr(0, open), item.substr(open + 1, close - open - 1));
         if (parsed) return with_mode(*parsed, *mode);
-        return fail("in " + quotation_of(item) + ": " + error_);
+        return fail({"in ", quotation_of(item), ": ", error_});
     }
 
     MISSMETER_DETAIL_COLD result parse_pmu(std::string_view pmu, std::string_view terms) {
@@ -326,11 +333,13 @@ class event_parser {
         pmu_format format = format_();
         if (!folded.is("cpu") && (format.name.empty() || !folded.is(format.name))) {
             return fail(
-                "write cpu/.../; a group counts on every kind of core that its thread may use, and never "
-                "on a PMU that cores share");
+                {"write cpu/.../; a group counts on every kind of core that its thread may use, and never "
+                 "on a PMU that cores share"});
         }
         if (const result code = raw_code(terms)) return code;
-        if (const result named = find_name(perf_names(), terms)) return named;
+        name_list perf_names;
+        add_perf_names(perf_names);
+        if (const result named = find_name(perf_names, terms)) return named;
         format.fields.push_back({"config", "config:0-63"});
         format.fields.push_back({"config1", "config1:0-63"});
         return parse_terms(terms, event_kind::raw, format.fields);
@@ -339,34 +348,33 @@ class event_parser {
     MISSMETER_DETAIL_COLD result parse_terms(std::string_view terms, event_kind kind,
                                              const std::vector<format_field>& fields) {
         encoding code;
-        std::vector<const format_field*> given;
-        for (const std::string_view term : list_items(terms)) {
+        std::vector<bool> given(fields.size());
+        const std::vector<std::string_view> items = list_items(terms);
+        if (items.empty()) return fail({"there is nothing between the slashes"});
+        for (const std::string_view term : items) {
             const std::size_t equals = term.find('=');
             const std::string_view key = term.substr(0, equals);
-            const auto field = std::find_if(fields.begin(), fields.end(), [&](const format_field& f) {
-                return folded_name(key).is(f.name);
-            });
-            if (field == fields.end()) {
-                return fail("unknown term " + quotation_of(key) + "; did you mean " +
-                            nearest_of(fields, &format_field::name, key) + "?");
+            std::size_t index = 0;
+            while (index < fields.size() && !folded_name(key).is(fields[index].name)) ++index;
+            if (index == fields.size()) {
+                return fail({"unknown term ", quotation_of(key), "; did you mean ",
+                             nearest_of(fields, &format_field::name, key), "?"});
             }
-            if (std::find(given.begin(), given.end(), &*field) != given.end())
-                return fail(field->name + " is given twice");
-            given.push_back(&*field);
-            if (!set(*field, equals == npos ? "1" : trimmed(term.substr(equals + 1)), code))
-                return std::nullopt;
-        }
-        if (given.empty()) return fail("there is nothing between the slashes");
-        return event{{.kind = kind, .config = code.config, .config1 = code.config1}};
-    }
+            const format_field& field = fields[index];
+            if (given[index]) return fail({field.name, " is given twice"});
+            given[index] = true;
 
-    bool set(const format_field& field, std::string_view text, encoding& code) {
-        const auto value = number_in(text, 10);
-        const placement placed = value ? place(*value, field.bits, code) : placement::done;
-        if (!value) fail(quotation_of(text) + " is not a 64-bit number; write it in decimal, or after 0x");
-        if (placed == placement::too_large) fail(quotation_of(text) + " is too large for " + field.name);
-        if (placed == placement::unsupported) fail(field.name + " is not in config or config1");
-        return value && placed == placement::done;
+            const std::string_view text = equals == npos ? "1" : trimmed(term.substr(equals + 1));
+            const auto value = number_in(text, 10);
+            if (!value)
+                return fail(
+                    {quotation_of(text), " is not a 64-bit number; write it in decimal, or after 0x"});
+            const placement placed = place(*value, field.bits, code);
+            if (placed == placement::too_large)
+                return fail({quotation_of(text), " is too large for ", field.name});
+            if (placed == placement::unsupported) return fail({field.name, " is not in config or config1"});
+        }
+        return event{{.kind = kind, .config = code.config, .config1 = code.config1}};
     }
 
     format_source format_;

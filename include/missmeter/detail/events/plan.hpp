@@ -13,9 +13,17 @@
 #include <cstdio>
 #include <string_view>
 
+// The planner's input and output, and the rules by which a PMU takes events.
 namespace missmeter::detail {
 
 inline constexpr std::size_t max_group_counters = 16;
+
+// PERF_COUNT_HW_* values.
+inline constexpr std::uint64_t perf_cycles = 0;
+inline constexpr std::uint64_t perf_instructions = 1;
+inline constexpr std::uint64_t perf_branches = 4;
+inline constexpr std::uint64_t perf_branch_misses = 5;
+inline constexpr std::uint64_t perf_reference_cycles = 9;
 
 // The numbering is Intel's. Arm's cycle counter uses `cycles`.
 enum class fixed_counter : std::uint8_t { instructions, cycles, reference_cycles };
@@ -53,9 +61,9 @@ struct pmu_room {
 };
 
 // Assigns counters to events as Linux does, to find whether they fit one PMU. The events must outlive it.
-class seating {
+class counter_assignment {
   public:
-    explicit seating(const pmu_room& room) noexcept : room_(room) {}
+    explicit counter_assignment(const pmu_room& room) noexcept : room_(room) {}
 
     // Returns false if the events so far do not fit together.
     [[nodiscard]] MISSMETER_DETAIL_COLD bool add(const counter_need& need) noexcept {
@@ -64,7 +72,7 @@ class seating {
         if (need.offcore_mask != 0 && !masks_.contains(need.offcore_mask))
             masks_.push_back(need.offcore_mask);
         auto untried = static_cast<std::uint64_t>(room_.free);
-        return ++events_ <= max_group_counters && seat(need, untried) && general_ <= room_.most_general &&
+        return ++events_ <= max_group_counters && assign(need, untried) && general_ <= room_.most_general &&
                masks_.size() <= room_.offcore_registers;
     }
     [[nodiscard]] MISSMETER_DETAIL_COLD bool add(const need_list& needs) noexcept {
@@ -77,11 +85,11 @@ class seating {
   private:
     // Finds a counter for the event, moving another event if necessary (bipartite matching). The fixed
     // counters have the highest numbers, and are tried first.
-    MISSMETER_DETAIL_COLD bool seat(const counter_need& need, std::uint64_t& untried) noexcept {
+    MISSMETER_DETAIL_COLD bool assign(const counter_need& need, std::uint64_t& untried) noexcept {
         while (const std::uint64_t candidates = static_cast<std::uint64_t>(need.allowed) & untried) {
             const int counter = 63 - std::countl_zero(candidates);
             untried &= ~(std::uint64_t{1} << counter);
-            if (holders_[counter] != nullptr && !seat(*holders_[counter], untried)) continue;
+            if (holders_[counter] != nullptr && !assign(*holders_[counter], untried)) continue;
             if (holders_[counter] == nullptr && counter < 32) ++general_;
             holders_[counter] = &need;
             return true;
@@ -95,65 +103,6 @@ class seating {
     std::size_t events_ = 0;
     std::size_t general_ = 0;
 };
-
-// The hardware events that a plan may choose from, for one core type.
-class counter_pool {
-  public:
-    // Bit i stands for the pool's event i.
-    using selection = std::uint64_t;
-
-    explicit counter_pool(const pmu_room& room) noexcept : room_(room) {}
-    [[nodiscard]] const pmu_room& room() const noexcept { return room_; }
-
-    // Stores equal events once. Returns an empty selection if the pool is full.
-    [[nodiscard]] MISSMETER_DETAIL_COLD selection add(const counter_need& need) noexcept {
-        if (const selection known = find(need.spec)) return known;
-        return needs_.push_back(need) ? bit(needs_.size() - 1) : 0;
-    }
-    [[nodiscard]] std::size_t size() const noexcept { return needs_.size(); }
-    void truncate(std::size_t size) noexcept { needs_.truncate(size); }
-    [[nodiscard]] const counter_need& operator[](std::size_t index) const noexcept { return needs_[index]; }
-
-    [[nodiscard]] static constexpr selection bit(std::size_t index) noexcept { return selection{1} << index; }
-
-    // Returns the events to open for `wanted`, a part of `group`. An event for both modes needs no counter of
-    // its own when the group counts each mode anyway.
-    [[nodiscard]] selection to_open(selection wanted, selection group) const noexcept {
-        for (std::size_t i = 0; i < size(); ++i) {
-            if ((wanted & bit(i)) == 0 || needs_[i].spec.mode != privilege::user_and_kernel) continue;
-            const selection user = find_in_mode(needs_[i].spec, privilege::user) & group;
-            const selection kernel = find_in_mode(needs_[i].spec, privilege::kernel) & group;
-            if (user != 0 && kernel != 0) wanted = (wanted & ~bit(i)) | user | kernel;
-        }
-        return wanted;
-    }
-
-    [[nodiscard]] bool fits(selection group) const noexcept {
-        const selection opened = to_open(group, group);
-        seating seats(room_);
-        for (std::size_t i = 0; i < size(); ++i) {
-            if ((opened & bit(i)) != 0 && !seats.add(needs_[i])) return false;
-        }
-        return true;
-    }
-
-  private:
-    [[nodiscard]] selection find(const counter_spec& spec) const noexcept {
-        for (std::size_t i = 0; i < size(); ++i) {
-            if (needs_[i].spec == spec) return bit(i);
-        }
-        return 0;
-    }
-    [[nodiscard]] selection find_in_mode(counter_spec spec, privilege mode) const noexcept {
-        spec.mode = mode;
-        return find(spec);
-    }
-
-    bounded_vector<counter_need, 64> needs_;
-    pmu_room room_;
-};
-
-// The planner's input and output.
 
 // The members of one kernel group, leader first.
 using counter_list = bounded_vector<counter_spec, max_group_counters>;
@@ -206,14 +155,11 @@ struct planned_event {
 // Linux schedules last the events that could also use a fixed counter. If a member is one of those, the guard
 // counts the same event, finds the fixed counter taken, and so gets the last general one.
 [[nodiscard]] inline counter_spec dead_counter_guard(const need_list& members) noexcept {
-    constexpr std::uint64_t cycles = 0;
-    constexpr std::uint64_t instructions = 1;
-    constexpr std::uint64_t branches = 4;
-    std::uint64_t counted = branches;
+    std::uint64_t counted = perf_branches;
     for (const counter_need& member : members) {
-        if (member.allowed == (counter_mask::any_general | fixed_counter::cycles)) counted = cycles;
+        if (member.allowed == (counter_mask::any_general | fixed_counter::cycles)) counted = perf_cycles;
         if (member.allowed == (counter_mask::any_general | fixed_counter::instructions))
-            counted = instructions;
+            counted = perf_instructions;
     }
     return {pmu_type::hardware, privilege::user, counted, 1};
 }
@@ -232,8 +178,6 @@ struct plan {
     const char* cpu_names[max_core_types] = {};
     bounded_vector<planned_event, max_events> events;  // parallel to request::events
 };
-
-// Checks a raw code against each vendor's rules, because Linux opens nearly any code without complaint.
 
 // The counters that are left for a group. The watchdog counts cycles, on the fixed counter if there is one.
 [[nodiscard]] constexpr pmu_room room_on(const core_type& core, bool watchdog) noexcept {
@@ -262,12 +206,6 @@ struct plan {
     if (has_smt_erratum(computer))
         return cause(why).with(" With SMT on, an erratum halves the counters beside events 0xd0-0xd3.");
     return cause(why).with(computer.nmi_watchdog ? " `sysctl kernel.nmi_watchdog=0` frees a counter." : "");
-}
-
-// Clears the mode and enable bits, which libpfm4's codes carry and Linux ignores.
-[[nodiscard]] constexpr encoding as_programmed(cpu_vendor vendor, encoding code) noexcept {
-    if (vendor == cpu_vendor::arm) return {code.config & 0xffffU};
-    return {code.config & ~std::uint64_t{0x530000}, code.config1};
 }
 
 [[nodiscard]] constexpr bool is_offcore(cpu_vendor vendor, encoding code) noexcept {
@@ -305,7 +243,7 @@ struct plan {
     return number;
 }
 
-// Returns a cause if the code would open, but then count something else or nothing.
+// Linux opens nearly any code. Returns a cause if this one would then count something else, or nothing.
 [[nodiscard]] inline cause obstacle_to(encoding code, const core_type& core) noexcept {
     const cpu_table& table = *core.table;
     const cpu_vendor vendor = table.matches.vendor;

@@ -9,10 +9,69 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <string_view>
 
-// A recipe is one way to count an event on one core type: a set of counters whose values are added up.
+// Chooses the counters for a request. It makes no system call: the engine tries each plan on the kernel.
 namespace missmeter::detail {
 
+// The hardware events that a plan may choose from, for one core type.
+class counter_pool {
+  public:
+    // Bit i stands for the pool's event i.
+    using selection = std::uint64_t;
+
+    explicit counter_pool(const pmu_room& room) noexcept : room_(room) {}
+    [[nodiscard]] const pmu_room& room() const noexcept { return room_; }
+
+    // Stores equal events once. Returns an empty selection if the pool is full.
+    [[nodiscard]] MISSMETER_DETAIL_COLD selection add(const counter_need& need) noexcept {
+        if (const selection known = find(need.spec)) return known;
+        return needs_.push_back(need) ? bit(needs_.size() - 1) : 0;
+    }
+    [[nodiscard]] std::size_t size() const noexcept { return needs_.size(); }
+    void truncate(std::size_t size) noexcept { needs_.truncate(size); }
+    [[nodiscard]] const counter_need& operator[](std::size_t index) const noexcept { return needs_[index]; }
+
+    [[nodiscard]] static constexpr selection bit(std::size_t index) noexcept { return selection{1} << index; }
+
+    // Returns the events to open for `wanted`, a part of `group`. An event for both modes needs no counter of
+    // its own when the group counts each mode anyway.
+    [[nodiscard]] selection to_open(selection wanted, selection group) const noexcept {
+        for (std::size_t i = 0; i < size(); ++i) {
+            if ((wanted & bit(i)) == 0 || needs_[i].spec.mode != privilege::user_and_kernel) continue;
+            const selection user = find_in_mode(needs_[i].spec, privilege::user) & group;
+            const selection kernel = find_in_mode(needs_[i].spec, privilege::kernel) & group;
+            if (user != 0 && kernel != 0) wanted = (wanted & ~bit(i)) | user | kernel;
+        }
+        return wanted;
+    }
+
+    [[nodiscard]] bool fits(selection group) const noexcept {
+        const selection opened = to_open(group, group);
+        counter_assignment assigned(room_);
+        for (std::size_t i = 0; i < size(); ++i) {
+            if ((opened & bit(i)) != 0 && !assigned.add(needs_[i])) return false;
+        }
+        return true;
+    }
+
+  private:
+    [[nodiscard]] selection find(const counter_spec& spec) const noexcept {
+        for (std::size_t i = 0; i < size(); ++i) {
+            if (needs_[i].spec == spec) return bit(i);
+        }
+        return 0;
+    }
+    [[nodiscard]] selection find_in_mode(counter_spec spec, privilege mode) const noexcept {
+        spec.mode = mode;
+        return find(spec);
+    }
+
+    bounded_vector<counter_need, 64> needs_;
+    pmu_room room_;
+};
+
+// One way to count an event on one core type: a set of counters whose values are added up.
 struct recipe {
     counter_pool::selection counters = 0;
     const definition* defined = nullptr;
@@ -50,6 +109,7 @@ using recipe_list = bounded_vector<recipe, 5>;
     return cause(shared ? reasons::shared_counter : reasons::no_such_event).with(table.name);
 }
 
+// Lists the recipes of one event on one core type.
 class recipe_finder {
   public:
     recipe_finder(const machine& computer, std::size_t core_index, const kernel_limits& limits,
@@ -73,17 +133,14 @@ class recipe_finder {
             case event_kind::raw: find_raw({wanted.config, wanted.config1}); break;
             case event_kind::generic: find_generic(wanted.config); break;
             case event_kind::generic_cache: find_generic_cache(wanted.config); break;
-            default: fail(reasons::not_countable);
+            case event_kind::software:
+            case event_kind::breakpoint:
+            case event_kind::derived: fail(reasons::not_countable);
         }
         return found_.empty() ? why_not_ : cause{};
     }
 
   private:
-    static constexpr std::uint64_t perf_cycles = 0;
-    static constexpr std::uint64_t perf_instructions = 1;
-    static constexpr std::uint64_t perf_branches = 4;
-    static constexpr std::uint64_t perf_branch_misses = 5;
-    static constexpr std::uint64_t perf_reference_cycles = 9;
     static constexpr encoding arm_instructions{0x08};
     static constexpr encoding arm_pc_writes{0x0c};
     static constexpr encoding arm_branch_misses{0x10};
@@ -338,9 +395,9 @@ class group_draft {
             use.needs.push_back(pool_[next]);
         }
         use.room = pool_.room();
-        seating seats(use.room);
-        static_cast<void>(seats.add(use.needs));
-        use.general_counters = seats.general_counters_used();
+        counter_assignment assigned(use.room);
+        static_cast<void>(assigned.add(use.needs));
+        use.general_counters = assigned.general_counters_used();
         if (limits_->last_counter_is_dead && !use.needs.empty())
             use.needs.push_back({dead_counter_guard(use.needs)});
         for (const counter_need& need : use.needs) members.push_back(need.spec);
@@ -388,19 +445,15 @@ enum class software_event : std::uint64_t {
 };
 
 // Replaces a portable name that stands for a software event with that event.
-[[nodiscard]] constexpr event_data with_software_resolved(event_data e) noexcept {
+[[nodiscard]] constexpr event_data with_software_resolved(const event& e) noexcept {
     const auto as = [&e](software_event id) {
         return event_data{
-            .kind = event_kind::software, .mode = e.mode, .config = static_cast<std::uint64_t>(id)};
+            .kind = event_kind::software, .mode = data_of(e).mode, .config = static_cast<std::uint64_t>(id)};
     };
-    if (e.kind != event_kind::portable) return e;
-    switch (static_cast<meaning>(e.config)) {
-        case meaning::page_faults: return as(software_event::page_faults);
-        case meaning::context_switches: return as(software_event::context_switches);
-        case meaning::cpu_migrations: return as(software_event::cpu_migrations);
-        case meaning::task_clock: return as(software_event::task_clock);
-        default: return e;
-    }
+    if (means(e, page_faults)) return as(software_event::page_faults);
+    if (means(e, context_switches)) return as(software_event::context_switches);
+    if (means(e, cpu_migrations)) return as(software_event::cpu_migrations);
+    return means(e, task_clock) ? as(software_event::task_clock) : data_of(e);
 }
 
 // Plans a software event or a breakpoint. Returns a cause if it cannot be counted.
@@ -459,7 +512,7 @@ using group_drafts = bounded_vector<group_draft, max_core_types>;
         result.cpu_names[core] = computer.core_types[core].table->name;
     }
     for (std::size_t index = 0; index < asked.events.size(); ++index) {
-        const event_data wanted = with_software_resolved(data_of(asked.events[index]));
+        const event_data wanted = with_software_resolved(asked.events[index]);
         planned_event planned;
         planned.mode = mode_within(asked.events[index], asked.group_mode);
         const bool in_software = wanted.kind == event_kind::software || wanted.kind == event_kind::breakpoint;

@@ -7,7 +7,9 @@
 #include <string>
 #include <string_view>
 
+// The cache models of models.hpp by name.
 namespace missmeter {
+
 MISSMETER_DETAIL_INLINE parsed_model parse_model(std::string_view name) {
     constexpr std::size_t longest = 64;
     const detail::folded_name wanted(name.size() <= longest ? name : "");

@@ -114,9 +114,9 @@ class kernel_group_list {
     // What the kernel will not tell: whether the sets fit a core type, and whether one would push another
     // onto a counter that it cannot use.
     [[nodiscard]] static bool may_run_beside_its_rivals(const kernel_group& set) noexcept {
-        seating seats(set.use.room);
+        counter_assignment assigned(set.use.room);
         for (const kernel_group* each = &set; each != nullptr; each = next_rival(*each)) {
-            if (each->demands_counters() || (set.mixed_cores && !seats.add(each->use.needs))) return false;
+            if (each->demands_counters() || (set.mixed_cores && !assigned.add(each->use.needs))) return false;
         }
         return true;
     }

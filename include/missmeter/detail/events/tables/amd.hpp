@@ -2,9 +2,11 @@
 
 #include <missmeter/detail/events/cpu_table.hpp>
 
-// AMD K8 and Family 10h. None of their events tells loads from stores.
+// AMD's cores, from K8 on, and Hygon's.
 // clang-format off
 namespace missmeter::detail::tables {
+
+// AMD K8 and Family 10h. None of their events tells loads from stores.
 
 inline constexpr block<row> k8_on = {
     {l1d_misses,  "DATA_CACHE_REFILLS.ALL",       amd(0x42, 0x1f), any_counter, all_data},
@@ -55,13 +57,8 @@ inline constexpr cpu_table k8{"k8", "AMD K8", {cpu_vendor::amd, 0xf, {{0x00, 0xf
 inline constexpr cpu_table fam10h{"fam10h", "AMD Family 10h", {cpu_vendor::amd, 0x10, {{0x00, 0xff}}}, {4},
     {fam10h_rows, k8_on}, {k8_generic}};
 
-}  // namespace missmeter::detail::tables
-// clang-format on
-
 // AMD Zen. The L3's own counters serve all cores, so a thread's LLC misses are found from where its fills
 // came from. "EVENT.a|b" is one counter with both masks.
-// clang-format off
-namespace missmeter::detail::tables {
 
 inline constexpr const char* into_l1d_only = "lines that the L2 prefetcher fetched first are left out";
 inline constexpr const char* with_l2_prefetch = "approximate: fills into L1D, plus L2 prefetches that missed the L3";

@@ -2,10 +2,12 @@
 
 #include <missmeter/detail/events/cpu_table.hpp>
 
-// Arm's Cortex-A and Neoverse cores, and AmpereOne. From L2 on, a "read" includes the line that a store must
-// own, so there is no load-only event for L2 or the LLC.
+// The 64-bit Arm cores.
 // clang-format off
 namespace missmeter::detail::tables {
+
+// Arm's Cortex-A and Neoverse cores, and AmpereOne. From L2 on, a "read" includes the line that a store must
+// own, so there is no load-only event for L2 or the LLC.
 
 inline constexpr block<row> armv8_0 = {
     {l1d_misses,     "L1D_CACHE_REFILL", arm(0x03), any_counter, demand_data, "some cores leave out prefetches"},
@@ -114,13 +116,8 @@ inline constexpr cpu_table ampereone{"ampereone", "AmpereOne", {cpu_vendor::arm,
 inline constexpr cpu_table armv8_common{"armv8_common", "unknown Arm core", {cpu_vendor::arm}, {6, 1},
     {armv8_0, armv8_2, arm_walks, arm_cluster_l3}, {arm_generic}};
 
-}  // namespace missmeter::detail::tables
-// clang-format on
-
 // Apple's M1 and M2, both kinds of core. No event of theirs sees the L2 or the system cache. Apple's counters
 // 0 and 1 are the fixed ones, so its counters 5 to 7 are 3 to 5 here.
-// clang-format off
-namespace missmeter::detail::tables {
 
 inline constexpr const char* accesses_not_lines = "each access that missed, not each line";
 

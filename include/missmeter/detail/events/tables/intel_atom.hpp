@@ -2,9 +2,11 @@
 
 #include <missmeter/detail/events/tables/intel_core.hpp>
 
-// Intel's Goldmont and Goldmont Plus, whose L2 is the last level. Only the second has events for page walks.
+// Intel's small cores, from Goldmont on.
 // clang-format off
 namespace missmeter::detail::tables {
+
+// Intel's Goldmont and Goldmont Plus, whose L2 is the last level. Only the second has events for page walks.
 
 inline constexpr block<row> goldmont_rows = {
     {l2_misses,        "LONGEST_LAT_CACHE.MISS",         all_demand, "prefetches may be left out"},
@@ -31,13 +33,8 @@ inline constexpr cpu_table glm{"glm", "Goldmont", {cpu_vendor::intel, 6, {{0x5c}
 inline constexpr cpu_table glp{"glp", "Goldmont Plus", {cpu_vendor::intel, 6, {{0x7a}}}, {4, 3, 2},
     {intel_architectural, goldmont_rows, goldmont_plus_walks, intel_tlb_sums}, {intel_generic, offcore_generic}};
 
-}  // namespace missmeter::detail::tables
-// clang-format on
-
 // Intel's efficiency cores: Tremont, Gracemont, Crestmont, Skymont and Darkmont. None counts fills into L1D,
 // so l1d_misses is narrowed to loads.
-// clang-format off
-namespace missmeter::detail::tables {
 
 inline constexpr const char* atom_llc = "of the prefetches only L1D's count; on a core with no L3, the L2 stands in";
 inline constexpr const char* served_by_dram = "only the misses that DRAM served";

@@ -2,9 +2,11 @@
 
 #include <missmeter/detail/events/cpu_table.hpp>
 
-// What many of Intel's cores share.
+// Intel's big cores, from Core 2 on.
 // clang-format off
 namespace missmeter::detail::tables {
+
+// What many of Intel's cores share.
 
 inline constexpr const char* not_fill_buffer_hits = "loads that joined a fill under way are left out";
 inline constexpr const char* unfinished_walks = "walks that never finish count too";
@@ -42,12 +44,7 @@ inline constexpr block<generic_row> offcore_generic = {
 inline constexpr cpu_table intel_unknown{"intel_unknown", "unknown Intel CPU", {cpu_vendor::intel}, {4, 3, 2},
     {intel_architectural}, {intel_generic}};
 
-}  // namespace missmeter::detail::tables
-// clang-format on
-
 // Intel Core 2, with two counters, of which the retired-load events can use only the first.
-// clang-format off
-namespace missmeter::detail::tables {
 
 inline constexpr block<row> core2_rows = {
     {l1d_misses,        "L1D_REPL",                       intel(0x45, 0x0f), any_counter,       all_data},
@@ -100,12 +97,7 @@ inline constexpr cpu_table core2_penryn{"core2_penryn", "Core 2, 45 nm", {cpu_ve
 inline constexpr cpu_table core2_dunnington{"core2_dunnington", "Core 2, Xeon 7400", {cpu_vendor::intel, 6, {{0x1d}}}, {2, 3},
     {core2_rows}, {core2_generic}};
 
-}  // namespace missmeter::detail::tables
-// clang-format on
-
 // Intel Nehalem and Westmere. The bits for local and remote memory move from one model to the next.
-// clang-format off
-namespace missmeter::detail::tables {
 
 inline constexpr const char* counts_replays = "overcounts: a load counts again each time it is dispatched";
 inline constexpr const char* with_remote_hits = "hits in another socket's cache count too";
@@ -200,13 +192,8 @@ inline constexpr cpu_table wsm_ep{"wsm_ep", "Westmere-EP", {cpu_vendor::intel, 6
 inline constexpr cpu_table wsm_ex{"wsm_ex", "Westmere-EX", {cpu_vendor::intel, 6, {{0x2f}}}, {4, 3, 2},
     {nehalem_on, intel_architectural, wsm_ex_rows, nehalem_offcore}, {intel_generic, offcore_generic, nehalem_on_generic, westmere_generic}};
 
-}  // namespace missmeter::detail::tables
-// clang-format on
-
 // Intel Sandy Bridge and Ivy Bridge. With SMT on, events 0xd0 to 0xd3 disturb the sibling thread's counters
 // (BJ122, BV98), so Linux may grant a group only half of them.
-// clang-format off
-namespace missmeter::detail::tables {
 
 inline constexpr const char* needs_late_go = "unreliable without a workaround that only root can apply";
 inline constexpr const char* from_dram = "lines from DRAM; streaming stores are left out";
@@ -301,12 +288,7 @@ inline constexpr cpu_table ivb{"ivb", "Ivy Bridge", {cpu_vendor::intel, 6, {{0x3
 inline constexpr cpu_table ivb_ep{"ivb_ep", "Ivy Bridge-EP", {cpu_vendor::intel, 6, {{0x3e}}}, {4, 3, 2},
     {ivb_ep_rows, ivy_bridge_rows, sandy_and_ivy_bridge, sandy_bridge_on, intel_architectural, intel_tlb_sums}, {intel_generic, sandy_bridge_on_generic, sandy_bridge_generic}};
 
-}  // namespace missmeter::detail::tables
-// clang-format on
-
 // Intel Haswell and Broadwell: the same codes, with different errata.
-// clang-format off
-namespace missmeter::detail::tables {
 
 inline constexpr block<row> haswell_on = {
     {by_name, "DTLB_LOAD_MISSES.STLB_HIT",           intel(0x08, 0x60), any_counter, demand_loads},
@@ -387,12 +369,7 @@ inline constexpr cpu_table bdw_de{"bdw_de", "Broadwell-DE", {cpu_vendor::intel, 
 inline constexpr cpu_table bdw_ep{"bdw_ep", "Broadwell-EP", {cpu_vendor::intel, 6, {{0x4f}}}, {4, 3, 2},
     {bdw_ep_rows, broadwell_server, broadwell_rows, haswell_on, sandy_bridge_on}, {intel_generic, offcore_generic, sandy_bridge_on_generic, haswell_generic}};
 
-}  // namespace missmeter::detail::tables
-// clang-format on
-
 // Intel's Skylake, Ice Lake and their kin.
-// clang-format off
-namespace missmeter::detail::tables {
 
 // These keep their codes up to Cougar Cove.
 inline constexpr block<row> skylake_on_retired = {
@@ -510,12 +487,7 @@ inline constexpr cpu_table tgl{"tgl", "Tiger Lake", {cpu_vendor::intel, 6, {{0x8
 inline constexpr cpu_table rkl{"rkl", "Rocket Lake", {cpu_vendor::intel, 6, {{0xa7}}}, {8, 4, 2},
     {tgl_rows, icl_rows, ice_lake_rows, ice_lake_on_llc, skylake_on_retired, intel_tlb_sums}, {intel_generic, offcore_generic, skylake_on_generic, skylake_generic}};
 
-}  // namespace missmeter::detail::tables
-// clang-format on
-
 // Intel's big cores from Golden Cove on, where the TLB and offcore events moved to new codes.
-// clang-format off
-namespace missmeter::detail::tables {
 
 inline constexpr block<row> golden_cove_rows = {
     {l1d_misses,        "L1D.REPLACEMENT",                  intel(0x51, 0x01), on_counters(0, 3), all_data},
