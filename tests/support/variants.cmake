@@ -33,15 +33,16 @@ if(MISSMETER_SANITIZE)
     add_link_options("$<${is_exempt}:${if_exempt}>")
 endif()
 
-# The library's targets belong to the top folder, and lack this folder's flags.
-get_directory_property(libraries DIRECTORY "${PROJECT_SOURCE_DIR}" BUILDSYSTEM_TARGETS)
-list(FILTER libraries INCLUDE REGEX "^missmeter_detail_compiled_")
-foreach(library IN LISTS libraries)
+# The library's targets belong to this folder or to the top one, so each gets its flags by name.
+foreach(variant hardware hardware_pic simulated simulated_pic)
+    set(library missmeter_detail_compiled_${variant})
     if(NOT MISSMETER_SLOW_TESTS)
         target_compile_options(${library} PRIVATE -O1)  # quicker to build than the -O2 that users get
     endif()
-    if(library MATCHES "hardware" AND NOT library MATCHES "_pic")
+    if(variant STREQUAL hardware)
         target_compile_options(${library} PRIVATE ${sanitize})
+    elseif(MISSMETER_SANITIZE)
+        target_compile_options(${library} PRIVATE -fno-sanitize=all)
     endif()
 endforeach()
 
