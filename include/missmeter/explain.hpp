@@ -1,13 +1,14 @@
 #pragma once
 
+// mm::explain: where a region's misses happened, and why.
 #include <missmeter/event.hpp>
 #include <missmeter/missmeter.hpp>
 #include <missmeter/options.hpp>
 #include <missmeter/reading.hpp>
 #include <missmeter/report.hpp>
 #include <missmeter/detail/measure/bracket.hpp>
+#include <missmeter/detail/model/site_figures.hpp>
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <iosfwd>
@@ -57,8 +58,6 @@ struct explain_options {
     target covers{};       // the model: all_threads also finds false sharing
 };
 
-// The plain figures of an explanation.
-
 // Why misses happened. The three add up to the count.
 struct miss_kinds {
     std::uint64_t compulsory = 0;  // the first use of the line or page
@@ -84,69 +83,24 @@ struct curve_point {
     double miss_ratio = 0;  // of all accesses
 };
 
-}  // namespace missmeter
+namespace detail {
 
-namespace missmeter::detail {
-
-namespace reasons {
-inline constexpr reason only_sampled{"only_sampled", "hardware gives samples of a line, and no count",
-                                     "Use samples(), or link missmeter::simulated for exact counts."};
-inline constexpr reason needs_model{"needs_model", "only the cache model knows this",
-                                    "Link missmeter::simulated."};
-}  // namespace reasons
-
-// The headline events, and the one that the user chose.
-inline constexpr std::size_t max_explained_events = 5;
-
-// What is blamed on one place. The arrays run beside the counts of the explanation's totals.
-struct blamed_figures {
-    std::array<std::uint64_t, max_explained_events> counts{};  // on hardware, samples
-    std::array<miss_kinds, max_explained_events> kinds{};
-    // The model: how many of the counts a next-line or stride prefetcher would have foreseen, or the program
-    // itself prefetched.
-    std::array<std::uint64_t, max_explained_events> streaming{};
-    std::uint64_t bytes_fetched = 0;  // into L1
-    std::uint64_t bytes_used = 0;
-    std::uint64_t bytes_of_nodes = 0;  // of those fetched, by a standard map, set or list; set by the ranking
-
-    blamed_figures& operator+=(const blamed_figures& more) noexcept {
-        for (std::size_t i = 0; i < max_explained_events; ++i) {
-            counts[i] += more.counts[i];
-            streaming[i] += more.streaming[i];
-            kinds[i].compulsory += more.kinds[i].compulsory;
-            kinds[i].capacity += more.kinds[i].capacity;
-            kinds[i].conflict += more.kinds[i].conflict;
-        }
-        bytes_fetched += more.bytes_fetched;
-        bytes_used += more.bytes_used;
-        bytes_of_nodes += more.bytes_of_nodes;
-        return *this;
-    }
-};
-
+// The fields are empty, or 0, where they are unknown.
 struct code_place {
-    std::string module{};      // empty in the kernel, and in code that no file holds
-    std::uint64_t offset = 0;  // the address that the module's file uses
+    std::string module{};
     std::string function{};
-    std::string file{};  // empty exactly when line is 0
+    std::string file{};
     std::uint32_t line = 0;
 };
 
 struct hotspot_data {
     std::string name{};
     code_place place{};
-    blamed_figures figures{};
+    site_figures figures{};
     std::shared_ptr<const reading> totals{};
 };
 
-[[nodiscard]] inline bool counts_pages(const event& e) noexcept {
-    const event plain = with_mode(e, privilege::as_group);
-    return plain == dtlb_misses || plain == dtlb_load_misses || plain == dtlb_store_misses;
-}
-
-}  // namespace missmeter::detail
-
-namespace missmeter {
+}  // namespace detail
 
 // The part of a region's events that belongs to one source line, function or buffer.
 class hotspot {
@@ -185,27 +139,28 @@ class hotspot {
     detail::hotspot_data data_;
 };
 
-}  // namespace missmeter
+namespace detail {
 
-namespace missmeter::detail {
-
-// What either engine learns of a region, before any address has a name.
+// What either engine learns of a region.
 struct region_profile {
     struct site {
-        std::uint64_t code = 0;  // an address within the instruction, or one of the values below
+        // An address within the instruction, then one within each call that was in progress inside the
+        // region.
+        std::vector<std::uint64_t> stack{};
         std::size_t buffer = 0;  // as buffer_map numbers them
-        blamed_figures figures{};
-        // An address within each call that was in progress inside the region, the innermost first.
-        std::vector<std::uint64_t> callers{};
+        site_figures figures{};
         bool in_runtime = false;  // the code is libc's, the C++ runtime's or a PLT stub, so blame a caller
     };
-    // What one instruction of one thread did to a cache line that another thread used too.
+    // What one thread did to a cache line that another used too. The engine gives one for each instruction,
+    // and the explanation adds up those of a source line and names it.
     struct line_use {
         std::size_t thread = 0;  // as reading::thread numbers them
         bool writes = false;
-        std::uint64_t bytes = 0;  // a bit for each byte, or for each 64th of a longer line
+        std::uint64_t bytes = 0;  // a mask; see bytes_per_bit
         std::uint64_t accesses = 0;
-        site by{};  // without figures
+        site by{};
+        std::string name{};
+        code_place place{};
     };
     // The cache lines that threads contended for by the same instructions, and the worst of them.
     struct contention {
@@ -214,9 +169,9 @@ struct region_profile {
         std::uint64_t transfers = 0;   // how often the lines could move between the threads' caches, at most
         std::uint64_t worst_line = 0;  // its address
         std::vector<line_use> uses{};  // of that line
+        std::string buffer{};          // the named one that holds the first byte used, if any
+        std::int64_t offset = 0;       // of the cache line, which may begin before the buffer
     };
-    static constexpr std::uint64_t in_kernel = 0;
-    static constexpr std::uint64_t unattributed = 1;
 
     reading totals;
     std::vector<site> sites;
@@ -231,37 +186,11 @@ struct region_profile {
     std::vector<cause> caveats;
 };
 
-// Of region_profile::line_use::bytes.
-[[nodiscard]] constexpr std::uint64_t bytes_for_each_bit(const cache_model& model) noexcept {
-    return model.line_size.value > 64 ? model.line_size.value / 64 : 1;
-}
-
-class located_sites;
-
-// A contention, with names for its addresses.
-struct shared_lines {
-    // What one source line of one thread did to the worst cache line.
-    struct use {
-        std::size_t thread = 0;
-        bool writes = false;
-        std::uint64_t bytes = 0;  // as in region_profile::line_use
-        std::uint64_t accesses = 0;
-        std::string name{};
-        code_place place{};
-    };
-    bool is_false = false;
-    std::uint64_t lines = 0;
-    std::uint64_t transfers = 0;
-    std::uint64_t worst_line = 0;
-    std::string buffer{};     // the named one that holds the first byte used, if any
-    std::int64_t offset = 0;  // of the cache line, which may begin before the buffer
-    std::vector<use> uses{};
-};
+struct located_sites;
 
 struct explanation_data {
-    region_profile profile;                       // without its sites and its sharing
+    region_profile profile;                       // its sites have moved to `stacks`
     std::shared_ptr<const located_sites> stacks;  // null if nothing was counted
-    std::vector<shared_lines> sharing;
     event ranked_by = l1d_misses;
     std::size_t top = 0;
     bool curve_wanted = false;
@@ -271,11 +200,9 @@ struct explanation_data {
     std::vector<hotspot> buffers;
 };
 
-}  // namespace missmeter::detail
+}  // namespace detail
 
-namespace missmeter {
-
-// Where a region's misses happened, and why. A plain value.
+// What mm::explain found. It is a plain value.
 class explanation {
   public:
     // Exact counts, on hardware too. What is missing from them says why.
@@ -302,7 +229,7 @@ class explanation {
     [[nodiscard]] std::optional<std::uint64_t> falsely_shared_lines() const noexcept {
         if (!data_.profile.sharing_known) return std::nullopt;
         std::uint64_t sum = 0;
-        for (const detail::shared_lines& each : data_.sharing) sum += each.is_false ? each.lines : 0;
+        for (const auto& each : data_.profile.sharing) sum += each.is_false ? each.lines : 0;
         return sum;
     }
 
@@ -331,18 +258,17 @@ inline namespace MISSMETER_DETAIL_BUILD {
 template <class Region>
 [[nodiscard]] MISSMETER_DETAIL_EDGE explanation explain(const explain_options& options, Region&& region) {
     [[maybe_unused]] const detail::untraced bookkeeping;
-
     return detail::explain_region(options, detail::region_ref::to(region));
 }
 
 template <class Region>
 [[nodiscard]] MISSMETER_DETAIL_EDGE explanation explain(Region&& region) {
     [[maybe_unused]] const detail::untraced bookkeeping;
-
     return detail::explain_region({}, detail::region_ref::to(region));
 }
 
 }  // namespace MISSMETER_DETAIL_BUILD
+
 inline namespace MISSMETER_DETAIL_STREAMS {
 std::ostream& operator<<(std::ostream& out, const explanation& explained);
 }  // namespace MISSMETER_DETAIL_STREAMS
@@ -362,10 +288,7 @@ std::ostream& operator<<(std::ostream& out, const explanation& explained);
 
 }  // namespace missmeter
 
-// Where a region's misses happened, and why.
-
 #if MISSMETER_DETAIL_HEADER_ONLY
 #include <missmeter/detail/explain/explain.hpp>
 #include <missmeter/detail/explain/formats.hpp>
-#include <missmeter/detail/explain/text.hpp>
 #endif

@@ -1,5 +1,6 @@
 #pragma once
 
+// Readings and tallies as a table for people, as JSON and as CSV.
 #include <missmeter/missmeter.hpp>
 #include <missmeter/reading.hpp>
 
@@ -52,9 +53,6 @@ std::ostream& operator<<(std::ostream& out, const report& results);
 
 }  // namespace missmeter
 
-// Readings and tallies as a table for people, as JSON and as CSV.
-
 #if MISSMETER_DETAIL_HEADER_ONLY
-#include <missmeter/detail/report/result.hpp>
 #include <missmeter/detail/report/text.hpp>
 #endif

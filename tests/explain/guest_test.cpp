@@ -1,5 +1,6 @@
 // Runs under a real arm64 kernel on QEMU's PMU, which interrupts on overflow. QEMU notices one only at
 // the next exception, such as the tick every 4 million instructions. The guest has no symbolizer.
+#include <missmeter/explain.hpp>
 #include <missmeter/detail/explain/places.hpp>
 
 #include "helpers.hpp"
@@ -69,13 +70,13 @@ TEST_CASE("a leaf's caller comes from the link register, and the others from the
     const mm::explanation found = explained(every(10'000'000), [] { call_spin<2>(50'000'000); });
     INFO(printed(found));
     std::uint64_t called = 0;
-    for (const auto& site : mm::detail::data_of(found).stacks->sites()) {
+    for (const auto& site : mm::detail::data_of(found).stacks->sites) {
         const auto is_in = [&site](std::size_t caller, void (*function)(std::uint64_t)) {
-            return caller < site.callers.size() &&
-                   site.callers[caller] - reinterpret_cast<std::uintptr_t>(function) < 32;
+            return caller + 1 < site.stack.size() &&
+                   site.stack[caller + 1] - reinterpret_cast<std::uintptr_t>(function) < 32;
         };
         if (is_in(0, call_spin<0>) && is_in(1, call_spin<1>) && is_in(2, call_spin<2>))
-            called += site.figures.counts[0];
+            called += site.figures.events[0].count();
     }
     CHECK(called >= 7);
     CHECK_FALSE(mentions(printed(found), "callers"));

@@ -1,4 +1,5 @@
 // Random traces on random geometries, against the definitions written out the slow way.
+#include <missmeter/explain.hpp>
 #include <missmeter/detail/explain/on_model.hpp>
 
 #include "helpers.hpp"
@@ -196,14 +197,19 @@ TEST_CASE("kinds, line use, working set and curve match their definitions") {
         REQUIRE(found.sites.size() == (seed >= 12 ? 4 : 3));
         for (const mm::detail::region_profile::site& each : found.sites) {
             // In the order of the headline events.
-            const auto& kinds = each.figures.kinds;
-            const std::uint64_t by = each.code;
+            std::vector<mm::miss_kinds> kinds;
+            for (const mm::detail::miss_figures& misses : each.figures.events) {
+                using figures = mm::detail::miss_figures;
+                kinds.push_back({misses.of[figures::compulsory], misses.of[figures::capacity],
+                                 misses.of[figures::conflict]});
+            }
+            const std::uint64_t by = each.stack.at(0);
             CHECK(kinds[0] == expected.l1d.kinds[by]);
             if (expected.l2.entries != 0) CHECK(kinds[1] == expected.l2.kinds[by]);
             CHECK(kinds[2] == (expected.llc.entries != 0 ? expected.llc : expected.l2).kinds[by]);
             CHECK(kinds[3] == (expected.l2_tlb.entries != 0 ? expected.l2_tlb : expected.l1_dtlb).kinds[by]);
             CHECK(each.figures.bytes_used == expected.used[by]);
-            CHECK(each.figures.bytes_fetched == each.figures.counts[0] * expected.line_size);
+            CHECK(each.figures.bytes_fetched == each.figures.events[0].count() * expected.line_size);
         }
         CHECK(found.working_set == mm::bytes{expected.touched.size() * expected.line_size});
         const auto counted = std::count_if(trace.begin(), trace.end(), [](const traced_access& each) {

@@ -1,4 +1,5 @@
 // Sampling on the real kernel, with the events that need no PMU.
+#include <missmeter/explain.hpp>
 #include <missmeter/detail/events/machine.hpp>
 #include <missmeter/detail/explain/on_hardware.hpp>
 #include <missmeter/detail/perf/sampling.hpp>
@@ -76,7 +77,7 @@ TEST_CASE("only records that the kernel marks as exact are free of skid, and los
     CHECK(log.lost == 9);
     REQUIRE(log.samples.size() == 2);
     CHECK(log.samples[0].code == 0x1234);
-    CHECK(log.samples[1].code == mm::detail::region_profile::in_kernel);
+    CHECK(log.samples[1].code == mm::detail::located_code::in_kernel);
 }
 
 TEST_CASE("an event is precise only if each kind of core counts it at retirement") {
@@ -87,7 +88,7 @@ TEST_CASE("an event is precise only if each kind of core counts it at retirement
             const mm::detail::row* const known = mm::detail::tables::spr.named(name);
             *part++ = {"a core", known != nullptr ? &known->defined : nullptr};
         }
-        return mm::detail::can_be_precise(mm::count{sampled});
+        return mm::detail::on_hardware::can_be_precise(mm::count{sampled});
     };
     CHECK(precise(mm::l1d_load_misses, {"MEM_LOAD_RETIRED.L1_MISS"}));
     CHECK(precise(mm::instructions, {""}));

@@ -1,3 +1,4 @@
+#include <missmeter/explain.hpp>
 #include <missmeter/detail/explain/places.hpp>
 
 #include "helpers.hpp"
@@ -14,7 +15,7 @@ mm::explanation with_sharing(std::uint64_t second_bytes) {
     const mm::explain_options options{.buffers = {{"all", reinterpret_cast<void*>(0x1000), mm::kib(1)},
                                                   {"hits\x1b", reinterpret_cast<void*>(0x1030), {32}}}};
     mm::detail::region_profile profile = profile_without_sites(options);
-    const mm::detail::region_profile::site by{reinterpret_cast<std::uintptr_t>(&bump)};
+    const mm::detail::region_profile::site by{{reinterpret_cast<std::uintptr_t>(&bump)}};
     profile.sharing = {contention{true,
                                   3,
                                   2000,

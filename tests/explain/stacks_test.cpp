@@ -1,4 +1,5 @@
 // Call stacks on the real kernel.
+#include <missmeter/explain.hpp>
 #include <missmeter/detail/explain/places.hpp>
 #include <missmeter/detail/perf/sampling.hpp>
 
@@ -98,7 +99,7 @@ TEST_CASE("a PLT stub has its own name, needs no debug information, and leads to
     std::uint64_t stub = 0;
     asm("lea getppid@PLT(%%rip), %0" : "=r"(stub));
     mm::detail::region_profile profile = profile_without_sites({.event = mm::page_faults});
-    profile.sites = {{stub, 0, {.counts = {7}}}};
+    profile.sites = {{{stub}, 0, mm::detail::site_figures::of_samples(7)}};
     const mm::explanation found =
         mm::detail::explanation_of(profile, {.event = mm::page_faults}, mm::detail::buffer_map({}));
     CHECK(found.functions().at(0).name() == "getppid@plt");

@@ -1,3 +1,4 @@
+#include <missmeter/explain.hpp>
 #include <missmeter/detail/explain/symbolizer.hpp>
 #include <missmeter/detail/explain/text.hpp>
 

@@ -1,5 +1,6 @@
 #pragma once
 
+// Finds the kind of each miss on the model, and how much of each cache line was used.
 #include <missmeter/detail/explain/places.hpp>
 #include <missmeter/detail/model/access.hpp>
 #include <missmeter/detail/model/sites.hpp>
@@ -13,6 +14,8 @@
 namespace missmeter::detail::on_model {
 
 using sim::arena;
+using sim::site_table;
+using sim::sparse_table;
 using sim::word;
 
 // A fully associative LRU cache. A miss that it shares with the real one of its size is not a conflict. It
@@ -88,10 +91,6 @@ class shadow_cache {
     std::uint32_t newest_ = 0;
 };
 
-using sim::miss_kind;
-using sim::site_table;
-using sim::sparse_table;
-
 [[nodiscard]] MISSMETER_DETAIL_HOT inline word bits_from(word first, word last) noexcept {
     return ((word{2} << (last - first)) - 1) << first;
 }
@@ -118,7 +117,7 @@ class classifier {
           buffers_(buffers),
           line_size_(shape.line_size.value),
           page_shift_(static_cast<word>(std::countr_zero(shape.page_size.value / line_size_))),
-          grain_shift_(line_size_ > 64 ? static_cast<word>(std::countr_zero(line_size_ / 64)) : 0),
+          grain_shift_(static_cast<word>(std::countr_zero(bytes_per_bit(line_size_)))),
           tlb_sees_all_(shape.l2_tlb.entries == 0 || shape.l1_dtlb.entries == 0),
           inner_caches_(sim::inner_caches(shape)),
           prefetchers_(shape.prefetch),
@@ -174,8 +173,11 @@ class classifier {
         bool seen;
     };
 
-    [[nodiscard]] MISSMETER_DETAIL_HOT static miss_kind kind_of(bool seen, bool shadow_hit) noexcept {
-        return !seen ? sim::compulsory : shadow_hit ? sim::conflict : sim::capacity;
+    [[nodiscard]] MISSMETER_DETAIL_HOT static miss_figures::index kind_of(bool seen,
+                                                                          bool shadow_hit) noexcept {
+        return !seen        ? miss_figures::compulsory
+               : shadow_hit ? miss_figures::conflict
+                            : miss_figures::capacity;
     }
 
     struct batch_scratch {
@@ -191,8 +193,8 @@ class classifier {
         shadow_cache l1d = l1d_;  // a copy can stay in registers
         const word offset_bits = UsualLines ? 63 : line_size_ - 1;
         const word grain_shift = UsualLines ? 0 : grain_shift_;
-        const word kernel_mark =
-            in.batch.by_kernel ? sim::prefetch_bit : 0;  // its copies use no bytes either
+        // The kernel's copies use no bytes, as prefetches do not.
+        const word kernel_mark = in.batch.by_kernel ? sim::prefetch_bit : 0;
         for (word i = 0; i != in.count; ++i) {
             line_record& line = *scratch.lines[i];
             const word first = in.accesses[i] >> sim::address_shift & offset_bits;
@@ -239,7 +241,7 @@ class classifier {
 
     MISSMETER_DETAIL_HOT void credit(const line_record& line, word used) noexcept {
         if (line.fetcher < site_table::first) return;
-        sites_[line.fetcher].counted.bytes_used += sim::ones_in(used) << grain_shift_;
+        sites_[line.fetcher].figures.bytes_used += sim::ones_in(used) << grain_shift_;
     }
 
     template <bool MayBeChosen>
@@ -251,21 +253,13 @@ class classifier {
                 ? site_table::set_up
                 : sites_.find(batch.batch, batch.wholes[at], buffers_(access >> sim::address_shift));
         if (number == site_table::none) return;
-        auto& counted = sites_[number].counted;
-        const bool prefetches = (access & sim::prefetch_bit) != 0 && (outcome & sim::outcome::eviction) == 0;
-        const word streaming = (outcome & sim::outcome::streaming) != 0 || prefetches ? 1 : 0;
-        const auto add = [streaming](sim::site_misses& to, miss_kind kind) {
-            ++to.of_kind[kind];
-            to.streaming += streaming;
-        };
-        miss_kind kinds[sim::dirtied + 1] = {};
+        sim::kinds_by_stage kinds = {};
 
         if (tlb_sees_all_ ? tlb_.exists() : (outcome & sim::outcome::l1_dtlb_miss) != 0) {
             page_record* const page = pages_.find(batch.pages[at]);
             if (page == nullptr) return;
             kinds[sim::past_tlbs] = kind_of(page->seen, tlb_.touch(page->in_tlb));
             page->seen = true;
-            if ((outcome & sim::outcome::dtlb_miss) != 0) add(counted.walks, kinds[sim::past_tlbs]);
         }
         if ((outcome & sim::outcome::eviction) != 0) evict(*scratch_->lines[at], access);
         if ((outcome & sim::outcome::l1d_miss) != 0) {
@@ -276,17 +270,21 @@ class classifier {
             line.fetcher = number % (1U << 30U);
             line.caches_left = 0;
             bool shadow_hit = scratch_->shadow_hit[at];
-            add(counted.caches[0], kinds[sim::past_l1d] = kind_of(new_to < 1, shadow_hit));
+            kinds[sim::past_l1d] = kind_of(new_to < 1, shadow_hit);
             // A level that the model leaves out passes on the misses of the one before.
             if (l2_.exists()) shadow_hit = l2_.touch(line.in_l2);
             if ((outcome & sim::outcome::l2_miss) != 0) {
-                add(counted.caches[1], kinds[sim::past_l2] = kind_of(new_to < 2, shadow_hit));
+                kinds[sim::past_l2] = kind_of(new_to < 2, shadow_hit);
                 if (llc_.exists()) shadow_hit = llc_.touch(line.in_llc);
-                if ((outcome & sim::outcome::llc_miss) != 0)
-                    add(counted.caches[2], kinds[sim::past_llc] = kind_of(new_to < 3, shadow_hit));
+                kinds[sim::past_llc] = kind_of(new_to < 3, shadow_hit);
             }
         }
-        if (MayBeChosen && is_chosen(access, outcome)) add(counted.chosen, kinds[chosen_.stage]);
+        const bool prefetches = (access & sim::prefetch_bit) != 0 && (outcome & sim::outcome::eviction) == 0;
+        const bool streaming = (outcome & sim::outcome::streaming) != 0 || prefetches;
+        sim::site& site = sites_[number];
+        site.add_misses(outcome, kinds, streaming);
+        if (MayBeChosen && is_chosen(access, outcome))
+            site.add(max_explained_events - 1, kinds[chosen_.stage], streaming);
     }
 
     // follow_lines has seen to the first cache.

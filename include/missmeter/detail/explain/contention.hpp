@@ -1,15 +1,16 @@
 #pragma once
 
+// Finds the cache lines that threads contend for. It goes by how often each thread used each byte, and never
+// by the order of their accesses, so scheduling makes no difference.
 #include <missmeter/explain.hpp>
 #include <missmeter/detail/explain/classifier.hpp>
-#include <missmeter/detail/explain/places.hpp>
-#include <missmeter/detail/model/sites.hpp>
 
 #if MISSMETER_DETAIL_LINUX
 
 #include <algorithm>
 #include <bit>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <span>
 #include <tuple>
@@ -18,13 +19,10 @@
 
 namespace missmeter::detail::on_model {
 
-// The model's record of a site as a profile has it, without figures.
-[[nodiscard]] inline region_profile::site place_of(const sim::site& logged) {
-    region_profile::site result{.code = logged.code & ~sim::site_marks,
-                                .buffer = logged.buffer(),
-                                .in_runtime = (logged.code & sim::in_runtime) != 0};
-    for (const sim::word each : logged.callers) result.callers.push_back(each & ~sim::site_marks);
-    return result;
+// A copy that outlives the model's arena.
+[[nodiscard]] inline region_profile::site copy_of(const sim::site& logged) {
+    return {
+        {logged.stack.begin(), logged.stack.end()}, logged.buffer(), logged.figures, logged.is_in_runtime()};
 }
 
 // The bytes of each cache line that each instruction of one thread read or wrote, while other threads lived.
@@ -47,7 +45,7 @@ class line_uses {
           buffers_(buffers),
           lines_(memory),
           line_size_(line_size),
-          grain_shift_(line_size > 64 ? static_cast<word>(std::countr_zero(line_size / 64)) : 0) {}
+          grain_shift_(static_cast<word>(std::countr_zero(bytes_per_bit(line_size)))) {}
 
     MISSMETER_DETAIL_OPTIMISED void see(const sim::line_accesses& seen) noexcept {
         for (word at = 0; at != seen.count && seen.batch.phase != 0; ++at) {
@@ -105,9 +103,6 @@ class line_uses {
     word grain_shift_;
 };
 
-// Finds the cache lines that threads contend for. It goes by how often each thread used each byte, and never
-// by the order of their accesses, so scheduling makes no difference.
-
 struct thread_use {
     std::size_t thread;
     const line_uses::use* used;
@@ -118,8 +113,7 @@ struct thread_use {
 
 class contention_finder {
   public:
-    [[nodiscard]] static std::vector<region_profile::contention> among(std::vector<thread_use> uses,
-                                                                       word line_size) {
+    [[nodiscard]] static std::vector<contention> among(std::vector<thread_use> uses, word line_size) {
         std::sort(uses.begin(), uses.end(), [](const thread_use& a, const thread_use& b) {
             return std::tuple(a.line(), a.thread, !a.used->writes, a.used->bytes, a.used->code) <
                    std::tuple(b.line(), b.thread, !b.used->writes, b.used->bytes, b.used->code);
@@ -176,7 +170,7 @@ class contention_finder {
         }
     };
     struct found_lines {
-        region_profile::contention sum{};
+        contention sum{};
         word worst = 0;
     };
 
@@ -264,18 +258,21 @@ class contention_finder {
             if (16 * each.used->accesses >=
                 std::min(worst.writer->used->accesses, worst.other->used->accesses))
                 found.sum.uses.push_back({each.thread, each.used->writes, each.used->bytes,
-                                          each.used->accesses, place_of(*each.by)});
+                                          each.used->accesses, copy_of(*each.by)});
         }
     }
 
-    [[nodiscard]] std::vector<region_profile::contention> results() {
-        std::vector<region_profile::contention> all;
+    [[nodiscard]] std::vector<contention> results() {
+        std::multimap<word, contention*, std::greater<>> worst_first;
         for (auto& [instructions, found] : found_) {
             // Data that is handed over once, as from a producer to a consumer, is not contended for.
             const bool repeated = found.sum.is_false ? found.worst > 1 : found.worst >= least_transfers / 10;
-            if (found.sum.transfers >= least_transfers && repeated) all.push_back(std::move(found.sum));
+            if (found.sum.transfers >= least_transfers && repeated)
+                worst_first.emplace(found.sum.transfers, &found.sum);
         }
-        sort_by<std::greater<>>(all, [](const auto& each) { return each.transfers; });
+        std::vector<contention> all;
+        all.reserve(worst_first.size());
+        for (const auto& each : worst_first) all.push_back(std::move(*each.second));
         return all;
     }
 

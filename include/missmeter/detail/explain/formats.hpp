@@ -1,12 +1,9 @@
 #pragma once
 
+// An explanation for other tools: callgrind, folded stacks, JSON and SVG.
 #include <missmeter/explain.hpp>
-#include <missmeter/report.hpp>
-#include <missmeter/detail/base/table.hpp>
 #include <missmeter/detail/explain/places.hpp>
-#include <missmeter/detail/explain/symbolizer.hpp>
 #include <missmeter/detail/explain/text.hpp>
-#include <missmeter/detail/report/columns.hpp>
 #include <missmeter/detail/report/fields.hpp>
 
 #include <algorithm>
@@ -18,7 +15,6 @@
 #include <initializer_list>
 #include <map>
 #include <optional>
-#include <ostream>
 #include <span>
 #include <string>
 #include <string_view>
@@ -42,29 +38,25 @@ class call_stacks {
     enum class inlined_library_code : bool { left_out, shown };
 
     call_stacks(const explanation_data& shown, inlined_library_code detail) : located_(*shown.stacks) {
-        for (const located_code& code : located_.all_code()) {
+        for (const located_code& code : located_.code.all_code()) {
             std::vector<stack_frame>& frames = frames_.emplace_back();
-            if (code.frames.empty()) add(frames, {code.module, code.offset}, code.address);
+            if (code.frames.empty()) add(frames, code, {});
             const std::size_t innermost = detail == inlined_library_code::shown ? 0 : code.blamed;
-            for (std::size_t i = code.frames.size(); i-- > innermost;) {
-                const source_frame& each = code.frames[i];
-                add(frames, {code.module, code.offset, each.function, each.file, each.line}, code.address);
-            }
+            for (std::size_t i = code.frames.size(); i-- > innermost;) add(frames, code, code.frames[i]);
         }
     }
 
     [[nodiscard]] std::size_t functions() const noexcept { return numbers_.size(); }
 
-    // Calls visit(const std::vector<const stack_frame*>&, const blamed_figures&) for each site, with the
+    // Calls visit(const std::vector<const stack_frame*>&, const site_figures&) for each site, with the
     // outermost frame first. A stack that was all missmeter's is empty.
     template <class Visit>
     void for_each(const Visit& visit) const {
         std::vector<const stack_frame*> stack;
-        for (const region_profile::site& site : located_.sites()) {
+        for (const region_profile::site& site : located_.sites) {
             stack.clear();
-            for (std::size_t i = site.callers.size() + 1; i-- > 0;) {
-                for (const stack_frame& frame :
-                     frames_[located_.number_of(i == 0 ? site.code : site.callers[i - 1])]) {
+            for (std::size_t i = site.stack.size(); i-- > 0;) {
+                for (const stack_frame& frame : frames_[located_.code.number_of(site.stack[i])]) {
                     // A library's functions without names cannot be told apart, so they make one frame.
                     if (frame.place.function.empty() && !stack.empty() &&
                         stack.back()->function == frame.function)
@@ -77,8 +69,9 @@ class call_stacks {
     }
 
   private:
-    void add(std::vector<stack_frame>& frames, code_place place, std::uint64_t address) {
-        std::string name = function_name(place, address);
+    void add(std::vector<stack_frame>& frames, const located_code& code, const source_frame& frame) {
+        code_place place = place_of(code, frame);
+        std::string name = code.function_name(frame);
         std::string brief = short_function_name(place.function);
         if (is_own_header(place.file) || brief.starts_with("missmeter::")) return;
         if (brief.empty()) brief = name;
@@ -101,18 +94,17 @@ class callgrind_writer {
         describe_run();
         out_ += "positions: line\n";
         declare_events();
-        blamed_figures sum = data_of(shown_.whole()).figures;
-        const std::uint64_t lost = shown_.sampling() ? shown_.sampling()->lost : 0;
-        sum.counts[0] += lost;
-        if (!columns_.empty()) out_.append("summary:").append(costs(sum)) += '\n';
-        if (!columns_.empty()) add_functions(lost);
+        if (columns_.empty()) return out_;
+        site_figures sum = lost_samples(data_of(shown_));
+        out_.append("summary:").append(costs(sum += data_of(shown_.whole()).figures)) += '\n';
+        add_functions(lost_samples(data_of(shown_)));
         return out_;
     }
 
   private:
     struct column {
         std::size_t index;
-        std::uint64_t miss_kinds::*kind;  // null for the count itself
+        const count_part* part;  // null for the count itself
     };
 
     // The caveats travel with the numbers.
@@ -123,7 +115,7 @@ class callgrind_writer {
         for (const std::string& remark : remarks_of(data_of(shown_))) all += remark + '\n';
         all += "Calls are not counted, and each shows as one.\n";
         for (std::string_view rest = all; !rest.empty();) {
-            const std::string_view line = take_line(rest);
+            const std::string_view line = take_until(rest, '\n');
             if (!line.empty()) out_.append("desc: Note: ").append(printable(line)) += '\n';
         }
     }
@@ -139,20 +131,21 @@ class callgrind_writer {
                 '_');
             columns_.push_back({i, nullptr});
             names.append(" ").append(name).append(shown_.sampling() ? "_samples" : "");
-            if (!shown_.whole().kinds(total.event())) continue;
-            for (const auto& [suffix, kind] : miss_kind_names) {
-                columns_.push_back({i, kind});
-                names.append(" ").append(name).append("_").append(suffix);
+            for (const count_part& part : count_parts) {
+                if (!part.in_callgrind || classified(shown_.whole(), total.event()) == nullptr) continue;
+                columns_.push_back({i, &part});
+                names += concat({" ", name, "_", part.key});
             }
         }
         out_.append("events:").append(names.empty() ? " not_counted" : names) += '\n';
     }
 
-    [[nodiscard]] std::string costs(const blamed_figures& figures) const {
+    [[nodiscard]] std::string costs(const site_figures& figures) const {
         std::string text;
-        for (const auto& [index, kind] : columns_)
-            text.append(" ").append(
-                std::to_string(kind != nullptr ? figures.kinds[index].*kind : figures.counts[index]));
+        for (const auto& [index, part] : columns_) {
+            const miss_figures& misses = figures.events[index];
+            text.append(" ").append(decimal(part != nullptr ? misses.of[part->index] : misses.count()));
+        }
         return text;
     }
 
@@ -166,28 +159,27 @@ class callgrind_writer {
     }
 
     struct function_costs {
-        const stack_frame* frame = nullptr;                                       // any one within it
-        std::map<std::uint32_t, blamed_figures> own{};                            // by line
-        std::map<std::pair<std::uint32_t, std::size_t>, blamed_figures> calls{};  // by line and callee
+        const stack_frame* frame = nullptr;                                     // any one within it
+        std::map<std::uint32_t, site_figures> own{};                            // by line
+        std::map<std::pair<std::uint32_t, std::size_t>, site_figures> calls{};  // by line and callee
     };
 
-    void add_functions(std::uint64_t lost) {
+    void add_functions(const site_figures& lost) {
         // Library code that was inlined is left out, so that the costs stand beside the user's lines.
         const call_stacks stacks(data_of(shown_), call_stacks::inlined_library_code::left_out);
-        // Readers take a function's inclusive cost from the calls to it, so every stack needs one caller
-        // more.
+        // Readers take a function's inclusive cost from the calls to it, so every stack needs a root.
         const stack_frame region{.name = "(region)"};
         const stack_frame unknown{.name = "(lost)"};
         std::vector<function_costs> functions(stacks.functions() + 2);
         const std::size_t root = stacks.functions();
         functions[root].frame = &region;
-        if (lost != 0) {
-            functions[root + 1] = {&unknown, {{0, {.counts = {lost}}}}};
-            functions[root].calls[{0, root + 1}].counts[0] = lost;
+        if (!lost.empty()) {
+            functions[root + 1] = {&unknown, {{0, lost}}};
+            functions[root].calls[{0, root + 1}] = lost;
         }
         std::vector<std::size_t> last_entered_by(root);
         std::size_t stack_number = 0;
-        stacks.for_each([&](const std::vector<const stack_frame*>& stack, const blamed_figures& figures) {
+        stacks.for_each([&](const std::vector<const stack_frame*>& stack, const site_figures& figures) {
             ++stack_number;
             std::size_t caller = root;
             std::uint32_t line = 0;
@@ -239,15 +231,15 @@ class callgrind_writer {
     const call_stacks stacks(data, call_stacks::inlined_library_code::shown);
     std::vector<std::string> names(stacks.functions());
     std::map<std::string, std::uint64_t> weights;
-    stacks.for_each([&](const std::vector<const stack_frame*>& stack, const blamed_figures& figures) {
-        if (figures.counts[column] == 0) return;
+    stacks.for_each([&](const std::vector<const stack_frame*>& stack, const site_figures& figures) {
+        if (figures.events[column].count() == 0) return;
         std::string path;
         for (const stack_frame* frame : stack) {
             std::string& name = names[frame->function];
             if (name.empty()) name = region_frame(frame->short_name);
             path.append(path.empty() ? "" : ";").append(name);
         }
-        weights[path.empty() ? "(region)" : path] += figures.counts[column];
+        weights[path.empty() ? "(region)" : path] += figures.events[column].count();
     });
     if (shown.sampling() && shown.sampling()->lost != 0) weights["(lost)"] = shown.sampling()->lost;
 
@@ -259,138 +251,102 @@ class callgrind_writer {
     return out;
 }
 
-// An explanation as JSON. Within a version, fields are only ever added.
+[[nodiscard]] inline std::vector<field> fields_of(const std::string& name, const code_place& place) {
+    return {{"name", name},
+            {"file", only_if(!place.file.empty(), place.file)},
+            {"line", only_if(place.line != 0, place.line)},
+            {"function", only_if(!place.function.empty(), place.function)},
+            {"module", only_if(!place.module.empty(), place.module)}};
+}
 
-class explanation_json {
-  public:
-    explicit explanation_json(const explanation& shown) : shown_(shown), data_(data_of(shown)) {}
+inline void add_count(json_writer& json, const hotspot& spot, const count& n) {
+    open_fields(json, {{"event", to_string(n.event())},
+                       {"value", figure_of(n)},
+                       {"at_least", only_if(n.partial(), n.at_least())}});
+    const miss_figures* const known = classified(spot, n.event());
+    for (const count_part& part : count_parts)
+        json.add(part.key, known != nullptr ? scalar(known->of[part.index]) : scalar());
+    const std::string hint = spot.hint(n.event());
+    json.add("hint", only_if(!hint.empty(), hint));
+    json.close();
+}
 
-    [[nodiscard]] std::string text() {
-        json_.add("schema", "missmeter.explanation");
-        json_.add("schema_version", 1);
-        json_.add("ranked_by", to_string(data_.ranked_by));
-        json_.open_array("totals");
-        add_result(json_, result_of({}, shown_.totals(), std::nullopt), 0);
-        json_.close();
-        json_.open_array("remarks");
-        for (const std::string& each : remarks_of(data_)) json_.add({}, each);
-        json_.close();
-        add_spots("lines", shown_.lines());
-        add_spots("functions", shown_.functions());
-        add_spots("buffers", shown_.buffers());
-        add_sharing();
-        const std::optional<bytes> touched = shown_.working_set();
-        json_.add("working_set", touched ? scalar(touched->value) : scalar());
-        add_curve();
-        add_sampling();
-        return json_.finish();
-    }
-
-  private:
-    void add_place(const std::string& name, const code_place& place) {
-        json_.add("name", name);
-        json_.add("file", only_if(!place.file.empty(), place.file));
-        json_.add("line", only_if(place.line != 0, place.line));
-        json_.add("function", only_if(!place.function.empty(), place.function));
-        json_.add("module", only_if(!place.module.empty(), place.module));
-    }
-
-    void add_count(const hotspot& spot, const count& part) {
-        json_.open_object();
-        json_.add("event", to_string(part.event()));
-        json_.add("value", figure_of(part));
-        json_.add("at_least", only_if(part.partial(), part.at_least()));
-        const std::optional<miss_kinds> kinds = spot.kinds(part.event());
-        for (const auto& [name, kind] : miss_kind_names)
-            json_.add(name, kinds ? scalar(*kinds.*kind) : scalar());
-        json_.add("streaming", spot.streaming(part.event()));
-        const std::string hint = spot.hint(part.event());
-        json_.add("hint", only_if(!hint.empty(), hint));
-        json_.close();
-    }
-
-    void add_spots(const char* key, const std::vector<hotspot>& spots) {
-        json_.open_array(key);
-        for (const hotspot& each : spots) {
-            json_.open_object();
-            add_place(each.name(), data_of(each).place);
-            json_.add("samples", each.samples());
-            json_.add("line_use", figure_of(each.line_use()));
-            json_.open_array("counts");
-            for (const count& total : shown_.totals()) {
-                if (const count part = each[total.event()]; !part.absent()) add_count(each, part);
-            }
-            json_.close();
-            json_.close();
+inline void add_spots(json_writer& json, const char* key, const std::vector<hotspot>& spots) {
+    json.open_array(key);
+    for (const hotspot& spot : spots) {
+        open_fields(json, fields_of(spot.name(), data_of(spot).place));
+        json.add("samples", spot.samples());
+        for (const site_ratio& each : site_ratios) json.add(each.key, figure_of(ratio_of(spot, each)));
+        json.open_array("counts");
+        for (const count& total : *data_of(spot).totals) {
+            if (const count n = spot[total.event()]; !n.absent()) add_count(json, spot, n);
         }
-        json_.close();
+        json.close();
+        json.close();
     }
+    json.close();
+}
 
-    void add_use(const shared_lines::use& use) {
-        json_.open_object();
-        json_.add("thread", use.thread);
-        json_.add("writes", use.writes);
-        json_.add("accesses", use.accesses);
-        add_place(use.name, use.place);
-        json_.open_array("bytes");
-        for (const byte_range& range : ranges_of(use, shown_.totals())) {
-            json_.open_object();
-            json_.add("first", range.first);
-            json_.add("last", range.last);
-            json_.close();
-        }
-        json_.close();
-        json_.close();
+inline void add_contention(json_writer& json, const contention& found, const reading& totals) {
+    open_fields(json, {{"is_false", found.is_false},
+                       {"lines", found.lines},
+                       {"transfers", found.transfers},
+                       {"address", hexadecimal(found.worst_line)},
+                       {"buffer", only_if(!found.buffer.empty(), found.buffer)},
+                       {"offset", only_if(!found.buffer.empty(), found.offset)}});
+    json.open_array("uses");
+    for (const line_use& use : found.uses) {
+        open_fields(json, {{"thread", use.thread}, {"writes", use.writes}, {"accesses", use.accesses}});
+        for (const field& each : fields_of(use.name, use.place)) json.add(each.key, each.value);
+        json.open_array("bytes");
+        for (const byte_range& range : ranges_of(use, totals))
+            add_fields(json, {{"first", range.first}, {"last", range.last}});
+        json.close();
+        json.close();
     }
+    json.close();
+    json.close();
+}
 
-    void add_sharing() {
-        json_.add("falsely_shared_lines", shown_.falsely_shared_lines());
-        json_.open_array("sharing");
-        for (const shared_lines& each : data_.sharing) {
-            json_.open_object();
-            json_.add("is_false", each.is_false);
-            json_.add("lines", each.lines);
-            json_.add("transfers", each.transfers);
-            json_.add("address", hexadecimal(each.worst_line));
-            json_.add("buffer", only_if(!each.buffer.empty(), each.buffer));
-            json_.add("offset", only_if(!each.buffer.empty(), each.offset));
-            json_.open_array("uses");
-            for (const shared_lines::use& use : each.uses) add_use(use);
-            json_.close();
-            json_.close();
-        }
-        json_.close();
+// Within a version, fields are only ever added.
+[[nodiscard]] inline std::string explanation_json(const explanation& shown) {
+    const explanation_data& data = data_of(shown);
+    json_writer json;
+    json.add("schema", "missmeter.explanation");
+    json.add("schema_version", 1);
+    json.add("ranked_by", to_string(data.ranked_by));
+    json.open_array("totals");
+    add_result(json, result_of({}, shown.totals(), std::nullopt), 0);
+    json.close();
+    json.open_array("remarks");
+    for (const std::string& each : remarks_of(data)) json.add({}, each);
+    json.close();
+    add_spots(json, "lines", shown.lines());
+    add_spots(json, "functions", shown.functions());
+    add_spots(json, "buffers", shown.buffers());
+    json.add("falsely_shared_lines", shown.falsely_shared_lines());
+    json.open_array("sharing");
+    for (const contention& each : data.profile.sharing) add_contention(json, each, shown.totals());
+    json.close();
+    const std::optional<bytes> touched = shown.working_set();
+    json.add("working_set", touched ? scalar(touched->value) : scalar());
+    json.open_array("curve");
+    for (const auto& [size, misses, share] : shown.curve())
+        add_fields(json, {{"cache_size", size.value}, {"misses", misses}, {"miss_ratio", share}});
+    json.close();
+    if (const std::optional<sampling_summary>& sampling = shown.sampling()) {
+        json.open_object("sampling");
+        json.add("period", sampling->period);
+        json.add("samples", sampling->samples);
+        json.add("lost", sampling->lost);
+        json.add("throttles", sampling->throttles);
+        json.add("precise", sampling->precise);
+        json.add("estimated_total", estimate_of(*sampling));
+    } else {
+        json.add("sampling", {});
     }
-
-    void add_curve() {
-        json_.open_array("curve");
-        for (const curve_point& point : shown_.curve()) {
-            json_.open_object();
-            json_.add("cache_size", point.cache_size.value);
-            json_.add("misses", point.misses);
-            json_.add("miss_ratio", point.miss_ratio);
-            json_.close();
-        }
-        json_.close();
-    }
-
-    void add_sampling() {
-        const std::optional<sampling_summary>& sampling = shown_.sampling();
-        if (!sampling) return json_.add("sampling", {});
-        json_.open_object("sampling");
-        json_.add("period", sampling->period);
-        json_.add("samples", sampling->samples);
-        json_.add("lost", sampling->lost);
-        json_.add("throttles", sampling->throttles);
-        json_.add("precise", sampling->precise);
-        json_.add("estimated_total", estimate_of(*sampling));
-        json_.close();
-    }
-
-    const explanation& shown_;
-    const explanation_data& data_;
-    json_writer json_;
-};
+    return json.finish();
+}
 
 [[nodiscard]] inline std::string xml_text(std::string_view text) {
     std::string out;
@@ -413,18 +369,15 @@ class curve_chart {
   public:
     explicit curve_chart(std::span<const named_curve> curves) : curves_(curves) {
         double highest = 5;
+        const auto include = [&](bytes size, std::uint64_t misses) {
+            least_ = std::min(least_, std::bit_floor(size.value));
+            most_ = std::max(most_, std::bit_ceil(size.value));
+            highest = std::max(highest, static_cast<double>(misses));
+        };
         for (const named_curve& each : curves) {
-            for (const curve_point& point : each.explained.curve()) {
-                least_ = std::min(least_, std::bit_floor(point.cache_size.value));
-                most_ = std::max(most_, std::bit_ceil(point.cache_size.value));
-                highest = std::max(highest, static_cast<double>(point.misses));
-            }
             if (each.explained.curve().empty()) continue;
-            for (const marked_level& level : levels_of(each.explained)) {
-                least_ = std::min(least_, std::bit_floor(level.size.value));
-                most_ = std::max(most_, std::bit_ceil(level.size.value));
-                highest = std::max(highest, static_cast<double>(level.misses));
-            }
+            for (const curve_point& point : each.explained.curve()) include(point.cache_size, point.misses);
+            for (const marked_level& level : levels_of(each.explained)) include(level.size, level.misses);
         }
         const double decade = std::pow(10, std::floor(std::log10(highest / 5)));
         for (const double multiple : {10, 5, 2, 1}) {
@@ -464,20 +417,11 @@ class curve_chart {
     }
 
     void text(double x, double y, std::string_view words, std::string_view look) {
-        out_.append("<text x=\"")
-            .append(number(x))
-            .append("\" y=\"")
-            .append(number(y))
-            .append("\" ")
-            .append(look);
-        out_.append(">").append(xml_text(words)).append("</text>\n");
+        out_ += concat(
+            {"<text x=\"", number(x), "\" y=\"", number(y), "\" ", look, ">", xml_text(words), "</text>\n"});
     }
     void path(const std::string& points, std::string_view look) {
-        out_.append("<polyline fill=\"none\" points=\"")
-            .append(points)
-            .append("\" ")
-            .append(look)
-            .append("/>\n");
+        out_ += concat({R"(<polyline fill="none" points=")", points, "\" ", look, "/>\n"});
     }
     [[nodiscard]] static std::string at(double x, double y) { return number(x) + ',' + number(y) + ' '; }
 
@@ -555,13 +499,6 @@ class curve_chart {
 }  // namespace missmeter::detail
 
 namespace missmeter {
-inline namespace MISSMETER_DETAIL_STREAMS {
-
-MISSMETER_DETAIL_INLINE std::ostream& operator<<(std::ostream& out, const explanation& explained) {
-    return detail::write_text(out, detail::text_of(explained, detail::colour_of(out)));
-}
-
-}  // namespace MISSMETER_DETAIL_STREAMS
 
 MISSMETER_DETAIL_INLINE std::string to_callgrind(const explanation& explained) {
     return detail::callgrind_writer(explained).file();
@@ -572,7 +509,7 @@ MISSMETER_DETAIL_INLINE std::string to_folded(const explanation& explained) {
 }
 
 MISSMETER_DETAIL_INLINE std::string to_json(const explanation& explained) {
-    return detail::explanation_json(explained).text();
+    return detail::explanation_json(explained);
 }
 
 MISSMETER_DETAIL_INLINE std::string to_svg(const std::vector<named_curve>& curves) {

@@ -1,41 +1,25 @@
 #pragma once
 
+// Profiles a region by sampling it.
 #include <missmeter/explain.hpp>
-#include <missmeter/reading.hpp>
 #include <missmeter/detail/base/text.hpp>
 #include <missmeter/detail/explain/places.hpp>
 #include <missmeter/detail/perf/sampling.hpp>
 #include <missmeter/detail/perf/trial_engine.hpp>
 
-#include <algorithm>
-#include <iterator>
-
-namespace missmeter::detail {
-
-// Whether a sample can name the instruction that caused the event. From Ice Lake on, PEBS takes any event and
-// marks each sample as exact, but only an event that is counted at retirement belongs to the instruction that
-// is sampled. A software event has no shares, and is exact.
-[[nodiscard]] inline bool can_be_precise(const count& sampled) noexcept {
-    const event_data& e = data_of(data_of(sampled).counted);
-    if (e.kind == event_kind::portable && meaning_of(sampled.event()) == meaning::instructions) return true;
-    const auto& shares = data_of(sampled).shares;
-    return std::all_of(std::begin(shares), std::end(shares), [](const share& part) {
-        return part.cpu == nullptr ||
-               (part.defined != nullptr && has(part.defined->includes, traits::retired));
-    });
-}
-
-}  // namespace missmeter::detail
-
 #if MISSMETER_DETAIL_LINUX
 
+#include <algorithm>
 #include <cstdint>
+#include <iterator>
 #include <map>
 #include <tuple>
 #include <utility>
 #include <vector>
 
-namespace missmeter::detail::reasons {
+namespace missmeter::detail {
+
+namespace reasons {
 inline constexpr reason samples_missing{"samples_missing", "over 5% of the events counted led to no sample",
                                         "Use the exact count in totals(), or raise .period."};
 inline constexpr reason stacks_ran_out{
@@ -51,10 +35,22 @@ inline constexpr reason no_unwind_tables{"no_unwind_tables",
 inline constexpr reason samples_one_thread{
     "samples_one_thread", "on hardware, mm::explain samples only the calling thread",
     "Leave out .covers, or link missmeter::simulated to follow all threads.", origin::program};
-}  // namespace missmeter::detail::reasons
+}  // namespace reasons
 
-// Profiles a region by sampling it.
-namespace missmeter::detail::on_hardware {
+namespace on_hardware {
+
+// Whether a sample can name the instruction that caused the event. From Ice Lake on, PEBS takes any event and
+// marks each sample as exact, but only an event that is counted at retirement belongs to the instruction that
+// is sampled. A software event has no shares, and is exact.
+[[nodiscard]] inline bool can_be_precise(const count& sampled) noexcept {
+    const event_data& e = data_of(data_of(sampled).counted);
+    if (e.kind == event_kind::portable && meaning_of(sampled.event()) == meaning::instructions) return true;
+    const auto& shares = data_of(sampled).shares;
+    return std::all_of(std::begin(shares), std::end(shares), [](const share& part) {
+        return part.cpu == nullptr ||
+               (part.defined != nullptr && has(part.defined->includes, traits::retired));
+    });
+}
 
 // A zero stands only if the event can be made to count.
 template <class Region>
@@ -83,7 +79,8 @@ inline void add_samples(region_profile& profile, const perf::overflow_log& log, 
     }
     for (const auto& [where, number] : samples) {
         const auto& [code, buffer, callers] = where;
-        profile.sites.push_back({code, buffer, {.counts = {number}}, callers});
+        profile.sites.push_back({callers, buffer, site_figures::of_samples(number)});
+        profile.sites.back().stack.insert(profile.sites.back().stack.begin(), code);
     }
 
     // A few are always missing, such as those in the loader.
@@ -148,6 +145,7 @@ template <class Region>
     return profile;
 }
 
-}  // namespace missmeter::detail::on_hardware
+}  // namespace on_hardware
+}  // namespace missmeter::detail
 
 #endif

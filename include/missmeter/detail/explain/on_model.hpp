@@ -1,5 +1,6 @@
 #pragma once
 
+// Profiles a region by following each of its accesses through the model.
 #include <missmeter/detail/explain/contention.hpp>
 #include <missmeter/detail/explain/reuse_distances.hpp>
 
@@ -15,7 +16,9 @@
 #include <utility>
 #include <vector>
 
-namespace missmeter::detail::reasons {
+namespace missmeter::detail {
+
+namespace reasons {
 inline constexpr reason analysis_cut_short{"analysis_cut_short",
                                            "memory ran out, so the later misses are not attributed",
                                            "Free some memory, or explain a smaller region."};
@@ -25,10 +28,9 @@ inline constexpr reason curve_of_threads{"curve_of_threads", "each thread has ca
                                          "Explain one thread's work."};
 inline constexpr reason partial_curve{"partial_curve", "the model did not see all of the region's work",
                                       "Remove what made the counts partial."};
-}  // namespace missmeter::detail::reasons
+}  // namespace reasons
 
-// Profiles a region by following each of its accesses through the model.
-namespace missmeter::detail::on_model {
+namespace on_model {
 
 // What one thread did.
 struct thread_analysis {
@@ -60,7 +62,7 @@ struct thread_analysis {
     // What was seen so far has only warmed the caches.
     void restart() noexcept {
         static_cast<void>(misses.settle());
-        for (sim::site& each : misses.sites().all()) each.counted = {};
+        for (sim::site& each : misses.sites().all()) each.figures = {};
         if (reuses) reuses->forget_counts();
         if (uses) uses->forget();
     }
@@ -91,16 +93,14 @@ class analysis {
 
     void conclude(region_profile& profile) {
         footprint touched;
-        blamed_figures sum;
+        site_figures sum;
         for (thread_analysis* each = threads_; each != nullptr; each = each->next) {
             cut_short_ = cut_short_ || each->memory.exhausted();
             touched = each->misses.settle();
-            for (const sim::site& logged : each->misses.sites().all()) {
-                const blamed_figures figures = figures_of(logged, profile.totals);
-                sum += figures;
-                if (figures.counts == blamed_figures{}.counts) continue;
-                profile.sites.push_back(place_of(logged));
-                profile.sites.back().figures = figures;
+            for (sim::site& logged : each->misses.sites().all()) {
+                fit_to_totals(logged.figures, profile.totals);
+                sum += logged.figures;
+                if (!logged.figures.empty()) profile.sites.push_back(copy_of(logged));
             }
         }
         if (cut_short_) return add_remainder(profile, sum);
@@ -131,28 +131,20 @@ class analysis {
                 thread_analysis::forget_pages};
     }
 
-    // The totals have the headline events, and perhaps the chosen one after them.
-    [[nodiscard]] blamed_figures figures_of(const sim::site& logged, const reading& totals) const noexcept {
-        const auto& counted = logged.counted;
-        const sim::site_misses* const of_event[max_explained_events] = {
-            &counted.caches[0], &counted.caches[1], &counted.caches[2], &counted.walks, &counted.chosen};
-        blamed_figures figures;
-        for (std::size_t i = 0; i < totals.size(); ++i) {
-            if (totals.begin()[i].absent()) continue;
+    // Drops the figures of events that the totals lack, and the kinds of those that are no misses.
+    void fit_to_totals(site_figures& figures, const reading& totals) const noexcept {
+        figures.bytes_fetched = figures.events[0].count() * options_.model.line_size.value;
+        for (std::size_t i = 0; i < max_explained_events; ++i) {
+            if (i >= totals.size() || totals.begin()[i].absent()) {
+                figures.events[i] = {};
+                continue;
+            }
             const sim::modelled_event& modelled = *sim::find_modelled(totals.begin()[i].event());
-            const sim::site_misses& misses = *of_event[i];
-            figures.counts[i] = misses.all();
             const bool has_kinds = modelled.counts != meaning::llc_references &&
                                    modelled.stage != sim::issued && modelled.stage != sim::past_l1_dtlb &&
                                    modelled.stage != sim::dirtied;
-            if (!has_kinds) continue;
-            figures.kinds[i] = {misses.of_kind[sim::compulsory], misses.of_kind[sim::capacity],
-                                misses.of_kind[sim::conflict]};
-            figures.streaming[i] = misses.streaming;
+            if (!has_kinds) figures.events[i] = miss_figures::without_kinds(figures.events[i].count());
         }
-        figures.bytes_fetched = counted.caches[0].all() * options_.model.line_size.value;
-        figures.bytes_used = counted.bytes_used;
-        return figures;
     }
 
     void find_sharing(region_profile& profile) const {
@@ -172,14 +164,16 @@ class analysis {
         profile.sharing_known = static_cast<bool>(profile.totals[l1d_misses]);
     }
 
-    static void add_remainder(region_profile& profile, const blamed_figures& attributed) {
-        blamed_figures rest;
-        for (std::size_t i = 0; i < profile.totals.size(); ++i)
-            rest.counts[i] = data_of(profile.totals.begin()[i]).value - attributed.counts[i];
+    static void add_remainder(region_profile& profile, const site_figures& attributed) {
+        site_figures rest;
+        for (std::size_t i = 0; i < profile.totals.size(); ++i) {
+            const std::uint64_t total = data_of(profile.totals.begin()[i]).value;
+            rest.events[i] = miss_figures::without_kinds(total - attributed.events[i].count());
+        }
         // How much of a line was used is no longer known.
         for (region_profile::site& each : profile.sites)
             each.figures.bytes_fetched = each.figures.bytes_used = 0;
-        profile.sites.push_back({region_profile::unattributed, buffer_map::no_address, rest});
+        profile.sites.push_back({{located_code::unattributed}, buffer_map::no_address, rest});
         profile.caveats.emplace_back(reasons::analysis_cut_short);
         profile.no_curve = reasons::out_of_memory;
     }
@@ -230,6 +224,7 @@ template <class Region>
     return profile;
 }
 
-}  // namespace missmeter::detail::on_model
+}  // namespace on_model
+}  // namespace missmeter::detail
 
 #endif

@@ -1,7 +1,8 @@
 #pragma once
 
+// From a profile to its hotspots: lines, functions and buffers, worst first, with their figures and hints.
 #include <missmeter/explain.hpp>
-#include <missmeter/detail/base/build.hpp>
+#include <missmeter/detail/base/readings.hpp>
 #include <missmeter/detail/explain/symbolizer.hpp>
 
 #include <algorithm>
@@ -11,25 +12,24 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
+#include <string_view>
 #include <tuple>
-#include <unordered_map>
 #include <utility>
 #include <vector>
 
 namespace missmeter::detail {
 
-// Items with equal keys keep their order. With libstdc++ 12, std::stable_sort would make newer Clangs warn in
-// the user's build.
-template <class Order = std::less<>, class Item, class Key>
-void sort_by(std::vector<Item>& items, Key key) {
-    std::multimap<decltype(key(items.front())), Item*, Order> order;
-    for (Item& each : items) order.emplace(key(each), &each);
-    std::vector<Item> sorted;
-    sorted.reserve(items.size());
-    for (const auto& each : order) sorted.push_back(std::move(*each.second));
-    items = std::move(sorted);
-}
+namespace reasons {
+inline constexpr reason only_sampled{"only_sampled", "hardware gives samples of a line, and no count",
+                                     "Use samples(), or link missmeter::simulated for exact counts."};
+inline constexpr reason needs_model{"needs_model", "only the cache model knows this",
+                                    "Link missmeter::simulated."};
+}  // namespace reasons
+
+using line_use = region_profile::line_use;
+using contention = region_profile::contention;
 
 // Maps a data address to the index of the buffer name that the user gave it.
 class buffer_map {
@@ -82,196 +82,96 @@ class buffer_map {
     std::vector<stretch> stretches_;
 };
 
-// From addresses and call stacks to lists of lines and functions, worst first.
-
-// Ties go by the other events, and then keep their order.
-inline void rank(std::vector<hotspot>& spots, std::size_t column) {
-    sort_by<std::greater<>>(spots, [column](const hotspot& each) {
-        const auto& counts = data_of(each).figures.counts;
-        return std::pair(counts[column], counts);
-    });
-}
-
-[[nodiscard]] inline std::string line_name(const code_place& place, std::uint64_t address) {
-    if (place.line != 0) return base_name(place.file).append(":").append(std::to_string(place.line));
-    if (place.function == thread_runtime) return place.function;
-    if (!place.module.empty()) return base_name(place.module).append("+").append(hexadecimal(place.offset));
-    if (address == region_profile::in_kernel) return "(kernel)";
-    return address == region_profile::unattributed ? "(not attributed)" : hexadecimal(address);
-}
-
-[[nodiscard]] inline std::string function_name(const code_place& place, std::uint64_t address) {
-    if (!place.function.empty()) return place.function;
-    return place.module.empty() ? line_name(place, address)
-                                : base_name(place.module).insert(0, "(in ").append(")");
-}
-
-// Two files of one name are told apart by their paths.
-inline void tell_apart(std::vector<hotspot>& lines) {
-    std::map<std::string, std::map<std::string, bool>> paths;
-    for (const hotspot& each : lines) paths[base_name(each.file())][each.file()] = true;
-    for (hotspot& each : lines) {
-        if (paths[base_name(each.file())].size() > 1)
-            data_of(each).name = each.file() + ':' + std::to_string(each.line());
-    }
-}
-
-// Sites whose addresses have each been looked up once.
-class located_sites {
-  public:
-    using site = region_profile::site;
-
-    // `others` are located too, but add to no list.
-    located_sites(std::vector<site> sites, bool is_modelled, const std::vector<site>& others = {})
-        : sites_(std::move(sites)), runtime_is_named_(!is_modelled) {
-        for (const site& each : sites_) add(each);
-        for (const site& each : others) add(each);
-#if MISSMETER_DETAIL_LINUX
-        // The model blames the runtime's callers, so its large debug files are left until an export needs
-        // them.
-        if (!code_.empty())
-            locate_code(code_, is_modelled ? which_modules::all_but_runtime : which_modules::all);
-#endif
-    }
-
-    [[nodiscard]] const std::vector<site>& sites() const noexcept { return sites_; }
-    [[nodiscard]] std::size_t number_of(std::uint64_t address) const {
-        return numbers_.find(address)->second;
-    }
-    [[nodiscard]] const located_code& operator[](std::uint64_t address) const {
-        return code_[number_of(address)];
-    }
-
-    // By number_of, with names in the runtime too.
-    [[nodiscard]] std::vector<located_code> all_code() const {
-        std::vector<located_code> code = code_;
-#if MISSMETER_DETAIL_LINUX
-        if (!runtime_is_named_) locate_code(code, which_modules::runtime);
-#endif
-        return code;
-    }
-
-    // The code that ran, or the caller that stands for the runtime.
-    [[nodiscard]] const located_code& running(const site& each) const {
-        for (std::size_t i = 0; each.in_runtime && i < each.callers.size(); ++i) {
-            if (const located_code& caller = (*this)[each.callers[i]]; !caller.in_runtime) return caller;
-        }
-        return (*this)[each.code];
-    }
-
-    struct blame {
-        const located_code* code;
-        bool in_node_container;
-    };
-    // The innermost line of the stack that is the user's, or else the code that ran.
-    [[nodiscard]] blame blamed(const site& each) const {
-        bool in_node_container = false;
-        for (std::size_t i = 0; i <= each.callers.size(); ++i) {
-            const located_code& code = (*this)[i == 0 ? each.code : each.callers[i - 1]];
-            in_node_container = in_node_container || code.in_node_container;
-            if (code.is_users) return {&code, in_node_container};
-        }
-        return {&running(each), in_node_container};
-    }
-
-    // `column` is the index in `totals` of the event to rank by.
-    [[nodiscard]] std::vector<hotspot> lines(const std::shared_ptr<const reading>& totals,
-                                             std::size_t column) const {
-        std::vector<hotspot> spots = listed(true, totals, column);
-        tell_apart(spots);
-        return spots;
-    }
-    [[nodiscard]] std::vector<hotspot> functions(const std::shared_ptr<const reading>& totals,
-                                                 std::size_t column) const {
-        return listed(false, totals, column);
-    }
-
-    // Why lines are missing, once for each module. A system library's do not matter below a line of the
-    // user's.
-    [[nodiscard]] std::vector<cause> missing_lines() const {
-        std::map<std::string_view, cause> by_module;
-        for (const site& each : sites_) {
-            const located_code& code = running(each);
-            if (!code.no_lines || by_module.contains(code.module)) continue;
-            if (!code.in_system_module() || !blamed(each).code->is_users)
-                by_module.emplace(code.module, code.no_lines);
-        }
-        std::vector<cause> causes;
-        causes.reserve(by_module.size());
-        for (const auto& each : by_module) causes.push_back(each.second);
-        return causes;
-    }
-
-  private:
-    void add(const site& each) {
-        const auto add_address = [this](std::uint64_t address) {
-            if (numbers_.try_emplace(address, code_.size()).second) code_.push_back({address});
-        };
-        add_address(each.code);
-        for (const std::uint64_t caller : each.callers) add_address(caller);
-    }
-
-    [[nodiscard]] std::vector<hotspot> listed(bool by_line, const std::shared_ptr<const reading>& totals,
-                                              std::size_t column) const {
-        std::vector<hotspot> spots;
-        std::map<std::string, std::size_t> spot_named;
-        // Many sites share an address, and a name is made only for the first.
-        std::unordered_map<const located_code*, std::size_t> spot_at;
-        for (const site& each : sites_) {
-            const blame found = by_line ? blamed(each) : blame{&running(each), false};
-            const auto [entry, is_new] = spot_at.try_emplace(found.code);
-            if (is_new) {
-                code_place place = found.code->place();
-                std::string name = (by_line ? line_name : function_name)(place, found.code->address);
-                const std::string key = (place.line != 0 ? place.file : place.module) + '\n' + name;
-                entry->second = spot_named.emplace(key, spots.size()).first->second;
-                if (!by_line) place.line = 0;
-                if (entry->second == spots.size())
-                    spots.emplace_back(hotspot_data{std::move(name), std::move(place), {}, totals});
-            }
-            blamed_figures& sum = data_of(spots[entry->second]).figures;
-            sum += each.figures;
-            if (found.in_node_container) sum.bytes_of_nodes += each.figures.bytes_fetched;
-        }
-        rank(spots, column);
-        return spots;
-    }
-
-    std::vector<site> sites_;
-    std::vector<located_code> code_;
-    std::unordered_map<std::uint64_t, std::size_t> numbers_;
-    bool runtime_is_named_;
+struct located_sites {
+    std::vector<region_profile::site> sites;
+    code_map code;
 };
 
-// The lines that the sites are blamed on, worst first by `ranked_by`, which `totals` must have. The sites'
-// figures run beside the counts of `totals`.
-[[nodiscard]] inline std::vector<hotspot> blamed_lines(std::vector<region_profile::site> sites,
-                                                       const reading& totals, const event& ranked_by) {
-    return located_sites(std::move(sites), totals.simulated())
-        .lines(std::make_shared<reading>(totals), data_of(totals).index_of(ranked_by));
+[[nodiscard]] inline code_place place_of(const located_code& code, const source_frame& frame) {
+    return {code.module, frame.function, frame.file, frame.line};
 }
 
-// From a profile to an explanation.
+// Worst first. Ties go by the other events, and then keep their order.
+[[nodiscard]] inline std::vector<hotspot> ranked(std::vector<hotspot_data> spots,
+                                                 const explanation_data& made) {
+    const std::size_t column = data_of(made.profile.totals).index_of(made.ranked_by);
+    std::multimap<std::pair<std::uint64_t, site_figures::event_counts>, hotspot_data*, std::greater<>> order;
+    for (hotspot_data& each : spots) {
+        each.totals = data_of(made.whole).totals;
+        order.emplace(std::pair(each.figures.events[column].count(), each.figures.counts()), &each);
+    }
+    std::vector<hotspot> worst_first;
+    worst_first.reserve(spots.size());
+    for (const auto& each : order) worst_first.emplace_back(std::move(*each.second));
+    return worst_first;
+}
+
+[[nodiscard]] inline std::vector<hotspot_data> sums_by_code(const located_sites& all, group_by by) {
+    code_groups groups(by);
+    std::vector<hotspot_data> spots;
+    for (const region_profile::site& each : all.sites) {
+        const code_map::blame found =
+            by == group_by::line ? all.code.blamed(each.stack, each.in_runtime)
+                                 : code_map::blame{&all.code.running(each.stack, each.in_runtime), false};
+        const std::size_t number = groups.number_of(*found.code);
+        if (number == spots.size())
+            spots.push_back({.place = place_of(*found.code, found.code->blamed_frame())});
+        spots[number].figures += each.figures;
+        if (found.in_node_container) spots[number].figures.bytes_of_nodes += each.figures.bytes_fetched;
+    }
+    std::vector<code_groups::group> names = groups.finish();
+    for (std::size_t i = 0; i < spots.size(); ++i) {
+        spots[i].name = std::move(names[i].name);
+        if (by == group_by::function) spots[i].place.line = 0;
+    }
+    return spots;
+}
+
+[[nodiscard]] inline std::vector<hotspot_data> sums_by_buffer(const located_sites& all,
+                                                              const buffer_map& buffers) {
+    std::vector<site_figures> sums(buffers.names().size());
+    for (const region_profile::site& each : all.sites) sums[each.buffer] += each.figures;
+    // With samples that have no address, a buffer's 0 would mean nothing.
+    const bool zeros_are_known = sums[buffer_map::no_address].events[0].count() == 0;
+    std::vector<hotspot_data> spots;
+    for (std::size_t i = 0; i < sums.size(); ++i) {
+        if (!sums[i].empty() || (i > buffer_map::no_address && zeros_are_known))
+            spots.push_back({buffers.names()[i], {}, sums[i]});
+    }
+    return spots;
+}
+
+// Says why lines are missing, once for each module. A system library's do not matter below a line of the
+// user's.
+inline void note_missing_lines(const located_sites& all, std::vector<cause>& caveats) {
+    std::map<std::string_view, cause> by_module;
+    for (const region_profile::site& each : all.sites) {
+        const located_code& code = all.code.running(each.stack, each.in_runtime);
+        if (!code.no_lines || by_module.contains(code.module)) continue;
+        if (!code.in_system_module() || !all.code.blamed(each.stack, each.in_runtime).code->is_users)
+            by_module.emplace(code.module, code.no_lines);
+    }
+    for (const auto& each : by_module) caveats.push_back(each.second);
+}
 
 // Names the buffer and the source lines, and adds up the instructions of one line.
-[[nodiscard]] inline shared_lines named(const region_profile::contention& found, const located_sites& code,
-                                        const explain_options& options) {
-    shared_lines made{found.is_false, found.lines, found.transfers, found.worst_line};
-    std::map<std::tuple<std::size_t, bool, std::string>, shared_lines::use> uses;
+inline void add_names(contention& found, const code_map& code, const explain_options& options) {
+    std::map<std::tuple<std::size_t, bool, std::string>, line_use> by_line;
     std::uint64_t all_bytes = 0;
-    for (const region_profile::line_use& each : found.uses) {
-        const located_code& blamed = *code.blamed(each.by).code;
-        const code_place place = blamed.place();
-        const std::string name = line_name(place, blamed.address);
-        const shared_lines::use first{each.thread, each.writes, 0, 0, name, place};
-        shared_lines::use& sum = uses.try_emplace({each.thread, !each.writes, name}, first).first->second;
-        sum.bytes |= each.bytes;
-        sum.accesses += each.accesses;
+    for (line_use& each : found.uses) {
+        const located_code& blamed = *code.blamed(each.by.stack, each.by.in_runtime).code;
+        each.name = blamed.line_name(blamed.blamed_frame());
+        each.place = place_of(blamed, blamed.blamed_frame());
         all_bytes |= each.bytes;
+        const auto [sum, is_new] = by_line.try_emplace({each.thread, !each.writes, each.name}, each);
+        if (is_new) continue;
+        sum->second.bytes |= each.bytes;
+        sum->second.accesses += each.accesses;
     }
-    for (const auto& each : uses) made.uses.push_back(each.second);
+    found.uses.clear();
+    for (const auto& each : by_line) found.uses.push_back(each.second);
 
-    const std::uint64_t grain = bytes_for_each_bit(options.model);
+    const std::uint64_t grain = bytes_per_bit(options.model.line_size.value);
     const std::uint64_t first_used =
         found.worst_line + static_cast<std::uint64_t>(std::countr_zero(all_bytes) % 64) * grain;
     std::uint64_t smallest = ~std::uint64_t{0};
@@ -279,38 +179,9 @@ class located_sites {
         const auto& [name, start, size] = data_of(each);
         if (first_used - start >= size.value || size.value >= smallest) continue;
         smallest = size.value;
-        made.buffer = name;
-        made.offset = static_cast<std::int64_t>(found.worst_line - start);
+        found.buffer = name;
+        found.offset = static_cast<std::int64_t>(found.worst_line - start);
     }
-    return made;
-}
-
-inline void rank_code(explanation_data& made, const explain_options& options, std::size_t column) {
-    region_profile& profile = made.profile;
-    std::vector<region_profile::site> sharers;
-    for (const region_profile::contention& each : profile.sharing) {
-        for (const region_profile::line_use& use : each.uses) sharers.push_back(use.by);
-    }
-    made.stacks = std::make_shared<located_sites>(std::exchange(profile.sites, {}),
-                                                  profile.totals.simulated(), sharers);
-    made.lines = made.stacks->lines(data_of(made.whole).totals, column);
-    made.functions = made.stacks->functions(data_of(made.whole).totals, column);
-    for (const cause& why : made.stacks->missing_lines()) profile.caveats.push_back(why);
-    for (const region_profile::contention& each : std::exchange(profile.sharing, {}))
-        made.sharing.push_back(named(each, *made.stacks, options));
-}
-
-inline void rank_buffers(explanation_data& made, const buffer_map& buffers, std::size_t column) {
-    std::vector<blamed_figures> sums(buffers.names().size());
-    for (const region_profile::site& each : made.profile.sites) sums[each.buffer] += each.figures;
-    for (std::size_t i = 0; i < sums.size(); ++i) {
-        // With samples that have no address, a buffer's 0 would mean nothing.
-        const bool known_zero = i > buffer_map::no_address && sums[buffer_map::no_address].counts[0] == 0;
-        if (known_zero || sums[i].counts != blamed_figures{}.counts)
-            made.buffers.emplace_back(
-                hotspot_data{buffers.names()[i], {}, sums[i], data_of(made.whole).totals});
-    }
-    rank(made.buffers, column);
 }
 
 [[nodiscard]] inline explanation explanation_of(region_profile profile, const explain_options& options,
@@ -326,11 +197,176 @@ inline void rank_buffers(explanation_data& made, const buffer_map& buffers, std:
     whole = {.name = "total", .totals = std::make_shared<reading>(totals)};
     if (totals[made.ranked_by].absent()) return result;
 
-    for (const region_profile::site& each : made.profile.sites) whole.figures += each.figures;
-    const std::size_t column = data_of(totals).index_of(made.ranked_by);
-    if (!buffers.empty()) rank_buffers(made, buffers, column);
-    rank_code(made, options, column);
+    const auto all = std::make_shared<located_sites>();
+    all->sites.swap(made.profile.sites);
+    for (const region_profile::site& each : all->sites) {
+        whole.figures += each.figures;
+        all->code.add(each.stack);
+    }
+    for (const contention& each : made.profile.sharing) {
+        for (const line_use& use : each.uses) all->code.add(use.by.stack);
+    }
+    all->code.locate(totals.simulated());
+    made.stacks = all;
+    made.lines = ranked(sums_by_code(*all, group_by::line), made);
+    made.functions = ranked(sums_by_code(*all, group_by::function), made);
+    if (!buffers.empty()) made.buffers = ranked(sums_by_buffer(*all, buffers), made);
+    note_missing_lines(*all, made.profile.caveats);
+    for (contention& each : made.profile.sharing) add_names(each, all->code, options);
     return result;
 }
 
+// The samples that belong to no place, as the ring had no room for them.
+[[nodiscard]] inline site_figures lost_samples(const explanation_data& shown) noexcept {
+    return site_figures::of_samples(shown.profile.sampling ? shown.profile.sampling->lost : 0);
+}
+
+// Returns null unless the model knows the kind of each of the spot's misses.
+[[nodiscard]] inline const miss_figures* classified(const hotspot& spot, const event& wanted) noexcept {
+    if (spot[wanted].absent()) return nullptr;
+    const hotspot_data& data = data_of(spot);
+    const miss_figures& misses = data.figures.events[data_of(*data.totals).index_of(wanted)];
+    return misses.of[miss_figures::unclassified] == 0 ? &misses : nullptr;
+}
+
+[[nodiscard]] inline ratio ratio_of(const hotspot& spot, const site_ratio& wanted) noexcept {
+    const hotspot_data& data = data_of(spot);
+    count part = spot[l1d_misses];
+    data_of(part).value = data.figures.*wanted.part;
+    if (!data.totals->simulated()) data_of(part).set_absent(reasons::needs_model);
+    return part.per(data.figures.*wanted.whole);
+}
+
+enum class miss_level : std::uint8_t { l1d, l2, llc, tlb };
+
+// Of an event whose misses have kinds.
+[[nodiscard]] inline miss_level level_of(const event& e) noexcept {
+    const event plain = with_mode(e, privilege::as_group);
+    if (plain == l1d_misses || plain == l1d_load_misses) return miss_level::l1d;
+    if (plain == l2_misses || plain == l2_load_misses) return miss_level::l2;
+    const bool of_pages = plain == dtlb_misses || plain == dtlb_load_misses || plain == dtlb_store_misses;
+    return of_pages ? miss_level::tlb : miss_level::llc;
+}
+
+// Roughly what a miss adds to the wait, in tens of cycles.
+[[nodiscard]] constexpr double weight_of(miss_level level) noexcept {
+    return level == miss_level::l1d ? 1 : level == miss_level::llc ? 20 : 3;
+}
+
+// Fewer misses than this are not worth a change.
+[[nodiscard]] constexpr bool matters(std::uint64_t misses, std::uint64_t of_all) noexcept {
+    return misses >= 256 && misses >= of_all / 100;
+}
+
+// What to try about the misses of one place.
+struct advice {
+    const char* text = "";
+    std::uint64_t misses = 0;  // those that it is about
+    double cost = 0;
+    bool is_about_conflicts = false;
+};
+
+// A cache that is nearly big enough also has conflict misses, from random accesses too, and no padding
+// removes them. A bad stride is told by how fast it evicts: L1 lines leave before much of them is used, and a
+// lower level fails a good share of the lookups that reach it.
+[[nodiscard]] inline bool thrashes(const hotspot_data& spot, std::size_t column, miss_level level) noexcept {
+    const site_figures& figures = spot.figures;
+    const auto& misses = figures.events[column].of;
+    const std::uint64_t conflicts = misses[miss_figures::conflict];
+    if (conflicts <= misses[miss_figures::compulsory] || conflicts < 4 * misses[miss_figures::capacity])
+        return false;
+    if (level == miss_level::l1d) return 2 * figures.bytes_used <= figures.bytes_fetched;
+    const event before = level == miss_level::llc ? l2_misses : l1d_misses;
+    return 4 * conflicts >= figures.events[data_of(*spot.totals).index_of(before)].count();
+}
+
+// `column` is the index in the totals of an event whose misses have kinds.
+[[nodiscard]] inline advice advice_for(const hotspot_data& spot, std::size_t column) noexcept {
+    const site_figures& figures = spot.figures;
+    const count& total = spot.totals->begin()[column];
+    const miss_figures& parts = figures.events[column];
+    const std::uint64_t misses = parts.count();
+    if (!matters(misses, total.at_least())) return {};
+
+    const miss_level level = level_of(total.event());
+    const auto about = [level](const char* text, std::uint64_t some) {
+        return advice{text, some, static_cast<double>(some) * weight_of(level)};
+    };
+    if (thrashes(spot, column, level)) {
+        advice found = about("change the stride: pad it off a power of two (conflicts)",
+                             parts.of[miss_figures::conflict]);
+        found.is_about_conflicts = true;
+        return found;
+    }
+
+    const std::uint64_t waited_for = misses - parts.of[miss_figures::streaming];
+    const bool scattered = 2 * waited_for > misses;
+    if (level == miss_level::tlb)
+        return about("use huge pages (MADV_HUGEPAGE), or touch fewer pages", waited_for);
+    if (scattered && 2 * figures.bytes_of_nodes > figures.bytes_fetched)
+        return about("node-based container: use a flat map or a sorted vector", waited_for);
+    if (scattered && level != miss_level::l1d)
+        return about("scattered: prefetch items ahead, or go in memory order", waited_for);
+
+    // L1 may fetch a line many times, for another part each time. A lower level then wastes none of it.
+    const std::uint64_t fetched = misses * data_of(*spot.totals).from.model.line_size.value;
+    const bool first_use = 2 * parts.of[miss_figures::compulsory] > misses;
+    if (figures.bytes_fetched == 0 || 2 * figures.bytes_used >= fetched) {
+        return about(first_use ? "first use: only less data would miss less"
+                               : "shrink the working set: work in blocks that fit",
+                     waited_for);
+    }
+    advice found = about(first_use ? "first use, of part of each line: split off cold fields"
+                                   : "shrink the working set: split cold fields, or go in order",
+                         waited_for);
+    // A stream is not waited for, but its unused bytes still take bandwidth.
+    found.misses = misses;
+    found.cost += static_cast<double>(parts.of[miss_figures::streaming]) * weight_of(level) / 16;
+    return found;
+}
+
 }  // namespace missmeter::detail
+
+namespace missmeter {
+
+MISSMETER_DETAIL_INLINE count hotspot::operator[](const event& wanted) const noexcept {
+    count result = (*data_.totals)[wanted];
+    if (result.absent()) return result;
+    detail::count_data& part = detail::data_of(result);
+    const std::size_t column = detail::data_of(*data_.totals).index_of(wanted);
+    part.value = part.shares[0].value = data_.figures.events[column].count();
+    part.has_floor = false;
+    if (!part.simulated) part.set_absent(detail::reasons::only_sampled);
+    return result;
+}
+
+MISSMETER_DETAIL_INLINE std::optional<miss_kinds> hotspot::kinds(const event& wanted) const noexcept {
+    using detail::miss_figures;
+    const miss_figures* const known = detail::classified(*this, wanted);
+    if (known == nullptr) return std::nullopt;
+    return miss_kinds{known->of[miss_figures::compulsory], known->of[miss_figures::capacity],
+                      known->of[miss_figures::conflict]};
+}
+
+MISSMETER_DETAIL_INLINE std::optional<std::uint64_t> hotspot::streaming(const event& wanted) const noexcept {
+    const detail::miss_figures* const known = detail::classified(*this, wanted);
+    if (known == nullptr) return std::nullopt;
+    return known->of[detail::miss_figures::streaming];
+}
+
+MISSMETER_DETAIL_INLINE ratio hotspot::line_use() const noexcept {
+    return detail::ratio_of(*this, detail::line_use_ratio);
+}
+
+MISSMETER_DETAIL_INLINE std::string hotspot::hint(const event& wanted) const {
+    if (detail::classified(*this, wanted) == nullptr) return {};
+    return detail::advice_for(data_, detail::data_of(*data_.totals).index_of(wanted)).text;
+}
+
+MISSMETER_DETAIL_INLINE std::optional<std::uint64_t> hotspot::samples() const noexcept {
+    const reading& totals = *data_.totals;
+    if (totals.simulated() || totals.size() == 0 || totals.begin()->absent()) return std::nullopt;
+    return data_.figures.events[0].count();
+}
+
+}  // namespace missmeter

@@ -1,5 +1,8 @@
 #pragma once
 
+// The miss-ratio curve. A reuse distance is how many other lines were touched since an access's line last
+// was. A fully associative LRU cache hits just when it holds more lines than that, so one pass gives the
+// misses at every size.
 #include <missmeter/explain.hpp>
 #include <missmeter/detail/model/sites.hpp>
 #include <missmeter/detail/model/totals.hpp>
@@ -18,8 +21,6 @@ using sim::arena;
 using sim::sparse_table;
 using sim::word;
 
-// For each access, how many other lines were touched since its line last was. A fully associative LRU cache
-// hits just when it holds more lines than that, so one pass gives the misses at every size.
 class reuse_distances {
   public:
     explicit reuse_distances(arena& memory) noexcept

@@ -1,17 +1,23 @@
 #pragma once
 
-#include <missmeter/explain.hpp>
+// From code addresses to source lines, by llvm-symbolizer or addr2line, and from a call stack to the line
+// that is to blame. A failed check uses this too, so it includes nothing else of explain.
+#include <missmeter/detail/base/cause.hpp>
 #include <missmeter/detail/base/os/address_space.hpp>
-#include <missmeter/detail/base/os/files.hpp>
 #include <missmeter/detail/base/os/programs.hpp>
+#include <missmeter/detail/base/text.hpp>
 
 #include <algorithm>
 #include <charconv>
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
+#include <map>
+#include <optional>
+#include <span>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -50,11 +56,9 @@ namespace missmeter::detail {
     return text.substr(text.rfind(' ', text.find("operator")) + 1);
 }
 
-// Reads what a symbolizer prints, and picks the line to blame.
-
 struct source_frame {
     std::string function{};
-    std::string file{};
+    std::string file{};  // empty exactly when line is 0
     std::uint32_t line = 0;
     bool compiled_with_lines = false;  // even so, code that the compiler made up has none
 };
@@ -64,40 +68,6 @@ inline constexpr std::string_view thread_runtime = "(thread runtime)";
 // One address's frames: the innermost first, then each that it was inlined into.
 using inline_chain = std::vector<source_frame>;
 
-[[nodiscard]] inline std::string_view take_line(std::string_view& text) noexcept {
-    const std::string_view line = text.substr(0, text.find('\n'));
-    text.remove_prefix(std::min(line.size() + 1, text.size()));
-    return line;
-}
-
-// `location` is "file:12", "file:12 (discriminator 3)", "file:?" or "??:0".
-[[nodiscard]] inline source_frame frame_of(std::string_view function, std::string_view location) {
-    // GCC's specialised copies of a function are that function to the user.
-    function = function.substr(0, std::min(function.find(" [clone ."), function.find(" (.")));
-    source_frame frame{std::string(function != "??" ? function : "")};
-    const std::size_t colon = location.rfind(':');
-    if (colon == std::string_view::npos || location.starts_with("??")) return frame;
-    std::from_chars(location.data() + colon + 1, location.data() + location.size(), frame.line);
-    // The symbol table knows files too, but not their folders.
-    frame.compiled_with_lines = frame.line != 0 || location.find('/') != std::string_view::npos;
-    if (frame.line != 0) frame.file = location.substr(0, colon);
-    return frame;
-}
-
-// Parses the output of `addr2line -a -f -i`: each address, then two lines for each of its frames.
-[[nodiscard]] inline std::vector<inline_chain> parse_chains(std::string_view text) {
-    std::vector<inline_chain> chains;
-    while (!text.empty()) {
-        const std::string_view first = take_line(text);
-        if (first.starts_with("0x")) {
-            chains.emplace_back();
-        } else if (!chains.empty() && !first.empty()) {
-            chains.back().push_back(frame_of(first, take_line(text)));
-        }
-    }
-    return chains;
-}
-
 [[nodiscard]] inline bool holds_any(std::string_view text,
                                     std::initializer_list<const char*> parts) noexcept {
     return std::any_of(parts.begin(), parts.end(),
@@ -105,7 +75,7 @@ using inline_chain = std::vector<source_frame>;
 }
 
 [[nodiscard]] inline bool is_own_header(std::string_view file) noexcept {
-    return holds_any(file, {"/missmeter/api/", "/missmeter/detail/", "include/missmeter/"});
+    return holds_any(file, {"/missmeter/detail/", "include/missmeter/"});
 }
 
 // Whether the header belongs to the standard library, the compiler, the system or missmeter.
@@ -120,8 +90,21 @@ using inline_chain = std::vector<source_frame>;
                             "/v1/__tree", "/v1/__hash_table", "/v1/list", "/v1/forward_list"});
 }
 
+[[nodiscard]] inline std::string base_name(std::string_view path) {
+    return std::string(path.substr(path.rfind('/') + 1));
+}
+
+[[nodiscard]] inline std::string hexadecimal(std::uint64_t value) {
+    char digits[16];
+    return std::string("0x").append(digits, std::to_chars(digits, digits + sizeof digits, value, 16).ptr);
+}
+
 // All that is known of one code address.
 struct located_code {
+    // These stand where there is no address.
+    static constexpr std::uint64_t in_kernel = 0;
+    static constexpr std::uint64_t unattributed = 1;
+
     std::uint64_t address = 0;
     std::string module{};      // empty in the kernel, and in code that no file holds
     std::uint64_t offset = 0;  // the address that the module's file uses
@@ -151,30 +134,27 @@ struct located_code {
         is_users = in_users_file && !in_system_module();
     }
 
-    [[nodiscard]] code_place place() const {
-        if (frames.empty()) return {module, offset};
-        const source_frame& frame = frames[blamed];
-        return {module, offset, frame.function, frame.file, frame.line};
+    [[nodiscard]] source_frame blamed_frame() const {
+        return frames.empty() ? source_frame{} : frames[blamed];
+    }
+
+    // "grid.cpp:42", or "libz.so.1+0x3f10"
+    [[nodiscard]] std::string line_name(const source_frame& frame) const {
+        if (frame.line != 0) return concat({base_name(frame.file), ":", decimal(frame.line)});
+        if (frame.function == thread_runtime) return frame.function;
+        if (!module.empty()) return concat({base_name(module), "+", hexadecimal(offset)});
+        if (address == in_kernel) return "(kernel)";
+        return address == unattributed ? "(not attributed)" : hexadecimal(address);
+    }
+    [[nodiscard]] std::string function_name(const source_frame& frame) const {
+        if (!frame.function.empty()) return frame.function;
+        return module.empty() ? line_name(frame) : concat({"(in ", base_name(module), ")"});
     }
 };
 
-[[nodiscard]] inline std::string base_name(std::string_view path) {
-    return std::string(path.substr(path.rfind('/') + 1));
-}
-
-[[nodiscard]] inline std::string hexadecimal(std::uint64_t value) {
-    char digits[16];
-    return std::string("0x").append(digits, std::to_chars(digits, digits + sizeof digits, value, 16).ptr);
-}
-
-}  // namespace missmeter::detail
+enum class which_modules : std::uint8_t { all, runtime, all_but_runtime };
 
 #if MISSMETER_DETAIL_LINUX
-
-#include <optional>
-
-// Maps code addresses to source lines, with llvm-symbolizer or addr2line.
-namespace missmeter::detail {
 
 namespace reasons {
 inline constexpr reason no_symbolizer{
@@ -195,10 +175,38 @@ inline constexpr reason split_debug_information{
 }  // namespace reasons
 
 // For a tool that has answered without a line. GCC and Clang both add this section under -gsplit-dwarf.
-[[nodiscard]] inline cause why_no_lines(const std::string& file) {
+[[nodiscard]] inline cause why_no_lines(const os::elf_file& file) {
     const bool is_split =
-        os::find_program("llvm-symbolizer").empty() && os::has_section(file, ".debug_gnu_pubnames");
+        os::find_program("llvm-symbolizer").empty() && file.has_section(".debug_gnu_pubnames");
     return is_split ? reasons::split_debug_information : reasons::no_debug_information;
+}
+
+// `location` is "file:12", "file:12 (discriminator 3)", "file:?" or "??:0".
+[[nodiscard]] inline source_frame frame_of(std::string_view function, std::string_view location) {
+    // GCC's specialised copies of a function are that function to the user.
+    function = function.substr(0, std::min(function.find(" [clone ."), function.find(" (.")));
+    source_frame frame{std::string(function != "??" ? function : "")};
+    const std::size_t colon = location.rfind(':');
+    if (colon == std::string_view::npos || location.starts_with("??")) return frame;
+    std::from_chars(location.data() + colon + 1, location.data() + location.size(), frame.line);
+    // The symbol table knows files too, but not their folders.
+    frame.compiled_with_lines = frame.line != 0 || location.find('/') != std::string_view::npos;
+    if (frame.line != 0) frame.file = location.substr(0, colon);
+    return frame;
+}
+
+// Parses the output of `addr2line -a -f -i`: each address, then two lines for each of its frames.
+[[nodiscard]] inline std::vector<inline_chain> parse_chains(std::string_view text) {
+    std::vector<inline_chain> chains;
+    while (!text.empty()) {
+        const std::string_view first = take_until(text, '\n');
+        if (first.starts_with("0x")) {
+            chains.emplace_back();
+        } else if (!chains.empty() && !first.empty()) {
+            chains.back().push_back(frame_of(first, take_until(text, '\n')));
+        }
+    }
+    return chains;
 }
 
 // Returns an empty result if no tool gave an answer for every address. The cause is then in `why`.
@@ -252,28 +260,25 @@ inline void find_lines(const os::code_segment& code, const std::vector<located_c
     if (!code.readable_at.empty()) chains = look_up(code.readable_at, offsets, why);
     fill_missing_lines(code.readable_at, offsets, chains);
     chains.resize(places.size());
-    std::optional<os::linkage_stubs> stubs;
+    std::optional<os::elf_file> file;
     for (std::size_t i = 0; i < places.size(); ++i) {
         inline_chain& chain = chains[i];
-        // The model starts each thread that it follows, and so is the caller of what libc and OpenMP do
-        // there.
+        // The model starts each thread that it follows, and so calls what libc and OpenMP do there.
         if (!chain.empty() && holds_any(chain.back().function, {"missmeter::detail::sim::run_followed("})) {
             chain = {{std::string(thread_runtime)}};
         } else if (std::none_of(chain.begin(), chain.end(),
                                 [](const source_frame& each) { return each.compiled_with_lines; })) {
-            if (!stubs) stubs.emplace(code.readable_at);
-            if (std::string stub = stubs->name_at(places[i]->offset); !stub.empty()) {
+            if (!file) file.emplace(code.readable_at);
+            if (std::string stub = file->stub_at(places[i]->offset); !stub.empty()) {
                 chain = {{std::move(stub)}};
             } else {
-                if (!why) why = why_no_lines(code.readable_at);
+                if (!why) why = why_no_lines(*file);
                 places[i]->no_lines = why.with(base_name(code.path));
             }
         }
         places[i]->take(std::move(chain));
     }
 }
-
-enum class which_modules : std::uint8_t { all, runtime, all_but_runtime };
 
 // Gives each address its module, and those in the chosen modules their frames.
 inline void locate_code(std::vector<located_code>& all, which_modules chosen) {
@@ -296,6 +301,115 @@ inline void locate_code(std::vector<located_code>& all, which_modules chosen) {
     }
 }
 
-}  // namespace missmeter::detail
+#else
+
+inline void locate_code(std::vector<located_code>& /*all*/, which_modules /*chosen*/) {}
 
 #endif
+
+// The addresses of many call stacks, each looked up once. Add the stacks, locate, and then ask.
+class code_map {
+  public:
+    // An instruction, then each call from the innermost.
+    using call_stack = std::span<const std::uint64_t>;
+
+    void add(call_stack stack) {
+        for (const std::uint64_t address : stack) {
+            if (numbers_.try_emplace(address, code_.size()).second) code_.push_back({address});
+        }
+    }
+    // The model blames the runtime's callers, so its large debug files are left until an export needs them.
+    void locate(bool is_modelled) {
+        lacks_runtime_ = is_modelled;
+        if (!code_.empty())
+            locate_code(code_, is_modelled ? which_modules::all_but_runtime : which_modules::all);
+    }
+
+    [[nodiscard]] std::size_t number_of(std::uint64_t address) const {
+        return numbers_.find(address)->second;
+    }
+
+    // By number_of, with names in the runtime too.
+    [[nodiscard]] std::vector<located_code> all_code() const {
+        std::vector<located_code> code = code_;
+        if (lacks_runtime_) locate_code(code, which_modules::runtime);
+        return code;
+    }
+
+    // The code that ran, or the caller that stands for the runtime.
+    [[nodiscard]] const located_code& running(call_stack stack, bool in_runtime) const {
+        for (std::size_t i = 1; in_runtime && i < stack.size(); ++i) {
+            if (const located_code& caller = code_[number_of(stack[i])]; !caller.in_runtime) return caller;
+        }
+        return code_[number_of(stack[0])];
+    }
+
+    struct blame {
+        const located_code* code;
+        bool in_node_container;
+    };
+    // The innermost line of the stack that is the user's, or else the code that ran.
+    [[nodiscard]] blame blamed(call_stack stack, bool in_runtime) const {
+        bool in_node_container = false;
+        for (const std::uint64_t address : stack) {
+            const located_code& code = code_[number_of(address)];
+            in_node_container = in_node_container || code.in_node_container;
+            if (code.is_users) return {&code, in_node_container};
+        }
+        return {&running(stack, in_runtime), in_node_container};
+    }
+
+  private:
+    std::vector<located_code> code_;
+    std::unordered_map<std::uint64_t, std::size_t> numbers_;
+    bool lacks_runtime_ = false;
+};
+
+enum class group_by : bool { line, function };
+
+// Numbers the source lines, or the functions, in the order in which they are first seen.
+class code_groups {
+  public:
+    struct group {
+        std::string name;
+        const located_code* first;
+    };
+
+    explicit code_groups(group_by by) : by_(by) {}
+
+    [[nodiscard]] std::size_t number_of(const located_code& code) {
+        // Many sites share an address, and a name is made only for the first.
+        const auto [entry, is_new] = by_address_.try_emplace(code.address);
+        if (!is_new) return entry->second;
+        const source_frame frame = code.blamed_frame();
+        std::string name = by_ == group_by::line ? code.line_name(frame) : code.function_name(frame);
+        const std::string key = concat({frame.line != 0 ? frame.file : code.module, "\n", name});
+        entry->second = by_name_.try_emplace(key, groups_.size()).first->second;
+        if (entry->second == groups_.size()) groups_.push_back({std::move(name), &code});
+        return entry->second;
+    }
+
+    // Lines in two files of one name are told apart by their paths.
+    [[nodiscard]] std::vector<group> finish() {
+        if (by_ == group_by::function) return std::move(groups_);
+        std::map<std::string, std::size_t> lines_in, paths_to;
+        for (const group& each : groups_) {
+            const std::string file = each.first->blamed_frame().file;
+            if (++lines_in[file] == 1) ++paths_to[base_name(file)];
+        }
+        for (group& each : groups_) {
+            const source_frame frame = each.first->blamed_frame();
+            if (paths_to[base_name(frame.file)] > 1)
+                each.name = concat({frame.file, ":", decimal(frame.line)});
+        }
+        return std::move(groups_);
+    }
+
+  private:
+    group_by by_;
+    std::vector<group> groups_;
+    std::unordered_map<std::uint64_t, std::size_t> by_address_;
+    std::map<std::string, std::size_t> by_name_;
+};
+
+}  // namespace missmeter::detail

@@ -1,160 +1,23 @@
 #pragma once
 
-#include <missmeter/event.hpp>
+// An explanation as text for people.
 #include <missmeter/explain.hpp>
-#include <missmeter/report.hpp>
-#include <missmeter/detail/base/readings.hpp>
-#include <missmeter/detail/base/table.hpp>
 #include <missmeter/detail/explain/places.hpp>
-#include <missmeter/detail/explain/symbolizer.hpp>
-#include <missmeter/detail/report/columns.hpp>
 #include <missmeter/detail/report/text.hpp>
 
 #include <algorithm>
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
+#include <map>
 #include <optional>
+#include <ostream>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
-// What to try about the misses of one place.
-namespace missmeter::detail {
-
-enum class miss_level : std::uint8_t { l1d, l2, llc, tlb };
-
-// Of an event whose misses have kinds.
-[[nodiscard]] inline miss_level level_of(const event& e) noexcept {
-    const event plain = with_mode(e, privilege::as_group);
-    if (plain == l1d_misses || plain == l1d_load_misses) return miss_level::l1d;
-    if (plain == l2_misses || plain == l2_load_misses) return miss_level::l2;
-    return counts_pages(e) ? miss_level::tlb : miss_level::llc;
-}
-
-// Roughly what a miss adds to the wait, in tens of cycles.
-[[nodiscard]] constexpr double weight_of(miss_level level) noexcept {
-    return level == miss_level::l1d ? 1 : level == miss_level::llc ? 20 : 3;
-}
-
-// Fewer misses than this are not worth a change.
-[[nodiscard]] constexpr bool matters(std::uint64_t misses, std::uint64_t of_all) noexcept {
-    return misses >= 256 && misses >= of_all / 100;
-}
-
-struct advice {
-    const char* text = "";
-    std::uint64_t misses = 0;  // those that it is about
-    double cost = 0;
-    bool is_about_conflicts = false;
-};
-
-// A cache that is nearly big enough also has conflict misses, from random accesses too, and no padding
-// removes them. A bad stride is told by how fast it evicts: L1 lines leave before much of them is used, and a
-// lower level fails a good share of the lookups that reach it.
-[[nodiscard]] inline bool thrashes(const hotspot_data& spot, std::size_t column, miss_level level) noexcept {
-    const blamed_figures& figures = spot.figures;
-    const miss_kinds& kinds = figures.kinds[column];
-    if (kinds.conflict <= kinds.compulsory || kinds.conflict < 4 * kinds.capacity) return false;
-    if (level == miss_level::l1d) return 2 * figures.bytes_used <= figures.bytes_fetched;
-    const event before = level == miss_level::llc ? l2_misses : l1d_misses;
-    return 4 * kinds.conflict >= figures.counts[data_of(*spot.totals).index_of(before)];
-}
-
-// `column` is the index in the totals of an event whose misses have kinds.
-[[nodiscard]] inline advice advice_for(const hotspot_data& spot, std::size_t column) noexcept {
-    const blamed_figures& figures = spot.figures;
-    const count& total = spot.totals->begin()[column];
-    const std::uint64_t misses = figures.counts[column];
-    if (!matters(misses, total.at_least())) return {};
-
-    const miss_level level = level_of(total.event());
-    const auto about = [level](const char* text, std::uint64_t some) {
-        return advice{text, some, static_cast<double>(some) * weight_of(level)};
-    };
-    if (thrashes(spot, column, level)) {
-        advice found =
-            about("change the stride: pad it off a power of two (conflicts)", figures.kinds[column].conflict);
-        found.is_about_conflicts = true;
-        return found;
-    }
-
-    const std::uint64_t waited_for = misses - figures.streaming[column];
-    const bool scattered = 2 * waited_for > misses;
-    if (level == miss_level::tlb)
-        return about("use huge pages (MADV_HUGEPAGE), or touch fewer pages", waited_for);
-    if (scattered && 2 * figures.bytes_of_nodes > figures.bytes_fetched)
-        return about("node-based container: use a flat map or a sorted vector", waited_for);
-    if (scattered && level != miss_level::l1d)
-        return about("scattered: prefetch items ahead, or go in memory order", waited_for);
-
-    // L1 may fetch a line many times, for another part each time. A lower level then wastes none of it.
-    const std::uint64_t fetched = misses * data_of(*spot.totals).from.model.line_size.value;
-    const bool first_use = 2 * figures.kinds[column].compulsory > misses;
-    if (figures.bytes_fetched == 0 || 2 * figures.bytes_used >= fetched) {
-        return about(first_use ? "first use: only less data would miss less"
-                               : "shrink the working set: work in blocks that fit",
-                     waited_for);
-    }
-    advice found = about(first_use ? "first use, of part of each line: split off cold fields"
-                                   : "shrink the working set: split cold fields, or go in order",
-                         waited_for);
-    // A stream is not waited for, but its unused bytes still take bandwidth.
-    found.misses = misses;
-    found.cost += static_cast<double>(figures.streaming[column]) * weight_of(level) / 16;
-    return found;
-}
-
-}  // namespace missmeter::detail
-
-namespace missmeter {
-
-MISSMETER_DETAIL_INLINE count hotspot::operator[](const event& wanted) const noexcept {
-    count result = (*data_.totals)[wanted];
-    if (result.absent()) return result;
-    detail::count_data& part = detail::data_of(result);
-    part.value = part.shares[0].value = data_.figures.counts[detail::data_of(*data_.totals).index_of(wanted)];
-    part.has_floor = false;
-    if (!part.simulated) part.set_absent(detail::reasons::only_sampled);
-    return result;
-}
-
-MISSMETER_DETAIL_INLINE std::optional<miss_kinds> hotspot::kinds(const event& wanted) const noexcept {
-    const count misses = (*this)[wanted];
-    if (misses.absent()) return std::nullopt;
-    const miss_kinds& split = data_.figures.kinds[detail::data_of(*data_.totals).index_of(wanted)];
-    if (split.compulsory + split.capacity + split.conflict != detail::data_of(misses).value)
-        return std::nullopt;
-    return split;
-}
-
-MISSMETER_DETAIL_INLINE std::optional<std::uint64_t> hotspot::streaming(const event& wanted) const noexcept {
-    if (!kinds(wanted)) return std::nullopt;
-    return data_.figures.streaming[detail::data_of(*data_.totals).index_of(wanted)];
-}
-
-MISSMETER_DETAIL_INLINE ratio hotspot::line_use() const noexcept {
-    count used = (*this)[l1d_misses];
-    detail::data_of(used).value = data_.figures.bytes_used;
-    if (!data_.totals->simulated()) detail::data_of(used).set_absent(detail::reasons::needs_model);
-    return used.per(data_.figures.bytes_fetched);
-}
-
-MISSMETER_DETAIL_INLINE std::string hotspot::hint(const event& wanted) const {
-    if (!kinds(wanted)) return {};
-    return detail::advice_for(data_, detail::data_of(*data_.totals).index_of(wanted)).text;
-}
-
-MISSMETER_DETAIL_INLINE std::optional<std::uint64_t> hotspot::samples() const noexcept {
-    const reading& totals = *data_.totals;
-    if (totals.simulated() || totals.size() == 0 || totals.begin()->absent()) return std::nullopt;
-    return data_.figures.counts[0];
-}
-
-}  // namespace missmeter
-
-// An explanation's lines, functions and buffers as tables.
 namespace missmeter::detail {
 
 inline constexpr std::size_t screen_width = 120;
@@ -172,141 +35,127 @@ inline constexpr std::size_t widest_name = 36;
     return grouped(rows).insert(0, "(").append(" more)");
 }
 
-// The first few, then one row for all the others, so that the column still adds up.
-[[nodiscard]] inline std::vector<hotspot> worst_of(const std::vector<hotspot>& spots, std::size_t top) {
-    if (spots.empty() || spots.size() - 1 <= top) return spots;
-    std::vector<hotspot> rows(spots.begin(), spots.begin() + static_cast<std::ptrdiff_t>(top));
-    hotspot_data rest{.name = more_text(spots.size() - top), .totals = data_of(spots[0]).totals};
-    for (std::size_t i = top; i < spots.size(); ++i) rest.figures += data_of(spots[i]).figures;
-    rows.emplace_back(rest);
-    return rows;
-}
-
-template <class Row, class Text>
-void add_column(text_table& table, std::string_view heading, align side, const std::vector<Row>& rows,
-                const Text& text_of) {
-    std::vector<cell> cells;
-    cells.reserve(rows.size());
-    for (const Row& each : rows) cells.push_back({text_of(each)});
-    table.add_column(heading, side, std::move(cells));
-}
-
-// A column of names, cut to the room that the screen has left, or left out.
-template <class Row, class Text>
-void add_last_column(text_table& table, std::string_view heading, const std::vector<Row>& rows,
-                     const Text& text_of) {
+// Adds a column of names, cut to the room that the screen has left, or left out.
+[[nodiscard]] inline text_table with_last_column(text_table table, std::string_view heading,
+                                                 std::vector<cell> names) {
     constexpr std::size_t narrowest = 12;
     const std::string so_far = table.text();
     std::size_t used = 0;
     for (std::string_view rest = so_far; !rest.empty();)
-        used = std::max(used, display_width(take_line(rest)) + 2);
-    if (used + narrowest > screen_width) return;
-    const std::size_t room = screen_width - used;
-    add_column(table, heading, align::left, rows, [&](const Row& row) { return elided(text_of(row), room); });
+        used = std::max(used, display_width(take_until(rest, '\n')) + 2);
+    if (used + narrowest > screen_width) return table;
+    for (cell& each : names) each.text = elided(each.text, screen_width - used);
+    table.add_column(heading, align::left, std::move(names));
+    return table;
 }
 
 [[nodiscard]] inline std::string share_text(std::uint64_t part, std::uint64_t whole) {
     return whole != 0 ? percent(static_cast<double>(part) / static_cast<double>(whole)) : "";
 }
 
-[[nodiscard]] inline std::string streaming_text(const hotspot& row, const event& counted) {
-    const std::optional<std::uint64_t> streaming = row.streaming(counted);
-    return streaming ? share_text(*streaming, row[counted].at_least()) : "";
+inline void add_count_parts(row_writer& row, const hotspot& spot, const event& counted,
+                            std::string_view prefix) {
+    const miss_figures* const known = classified(spot, counted);
+    for (const count_part& part : count_parts) {
+        if (part.heading == nullptr) continue;
+        row.right(concat({prefix, part.heading}),
+                  known != nullptr ? share_text(known->of[part.index], known->count()) : "");
+    }
 }
 
-inline void add_model_columns(text_table& table, const explanation_data& shown,
-                              const std::vector<hotspot>& rows) {
+inline void add_counts(row_writer& row, const hotspot& spot, const explanation_data& shown) {
     for (const count& total : shown.profile.totals) {
         const event counted = total.event();
         if (total.absent()) continue;
-        add_column(table, to_string(counted), align::right, rows,
-                   [&](const hotspot& row) { return show(row[counted]).text; });
+        row.right(to_string(counted), show(spot[counted]).text);
         if (counted != shown.profile.totals[shown.ranked_by].event()) continue;
-        add_column(table, "", align::right, rows,
-                   [&](const hotspot& row) { return share_text(row[counted].at_least(), total.at_least()); });
-        // An event that is no miss has no streaming part, so the L1 misses stand in.
-        const event missed = shown.whole.kinds(counted) ? counted : l1d_misses;
-        add_column(table, missed == counted ? "streaming" : "L1 streaming", align::right, rows,
-                   [&](const hotspot& row) { return streaming_text(row, missed); });
+        row.right("", share_text(spot[counted].at_least(), total.at_least()));
+        // An event that is no miss has no parts, so the L1 misses stand in.
+        const event missed = classified(shown.whole, counted) != nullptr ? counted : l1d_misses;
+        add_count_parts(row, spot, missed, missed == counted ? "" : "L1 ");
     }
-    add_column(table, "line use", align::right, rows,
-               [](const hotspot& row) { return row.line_use() ? percent(row.line_use().value()) : ""; });
+    for (const site_ratio& each : site_ratios) {
+        const ratio share = ratio_of(spot, each);
+        row.right(each.heading, share ? percent(share.value()) : "");
+    }
+}
+
+inline void add_samples(row_writer& row, std::uint64_t samples, const explanation_data& shown) {
+    const sampling_summary& sampling = *shown.profile.sampling;
+    row.right("samples", grouped(samples));
+    row.right("", share_text(samples, *shown.whole.samples() + sampling.lost));
+    if (is_time(data_of(shown.ranked_by)))
+        row.right("time", amount_text(samples * sampling.period, shown.ranked_by));
 }
 
 enum class spot_kind : std::uint8_t { line, function, buffer };
 
-[[nodiscard]] inline std::string hotspot_table(const explanation_data& shown, spot_kind kind, colour use) {
-    const std::vector<hotspot>& spots = kind == spot_kind::line       ? shown.lines
-                                        : kind == spot_kind::function ? shown.functions
-                                                                      : shown.buffers;
-    std::vector<hotspot> rows =
-        worst_of(spots, kind == spot_kind::function ? shown.top - shown.top / 2 : shown.top);
-    const std::uint64_t lost = shown.profile.sampling ? shown.profile.sampling->lost : 0;
-    hotspot whole = shown.whole;
-    data_of(whole).figures.counts[0] += lost;
-    if (lost != 0) rows.emplace_back(hotspot_data{"(lost)", {}, {.counts = {lost}}, data_of(whole).totals});
-    if (kind == spot_kind::line) rows.push_back(whole);
-
-    text_table table;
+// The first few spots, then one row for all the others, so that each column still adds up.
+[[nodiscard]] inline std::string hotspot_table(const explanation_data& shown,
+                                               const std::vector<hotspot>& spots, spot_kind kind,
+                                               colour use) {
     const char* const headings[] = {"line", "function", "buffer"};
-    add_column(table, headings[static_cast<std::size_t>(kind)], align::left, rows, [&](const hotspot& row) {
-        const bool is_symbol = kind == spot_kind::function && !row.function().empty();
-        return elided(is_symbol ? short_function_name(row.name()) : row.name(), widest_name);
-    });
-    if (shown.profile.sampling) {
-        add_column(table, "samples", align::right, rows,
-                   [](const hotspot& row) { return grouped(*row.samples()); });
-        add_column(table, "", align::right, rows,
-                   [&](const hotspot& row) { return share_text(*row.samples(), *whole.samples()); });
-        if (is_time(data_of(shown.ranked_by))) {
-            add_column(table, "time", align::right, rows, [&](const hotspot& row) {
-                return amount_text(*row.samples() * shown.profile.sampling->period, shown.ranked_by);
-            });
-        }
-    } else {
-        add_model_columns(table, shown, rows);
-    }
-    add_last_column(table, kind == spot_kind::line ? "function" : "file", rows, [&](const hotspot& row) {
-        return kind == spot_kind::line ? short_function_name(row.function()) : base_name(row.file());
-    });
-    return table.text(use);
-}
+    row_writer rows;
+    std::vector<cell> origins;
+    const auto add_row = [&](const hotspot& spot) {
+        const bool is_symbol = kind == spot_kind::function && !spot.function().empty();
+        rows.start();
+        rows.left(headings[static_cast<std::size_t>(kind)],
+                  elided(is_symbol ? short_function_name(spot.name()) : spot.name(), widest_name));
+        shown.profile.sampling ? add_samples(rows, *spot.samples(), shown) : add_counts(rows, spot, shown);
+        origins.push_back(
+            {kind == spot_kind::line ? short_function_name(spot.function()) : base_name(spot.file())});
+    };
+    const auto add_sum = [&](std::string name, const site_figures& sum) {
+        add_row(hotspot({std::move(name), {}, sum, data_of(shown.whole).totals}));
+    };
 
-inline constexpr std::pair<const char*, std::uint64_t miss_kinds::*> miss_kind_names[] = {
-    {"compulsory", &miss_kinds::compulsory},
-    {"capacity", &miss_kinds::capacity},
-    {"conflict", &miss_kinds::conflict}};
+    const std::size_t top = kind == spot_kind::function ? shown.top - shown.top / 2 : shown.top;
+    const bool has_rest = spots.size() > top && spots.size() - top > 1;
+    site_figures rest;
+    for (std::size_t i = 0; i < spots.size(); ++i) {
+        if (has_rest && i >= top)
+            rest += data_of(spots[i]).figures;
+        else
+            add_row(spots[i]);
+    }
+    if (has_rest) add_sum(more_text(spots.size() - top), rest);
+    site_figures lost = lost_samples(shown);
+    if (!lost.empty()) add_sum("(lost)", lost);
+    if (kind == spot_kind::line) add_sum(shown.whole.name(), lost += data_of(shown.whole).figures);
+    return with_last_column(rows.finish(), kind == spot_kind::line ? "function" : "file", std::move(origins))
+        .text(use);
+}
 
 struct line_hint {
     const hotspot* line = nullptr;
     event counted = l1d_misses;
     advice found{};
 };
+using hints_by_cost = std::multimap<double, line_hint, std::greater<>>;
 
 // At most one for the line's caches and one for its TLB.
-inline void add_hints(std::vector<line_hint>& hints, const hotspot& line, const reading& totals,
-                      double least) {
+inline void add_hints(hints_by_cost& hints, const hotspot& line, const reading& totals, double least) {
     // A bad stride is behind the line's other misses too, and is the easiest to mend.
     const auto merit = [](const advice& found) { return found.cost * (found.is_about_conflicts ? 4 : 1); };
     line_hint best[2];
     for (std::size_t i = 0; i < totals.size(); ++i) {
         const count& total = totals.begin()[i];
-        if (!line.kinds(total.event())) continue;
+        if (classified(line, total.event()) == nullptr) continue;
         const advice found = advice_for(data_of(line), i);
-        line_hint& rival = best[counts_pages(total.event()) ? 1 : 0];
+        line_hint& rival = best[level_of(total.event()) == miss_level::tlb ? 1 : 0];
         const bool is_worth_a_row =
             matters(found.misses, total.at_least()) &&
             static_cast<double>(found.misses) * weight_of(level_of(total.event())) >= least;
         if (is_worth_a_row && merit(found) > merit(rival.found)) rival = {&line, total.event(), found};
     }
-    if (best[0].line != nullptr) hints.push_back(best[0]);
+    if (best[0].line != nullptr) hints.emplace(best[0].found.cost, best[0]);
     if (best[1].line != nullptr && std::string_view(best[1].found.text) != best[0].found.text)
-        hints.push_back(best[1]);
+        hints.emplace(best[1].found.cost, best[1]);
 }
 
 // The costliest first, whatever their rank among the lines.
 [[nodiscard]] inline std::string hints_table(const explanation_data& shown, colour use) {
-    std::vector<line_hint> rows;
     double all_waits = 0;
     for (const event& each : {l1d_misses, l2_misses, llc_misses, dtlb_misses}) {
         if (const std::optional<std::uint64_t> streaming = shown.whole.streaming(each))
@@ -315,40 +164,33 @@ inline void add_hints(std::vector<line_hint>& hints, const hotspot& line, const 
     }
     // The threshold falls as more rows are asked for. It is 0.2% by default.
     const double least = all_waits / 50 / static_cast<double>(std::max<std::size_t>(shown.top, 1));
-    for (const hotspot& line : shown.lines) add_hints(rows, line, shown.profile.totals, least);
-    sort_by<std::greater<>>(rows, [](const line_hint& row) { return row.found.cost; });
-    // A bad stride also evicts the data of innocent lines, which then have a few conflicts of their own.
+    hints_by_cost hints;
+    for (const hotspot& line : shown.lines) add_hints(hints, line, shown.profile.totals, least);
+
+    row_writer rows;
     double worst_stride = 0;
-    for (const line_hint& row : rows)
-        worst_stride = std::max(worst_stride, row.found.is_about_conflicts ? row.found.cost : 0);
-    std::erase_if(rows, [worst_stride](const line_hint& row) {
-        return row.found.is_about_conflicts && 10 * row.found.cost < worst_stride;
-    });
-    rows.resize(std::min(rows.size(), shown.top));
-
-    text_table table;
-    add_column(table, "line", align::left, rows,
-               [](const line_hint& row) { return elided(row.line->name(), widest_name); });
-    add_column(table, "event", align::left, rows,
-               [](const line_hint& row) { return to_string(row.counted); });
-    add_column(table, "misses", align::right, rows,
-               [](const line_hint& row) { return show((*row.line)[row.counted]).text; });
-    add_column(table, "streaming", align::right, rows,
-               [](const line_hint& row) { return streaming_text(*row.line, row.counted); });
-    add_column(table, "hint, the costliest first", align::left, rows,
-               [](const line_hint& row) { return row.found.text; });
-    return table.text(use);
+    for (const auto& [cost, hint] : hints) {
+        if (rows.size() == shown.top) break;
+        // A bad stride also evicts the data of innocent lines, which then have a few conflicts of their own.
+        if (hint.found.is_about_conflicts) worst_stride = std::max(worst_stride, cost);
+        if (hint.found.is_about_conflicts && 10 * cost < worst_stride) continue;
+        rows.start();
+        rows.left("line", elided(hint.line->name(), widest_name));
+        rows.left("event", to_string(hint.counted));
+        rows.right("misses", show((*hint.line)[hint.counted]).text);
+        add_count_parts(rows, *hint.line, hint.counted, "");
+        rows.left("hint, the costliest first", hint.found.text);
+    }
+    return rows.finish().text(use);
 }
-
-// What an explanation of several threads adds to the text.
 
 struct byte_range {
     std::uint64_t first;
     std::uint64_t last;
 };
 
-[[nodiscard]] inline std::vector<byte_range> ranges_of(const shared_lines::use& use, const reading& totals) {
-    const std::uint64_t grain = bytes_for_each_bit(data_of(totals).from.model);
+[[nodiscard]] inline std::vector<byte_range> ranges_of(const line_use& use, const reading& totals) {
+    const std::uint64_t grain = bytes_per_bit(data_of(totals).from.model.line_size.value);
     std::vector<byte_range> ranges;
     for (std::uint64_t bit = 0; bit < 64; ++bit) {
         if ((use.bytes >> bit & 1U) == 0) continue;
@@ -368,38 +210,39 @@ struct byte_range {
         0, ranges.size() == 1 && ranges[0].first == ranges[0].last ? "byte " : "bytes ");
 }
 
-[[nodiscard]] inline std::string uses_table(const shared_lines& found, const explanation_data& shown) {
-    // An increment both reads and writes, and the write says it all.
-    std::vector<shared_lines::use> rows;
-    for (const shared_lines::use& use : found.uses) {
-        const auto covers_it = [&use](const shared_lines::use& other) {
+[[nodiscard]] inline std::string uses_table(const contention& found, const explanation_data& shown) {
+    std::multimap<std::uint64_t, const line_use*, std::greater<>> busiest;
+    for (const line_use& use : found.uses) {
+        // An increment both reads and writes, and the write says it all.
+        const auto covers_it = [&use](const line_use& other) {
             return other.writes && other.thread == use.thread && other.name == use.name &&
                    (use.bytes & ~other.bytes) == 0;
         };
-        if (use.writes || std::none_of(found.uses.begin(), found.uses.end(), covers_it)) rows.push_back(use);
+        if (use.writes || std::none_of(found.uses.begin(), found.uses.end(), covers_it))
+            busiest.emplace(use.accesses, &use);
     }
-    const std::size_t all = rows.size();
-    sort_by<std::greater<>>(rows, [](const auto& row) { return row.accesses; });
-    rows.resize(std::min(all, std::max<std::size_t>(found.is_false ? shown.top : shown.top / 2, 2)));
-    sort_by(rows, [](const auto& row) { return row.thread; });
+    const std::size_t most = std::max<std::size_t>(found.is_false ? shown.top : shown.top / 2, 2);
+    std::multimap<std::uint64_t, const line_use*> by_thread;
+    for (const auto& [accesses, use] : busiest) {
+        if (by_thread.size() < most) by_thread.emplace(use->thread, use);
+    }
 
-    text_table table;
-    add_column(table, "", align::left, rows, [&](const shared_lines::use& use) {
-        return "  thread " + std::to_string(use.thread) + (use.writes ? " wrote " : " read ") +
-               bytes_text(ranges_of(use, shown.profile.totals));
-    });
-    add_column(table, " ", align::right, rows,
-               [](const shared_lines::use& use) { return quantity(use.accesses, "time"); });
-    add_column(table, " ", align::left, rows,
-               [](const shared_lines::use& use) { return elided(use.name, widest_name); });
-    add_last_column(table, " ", rows,
-                    [](const shared_lines::use& use) { return short_function_name(use.place.function); });
-    const std::string text = table.text();
+    row_writer rows;
+    std::vector<cell> functions;
+    for (const auto& [thread, use] : by_thread) {
+        rows.start();
+        rows.left("", concat({"  thread ", decimal(thread), use->writes ? " wrote " : " read ",
+                              bytes_text(ranges_of(*use, shown.profile.totals))}));
+        rows.right(" ", quantity(use->accesses, "time"));
+        rows.left(" ", elided(use->name, widest_name));
+        functions.push_back({short_function_name(use->place.function)});
+    }
+    const std::string text = with_last_column(rows.finish(), " ", std::move(functions)).text();
     return text.substr(text.find('\n') + 1) +
-           (all > rows.size() ? "  " + more_text(all - rows.size()) + '\n' : "");
+           (busiest.size() > most ? "  " + more_text(busiest.size() - most) + '\n' : "");
 }
 
-[[nodiscard]] inline std::string contention_text(const shared_lines& found, const explanation_data& shown,
+[[nodiscard]] inline std::string contention_text(const contention& found, const explanation_data& shown,
                                                  colour use) {
     std::string text = found.is_false ? styled("false sharing", style::warning, use)
                                       : styled("true sharing", style::heading, use);
@@ -415,13 +258,13 @@ struct byte_range {
 // The worst few of each kind.
 [[nodiscard]] inline std::string sharing_text(const explanation_data& shown, colour use) {
     const std::size_t threads = shown.profile.totals.threads();
-    if (shown.profile.sharing_known && shown.sharing.empty() && threads > 1)
+    if (shown.profile.sharing_known && shown.profile.sharing.empty() && threads > 1)
         return "the " + grouped(threads) + " threads contend for no cache line\n";
     std::string text;
     for (const bool is_false : {true, false}) {
         const std::size_t most = std::max<std::size_t>(shown.top / (is_false ? 3 : 10), 1);
         std::size_t cases = 0;
-        for (const shared_lines& each : shown.sharing) {
+        for (const contention& each : shown.profile.sharing) {
             if (each.is_false == is_false && ++cases <= most) text += contention_text(each, shown, use);
         }
         if (cases > most) text += "  (" + quantity(cases - most, "lesser case") + " of this kind)\n";
@@ -436,20 +279,18 @@ struct byte_range {
 [[nodiscard]] inline std::string threads_table(const explanation_data& shown, colour use) {
     const reading& totals = shown.profile.totals;
     if (totals.threads() < 2) return {};
-    std::vector<std::size_t> rows;
-    while (rows.size() < std::min(totals.threads(), shown.top)) rows.push_back(rows.size());
-    text_table table;
-    add_column(table, "thread", align::left, rows, [](std::size_t row) { return std::to_string(row); });
-    for (const count& total : totals) {
-        if (total.absent()) continue;
-        add_column(table, to_string(total.event()), align::right, rows,
-                   [&](std::size_t row) { return show(totals.thread(row)[total.event()]).text; });
+    row_writer rows;
+    for (std::size_t thread = 0; thread < std::min(totals.threads(), shown.top); ++thread) {
+        const reading part = totals.thread(thread);
+        rows.start();
+        rows.left("thread", std::to_string(thread));
+        for (const count& total : totals) {
+            if (!total.absent()) rows.right(to_string(total.event()), show(part[total.event()]).text);
+        }
     }
     const std::size_t rest = totals.threads() - rows.size();
-    return table.text(use) + (rest != 0 ? more_text(rest) + '\n' : "");
+    return rows.finish().text(use) + (rest != 0 ? more_text(rest) + '\n' : "");
 }
-
-// The miss-ratio curve as a table.
 
 // "32 KiB", "1.25 MiB", "5.02 MiB"
 [[nodiscard]] inline std::string size_text(bytes size) {
@@ -480,36 +321,26 @@ struct marked_level {
 // The powers of two, the model's sizes, and each size at which a fifth or more of the misses go away.
 [[nodiscard]] inline std::string curve_table(const explanation& shown, colour use) {
     const std::vector<curve_point>& curve = shown.curve();
-    const auto level_at = [levels = levels_of(shown)](const curve_point& point) {
-        for (const marked_level& level : levels) {
-            if (level.size == point.cache_size) return level.name;
-        }
-        return "";
-    };
-    std::vector<curve_point> rows;
-    std::vector<cell> bars;
+    const std::vector<marked_level> levels = levels_of(shown);
+    row_writer rows;
     for (std::size_t i = 0; i < curve.size(); ++i) {
         const curve_point& point = curve[i];
+        const auto level = std::find_if(levels.begin(), levels.end(), [&](const marked_level& each) {
+            return each.size == point.cache_size;
+        });
         const bool falls = i != 0 && 5 * point.misses < 4 * curve[i - 1].misses;
-        if (!falls && !std::has_single_bit(point.cache_size.value) && *level_at(point) == '\0' &&
+        if (!falls && !std::has_single_bit(point.cache_size.value) && level == levels.end() &&
             i + 1 != curve.size())
             continue;
-        rows.push_back(point);
-        bars.push_back(bar(point.misses != 0 ? point.miss_ratio / curve[0].miss_ratio : 0, 40));
+        rows.start();
+        rows.right("fully associative", size_text(point.cache_size));
+        rows.left("", level != levels.end() ? level->name : "");
+        rows.right("misses", grouped(point.misses));
+        rows.right("of accesses", percent(point.miss_ratio));
+        rows.add("", align::left, bar(point.misses != 0 ? point.miss_ratio / curve[0].miss_ratio : 0, 40));
     }
-    text_table table;
-    add_column(table, "fully associative", align::right, rows,
-               [](const curve_point& row) { return size_text(row.cache_size); });
-    add_column(table, "", align::left, rows, level_at);
-    add_column(table, "misses", align::right, rows,
-               [](const curve_point& row) { return grouped(row.misses); });
-    add_column(table, "of accesses", align::right, rows,
-               [](const curve_point& row) { return percent(row.miss_ratio); });
-    table.add_column("", align::left, std::move(bars));
-    return table.text(use);
+    return rows.finish().text(use);
 }
-
-// An explanation as text for people.
 
 [[nodiscard]] inline whole_figure estimate_of(const sampling_summary& sampling) {
     return sampling.estimated_total ? whole_figure((sampling.samples + sampling.lost) * sampling.period)
@@ -587,7 +418,7 @@ struct marked_level {
 [[nodiscard]] inline std::string fitted(std::string_view text) {
     std::string out;
     while (!text.empty()) {
-        const std::string_view line = take_line(text);
+        const std::string_view line = take_until(text, '\n');
         const std::size_t comma = line.size() > screen_width ? line.rfind(", ", screen_width - 1) : line.npos;
         out.append(line) += '\n';
         if (comma != line.npos) out.insert(out.size() - line.size() + comma, "\n ");
@@ -604,9 +435,11 @@ struct marked_level {
 
     std::vector<std::string> parts;
     if (!shown.totals()[data.ranked_by].absent())
-        parts = {sharing_text(data, use), hotspot_table(data, spot_kind::line, use), hints_table(data, use)};
-    if (!shown.functions().empty()) parts.push_back(hotspot_table(data, spot_kind::function, use));
-    if (!shown.buffers().empty()) parts.push_back(hotspot_table(data, spot_kind::buffer, use));
+        parts = {sharing_text(data, use), hotspot_table(data, data.lines, spot_kind::line, use),
+                 hints_table(data, use)};
+    if (!shown.functions().empty())
+        parts.push_back(hotspot_table(data, data.functions, spot_kind::function, use));
+    if (!shown.buffers().empty()) parts.push_back(hotspot_table(data, data.buffers, spot_kind::buffer, use));
     parts.push_back(threads_table(data, use));
     parts.push_back(curve_table(shown, use));
     parts.push_back(footnotes_of(totals, use));
@@ -620,3 +453,13 @@ struct marked_level {
 }
 
 }  // namespace missmeter::detail
+
+namespace missmeter {
+inline namespace MISSMETER_DETAIL_STREAMS {
+
+MISSMETER_DETAIL_INLINE std::ostream& operator<<(std::ostream& out, const explanation& explained) {
+    return detail::write_text(out, detail::text_of(explained, detail::colour_of(out)));
+}
+
+}  // namespace MISSMETER_DETAIL_STREAMS
+}  // namespace missmeter

@@ -1,93 +1,94 @@
 #pragma once
 
-#include <missmeter/detail/base/build.hpp>
+// What MISSMETER_EXPLAIN prints for a check that failed. Every simulated check compiles this, so it uses only
+// the model's log and the symbolizer.
+#include <missmeter/budget.hpp>
 
 #if MISSMETER_DETAIL_TRACES
 
-#include <missmeter/explain.hpp>
 #include <missmeter/detail/base/os/programs.hpp>
-#include <missmeter/detail/base/readings.hpp>
 #include <missmeter/detail/base/table.hpp>
 #include <missmeter/detail/base/text.hpp>
-#include <missmeter/detail/explain/contention.hpp>
-#include <missmeter/detail/explain/places.hpp>
 #include <missmeter/detail/explain/symbolizer.hpp>
+#include <missmeter/detail/model/sites.hpp>
 #include <missmeter/detail/trace/edge.hpp>
 
 #include <algorithm>
+#include <cstddef>
+#include <cstdint>
 #include <cstdio>
-#include <span>
+#include <iterator>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
-// What MISSMETER_EXPLAIN prints for a check that failed.
 namespace missmeter::detail {
 namespace on_model {
 
-// The log has every miss of these levels, which is what the headline events count.
-struct logged_level {
-    sim::stage stage;
-    event counted;
-};
-inline constexpr logged_level logged_levels[] = {{sim::past_l1d, l1d_misses},
-                                                 {sim::past_l2, l2_misses},
-                                                 {sim::past_llc, llc_misses},
-                                                 {sim::past_tlbs, dtlb_misses}};
-
-// Returns null if the event counts no misses of a logged level.
-[[nodiscard]] inline const logged_level* level_of(const event& counted) noexcept {
+// The headline event that counts the misses of the same level, as an index.
+[[nodiscard]] inline std::optional<std::size_t> column_of(const event& counted) noexcept {
     const sim::modelled_event* const modelled = sim::find_modelled(counted);
-    for (const logged_level& each : logged_levels) {
-        if (modelled != nullptr && modelled->stage == each.stage) return &each;
+    for (std::size_t i = 0; modelled != nullptr && i < std::size(sim::headline_stages); ++i) {
+        if (modelled->stage == sim::headline_stages[i]) return i;
     }
-    return nullptr;
+    return std::nullopt;
 }
 
-[[nodiscard]] inline std::string worst_lines_in(sim::miss_log& log, const logged_level& level) {
-    const event& ranked_by = level.counted;
-    std::vector<region_profile::site> sites;
-    std::uint64_t total = 0;
+[[nodiscard]] MISSMETER_DETAIL_COLD inline std::string worst_lines_in(sim::miss_log& log,
+                                                                      std::size_t column) {
+    std::vector<const sim::site*> sites;
+    code_map code;
     for (sim::miss_log* of_thread = &log; of_thread != nullptr; of_thread = of_thread->next_thread) {
         for (const sim::site& each : of_thread->sites.all()) {
-            const sim::site_misses& misses = level.stage == sim::past_tlbs
-                                                 ? each.counted.walks
-                                                 : each.counted.caches[level.stage - sim::past_l1d];
-            if (misses.all() == 0) continue;
-            sites.push_back(place_of(each));
-            total += sites.back().figures.counts[0] = misses.all();
+            if (each.figures.events[column].count() == 0) continue;
+            sites.push_back(&each);
+            code.add(each.stack);
         }
     }
-    reading totals;
-    make_blank(totals, {ranked_by}, privilege::user, {.engine = engine_kind::simulated});
-    const std::vector<hotspot> lines = blamed_lines(std::move(sites), totals, ranked_by);
+    std::string text = "missmeter: the lines that missed most, for the check that failed:\n";
+    if (sites.empty()) return text + "none\n";
+    code.locate(true);
+
+    code_groups groups(group_by::line);
+    std::vector<std::uint64_t> misses(sites.size());
+    std::uint64_t total = 0;
+    for (const sim::site* each : sites) {
+        const std::uint64_t count = each->figures.events[column].count();
+        misses[groups.number_of(*code.blamed(each->stack, each->is_in_runtime()).code)] += count;
+        total += count;
+    }
+    const std::vector<code_groups::group> lines = groups.finish();
 
     constexpr std::size_t top = 10;
     std::vector<cell> names, counts, shares, functions;
-    for (const hotspot& each : std::span(lines).first(std::min(top, lines.size()))) {
-        const std::uint64_t misses = data_of(each).figures.counts[0];
-        names.push_back({each.name()});
-        counts.push_back({grouped(misses)});
-        shares.push_back({percent(static_cast<double>(misses) / static_cast<double>(total))});
-        functions.push_back({short_function_name(each.function())});
+    bool has_lines = true;
+    for (std::size_t row = 0; row < std::min(top, lines.size()); ++row) {
+        const auto worst = std::max_element(misses.begin(), misses.end());
+        const code_groups::group& line = lines[static_cast<std::size_t>(worst - misses.begin())];
+        const source_frame frame = line.first->blamed_frame();
+        if (row == 0) has_lines = frame.line != 0;
+        names.push_back({line.name});
+        counts.push_back({grouped(*worst)});
+        shares.push_back({percent(static_cast<double>(*worst) / static_cast<double>(total))});
+        functions.push_back({short_function_name(frame.function)});
+        *worst = 0;
     }
     text_table table;
     table.add_column("line", align::left, std::move(names));
-    table.add_column(to_string(ranked_by), align::right, std::move(counts));
+    table.add_column(to_string(headline_events().begin()[column]), align::right, std::move(counts));
     table.add_column("", align::right, std::move(shares));
     table.add_column("function", align::left, std::move(functions));
-    const bool has_lines = lines.empty() || lines.front().line() != 0;
-    return "missmeter: the lines that missed most, for the check that failed:\n" +
-           (lines.empty() ? "none\n" : table.text()) +
-           (has_lines ? "" : "Source lines need -g, and llvm-symbolizer or addr2line.\n");
+    return text.append(table.text())
+        .append(has_lines ? "" : "Source lines need -g, and llvm-symbolizer or addr2line.\n");
 }
 
 MISSMETER_DETAIL_TRACED_EDGE inline void print_worst_lines(const reading& result,
                                                            const event& failed) noexcept {
     const sim::untraced bookkeeping;
     const os::errno_keeper kept;
-    const logged_level* const level = level_of(failed);
-    if (level == nullptr)
+    const std::optional<std::size_t> column = column_of(failed);
+    if (!column)
         return os::print(stdout, {"missmeter: MISSMETER_EXPLAIN has lines only for the misses of the data "
                                   "caches and for page walks. Use mm::explain for this event.\n"});
     if (os::this_process() == nullptr) return;
@@ -98,7 +99,7 @@ MISSMETER_DETAIL_TRACED_EDGE inline void print_worst_lines(const reading& result
                          {"missmeter: MISSMETER_EXPLAIN has lines only for the latest 32 readings from "
                           "measure, since or lap. Use mm::explain for this one.\n"});
     // A child does the work, as its allocations would move the data of the next measurement.
-    os::run_in_child([&] { os::print(stdout, {worst_lines_in(*log, *level)}); });
+    os::run_in_child([&] { os::print(stdout, {worst_lines_in(*log, *column)}); });
 }
 
 }  // namespace on_model

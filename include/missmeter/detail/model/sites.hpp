@@ -1,20 +1,21 @@
 #pragma once
 
+// Collects misses by site, for mm::explain and for a check that fails. This runs inside the tracer, so it
+// takes its memory from an arena: the tracer may have interrupted malloc, and using malloc would change the
+// addresses of the region's own allocations.
 #include <missmeter/detail/base/os/far_memory.hpp>
 #include <missmeter/detail/base/os/proc.hpp>
 #include <missmeter/detail/model/access.hpp>
+#include <missmeter/detail/model/site_figures.hpp>
 #include <missmeter/detail/model/totals.hpp>
 
 #if MISSMETER_DETAIL_LINUX
 
 #include <cstddef>
 #include <cstdint>
-#include <iterator>
 #include <span>
 #include <utility>
 
-// Code that runs inside the tracer allocates here. It may have interrupted malloc, and using malloc would
-// change the addresses of the region's own allocations.
 namespace missmeter::detail::sim {
 
 // Zeroed memory, all freed together.
@@ -106,11 +107,8 @@ class sparse_table {
             Record*** const upper = top_[at / per_upper];
             Record** const lower = upper != nullptr ? upper[at % per_upper / per_lower] : nullptr;
             Record* const leaf = lower != nullptr ? lower[at % per_lower / per_leaf] : nullptr;
-            const word next = (at | ((upper == nullptr   ? per_upper
-                                      : lower == nullptr ? per_lower
-                                                         : per_leaf) -
-                                     1)) +
-                              1;
+            const word skipped = upper == nullptr ? per_upper : lower == nullptr ? per_lower : per_leaf;
+            const word next = (at | (skipped - 1)) + 1;
             for (; leaf != nullptr && at != next && at <= numbers.last; ++at) visit(at, leaf[at % per_leaf]);
             at = next;
         }
@@ -154,32 +152,39 @@ class sparse_table {
     return ((bits + (bits >> 4U)) & 0x0f0f0f0f0f0f0f0fU) * 0x0101010101010101U >> 56U;
 }
 
-enum miss_kind : std::uint8_t { compulsory, capacity, conflict, kind_count };
+// The stages that the headline events count, in the order of site_figures::events.
+inline constexpr stage headline_stages[] = {past_l1d, past_l2, past_llc, past_tlbs};
 
-struct site_misses {
-    word of_kind[kind_count];  // where kinds are not told apart, the first has them all
-    word streaming;
-
-    [[nodiscard]] word all() const noexcept {
-        return of_kind[compulsory] + of_kind[capacity] + of_kind[conflict];
-    }
-};
+// The kind of one access's miss at each stage.
+using kinds_by_stage = miss_figures::index[dirtied + 1];
 
 // What one instruction did to one buffer, when it was reached by one stack of calls.
 struct site {
     word code;  // with its marks
     word stack_and_buffer;
-    std::span<const word> callers;  // the innermost first
-    struct {
-        word bytes_used;
-        site_misses caches[3];
-        site_misses walks;
-        site_misses chosen;  // of one more event
-    } counted;
+    std::span<const word> stack;  // without marks: the instruction, then each call from the innermost
+    site_figures figures;
 
     [[nodiscard]] std::size_t buffer() const noexcept { return stack_and_buffer >> 32U; }
+    [[nodiscard]] bool is_in_runtime() const noexcept { return (code & in_runtime) != 0; }
+
+    MISSMETER_DETAIL_HOT void add(std::size_t column, miss_figures::index kind, bool streaming) noexcept {
+        ++figures.events[column].of[kind];
+        figures.events[column].of[miss_figures::streaming] += streaming ? 1 : 0;
+    }
+    // Adds one access to each headline event that its outcome counts for.
+    MISSMETER_DETAIL_HOT void add_misses(unsigned went, const kinds_by_stage& kinds,
+                                         bool streaming) noexcept {
+        if ((went & outcome::dtlb_miss) != 0) add(3, kinds[past_tlbs], streaming);
+        if ((went & outcome::l1d_miss) == 0) return;
+        add(0, kinds[past_l1d], streaming);
+        if ((went & outcome::l2_miss) == 0) return;
+        add(1, kinds[past_l2], streaming);
+        if ((went & outcome::llc_miss) != 0) add(2, kinds[past_llc], streaming);
+    }
 };
 
+// One thread's sites.
 class site_table {
   public:
     // The numbers below `first` stand for no site.
@@ -219,14 +224,15 @@ class site_table {
     MISSMETER_DETAIL_OPTIMISED std::uint32_t add(word code, word rest, const call_node* calls) noexcept {
         if (size_ == capacity_ && !grow()) return none;
         const auto innermost = static_cast<std::uint32_t>(rest);
-        std::size_t depth = 0;
+        std::size_t depth = 1;
         for (std::uint32_t node = innermost; node != 0; node = calls[node].caller) ++depth;
-        word* const callers = memory_.take<word>(depth);
+        word* const stack = memory_.take<word>(depth);
         if (memory_.exhausted()) return none;
-        depth = 0;
+        word* next = stack;
+        *next++ = code & ~site_marks;
         for (std::uint32_t node = innermost; node != 0; node = calls[node].caller)
-            callers[depth++] = calls[node].site;
-        sites_[size_] = {code, rest, {callers, depth}, {}};
+            *next++ = calls[node].site & ~site_marks;
+        sites_[size_] = {code, rest, {stack, depth}, {}};
         return slot_of(code, rest) = size_++;
     }
 
@@ -280,13 +286,11 @@ struct miss_log {
     MISSMETER_DETAIL_OPTIMISED static void see(void* context, const line_accesses& seen) noexcept {
         miss_log& self = *static_cast<miss_log*>(context);
         if (self.memory.exhausted() || seen.batch.by_kernel) return;
+        // A check shows only counts, so any kind will do.
+        static constexpr kinds_by_stage any_kind = {};
         for_each_with(outcome::l1d_miss | outcome::dtlb_miss, seen.outcomes, seen.count, [&](word at) {
             const std::uint32_t number = self.sites.find(seen.batch, seen.wholes[at], 0);
-            if (number == site_table::none) return;
-            auto& counted = self.sites[number].counted;
-            for (unsigned level = 0; level < std::size(counted.caches); ++level)
-                counted.caches[level].of_kind[0] += seen.outcomes[at] >> (past_l1d + level) & 1U;
-            counted.walks.of_kind[0] += seen.outcomes[at] >> past_tlbs & 1U;
+            if (number != site_table::none) self.sites[number].add_misses(seen.outcomes[at], any_kind, false);
         });
     }
 };

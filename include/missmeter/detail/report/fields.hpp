@@ -1,5 +1,7 @@
 #pragma once
 
+// Results for other tools: the fields that JSON and CSV share, and folded stacks. Within a version of the
+// schema, fields are only ever added.
 #include <missmeter/report.hpp>
 #include <missmeter/detail/base/readings.hpp>
 #include <missmeter/detail/base/table.hpp>
@@ -12,7 +14,6 @@
 #include <string_view>
 #include <vector>
 
-// The stored format that JSON and CSV share. Within a version, fields are only ever added.
 namespace missmeter::detail {
 
 inline constexpr int report_schema_version = 1;
@@ -101,39 +102,37 @@ inline void append_csv_line(std::string& out, const std::vector<field>& row, boo
     out.back() = '\n';
 }
 
-// Leaves the object open.
-MISSMETER_DETAIL_COLD inline void open_record(json_writer& json, const std::vector<field>& fields,
-                                              const std::vector<note>& notes) {
+// Opens an object in an array, and leaves it open.
+MISSMETER_DETAIL_COLD inline void open_fields(json_writer& json, const std::vector<field>& fields) {
     json.open_object();
     for (const field& each : fields) json.add(each.key, each.value);
-    json.open_array("notes");
-    for (const note& each : notes) {
-        json.open_object();
-        json.add("id", each.id);
-        json.add("text", each.text);
-        json.close();
-    }
+}
+inline void add_fields(json_writer& json, const std::vector<field>& fields) {
+    open_fields(json, fields);
     json.close();
 }
 
-MISSMETER_DETAIL_COLD inline void add_core_types(json_writer& json, const count& total) {
-    json.open_array("core_types");
-    for (const core_type_part& part : split_of(total)) {
-        json.open_object();
-        json.add("name", part.name);
-        json.add("value", only_if(total.complete(), part.value));
-        json.add("at_least", only_if(total.partial(), part.value));
-        json.close();
-    }
+MISSMETER_DETAIL_COLD inline void add_notes(json_writer& json, const std::vector<note>& notes) {
+    json.open_array("notes");
+    for (const note& each : notes) add_fields(json, {{"id", each.id}, {"text", each.text}});
     json.close();
 }
 
 MISSMETER_DETAIL_COLD inline void add_result(json_writer& json, const result& whole, std::size_t id) {
-    open_record(json, fields_of(whole, id), notes_of(whole));
+    open_fields(json, fields_of(whole, id));
+    add_notes(json, notes_of(whole));
     json.open_array("counts");
     for (const event_figures& figures : whole.events) {
-        open_record(json, fields_of(figures), caveats_of(figures.total));
-        add_core_types(json, figures.total);
+        const count& n = figures.total;
+        open_fields(json, fields_of(figures));
+        add_notes(json, caveats_of(n));
+        json.open_array("core_types");
+        for (const auto& [name, value] : split_of(n)) {
+            add_fields(json, {{"name", name},
+                              {"value", only_if(n.complete(), value)},
+                              {"at_least", only_if(n.partial(), value)}});
+        }
+        json.close();
         json.close();
     }
     json.close();
@@ -143,8 +142,6 @@ MISSMETER_DETAIL_COLD inline void add_result(json_writer& json, const result& wh
     json.close();
     json.close();
 }
-
-// Regions as the folded stacks that flame-graph tools read: "request;parse 1024".
 
 // A semicolon would end the frame, and tools take a last word that is a number for a second weight.
 [[nodiscard]] inline std::string region_frame(std::string_view name) {
@@ -172,6 +169,7 @@ MISSMETER_DETAIL_COLD inline void add_result(json_writer& json, const result& wh
     return std::nullopt;
 }
 
+// Regions as the folded stacks that flame-graph tools read: "request;parse 1024".
 [[nodiscard]] MISSMETER_DETAIL_COLD inline std::string folded_regions(const std::vector<result>& regions,
                                                                       const std::optional<event>& wanted) {
     const std::optional<count> first = first_weight(regions, wanted);

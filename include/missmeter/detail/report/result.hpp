@@ -1,7 +1,6 @@
 #pragma once
 
-#include <missmeter/missmeter.hpp>
-#include <missmeter/reading.hpp>
+// All the figures that a report shows of a reading or a tally, worked out once for the table, JSON and CSV.
 #include <missmeter/report.hpp>
 #include <missmeter/detail/base/readings.hpp>
 #include <missmeter/detail/base/text.hpp>
@@ -16,7 +15,6 @@
 #include <utility>
 #include <vector>
 
-// Which counts may be divided by which.
 namespace missmeter::detail {
 
 struct miss_ratio {
@@ -120,8 +118,6 @@ inline count in_mode_of(const count& like, const event& e, const reading& counts
     }
     return std::nullopt;
 }
-
-// All the figures that a report shows, worked out once for the table, JSON and CSV.
 
 using whole_figure = std::optional<std::uint64_t>;
 using real_figure = std::optional<double>;
@@ -259,8 +255,6 @@ inline void add_ratios(event_figures& figures, const reading& basis) {
     }
     return made;
 }
-
-// What a reader must know before trusting a number.
 
 // The caveats of a number that is there, whole or in part.
 [[nodiscard]] inline std::vector<note> caveats_of(const count& n) {

@@ -1,5 +1,6 @@
 #pragma once
 
+// Results as text for people, and the functions that print and export a report.
 #include <missmeter/report.hpp>
 #include <missmeter/detail/base/table.hpp>
 #include <missmeter/detail/report/columns.hpp>
@@ -8,16 +9,94 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <map>
 #include <ostream>
 #include <span>
 #include <string>
 #include <utility>
 #include <vector>
 
-// The parts of one program, such as its regions or its threads, in one table. Each has a row for its totals,
-// and beneath that a row for each other figure that adds something.
 namespace missmeter::detail {
 
+// A row in a table of several results: one kind of figure of one result, with a column for each event.
+struct figure_row {
+    const result* whole;
+    figure_kind kind;
+
+    [[nodiscard]] shown_figure of(const event& e) const {
+        const event_figures* const figures = whole->find(e);
+        if (figures == nullptr) return {};
+        // One level's misses as a share of another's would mislead here: it rises as the other gets better.
+        if (kind == figure_kind::miss_ratio && figures->missed && names_misses(figures->missed->of))
+            return {};
+        return show(kind, *whole, *figures);
+    }
+
+    [[nodiscard]] bool has_any_of(std::span<const event> events) const {
+        return std::any_of(events.begin(), events.end(),
+                           [this](const event& e) { return !of(e).text.empty(); });
+    }
+};
+
+// The events that some result counted.
+[[nodiscard]] inline std::vector<event> counted_events(const std::vector<result>& results) {
+    std::vector<event> events;
+    for (const result& whole : results) {
+        for (const event_figures& figures : whole.events) {
+            if (!figures.total.absent()) add_once(events, figures.total.event());
+        }
+    }
+    return events;
+}
+
+[[nodiscard]] inline std::string indented_name(const result& whole) {
+    return std::string(2 * whole.depth, ' ').append(whole.name.empty() ? "(unnamed)" : whole.name);
+}
+
+// The title says so if all results are simulated. If only some are, each row does.
+MISSMETER_DETAIL_COLD inline void add_name(row_writer& out, const std::string& title, const std::string& name,
+                                           const result& whole, const std::vector<result>& all) {
+    std::size_t simulated = 0;
+    for (const result& each : all) simulated += each.simulated() ? 1U : 0U;
+    out.left(simulated == all.size() ? title + " (simulated)" : title, name);
+    if (simulated == 0 || simulated == all.size()) return;
+    out.add(
+        "source", align::left,
+        whole.simulated() ? cell{"simulated", style::warning} : cell{whole.events.empty() ? "" : "hardware"});
+}
+
+// A * points to a footnote.
+MISSMETER_DETAIL_COLD inline void add_figure(row_writer& out, const figure_row& row, const event& e) {
+    const event_figures* const figures = row.whole->find(e);
+    const bool absent = figures == nullptr || figures->total.absent();
+    const std::string shown = absent ? "-" : row.of(e).text;
+    out.right(to_string(e), shown);
+    out.add("", align::left,
+            {!absent && !shown.empty() && !labels_of(figures->total).empty() ? "*" : "", style::warning});
+}
+
+// A bar for each row of that kind, and an empty cell for the others. Each source has its own scale.
+[[nodiscard]] MISSMETER_DETAIL_COLD inline std::vector<cell> bars_of(const std::vector<figure_row>& rows,
+                                                                     const event& e, figure_kind kind,
+                                                                     std::size_t width) {
+    const auto size_in = [&](const figure_row& row) {
+        return row.kind == kind ? row.of(e).size.value_or(0) : 0;
+    };
+    std::map<source_key, double> most;
+    for (const figure_row& row : rows) {
+        double& scale = most[key_of(row.whole->from)];
+        scale = std::max(scale, size_in(row));
+    }
+    std::vector<cell> bars;
+    bars.reserve(rows.size());
+    for (const figure_row& row : rows) {
+        const double size = size_in(row);
+        bars.push_back(size > 0 ? bar(size / most[key_of(row.whole->from)], width) : cell{});
+    }
+    return bars;
+}
+
+// Each part has a row for its totals, and beneath that a row for each other figure that adds something.
 [[nodiscard]] MISSMETER_DETAIL_COLD inline std::vector<figure_row> rows_of_parts(
     const std::vector<result>& parts, const std::vector<event>& events) {
     std::vector<figure_row> rows;
@@ -46,31 +125,39 @@ namespace missmeter::detail {
     return concat({std::string(2 * row.whole->depth + 2, ' '), "(", heading_of(row.kind), items, ")"});
 }
 
+// The parts of one program, such as its regions or its threads, in one table.
 [[nodiscard]] MISSMETER_DETAIL_COLD inline std::string parts_table(const std::string& title,
                                                                    const std::vector<result>& parts,
                                                                    colour use) {
     constexpr std::size_t room_for_bars = 24;
     const std::vector<event> events = counted_events(parts);
-    figure_table table(rows_of_parts(parts, events));
-    if (std::any_of(parts.begin(), parts.end(),
-                    [](const result& part) { return part.is_one_threads_region(); })) {
-        table.add_column("thread", align::left, [](const figure_row& row) {
-            if (row.kind != figure_kind::total || row.whole->parent) return std::string();
-            return row.whole->from.thread != 0 ? std::to_string(row.whole->from.thread) : "others";
-        });
+    const std::vector<figure_row> rows = rows_of_parts(parts, events);
+    std::vector<std::vector<cell>> bars;
+    bars.reserve(events.size());
+    for (const event& e : events)
+        bars.push_back(
+            bars_of(rows, e, figure_kind::total, std::min<std::size_t>(8, room_for_bars / events.size())));
+    const bool by_thread = std::any_of(parts.begin(), parts.end(),
+                                       [](const result& part) { return part.is_one_threads_region(); });
+
+    row_writer out;
+    for (std::size_t row = 0; row < rows.size(); ++row) {
+        const result& whole = *rows[row].whole;
+        const bool is_total = rows[row].kind == figure_kind::total;
+        const std::string thread = whole.from.thread != 0 ? std::to_string(whole.from.thread) : "others";
+        out.start();
+        out.left("thread", by_thread && is_total && !whole.parent ? thread : "");
+        add_name(out, title, name_of_part(rows[row]), whole, parts);
+        out.right("calls", is_total && whole.calls ? grouped(whole.calls->all) : "");
+        for (std::size_t i = 0; i < events.size(); ++i) {
+            add_figure(out, rows[row], events[i]);
+            out.add("", align::left, bars[i][row]);
+            out.right("miss ratio",
+                      is_total ? figure_row{&whole, figure_kind::miss_ratio}.of(events[i]).text : "");
+        }
+        out.right("instr/cycle", is_total ? show(whole.instructions_per_cycle).text : "");
     }
-    table.add_names(title, parts, name_of_part);
-    table.add_calls(figure_kind::total);
-    for (const event& e : events) {
-        table.add_figures(e);
-        table.add_bars(e, figure_kind::total, std::min<std::size_t>(8, room_for_bars / events.size()));
-        table.add_column("miss ratio", align::right, [&e](const figure_row& row) {
-            return row.kind == figure_kind::total ? figure_row{row.whole, figure_kind::miss_ratio}.of(e).text
-                                                  : std::string();
-        });
-    }
-    table.add_instructions_per_cycle(figure_kind::total);
-    return table.text(use);
+    return out.finish().text(use);
 }
 
 // Whether the figures of two rows measure the same thing for the same amount of work.
@@ -156,27 +243,31 @@ class side_by_side {
     [[nodiscard]] MISSMETER_DETAIL_COLD std::string block(figure_kind kind,
                                                           std::span<const event> events) const {
         const std::vector<figure_row> rows = rows_with(kind, events);
-        figure_table table(rows);
-        table.add_names(heading_of(kind), results_,
-                        [](const figure_row& row) { return indented_name(*row.whole); });
-        if (kind == figure_kind::total) table.add_calls(kind);
-        if (kind == figure_kind::per_item)
-            table.add_column("items", align::right,
-                             [](const figure_row& row) { return show(row.whole->items).text; });
+        // Bars say less than a change does, and there is no room for both.
+        std::vector<std::vector<cell>> bars;
         for (const event& e : events) {
-            table.add_figures(e);
-            // Bars say less than a change does, and there is no room for both.
-            const auto change = [&](const figure_row& row) { return change_between(rows.front(), row, e); };
-            if (std::any_of(rows.begin(), rows.end(),
-                            [&](const figure_row& row) { return !change(row).empty(); })) {
-                table.add_column("change", align::right, change);
-            } else {
-                table.add_bars(e, kind, 8);
-            }
+            const bool compares = std::any_of(rows.begin(), rows.end(), [&](const figure_row& row) {
+                return !change_between(rows.front(), row, e).empty();
+            });
+            bars.push_back(compares ? std::vector<cell>(rows.size()) : bars_of(rows, e, kind, 8));
         }
-        if (!events.empty() && events.front() == events_.front())
-            table.add_instructions_per_cycle(needs_totals_ ? figure_kind::total : figure_kind::per_item);
-        return table.text(use_);
+        const bool is_first_block = !events.empty() && events.front() == events_.front() &&
+                                    kind == (needs_totals_ ? figure_kind::total : figure_kind::per_item);
+        row_writer out;
+        for (std::size_t row = 0; row < rows.size(); ++row) {
+            const result& whole = *rows[row].whole;
+            out.start();
+            add_name(out, heading_of(kind), indented_name(whole), whole, results_);
+            if (kind == figure_kind::total) out.right("calls", whole.calls ? grouped(whole.calls->all) : "");
+            if (kind == figure_kind::per_item) out.right("items", show(whole.items).text);
+            for (std::size_t i = 0; i < events.size(); ++i) {
+                add_figure(out, rows[row], events[i]);
+                out.right("change", change_between(rows.front(), rows[row], events[i]));
+                out.add("", align::left, bars[i][row]);
+            }
+            if (is_first_block) out.right("instr/cycle", show(whole.instructions_per_cycle).text);
+        }
+        return out.finish().text(use_);
     }
 
     const std::vector<result>& results_;
@@ -186,46 +277,31 @@ class side_by_side {
 };
 
 // One result: a row for each event, and a column for each kind of figure.
-
-// Bars compare misses with misses; beside instructions or nanoseconds they would all vanish.
-[[nodiscard]] inline std::vector<cell> miss_bars(const result& whole) {
-    const auto misses_of = [](const event_figures& figures) {
-        return names_misses(to_string(figures.total.event())) ? show(figures.total).size.value_or(0) : 0;
+[[nodiscard]] MISSMETER_DETAIL_COLD inline std::string single_table(const result& whole, colour use) {
+    // Bars compare misses with misses; beside instructions or nanoseconds they would all vanish.
+    const auto misses_of = [](const count& n) {
+        return names_misses(to_string(n.event())) ? show(n).size.value_or(0) : 0;
     };
     double most = 0;
-    for (const event_figures& figures : whole.events) most = std::max(most, misses_of(figures));
-    std::vector<cell> bars;
-    if (most == 0 || whole.events.size() < 2) return bars;
-    for (const event_figures& figures : whole.events) bars.push_back(bar(misses_of(figures) / most, 10));
-    return bars;
-}
+    for (const event_figures& figures : whole.events) most = std::max(most, misses_of(figures.total));
 
-[[nodiscard]] MISSMETER_DETAIL_COLD inline std::string single_table(const result& whole, colour use) {
-    text_table table;
-    const auto add_column = [&](const char* heading, align side, style look, auto text_of) {
-        std::vector<cell> cells;
-        cells.reserve(whole.events.size());
-        for (const event_figures& figures : whole.events) cells.push_back({text_of(figures), look});
-        table.add_column(heading, side, std::move(cells));
-    };
-    add_column("event", align::left, style::plain,
-               [](const event_figures& f) { return to_string(f.total.event()); });
-    for (const figure_kind kind :
-         {figure_kind::total, figure_kind::per_item, figure_kind::per_call, figure_kind::call_min,
-          figure_kind::call_p50, figure_kind::call_p99, figure_kind::call_max, figure_kind::spread,
-          figure_kind::floor, figure_kind::per_1000_instructions, figure_kind::miss_ratio}) {
-        const bool is_total = kind == figure_kind::total;
-        add_column(is_total && whole.simulated() ? "simulated" : heading_of(kind),
-                   kind == figure_kind::miss_ratio ? align::left : align::right, style::plain,
-                   [&](const event_figures& figures) { return show(kind, whole, figures).text; });
-        if (is_total) table.add_column("", align::left, miss_bars(whole));
+    row_writer out;
+    for (const event_figures& figures : whole.events) {
+        const count& n = figures.total;
+        out.start();
+        out.left("event", to_string(n.event()));
+        out.right(whole.simulated() ? "simulated" : heading_of(figure_kind::total), show(n).text);
+        if (most != 0 && whole.events.size() > 1) out.add("", align::left, bar(misses_of(n) / most, 10));
+        for (const figure_kind kind :
+             {figure_kind::per_item, figure_kind::per_call, figure_kind::call_min, figure_kind::call_p50,
+              figure_kind::call_p99, figure_kind::call_max, figure_kind::spread, figure_kind::floor,
+              figure_kind::per_1000_instructions})
+            out.right(heading_of(kind), show(kind, whole, figures).text);
+        out.left(heading_of(figure_kind::miss_ratio), show(figure_kind::miss_ratio, whole, figures).text);
+        out.add("notes", align::left, {labels_of(n), style::warning});
     }
-    add_column("notes", align::left, style::warning,
-               [](const event_figures& f) { return labels_of(f.total); });
-    return table.text(use);
+    return out.finish().text(use);
 }
-
-// Results as text for people.
 
 // "1,234", ">= 494 (partial, 40.0% counted)", "not counted: this KVM guest has no PMU"
 [[nodiscard]] MISSMETER_DETAIL_COLD inline std::string text_of(const count& n) {

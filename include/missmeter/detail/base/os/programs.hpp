@@ -1,8 +1,11 @@
 #pragma once
 
+// What a symbolizer needs: the files that the process was loaded from, their sections, and a way to run
+// another program as a filter, with no shell between.
 #include <missmeter/detail/base/build.hpp>
 #include <missmeter/detail/base/os/address_space.hpp>
 #include <missmeter/detail/base/os/process.hpp>
+#include <missmeter/detail/base/text.hpp>
 
 #if MISSMETER_DETAIL_LINUX
 
@@ -26,14 +29,12 @@
 #include <utility>
 #include <vector>
 
-// Runs another program as a filter, with no shell between.
 namespace missmeter::detail::os {
 
 // Returns "" if it is not on PATH. Relative entries are skipped, since anyone may have written there.
 [[nodiscard]] inline std::string find_program(std::string_view name) {
     for (std::string_view rest = trusted_variable("PATH"); !rest.empty();) {
-        const std::string_view folder = rest.substr(0, rest.find(':'));
-        rest.remove_prefix(std::min(folder.size() + 1, rest.size()));
+        const std::string_view folder = take_until(rest, ':');
         std::string file = std::string(folder).append("/").append(name);
         if (folder.starts_with('/') && ::access(file.c_str(), X_OK) == 0) return file;
     }
@@ -59,6 +60,10 @@ class child_stream {
   private:
     int descriptor_;
 };
+
+inline void wait_for_child(pid_t child) noexcept {
+    while (::waitpid(child, nullptr, 0) < 0 && errno == EINTR) continue;
+}
 
 // Returns 0 on failure.
 [[nodiscard]] inline pid_t spawn(const std::vector<std::string>& command, int input, int output) {
@@ -119,7 +124,7 @@ class child_stream {
     std::string text;
     const bool finished = read_to_end(ours.get(), text, patience_ms);
     if (!finished) ::kill(child, SIGKILL);
-    while (::waitpid(child, nullptr, 0) < 0 && errno == EINTR) continue;
+    wait_for_child(child);
     if (!finished) return std::nullopt;
     return text;
 }
@@ -134,28 +139,30 @@ void run_in_child(const Work& work) noexcept {
         work();
         ::_exit(0);
     }
-    while (child > 0 && ::waitpid(child, nullptr, 0) < 0 && errno == EINTR) {
-    }
+    if (child > 0) wait_for_child(child);
 }
 
-// The PLT of an ELF file. Its stubs have no symbols, so a symbolizer takes them for the function before.
-class linkage_stubs {
+class elf_file {
   public:
-    explicit linkage_stubs(const std::string& path) : file_(::open(path.c_str(), O_RDONLY | O_CLOEXEC)) {
+    explicit elf_file(const std::string& path) : file_(::open(path.c_str(), O_RDONLY | O_CLOEXEC)) {
         const auto header = read<Elf64_Ehdr>(0);
+        names_ = header.e_shstrndx;
         for (std::size_t i = 0; i < header.e_shnum; ++i)
             sections_.push_back(read<Elf64_Shdr>(header.e_shoff + i * sizeof(Elf64_Shdr)));
-        for (const Elf64_Shdr& each : sections_) {
-            if ((each.sh_flags & SHF_EXECINSTR) == 0) continue;
-            const std::string name = text_in(header.e_shstrndx, each.sh_name);
-            if (name.starts_with(".plt") || name == ".iplt") tables_.push_back(each);
-        }
     }
 
-    // "memcmp@plt", or empty if the address is in no stub.
-    [[nodiscard]] std::string name_at(std::uint64_t address) const {
-        for (const Elf64_Shdr& table : tables_) {
-            if (address - table.sh_addr >= table.sh_size) continue;
+    [[nodiscard]] bool has_section(std::string_view name) const {
+        return std::any_of(sections_.begin(), sections_.end(),
+                           [&](const Elf64_Shdr& each) { return text_in(names_, each.sh_name) == name; });
+    }
+
+    // "memcmp@plt", or empty if the address is not in the PLT. Its stubs have no symbols, so a symbolizer
+    // takes them for the function before.
+    [[nodiscard]] std::string stub_at(std::uint64_t address) const {
+        for (const Elf64_Shdr& table : sections_) {
+            if ((table.sh_flags & SHF_EXECINSTR) == 0 || address - table.sh_addr >= table.sh_size) continue;
+            const std::string name = text_in(names_, table.sh_name);
+            if (!name.starts_with(".plt") && name != ".iplt") continue;
             const std::string target = symbol_for(slot_of(table, address - table.sh_addr));
             // A mangled name would be of less use than the caller's line.
             return target.empty() || target.starts_with("_Z") ? "(PLT stub)" : target + "@plt";
@@ -211,11 +218,10 @@ class linkage_stubs {
 
     child_stream file_;
     std::vector<Elf64_Shdr> sections_;
-    std::vector<Elf64_Shdr> tables_;
+    std::size_t names_ = 0;  // the section that holds the names of sections
 };
 
-// Finds the file from which each code segment of the process was loaded.
-
+// Executable memory, and the file from which it was loaded.
 struct code_segment {
     address_range range;
     std::uint64_t bias = 0;  // subtract this from an address to get the one in the file
@@ -226,8 +232,7 @@ struct code_segment {
 // Takes the path from /proc/self/maps, as the loader's may be relative to an earlier working directory.
 inline void take_name_from(std::string_view maps, code_segment& code) {
     while (!maps.empty()) {
-        const std::string_view line = maps.substr(0, maps.find('\n'));
-        maps.remove_prefix(std::min(line.size() + 1, maps.size()));
+        const std::string_view line = take_until(maps, '\n');
         char* dash = nullptr;
         if (std::strtoull(line.data(), &dash, 16) > code.range.begin) return;
         if (*dash != '-' || std::strtoull(dash + 1, nullptr, 16) <= code.range.begin) continue;
