@@ -1,5 +1,6 @@
 #pragma once
 
+// What a measurement gives: a reading, its counts, and the ratios that are made from them.
 #include <missmeter/event.hpp>
 #include <missmeter/options.hpp>
 #include <missmeter/detail/base/build.hpp>
@@ -16,7 +17,8 @@
 #include <string_view>
 #include <type_traits>
 
-namespace missmeter::detail {
+namespace missmeter {
+namespace detail {
 
 enum class engine_kind : std::uint8_t { none, hardware, simulated };
 
@@ -59,9 +61,7 @@ using source_key = std::uint32_t;
     return static_cast<source_key>(hash >> 32U) | 1U;
 }
 
-}  // namespace missmeter::detail
-
-namespace missmeter {
+}  // namespace detail
 
 // What a reader must know before trusting a number that is there. With any of the first four, the true number
 // may be higher, so it does not pass a budget. accept_narrowed lifts that for the first two.
@@ -108,13 +108,6 @@ class caveat_set {
     } data_;
 };
 
-namespace detail {
-// Calls visit(const char* label, const cause&) for each caveat that says that a number may be too low. It is
-// defined in text/doubts.hpp.
-template <class Visit>
-void for_each_doubt(const caveat_set& caveats, Visit visit);
-}  // namespace detail
-
 // Thrown by value() of a number that is not there. what() is the number's why().
 class not_counted : public std::runtime_error {
   public:
@@ -133,11 +126,6 @@ template <class Number>
     std::abort();
 #endif
 }
-
-}  // namespace detail
-}  // namespace missmeter
-
-namespace missmeter::detail {
 
 enum class count_state : std::uint8_t {
     absent,
@@ -208,9 +196,7 @@ struct ratio_data {
     bool simulated = false;
 };
 
-}  // namespace missmeter::detail
-
-namespace missmeter {
+}  // namespace detail
 
 // A quotient of counts, or misses per item: finite, or absent with its cause. It compares as a count does.
 class [[nodiscard]] ratio : detail::like_nan<ratio> {
@@ -353,17 +339,7 @@ class [[nodiscard]] count : detail::like_nan<count> {
     detail::count_data data_;
 };
 
-// why() and meaning() in any kind of string. They are defined in text/count_text.hpp.
 namespace detail {
-template <class String>
-[[nodiscard]] String why_as(const count& measured);
-template <class String>
-[[nodiscard]] String meaning_as(const count& measured);
-}  // namespace detail
-
-}  // namespace missmeter
-
-namespace missmeter::detail {
 
 // How mm::measure ran the region. A group's own readings have runs == 0.
 struct procedure {
@@ -388,8 +364,8 @@ struct reading_data {
     const reason* unlisted = &reasons::never_measured;  // why any other event is absent
     procedure run;
     thread_split split;
-    std::uint32_t miss_log =
-        0;  // with MISSMETER_EXPLAIN, the model's serial number for where the misses were
+    // With MISSMETER_EXPLAIN, the model's serial number for where the misses were.
+    std::uint32_t miss_log = 0;
     bounded_vector<count, max_events> counts;
 
     [[nodiscard]] bool lists_all_events() const noexcept {
@@ -417,9 +393,8 @@ struct reading_data {
     return suggests_first_touch(run.copied_by_kernel / 4096, llc_lines);
 }
 
-}  // namespace missmeter::detail
+}  // namespace detail
 
-namespace missmeter {
 // The counts of one region, with where they came from. A plain value: it outlives its group.
 class reading {
   public:

@@ -1,6 +1,8 @@
 #pragma once
 
+// Why a number is missing, and the reasons that do not belong to one engine.
 #include <missmeter/detail/base/build.hpp>
+#include <missmeter/detail/base/os/own_memory.hpp>
 
 #include <cstddef>
 #include <cstdint>
@@ -53,29 +55,24 @@ class cause {
     [[nodiscard]] std::string fix() const;
     // Both, on two lines.
     [[nodiscard]] std::string text() const;
-    // The same three in any kind of string. They are defined in text/cause_text.hpp.
-    template <class String>
-    [[nodiscard]] String what_as() const;
-    template <class String>
-    [[nodiscard]] String fix_as() const;
-    template <class String>
-    [[nodiscard]] String text_as() const;
+    // The same as text(), off the program's heap.
+    [[nodiscard]] own_string own_text() const;
     // Writes the phrase alone, cut to fit, where nothing may be allocated.
     void write_what(char* text, std::size_t size) const noexcept;
 
     friend bool operator==(const cause&, const cause&) = default;
 
   private:
+    // Moves `field` past the fields that the phrase uses.
+    [[nodiscard]] own_string phrase(const char*& field) const;
+
     const reason* reason_ = nullptr;
     const char* call_ = nullptr;
     int error_ = 0;
     char fields_[76] = {};  // each ends in a newline
 };
 
-}  // namespace missmeter::detail
-
-// The reasons that do not belong to one engine.
-namespace missmeter::detail::reasons {
+namespace reasons {
 
 inline constexpr reason never_measured{"never_measured", "nothing was measured",
                                        "Take the value from a group, a tally or mm::measure.",
@@ -149,7 +146,8 @@ inline constexpr reason no_such_thread{"no_such_thread", "the reading has no par
 inline constexpr reason no_floor{"no_floor", "no empty region was measured beside this one",
                                  "Use mm::measure, which does that."};
 
-}  // namespace missmeter::detail::reasons
+}  // namespace reasons
+}  // namespace missmeter::detail
 
 #if MISSMETER_DETAIL_HEADER_ONLY
 #include <missmeter/detail/base/cause_text.hpp>

@@ -1,10 +1,10 @@
 #pragma once
 
+// The words of a cause.
 #include <missmeter/detail/base/cause.hpp>
 #include <missmeter/detail/base/text.hpp>
 
 #include <cerrno>
-#include <charconv>
 #include <cstddef>
 #include <cstring>
 #include <string>
@@ -12,10 +12,24 @@
 
 namespace missmeter::detail {
 
-template <class String>
-String filled_pattern(const char* pattern, const char*& field) {
-    String text;
-    fill_pattern(pattern, field, [&text](char next) { text.push_back(next); });
+// Passes each character of the pattern to `append`, with the next field in place of each {}. `field` points
+// into text in which a newline ends each field, and is moved past those that were used.
+template <class Append>
+void fill_pattern(const char* pattern, const char*& field, Append append) {
+    for (; *pattern != '\0'; ++pattern) {
+        if (pattern[0] != '{' || pattern[1] != '}') {
+            append(*pattern);
+            continue;
+        }
+        ++pattern;
+        while (*field != '\0' && *field != '\n') append(*field++);
+        if (*field == '\n') ++field;
+    }
+}
+
+[[nodiscard, gnu::noinline]] inline own_string filled_pattern(const char* pattern, const char*& field) {
+    own_string text;
+    fill_pattern(pattern, field, [&text](char next) { text += next; });
     return text;
 }
 
@@ -48,27 +62,6 @@ String filled_pattern(const char* pattern, const char*& field) {
     }
 }
 
-template <class String>
-String cause::what_as() const {
-    if (reason_ == nullptr) return {};
-    const char* field = fields_;
-    const String text = filled_pattern<String>(reason_->what, field);
-    return call_ != nullptr ? concat<String>({text, " (", call_, ": ", errno_name(error_), ")"}) : text;
-}
-
-template <class String>
-String cause::fix_as() const {
-    if (reason_ == nullptr) return {};
-    const char* field = fields_;
-    filled_pattern<String>(reason_->what, field);
-    return filled_pattern<String>(reason_->fix, field);
-}
-
-template <class String>
-String cause::text_as() const {
-    return reason_ != nullptr ? concat<String>({what_as<String>(), ".\n  ", fix_as<String>()}) : String();
-}
-
 MISSMETER_DETAIL_INLINE cause cause::with(std::string_view text) const noexcept {
     constexpr std::string_view ellipsis = "...";
     constexpr std::size_t last = sizeof fields_ - 2;  // the newline and the null follow
@@ -77,10 +70,14 @@ MISSMETER_DETAIL_INLINE cause cause::with(std::string_view text) const noexcept 
     if (end >= last) return result;
 
     std::size_t size = 0;
-    for_each_printable_piece(text, [&size](std::string_view piece) { size += piece.size(); });
+    for_each_character(text, [&size](const character& each) {
+        size += escaped_code(each, escaping::one_line).text().size();
+    });
     const std::size_t limit = end + size <= last ? last : last - ellipsis.size();
     bool cut = false;
-    for_each_printable_piece(text, [&](std::string_view piece) {
+    for_each_character(text, [&](const character& each) {
+        const escaped_code spelling(each, escaping::one_line);
+        const std::string_view piece = spelling.text();
         cut = cut || end + piece.size() > limit;
         if (!cut) end += piece.copy(result.fields_ + end, piece.size());
     });
@@ -89,14 +86,35 @@ MISSMETER_DETAIL_INLINE cause cause::with(std::string_view text) const noexcept 
     return result;
 }
 
-MISSMETER_DETAIL_INLINE cause cause::with(long long number) const noexcept {
-    char text[24];
-    return with(std::string_view(text, std::to_chars(text, text + sizeof text, number).ptr));
+MISSMETER_DETAIL_INLINE cause cause::with(long long number) const noexcept { return with(decimal(number)); }
+
+MISSMETER_DETAIL_INLINE own_string cause::phrase(const char*& field) const {
+    if (reason_ == nullptr) return {};
+    own_string text = filled_pattern(reason_->what, field);
+    if (call_ != nullptr) append(text, {" (", call_, ": ", errno_name(error_), ")"});
+    return text;
 }
 
-MISSMETER_DETAIL_INLINE std::string cause::what() const { return what_as<std::string>(); }
-MISSMETER_DETAIL_INLINE std::string cause::fix() const { return fix_as<std::string>(); }
-MISSMETER_DETAIL_INLINE std::string cause::text() const { return text_as<std::string>(); }
+MISSMETER_DETAIL_INLINE std::string cause::what() const {
+    const char* field = fields_;
+    return std::string(phrase(field));
+}
+
+MISSMETER_DETAIL_INLINE std::string cause::fix() const {
+    if (reason_ == nullptr) return {};
+    const char* field = fields_;
+    static_cast<void>(phrase(field));
+    return std::string(filled_pattern(reason_->fix, field));
+}
+
+MISSMETER_DETAIL_INLINE own_string cause::own_text() const {
+    const char* field = fields_;
+    own_string text = phrase(field);
+    if (reason_ != nullptr) append(text, {".\n  ", filled_pattern(reason_->fix, field)});
+    return text;
+}
+
+MISSMETER_DETAIL_INLINE std::string cause::text() const { return std::string(own_text()); }
 
 MISSMETER_DETAIL_INLINE void cause::write_what(char* text, std::size_t size) const noexcept {
     const char* field = fields_;

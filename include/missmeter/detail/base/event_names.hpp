@@ -1,5 +1,6 @@
 #pragma once
 
+// The names of events, as perf would spell them.
 #include <missmeter/event.hpp>
 #include <missmeter/detail/base/text.hpp>
 
@@ -9,6 +10,7 @@
 #include <string>
 
 namespace missmeter::detail {
+
 // In the order of the enum.
 inline constexpr const char* meaning_names[meaning_count] = {
     "l1d_misses",       "l2_misses",       "llc_misses",       "dtlb_misses",       "l1d_load_misses",
@@ -37,15 +39,14 @@ inline constexpr const char* generic_cache_names[] = {"L1-dcache", "L1-icache", 
 inline constexpr const char* generic_cache_suffixes[][2] = {
     {"-loads", "-load-misses"}, {"-stores", "-store-misses"}, {"-prefetches", "-prefetch-misses"}};
 
-template <class String = std::string>
-[[nodiscard]] String name_without_mode(const event_data& e) {
+[[nodiscard]] inline own_string name_without_mode(const event_data& e) {
     const auto config = static_cast<unsigned long long>(e.config);
     const auto config1 = static_cast<unsigned long long>(e.config1);
     const char* pmu = "cpu";
     switch (e.kind) {
         case event_kind::derived: return "derived";
         case event_kind::portable: return meaning_names[e.config];
-        case event_kind::vendor: return {e.vendor_name.data(), e.vendor_name.size()};
+        case event_kind::vendor: return own_string(e.vendor_name);
         case event_kind::raw: break;
         case event_kind::breakpoint: pmu = "breakpoint"; break;
         case event_kind::generic:
@@ -63,8 +64,8 @@ template <class String = std::string>
             if (cache < std::size(generic_cache_names) && operation < 3 && result < 2) {
                 // Bare, these three would read as our portable names, which mean other vendor events.
                 const bool clashes = e.config == 0x10002 || e.config == 0x10003 || e.config == 0x10103;
-                return concat<String>({clashes ? "cpu/" : "", generic_cache_names[cache],
-                                       generic_cache_suffixes[operation][result], clashes ? "/" : ""});
+                return joined({clashes ? "cpu/" : "", generic_cache_names[cache],
+                               generic_cache_suffixes[operation][result], clashes ? "/" : ""});
             }
             pmu = "generic_cache";
         }
@@ -80,10 +81,9 @@ template <class String = std::string>
     return text;
 }
 
-template <class String>
-[[nodiscard]] String name_with_mode(const event_data& e) {
+[[nodiscard, gnu::noinline]] inline own_string name_with_mode(const event& e) {
     const char* const suffixes[] = {"", ":u", ":k", ":uk"};
-    return name_without_mode<String>(e) + suffixes[static_cast<std::size_t>(e.mode)];
+    return joined({name_without_mode(data_of(e)), suffixes[static_cast<std::size_t>(data_of(e).mode)]});
 }
 
 }  // namespace missmeter::detail
@@ -91,7 +91,7 @@ template <class String>
 namespace missmeter {
 
 MISSMETER_DETAIL_INLINE std::string to_string(const event& e) {
-    return detail::name_with_mode<std::string>(detail::data_of(e));
+    return std::string(detail::name_with_mode(e));
 }
 
 }  // namespace missmeter

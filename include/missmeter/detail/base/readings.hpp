@@ -1,5 +1,7 @@
 #pragma once
 
+// The definitions of reading.hpp: how the engines make readings, the words for what stands behind a number,
+// and the arithmetic of counts.
 #include <missmeter/event.hpp>
 #include <missmeter/reading.hpp>
 #include <missmeter/detail/base/cause.hpp>
@@ -17,7 +19,6 @@
 #include <string_view>
 #include <vector>
 
-// How the engines make readings.
 namespace missmeter::detail {
 
 // The difference of each event between a region's ends. An engine may use the rest as scratch space.
@@ -67,9 +68,203 @@ inline void make_absent(reading& result, const cause& why) noexcept {
     return result;
 }
 
+[[nodiscard]] constexpr const char* describe(privilege mode) noexcept {
+    if (mode == privilege::user_and_kernel) return "user and kernel mode";
+    return mode == privilege::kernel ? "kernel mode" : "user mode";
+}
+
+// "loads, stores, prefetch, speculative"; empty when nothing is known.
+[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string description_of(traits set) {
+    own_string text;
+    unsigned bit = 1;
+    for (const char* name : {"loads", "stores", "prefetch", "code", "retired", "speculative", "misleading"}) {
+        if (has(set, static_cast<traits>(bit))) add_item(text, ", ", name);
+        bit <<= 1U;
+    }
+    return text;
+}
+
+// "MEM_LOAD_RETIRED.L3_MISS (loads, retired; errata HSD25)"
+[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string description_of(const definition& defined) {
+    own_string remarks = description_of(defined.includes);
+    if (defined.note != nullptr) add_item(remarks, "; ", defined.note);
+    if (defined.errata != nullptr) add_item(remarks, "; ", joined({"errata ", defined.errata}));
+    return remarks.empty() ? joined({defined.name}) : joined({defined.name, " (", remarks, ")"});
+}
+
+// "32 KiB"; only exact multiples get a unit, so that a geometry is never rounded.
+[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string description_of(bytes size) {
+    if (size.value == 0 || size.value % kib(1).value != 0) return joined({decimal(size.value), " B"});
+    if (size.value % mib(1).value != 0) return joined({decimal(size.value >> 10U), " KiB"});
+    return joined({decimal(size.value >> 20U), " MiB"});
+}
+
+[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string description_of(const cache_model& model) {
+    own_string text;
+    const auto level = [&text](const char* name, std::string_view size, std::uint32_t ways) {
+        append(text, {name, size, " ", decimal(ways), "-way, "});
+    };
+    if (model.l1d.size.value != 0) level("L1D ", description_of(model.l1d.size), model.l1d.ways);
+    if (model.l1i != cache_model{}.l1i) level("L1I ", description_of(model.l1i.size), model.l1i.ways);
+    if (model.l2.size.value != 0) level("L2 ", description_of(model.l2.size), model.l2.ways);
+    if (model.llc.size.value != 0) level("LLC ", description_of(model.llc.size), model.llc.ways);
+    append(text, {description_of(model.line_size), " lines, "});
+    if (model.l1_dtlb.entries != 0) level("L1 TLB ", decimal(model.l1_dtlb.entries), model.l1_dtlb.ways);
+    if (model.l2_tlb.entries != 0) level("L2 TLB ", decimal(model.l2_tlb.entries), model.l2_tlb.ways);
+    append(text, {description_of(model.page_size), " pages", model.prefetch ? ", prefetchers" : ""});
+    return text;
+}
+
+// The names of the core types, or the model's geometry.
+[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string cpus_or_geometry_of(const source& from) {
+    if (from.engine == engine_kind::simulated) return description_of(from.model);
+    own_string text;
+    for (const char* cpu : from.cpus) {
+        if (cpu != nullptr) add_item(text, " + ", cpu);
+    }
+    return text;
+}
+
+// "hardware: Zen 4", or "simulated: L1D 32 KiB 8-way, ..."
+[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string description_of(const source& from) {
+    if (from.engine == engine_kind::none) return "nothing measured";
+    own_string text = from.engine == engine_kind::simulated ? "simulated" : "hardware";
+    add_item(text, ": ", cpus_or_geometry_of(from));
+    return text;
+}
+
+// "thread 4711 only", "all threads of the process", ...
+[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string threads_covered_by(const source& from) {
+    const target_data& covered = data_of(from.covers);
+    switch (covered.kind) {
+        case target_kind::all_threads: return "all threads of the process";
+        case target_kind::one_cpu: return joined({"everything on CPU ", decimal(covered.cpu)});
+        case target_kind::whole_machine: return "everything on all CPUs";
+        case target_kind::this_thread: break;
+    }
+    if (from.thread == 0) return "each call's own thread only";
+    return joined({"thread ", decimal(from.thread), " only"});
+}
+
+// The same words for a report, which is on the program's heap.
+template <class Value>
+requires requires(const Value& value) { description_of(value); }
+[[nodiscard]] std::string describe(const Value& value) { return std::string(description_of(value)); }
+[[nodiscard]] inline std::string describe_threads(const source& from) {
+    return std::string(threads_covered_by(from));
+}
+
+// Calls visit(const char* label, const cause&) for each caveat that says that a number may be too low.
+template <class Visit>
+void for_each_doubt(const caveat_set& caveats, Visit visit) {
+    if (caveats.has(caveat::narrowed)) visit("narrowed", reasons::narrowed);
+    if (caveats.has(caveat::cheaper_event)) visit("cheaper event", reasons::cheaper_event);
+    if (caveats.has(caveat::unproven_zero)) visit("unproven zero", reasons::unproven_zero);
+    if (caveats.has(caveat::shared_work)) {
+        const reason* const with = data_of(caveats).shared_with;
+        visit("shared work", with != nullptr ? *with : reasons::shared_with_others);
+    }
+}
+
+// One thing that a reader must know before trusting a number.
+struct note {
+    const char* id;     // a stable key for JSON and CSV
+    const char* label;  // a word or two, to stand beside the number
+    std::string text;   // begins with the label, and may go on over further lines
+};
+
+[[nodiscard]] inline note note_of(const char* label, const cause& why) {
+    return {why.id(), label, concat({label, ": ", why.text()})};
+}
+
+// "llc_misses: not counted: ..."
+[[nodiscard]] inline std::string about(const event& subject, const std::string& text) {
+    return data_of(subject).kind == event_kind::derived ? text : concat({to_string(subject), ": ", text});
+}
+
+// "narrowed; errata"
+[[nodiscard]] inline std::string labels_of(const std::vector<note>& notes) {
+    std::string text;
+    for (const note& each : notes) {
+        if (text.find(each.label) == std::string::npos)
+            text.append(text.empty() ? "" : "; ").append(each.label);
+    }
+    return text;
+}
+
+// This is the one place where caveats are worded. With the shares of a count, it names the vendor's events.
+[[nodiscard]] MISSMETER_DETAIL_COLD inline std::vector<note> notes_of(const caveat_set& caveats,
+                                                                      std::span<const share> shares = {}) {
+    std::vector<note> notes;
+    for_each_doubt(caveats,
+                   [&notes](const char* label, const cause& why) { notes.push_back(note_of(label, why)); });
+
+    const auto add_vendor_notes = [&notes](const std::string& subject, bool misleads, const char* why,
+                                           const char* errata) {
+        if (why == nullptr) why = "it does not count what its name says";
+        if (misleads)
+            notes.push_back({"misleading", "misleading", concat({"misleading: ", subject, ": ", why, "."})});
+        if (errata != nullptr)
+            notes.push_back(
+                {"errata", "errata", concat({"errata: the vendor lists ", errata, " for ", subject, "."})});
+    };
+    const std::size_t general_notes = notes.size();
+    for (const share& part : shares) {
+        if (part.defined == nullptr) continue;
+        add_vendor_notes(concat({part.defined->name, " on ", part.cpu != nullptr ? part.cpu : "this CPU"}),
+                         has(part.defined->includes, traits::trap), part.defined->note, part.defined->errata);
+    }
+    // A number that was made from others no longer knows their events.
+    if (notes.size() == general_notes)
+        add_vendor_notes("an event behind this number", caveats.has(caveat::misleading), nullptr,
+                         caveats.has(caveat::errata) ? "some" : nullptr);
+    return notes;
+}
+
+// The text of count::why().
+[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string why_of(const count& measured) {
+    const count_data& data = data_of(measured);
+    own_string text;
+    const auto add = [&text](std::string_view label, const cause& why) {
+        add_paragraph(text, joined({label, ": ", why.own_text()}));
+    };
+    if (measured.complete()) {
+        for_each_doubt(data.caveats, add);
+    } else if (measured.absent()) {
+        add("not counted", data.missing);
+    } else if (const ratio seen = measured.coverage()) {
+        add(joined({"partly counted (", decimal(static_cast<int>(data_of(seen).value * 100)), "%)"}),
+            data.missing);
+    } else {
+        add("partly counted", data.missing);
+    }
+    if (text.empty() || data_of(data.counted).kind == event_kind::derived) return text;
+    return joined({name_with_mode(data.counted), ": ", text});
+}
+
+// The text of count::meaning().
+[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string description_of(const count& measured) {
+    const count_data& data = data_of(measured);
+    const own_string asked = name_with_mode(data.counted);
+    own_string text;
+    for (const share& part : data.shares) {
+        if (part.cpu == nullptr) continue;
+        add_item(text, " + ", part.defined != nullptr ? description_of(*part.defined) : asked);
+        append(text, {" on ", part.cpu});
+    }
+    return joined({text.empty() ? asked : text, ", ", describe(data.mode)});
+}
+
 }  // namespace missmeter::detail
 
 namespace missmeter {
+
+MISSMETER_DETAIL_INLINE std::string caveat_set::text() const {
+    std::string all;
+    for (const detail::note& each : detail::notes_of(*this))
+        all.append(all.empty() ? "" : "\n").append(each.text);
+    return all;
+}
 
 MISSMETER_DETAIL_INLINE caveat_set count::caveats() const noexcept {
     if (absent()) return {};
@@ -180,232 +375,10 @@ MISSMETER_DETAIL_INLINE count count::joined_with(const count& other) const noexc
     return count{joined};
 }
 
-}  // namespace missmeter
-
-// What stands behind a number, in words.
-namespace missmeter::detail {
-
-[[nodiscard]] constexpr const char* describe(privilege mode) noexcept {
-    if (mode == privilege::user_and_kernel) return "user and kernel mode";
-    return mode == privilege::kernel ? "kernel mode" : "user mode";
+MISSMETER_DETAIL_INLINE std::string count::why() const { return std::string(detail::why_of(*this)); }
+MISSMETER_DETAIL_INLINE std::string count::meaning() const {
+    return std::string(detail::description_of(*this));
 }
-
-// "loads, stores, prefetch, speculative"; empty when nothing is known.
-template <class String = std::string>
-[[nodiscard]] MISSMETER_DETAIL_COLD String describe(traits set) {
-    const char* const names[] = {"loads",   "stores",      "prefetch",  "code",
-                                 "retired", "speculative", "misleading"};
-    String text;
-    unsigned bit = 1;
-    for (const char* name : names) {
-        if (has(set, static_cast<traits>(bit))) text = concat<String>({text, text.empty() ? "" : ", ", name});
-        bit <<= 1U;
-    }
-    return text;
-}
-
-// "MEM_LOAD_RETIRED.L3_MISS (loads, retired; errata HSD25)"
-template <class String = std::string>
-[[nodiscard]] MISSMETER_DETAIL_COLD String describe(const definition& defined) {
-    String remarks = describe<String>(defined.includes);
-    if (defined.note != nullptr)
-        remarks = concat<String>({remarks, remarks.empty() ? "" : "; ", defined.note});
-    if (defined.errata != nullptr)
-        remarks = concat<String>({remarks, remarks.empty() ? "errata " : "; errata ", defined.errata});
-    return remarks.empty() ? defined.name : concat<String>({defined.name, " (", remarks, ")"});
-}
-
-// "32 KiB"; only exact multiples get a unit, so that a geometry is never rounded.
-template <class String = std::string>
-[[nodiscard]] MISSMETER_DETAIL_COLD String describe(bytes size) {
-    if (size.value != 0 && size.value % mib(1).value == 0)
-        return concat<String>({decimal(size.value >> 20U), " MiB"});
-    if (size.value != 0 && size.value % kib(1).value == 0)
-        return concat<String>({decimal(size.value >> 10U), " KiB"});
-    return concat<String>({decimal(size.value), " B"});
-}
-
-template <class String = std::string>
-[[nodiscard]] MISSMETER_DETAIL_COLD String describe(const cache_model& model) {
-    String text;
-    const auto level = [&text](const char* name, std::string_view size, std::uint32_t ways) {
-        text = concat<String>({text, name, size, " ", decimal(ways), "-way, "});
-    };
-    if (model.l1d.size.value != 0) level("L1D ", describe<String>(model.l1d.size), model.l1d.ways);
-    if (model.l1i != cache_model{}.l1i) level("L1I ", describe<String>(model.l1i.size), model.l1i.ways);
-    if (model.l2.size.value != 0) level("L2 ", describe<String>(model.l2.size), model.l2.ways);
-    if (model.llc.size.value != 0) level("LLC ", describe<String>(model.llc.size), model.llc.ways);
-    text = concat<String>({text, describe<String>(model.line_size), " lines, "});
-    if (model.l1_dtlb.entries != 0) level("L1 TLB ", decimal(model.l1_dtlb.entries), model.l1_dtlb.ways);
-    if (model.l2_tlb.entries != 0) level("L2 TLB ", decimal(model.l2_tlb.entries), model.l2_tlb.ways);
-    return concat<String>(
-        {text, describe<String>(model.page_size), " pages", model.prefetch ? ", prefetchers" : ""});
-}
-
-// "hardware: Zen 4", or "simulated: L1D 32 KiB 8-way, ..."
-template <class String = std::string>
-[[nodiscard]] MISSMETER_DETAIL_COLD String describe(const source& from) {
-    if (from.engine == engine_kind::none) return "nothing measured";
-    if (from.engine == engine_kind::simulated)
-        return concat<String>({"simulated: ", describe<String>(from.model)});
-    String text = "hardware";
-    const char* separator = ": ";
-    for (const char* cpu : from.cpus) {
-        if (cpu == nullptr) continue;
-        text = concat<String>({text, separator, cpu});
-        separator = " + ";
-    }
-    return text;
-}
-
-// "thread 4711 only", "all threads of the process", ...
-template <class String = std::string>
-[[nodiscard]] String describe_threads(const source& from) {
-    const target_data& covered = data_of(from.covers);
-    switch (covered.kind) {
-        case target_kind::all_threads: return "all threads of the process";
-        case target_kind::one_cpu: return concat<String>({"everything on CPU ", decimal(covered.cpu)});
-        case target_kind::whole_machine: return "everything on all CPUs";
-        case target_kind::this_thread: break;
-    }
-    if (from.thread == 0) return "each call's own thread only";
-    return concat<String>({"thread ", decimal(from.thread), " only"});
-}
-
-template <class Visit>
-void for_each_doubt(const caveat_set& caveats, Visit visit) {
-    if (caveats.has(caveat::narrowed)) visit("narrowed", reasons::narrowed);
-    if (caveats.has(caveat::cheaper_event)) visit("cheaper event", reasons::cheaper_event);
-    if (caveats.has(caveat::unproven_zero)) visit("unproven zero", reasons::unproven_zero);
-    if (caveats.has(caveat::shared_work)) {
-        const reason* const with = data_of(caveats).shared_with;
-        visit("shared work", with != nullptr ? *with : reasons::shared_with_others);
-    }
-}
-
-}  // namespace missmeter::detail
-
-namespace missmeter {
-class caveat_set;
-}
-
-namespace missmeter::detail {
-
-// One thing that a reader must know before trusting a number.
-struct note {
-    const char* id;     // a stable key for JSON and CSV
-    const char* label;  // a word or two, to stand beside the number
-    std::string text;   // begins with the label, and may go on over further lines
-};
-
-[[nodiscard]] inline note note_of(const char* label, const cause& why) {
-    return {why.id(), label, concat({label, ": ", why.text()})};
-}
-
-// This is the one place where caveats are worded. With the shares of a count, it names the vendor's events.
-[[nodiscard]] std::vector<note> notes_of(const caveat_set& caveats, std::span<const share> shares = {});
-
-// "llc_misses: not counted: ..."
-[[nodiscard]] inline std::string about(const event& subject, const std::string& text) {
-    return data_of(subject).kind == event_kind::derived ? text : concat({to_string(subject), ": ", text});
-}
-
-// "narrowed; errata"
-[[nodiscard]] inline std::string labels_of(const std::vector<note>& notes) {
-    std::string text;
-    for (const note& each : notes) {
-        if (text.find(each.label) == std::string::npos)
-            text.append(text.empty() ? "" : "; ").append(each.label);
-    }
-    return text;
-}
-
-}  // namespace missmeter::detail
-
-namespace missmeter {
-namespace detail {
-
-MISSMETER_DETAIL_INLINE std::vector<note> notes_of(const caveat_set& caveats, std::span<const share> shares) {
-    std::vector<note> notes;
-    for_each_doubt(caveats,
-                   [&notes](const char* label, const cause& why) { notes.push_back(note_of(label, why)); });
-
-    const auto add_vendor_notes = [&notes](const std::string& subject, bool misleads, const char* why,
-                                           const char* errata) {
-        if (why == nullptr) why = "it does not count what its name says";
-        if (misleads)
-            notes.push_back({"misleading", "misleading", concat({"misleading: ", subject, ": ", why, "."})});
-        if (errata != nullptr)
-            notes.push_back(
-                {"errata", "errata", concat({"errata: the vendor lists ", errata, " for ", subject, "."})});
-    };
-    const std::size_t general_notes = notes.size();
-    for (const share& part : shares) {
-        if (part.defined == nullptr) continue;
-        add_vendor_notes(concat({part.defined->name, " on ", part.cpu != nullptr ? part.cpu : "this CPU"}),
-                         has(part.defined->includes, traits::trap), part.defined->note, part.defined->errata);
-    }
-    // A number that was made from others no longer knows their events.
-    if (notes.size() == general_notes)
-        add_vendor_notes("an event behind this number", caveats.has(caveat::misleading), nullptr,
-                         caveats.has(caveat::errata) ? "some" : nullptr);
-    return notes;
-}
-
-}  // namespace detail
-
-MISSMETER_DETAIL_INLINE std::string caveat_set::text() const {
-    std::string all;
-    for (const detail::note& each : detail::notes_of(*this))
-        all.append(all.empty() ? "" : "\n").append(each.text);
-    return all;
-}
-
-}  // namespace missmeter
-
-namespace missmeter::detail {
-
-template <class String>
-[[nodiscard]] MISSMETER_DETAIL_COLD String why_as(const count& measured) {
-    const count_data& data = data_of(measured);
-    String text;
-    const auto add = [&text](std::string_view label, const cause& why) {
-        text = concat<String>({text, text.empty() ? "" : "\n", label, ": ", why.text_as<String>()});
-    };
-    if (measured.complete()) {
-        for_each_doubt(data.caveats, add);
-    } else if (measured.absent()) {
-        add("not counted", data.missing);
-    } else if (const ratio seen = measured.coverage()) {
-        add(concat<String>({"partly counted (", decimal(static_cast<int>(seen.value() * 100)), "%)"}),
-            data.missing);
-    } else {
-        add("partly counted", data.missing);
-    }
-    const event_data& subject = data_of(data.counted);
-    if (text.empty() || subject.kind == event_kind::derived) return text;
-    return concat<String>({name_with_mode<String>(subject), ": ", text});
-}
-
-template <class String>
-[[nodiscard]] MISSMETER_DETAIL_COLD String meaning_as(const count& measured) {
-    const count_data& data = data_of(measured);
-    const auto asked = name_with_mode<String>(data_of(data.counted));
-    String text;
-    for (const share& part : data.shares) {
-        if (part.cpu == nullptr) continue;
-        const String name = part.defined != nullptr ? describe<String>(*part.defined) : asked;
-        text = concat<String>({text, text.empty() ? "" : " + ", name, " on ", part.cpu});
-    }
-    return concat<String>({text.empty() ? asked : text, ", ", describe(data.mode)});
-}
-
-}  // namespace missmeter::detail
-
-namespace missmeter {
-
-MISSMETER_DETAIL_INLINE std::string count::why() const { return detail::why_as<std::string>(*this); }
-MISSMETER_DETAIL_INLINE std::string count::meaning() const { return detail::meaning_as<std::string>(*this); }
 
 MISSMETER_DETAIL_INLINE std::string ratio::why() const {
     return data_.missing ? detail::about(data_.subject, detail::note_of("no value", data_.missing).text)

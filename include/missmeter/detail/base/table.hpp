@@ -1,5 +1,6 @@
 #pragma once
 
+// The forms that reports take: coloured text, aligned tables, and JSON.
 #include <missmeter/detail/base/build.hpp>
 #include <missmeter/detail/base/numbers.hpp>
 #include <missmeter/detail/base/os/process.hpp>
@@ -18,6 +19,10 @@
 #include <utility>
 #include <vector>
 
+#ifndef MISSMETER_DISABLE
+#include <iostream>
+#endif
+
 namespace missmeter::detail {
 
 enum class colour : bool { off, on };
@@ -34,14 +39,6 @@ enum class style : std::uint8_t { plain, heading, faint, warning, bar };
     const char* const codes[] = {"", "\x1b[1m", "\x1b[2m", "\x1b[1;33m", "\x1b[36m"};
     return std::string(codes[static_cast<std::size_t>(look)]).append(text).append("\x1b[0m");
 }
-
-}  // namespace missmeter::detail
-
-#ifndef MISSMETER_DISABLE
-#include <iostream>
-#endif
-
-namespace missmeter::detail {
 
 // Ignores the stream's locale and flags, and uses up its width as any other << does.
 inline std::ostream& write_text(std::ostream& out, std::string_view text) {
@@ -63,6 +60,7 @@ inline namespace MISSMETER_DETAIL_STREAMS {
 }
 
 }  // namespace MISSMETER_DETAIL_STREAMS
+
 enum class align : bool { left, right };
 
 struct cell {
@@ -137,62 +135,103 @@ class text_table {
 class scalar {
   public:
     scalar() = default;  // null
-    scalar(bool value) : text_(value ? "true" : "false") {}
+    scalar(bool value) : scalar(value ? "true" : "false", false) {}
     template <std::integral T>
-    scalar(T value) : text_(std::to_string(value)) {}
-    scalar(double value) : text_(is_finite(value) ? digits_of(value) : "") {}
-    scalar(std::string_view text) : text_(text), is_text_(true) {}
-    scalar(const std::string& text) : scalar(std::string_view(text)) {}
-    scalar(const char* text) : text_(text != nullptr ? text : ""), is_text_(text != nullptr) {}
+    scalar(T value) : scalar(decimal(value), false) {}
+    scalar(double value) : scalar(is_finite(value) ? formatted_number(value) : "", false) {}
+    scalar(std::string_view text) : scalar(text, true) {}
+    scalar(const std::string& text) : scalar(text, true) {}
+    scalar(const own_string& text) : scalar(text, true) {}
+    scalar(const char* text) : scalar(text != nullptr ? text : "", text != nullptr) {}
     template <class T>
     scalar(const std::optional<T>& value) : scalar(value ? scalar(*value) : scalar()) {}
 
-    [[nodiscard]] std::string json() const {
-        return is_text_ ? json_string(text_) : text_.empty() ? "null" : text_;
+    // A value that is JSON already; null if it is empty.
+    [[nodiscard]] static scalar verbatim(std::string_view json) { return {json, false}; }
+
+    void append_json(own_string& out) const {
+        if (is_text_) return append(out, {"\"", escaped(text_, escaping::json), "\""});
+        append(out, {text_.empty() ? "null" : std::string_view(text_)});
     }
-    [[nodiscard]] std::string csv() const { return is_text_ ? csv_field(text_) : text_; }
+    [[nodiscard]] std::string json() const {
+        return is_text_ ? json_string(text_) : text_.empty() ? "null" : std::string(text_);
+    }
+    [[nodiscard]] std::string csv() const { return is_text_ ? csv_field(text_) : std::string(text_); }
 
   private:
-    std::string text_;
+    [[gnu::noinline]] scalar(std::string_view text, bool is_text) : text_(text), is_text_(is_text) {}
+
+    own_string text_;
     bool is_text_ = false;
 };
 
-// Indented JSON whose top level is an object. Inside an array, keys are ignored.
+// Where the white space goes in one object or array.
+enum class json_layout : std::uint8_t {
+    indented,  // a line for each member, indented by its depth
+    lines,     // a line for each member, with no indent
+    padded,    // { "a": 1, "b": 2 }
+    tight,     // {"a": 1, "b": 2}
+};
+
+// JSON whose top level is an object. Inside an array, keys are ignored.
 class json_writer {
   public:
-    void add(std::string_view key, const scalar& value) { start(key).append(value.json()); }
-    void open_object(std::string_view key = {}) { open(key, '{', '}'); }
-    void open_array(std::string_view key) { open(key, '[', ']'); }
-    void close() {
-        const char closer = closers_.back();
-        closers_.pop_back();
-        if (!empty_) new_line();
-        text_ += closer;
+    json_writer() : json_writer(json_layout::indented) {}
+    explicit json_writer(json_layout layout) { open('{', '}', layout); }
+
+    [[gnu::noinline]] void add(std::string_view key, const scalar& value) {
+        begin_member(key);
+        value.append_json(text_);
+    }
+    [[gnu::noinline]] void open_object(const scalar& key = "", json_layout layout = json_layout::indented) {
+        begin_member(key);
+        open('{', '}', layout);
+    }
+    [[gnu::noinline]] void open_array(std::string_view key, json_layout layout = json_layout::indented) {
+        begin_member(key);
+        open('[', ']', layout);
+    }
+    [[gnu::noinline]] void close() {
+        const level closed = levels_.back();
+        levels_.pop_back();
+        if (!empty_ || closed.layout == json_layout::lines) add_space(closed.layout);
+        text_ += closed.closer;
         empty_ = false;
     }
 
-    // Closes whatever is open.
-    [[nodiscard]] std::string finish() {
-        while (!closers_.empty()) close();
-        return text_ + '\n';
+    // These close whatever is open. The first stays off the program's heap, and adds no newline.
+    [[nodiscard]] const own_string& closed() {
+        while (!levels_.empty()) close();
+        return text_;
     }
+    [[nodiscard]] std::string finish() { return concat({closed(), "\n"}); }
 
   private:
-    void open(std::string_view key, char opener, char closer) {
-        start(key) += opener;
-        closers_ += closer;
+    struct level {
+        char closer;
+        json_layout layout;
+    };
+
+    [[gnu::noinline]] void open(char opener, char closer, json_layout layout) {
+        text_ += opener;
+        levels_.push_back({closer, layout});
         empty_ = true;
     }
-    std::string& start(std::string_view key) {
-        if (!empty_) text_ += ',';
-        empty_ = false;
-        new_line();
-        return closers_.back() == '}' ? text_.append(json_string(key)).append(": ") : text_;
+    [[gnu::noinline]] void begin_member(const scalar& key) {
+        const level inside = levels_.back();
+        if (!std::exchange(empty_, false)) append(text_, {inside.layout == json_layout::tight ? ", " : ","});
+        add_space(inside.layout);
+        if (inside.closer != '}') return;
+        key.append_json(text_);
+        append(text_, {": "});
     }
-    void new_line() { text_.append(1, '\n').append(2 * closers_.size(), ' '); }
+    [[gnu::noinline]] void add_space(json_layout layout) {
+        if (layout != json_layout::tight) text_ += layout == json_layout::padded ? ' ' : '\n';
+        if (layout == json_layout::indented) text_.append(2 * levels_.size(), ' ');
+    }
 
-    std::string text_ = "{";
-    std::string closers_ = "}";
+    own_string text_;
+    own_vector<level> levels_;
     bool empty_ = true;
 };
 

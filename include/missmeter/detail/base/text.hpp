@@ -1,5 +1,9 @@
 #pragma once
 
+// Text: joining and splitting it, numbers that read the same in every locale, UTF-8, and escapes.
+//
+// Wording that a check may need is built in an own_string, which leaves the program's heap alone. It becomes
+// a std::string only where the program asks for it.
 #include <missmeter/detail/base/os/own_memory.hpp>
 
 #include <algorithm>
@@ -8,9 +12,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstdio>
-#include <functional>
 #include <initializer_list>
-#include <map>
 #include <span>
 #include <string>
 #include <string_view>
@@ -19,31 +21,45 @@
 
 namespace missmeter::detail {
 
-// C++20 has no operator+ for a string_view. Wording that takes a String is also used by checks, which keep
-// their text off the program's heap.
-template <class String = std::string>
-[[nodiscard]] String concat(std::initializer_list<std::string_view> parts) {
-    String text;
-    for (const std::string_view part : parts) text.append(part.data(), part.size());
+// C++20 has no operator+ for a string_view, and one call compiles faster than a chain of them.
+[[gnu::noinline]] inline void append(own_string& text, std::initializer_list<std::string_view> parts) {
+    for (const std::string_view part : parts) text += part;
+}
+
+[[nodiscard, gnu::noinline]] inline own_string joined(std::initializer_list<std::string_view> parts) {
+    own_string text;
+    append(text, parts);
     return text;
 }
 
-// Passes each character of the pattern to `append`, with the next field in place of each {}. `field` points
-// into text in which a newline ends each field, and is moved past those that were used.
-template <class Append>
-void fill_pattern(const char* pattern, const char*& field, Append append) {
-    for (; *pattern != '\0'; ++pattern) {
-        if (pattern[0] != '{' || pattern[1] != '}') {
-            append(*pattern);
-            continue;
-        }
-        ++pattern;
-        while (*field != '\0' && *field != '\n') append(*field++);
-        if (*field == '\n') ++field;
-    }
+// The same as joined, on the program's heap.
+[[nodiscard, gnu::noinline]] inline std::string concat(std::initializer_list<std::string_view> parts) {
+    std::string text;
+    for (const std::string_view part : parts) text += part;
+    return text;
 }
 
-// A whole number as a part for concat, with no allocation.
+// Adds an item to a list. An empty item is left out.
+[[gnu::noinline]] inline void add_item(own_string& list, std::string_view separator, std::string_view item) {
+    if (!item.empty()) append(list, {list.empty() ? "" : separator, item});
+}
+
+inline void add_paragraph(own_string& text, std::string_view more) { add_item(text, "\n", more); }
+
+// Removes the text up to the first separator, and that too, and returns the text.
+[[nodiscard]] inline std::string_view take_until(std::string_view& text, char separator) noexcept {
+    const std::string_view first = text.substr(0, text.find(separator));
+    text.remove_prefix(first.size() + (first.size() < text.size() ? 1 : 0));
+    return first;
+}
+
+[[nodiscard]] constexpr std::string_view trimmed(std::string_view text) noexcept {
+    constexpr std::string_view spaces = " \t\n\v\f\r";
+    text.remove_prefix(std::min(text.find_first_not_of(spaces), text.size()));
+    return text.substr(0, text.find_last_not_of(spaces) + 1);
+}
+
+// A whole number as a part for joined or concat, with no allocation.
 class decimal {
   public:
     template <std::integral Number>
@@ -56,12 +72,17 @@ class decimal {
     std::size_t size_;
 };
 
-// Numbers as text, the same in every locale.
+// The format is that of std::to_chars.
+template <class... Format>
+[[nodiscard, gnu::noinline]] own_string formatted_number(double value, Format... format) {
+    char text[336];  // the largest double has 309 digits
+    return {text,
+            static_cast<std::size_t>(std::to_chars(text, text + sizeof text, value, format...).ptr - text)};
+}
 
 template <class... Format>
 [[nodiscard]] std::string digits_of(double value, Format... format) {
-    char text[336];  // the largest double has 309 digits
-    return {text, std::to_chars(text, text + sizeof text, value, format...).ptr};
+    return std::string(formatted_number(value, format...));
 }
 
 // "1,234,567"
@@ -97,7 +118,7 @@ template <class... Format>
     return digits_of(100 * share, std::chars_format::fixed, 1).append("%");
 }
 
-// What a report must know of UTF-8. The C library's answers depend on the locale.
+// What a report must know of UTF-8. The answers of mbrtowc and wcwidth depend on the locale.
 
 struct character {
     std::string_view bytes;  // a single byte if it is not valid
@@ -170,71 +191,65 @@ struct code_range {
     return width;
 }
 
-// Users' text, made safe for each place that a report puts it.
+// The places that users' text is made safe for. Each passes on valid UTF-8, and spells out anything else, and
+// any control character, as in C.
+enum class escaping : std::uint8_t {
+    one_line,  // of a terminal
+    lines,     // the same, but that newlines stay
+    json,      // the inside of a string. JSON cannot hold a byte that is not UTF-8, so that becomes U+FFFD
+    field,     // between bars: no two texts get the same spelling, and none holds a bar
+};
 
-// "\x1b" or "\u202e", with no allocation.
+// How one character is spelled, with no allocation.
 class escaped_code {
   public:
+    // "\x1b" or "\u202e"
     escaped_code(char32_t code, bool as_byte) noexcept {
         std::snprintf(text_, sizeof text_, as_byte ? "\\x%02x" : "\\u%04x", static_cast<unsigned>(code));
     }
+
+    [[gnu::noinline]] escaped_code(const character& each, escaping rule) noexcept {
+        const bool quoted = rule == escaping::json || rule == escaping::field;
+        if (each.code == '\n') {
+            std::string_view(rule == escaping::lines ? "\n" : "\\n").copy(text_, 2);
+        } else if (!each.valid && rule == escaping::json) {
+            *this = {U'\xfffd', false};
+        } else if (!each.valid || is_control(each.code) || (each.code == '|' && rule == escaping::field)) {
+            *this = {each.code, each.bytes.size() == 1 && rule != escaping::json};
+        } else if (quoted && (each.code == '"' || each.code == '\\')) {
+            text_[0] = '\\';
+            text_[1] = each.bytes[0];
+        } else {
+            each.bytes.copy(text_, 4);
+        }
+    }
+
     [[nodiscard]] std::string_view text() const noexcept { return text_; }
 
   private:
     char text_[16] = {};
 };
 
-// This is the one rule for text that may reach a terminal. It passes on valid UTF-8, and spells out anything
-// else, and any control character, as in C.
-template <class Append>
-void for_each_printable_piece(std::string_view text, Append append, bool keep_newlines = false) {
-    for_each_character(text, [&](const character& each) {
-        if (each.code == '\n') {
-            append(keep_newlines ? "\n" : "\\n");
-        } else if (!each.valid || is_control(each.code)) {
-            append(escaped_code(each.code, each.bytes.size() == 1).text());
-        } else {
-            append(each.bytes);
-        }
-    });
-}
-
-template <class String = std::string>
-[[nodiscard]] String printable(std::string_view text, bool keep_newlines = false) {
-    String out;
-    for_each_printable_piece(
-        text, [&out](std::string_view piece) { out += piece; }, keep_newlines);
+[[nodiscard, gnu::noinline]] inline own_string escaped(std::string_view text,
+                                                       escaping rule = escaping::one_line) {
+    own_string out;
+    for_each_character(text, [&](const character& each) { out += escaped_code(each, rule).text(); });
     return out;
 }
 
-[[nodiscard]] constexpr std::string_view trimmed(std::string_view text) noexcept {
-    constexpr std::string_view spaces = " \t\n\v\f\r";
-    text.remove_prefix(std::min(text.find_first_not_of(spaces), text.size()));
-    return text.substr(0, text.find_last_not_of(spaces) + 1);
+[[nodiscard]] inline std::string printable(std::string_view text, bool keep_newlines = false) {
+    return std::string(escaped(text, keep_newlines ? escaping::lines : escaping::one_line));
 }
 
 // What the user typed, for an error message: short, printable and in quotes.
 [[nodiscard]] inline std::string quotation_of(std::string_view typed) {
     constexpr std::size_t most = 100;
     const std::string_view text = trimmed(typed);
-    return printable(text.substr(0, most)).insert(0, 1, '"').append(text.size() > most ? "...\"" : "\"");
+    return concat({"\"", escaped(text.substr(0, most)), text.size() > most ? "...\"" : "\""});
 }
 
-// With its quotes. JSON cannot hold a byte that is not UTF-8, so that becomes U+FFFD.
-template <class String = std::string>
-[[nodiscard]] String json_string(std::string_view text) {
-    String out(1, '"');
-    for_each_character(text, [&out](const character& each) {
-        if (each.code == '\n') {
-            out += "\\n";
-        } else if (!each.valid || is_control(each.code)) {
-            out += escaped_code(each.valid ? each.code : U'\xfffd', false).text();
-        } else {
-            if (each.code == '"' || each.code == '\\') out += '\\';
-            out += each.bytes;
-        }
-    });
-    return out += '"';
+[[nodiscard]] inline std::string json_string(std::string_view text) {
+    return concat({"\"", escaped(text, escaping::json), "\""});
 }
 
 // An RFC 4180 field. An apostrophe goes before what a spreadsheet would run as a formula.
@@ -246,33 +261,6 @@ template <class String = std::string>
     if (first != std::string::npos && first == shown.find_first_of("=+-@")) out += '\'';
     for (const char each : shown) out.append(each == '"' ? 2 : 1, each);
     return out.append(quoted ? 1 : 0, '"');
-}
-
-// Text and containers for code that must leave the program's heap alone.
-
-template <class T>
-using own_vector = std::vector<T, own_allocator<T>>;
-
-template <class Value>
-using own_map = std::map<own_string, Value, std::less<>, own_allocator<std::pair<const own_string, Value>>>;
-
-[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string joined(std::initializer_list<std::string_view> parts) {
-    return concat<own_string>(parts);
-}
-
-[[gnu::noinline]] inline void append(own_string& text, std::initializer_list<std::string_view> parts) {
-    for (const std::string_view part : parts) text.append(part.data(), part.size());
-}
-
-inline void add_paragraph(own_string& text, std::string_view more) {
-    if (!more.empty()) append(text, {text.empty() ? "" : "\n", more});
-}
-
-// Removes the text up to the first separator, and that too, and returns the text.
-[[nodiscard]] inline std::string_view take_until(std::string_view& text, char separator) noexcept {
-    const std::string_view first = text.substr(0, text.find(separator));
-    text.remove_prefix(first.size() + (first.size() < text.size() ? 1 : 0));
-    return first;
 }
 
 [[nodiscard]] constexpr bool is_space(char c) noexcept { return c == ' ' || (c >= '\t' && c <= '\r'); }

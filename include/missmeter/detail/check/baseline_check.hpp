@@ -58,7 +58,7 @@ namespace missmeter::detail {
         text +=
             wording::row("allowed", joined({decimal(stored.median + std::max(margin, spread)),
                                             ", at a tolerance of ", wording::figure(100 * tolerance), "%"}));
-        text += wording::row("event", meaning_as<own_string>(measured));
+        text += wording::row("event", description_of(measured));
         if (!doubt.empty()) text += wording::row("caveat", doubt);
     } else if (!doubt.empty()) {
         row.result = outcome::unmeasured;
@@ -91,8 +91,7 @@ namespace missmeter::detail {
     };
     if (!text.empty() && std::all_of(text.begin(), text.end(), plain)) return own_string(text);
     own_string word = "'";
-    for (const char& each : printable<own_string>(text))
-        word += each == '\'' ? "'\\''" : std::string_view(&each, 1);
+    for (const char& each : escaped(text)) word += each == '\'' ? "'\\''" : std::string_view(&each, 1);
     return word += '\'';
 }
 
@@ -161,15 +160,13 @@ class baseline_check {
         if (log.error() != 0)
             return file_fault("use", "the log that this test's processes share", log.error()) + ".";
         if (occurrence_ != 0) {
-            return joined({"two checks have this name. The first is at ",
-                           printable<own_string>(claim.first_owner),
+            return joined({"two checks have this name. The first is at ", escaped(claim.first_owner),
                            ".\nGive each check a name of its own."});
         }
         if (switches_.record) {
             const own_string first = state_.run.claim_in_ctest_run(identity, test_);
             if (first != test_) {
-                return joined({"two checks have this name. The other is in the test ",
-                               printable<own_string>(first),
+                return joined({"two checks have this name. The other is in the test ", escaped(first),
                                ".\nGive each check a name of its own, or each test a file of its own."});
             }
         }

@@ -61,24 +61,8 @@ struct entry {
     std::size_t line = 0;
 };
 
-// No two texts get the same spelling, and none holds a bar or a line break.
-[[nodiscard]] inline own_string escaped(std::string_view text) {
-    own_string out;
-    for_each_character(text, [&out](const character& each) {
-        if (each.code == '\n') {
-            out += "\\n";
-        } else if (!each.valid || each.code == '|' || is_control(each.code)) {
-            out += escaped_code(each.code, each.bytes.size() == 1).text();
-        } else {
-            if (each.code == '"' || each.code == '\\') out += '\\';
-            out += each.bytes;
-        }
-    });
-    return out;
-}
-
 [[nodiscard]] inline own_string in_quotes(std::string_view text) {
-    return joined({"\"", escaped(text), "\""});
+    return joined({"\"", escaped(text, escaping::field), "\""});
 }
 
 [[nodiscard]] inline fields fields_of(std::string_view text) noexcept {
@@ -241,25 +225,16 @@ namespace missmeter::detail {
                                                                  int error) {
     if (error == 0) return {};
     const char* const why = error == ESPIPE ? "it is not a regular file" : std::strerror(error);
-    return joined({"cannot ", verb, " ", printable<own_string>(path), ": ", why});
+    return joined({"cannot ", verb, " ", escaped(path), ": ", why});
 }
 
 // What a stored count depends on, as the fields of its key.
-
-[[nodiscard]] inline own_string machine_of(const source& from) {
-    if (from.engine == engine_kind::simulated) return describe<own_string>(from.model);
-    own_string text;
-    for (const char* cpu : from.cpus) {
-        if (cpu != nullptr) append(text, {text.empty() ? "" : " + ", cpu});
-    }
-    return text;
-}
 
 [[nodiscard]] inline own_string region_of(const reading_data& result) {
     const bool one_thread = result.from.covers == this_thread;
     const char* const warmth = result.run.start == start::cold ? "cold" : "warm";
     return joined({result.run.runs == 0 ? "group" : warmth, ", ",
-                   one_thread ? "one thread" : describe_threads<own_string>(result.from)});
+                   one_thread ? "one thread" : threads_covered_by(result.from)});
 }
 
 // This leaves out the notes and errata of count::meaning(), whose wording may change.
@@ -283,15 +258,15 @@ namespace missmeter::detail {
     own_string key = joined({baseline_format::in_quotes(name), baseline_format::separator});
     const auto add = [&key](std::string_view part) {
         part = trimmed(part);
-        append(key, {part.empty() ? "unknown" : baseline_format::escaped(part), baseline_format::separator});
+        append(key, {part.empty() ? "unknown" : escaped(part, escaping::field), baseline_format::separator});
     };
     for (const char* part :
          {engine_name(data.from.engine), site.architecture, site.compiler, site.optimisation})
         add(part);
-    add(machine_of(data.from));
+    add(cpus_or_geometry_of(data.from));
     add(region_of(data) + (cases_share_process ? ", all cases in one process" : ""));
     // The privilege mode is part of the meaning.
-    add(name_without_mode<own_string>(data_of(data_of(measured).counted)));
+    add(name_without_mode(data_of(data_of(measured).counted)));
     add(lasting_meaning_of(measured));
     return key;
 }
@@ -315,8 +290,8 @@ namespace missmeter::detail {
         for (unsigned i = 0; i < field::median; ++i) {
             if (theirs[i] == ours[i]) continue;
             ++unlike_fields;
-            add_paragraph(text, joined({labels[i], ": recorded with ", printable<own_string>(theirs[i]),
-                                        "; now ", ours[i]}));
+            add_paragraph(text,
+                          joined({labels[i], ": recorded with ", escaped(theirs[i]), "; now ", ours[i]}));
         }
         if (unlike_fields < fewest) {
             fewest = unlike_fields;
@@ -431,12 +406,12 @@ class baseline_file {
             fault_ = error == EFBIG ? too_large() : file_fault("read", path_, error);
             version_.reset();
         } else if (!fault_.empty()) {
-            fault_ = joined({printable<own_string>(path_), ":", fault_});
+            fault_ = joined({escaped(path_), ":", fault_});
         }
     }
 
     [[nodiscard]] own_string too_large() const {
-        return joined({printable<own_string>(path_), ": a baseline file holds at most ",
+        return joined({escaped(path_), ": a baseline file holds at most ",
                        decimal(baseline_format::largest_file >> 20U), " MiB. Give each test its own"});
     }
 

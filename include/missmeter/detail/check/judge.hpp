@@ -11,11 +11,15 @@
 #include <compare>
 #include <cstdint>
 #include <initializer_list>
+#include <map>
 #include <optional>
 #include <string_view>
 #include <utility>
 
 namespace missmeter::detail {
+
+template <class Value>
+using own_map = std::map<own_string, Value, std::less<>, own_allocator<std::pair<const own_string, Value>>>;
 
 // One count, held to one limit or baseline: a row of the summary.
 struct comparison {
@@ -102,8 +106,7 @@ struct finding {
         if (!end->baseline) continue;
         const count_data& ours = data_of(measured);
         const count_data& theirs = data_of(*end->baseline);
-        if (!comparable(ours.source, theirs.source))
-            return cause(reasons::different_sources).text_as<own_string>();
+        if (!comparable(ours.source, theirs.source)) return cause(reasons::different_sources).own_text();
         const bool both_counted = !measured.absent() && !end->baseline->absent();
         if (both_counted && ours.counted == theirs.counted && ours.mode != theirs.mode) {
             return own_string("the count is of ") + describe(ours.mode) + ", and its baseline of " +
@@ -134,9 +137,9 @@ struct finding {
     const caveat_set caveats = measured.caveats();
     const bool inexact =
         !measured.complete() || caveats.has(caveat::unproven_zero) || caveats.has(caveat::shared_work);
-    if (inexact) return why_as<own_string>(measured);
+    if (inexact) return why_of(measured);
     if (left_out_of(measured).empty() || accept_narrowed) return {};
-    return why_as<own_string>(measured) +
+    return why_of(measured) +
            "\n  If what it leaves out does not matter here, wrap the budget in mm::accept_narrowed.";
 }
 
@@ -210,7 +213,7 @@ namespace missmeter::detail::wording {
 
 [[nodiscard]] inline own_string whole(std::uint64_t value) { return joined({decimal(value)}); }
 
-[[nodiscard]] inline own_string name_of(const event& e) { return name_with_mode<own_string>(data_of(e)); }
+[[nodiscard]] inline own_string name_of(const event& e) { return name_with_mode(e); }
 
 // Whole numbers in full, others to so many significant digits.
 [[nodiscard]] inline own_string figure(double value, int digits = 4) {
@@ -321,7 +324,7 @@ namespace missmeter::detail::wording {
     if (const count floor = measured.floor()) {
         text += row("floor", whole(seen(floor)) + " for an empty region, not subtracted");
     }
-    text += row("event", meaning_as<own_string>(measured));
+    text += row("event", description_of(measured));
     return found.why.empty() ? text
                              : text + row(found.result == outcome::failed ? "caveat" : "cause", found.why);
 }
@@ -345,16 +348,15 @@ namespace missmeter::detail::wording {
 // How and where the reading was taken.
 [[nodiscard]] inline own_string circumstances_of(const reading& result, bool failed) {
     const procedure& run = data_of(result).run;
-    own_string text = "source: " + describe<own_string>(data_of(result).from);
+    own_string text = "source: " + description_of(data_of(result).from);
     if (data_of(result).from.engine == engine_kind::none) return text;
-    text += "\nregion: " + describe_threads<own_string>(data_of(result).from);
+    text += "\nregion: " + threads_covered_by(data_of(result).from);
     if (run.runs != 0) {
         text += run.start == start::cold ? ", cold start, " : ", warm start, ";
         text += run.runs == 1 ? "one run" : whole(run.runs) + " runs";
     }
     if (run.passes > 1) text += " in each of " + whole(run.passes) + " passes";
-    if (run.nothing_warmed)
-        text += "\nnothing warmed: " + cause(reasons::nothing_warmed).text_as<own_string>();
+    if (run.nothing_warmed) text += "\nnothing warmed: " + cause(reasons::nothing_warmed).own_text();
     if (failed && !result.simulated() && run.runs == 1) {
         text += "\nnote: one run on hardware can be noise. With .repeats, the median decides.";
     }

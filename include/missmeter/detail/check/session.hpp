@@ -348,7 +348,7 @@ class session {
             if (!fault.empty()) continue;
             os::print(stderr, {joined({"missmeter: pruned ", decimal(dropped),
                                        dropped == 1 ? " stale entry" : " stale entries", " from ",
-                                       printable<own_string>(path), ".\n"})});
+                                       escaped(path), ".\n"})});
         }
     }
 

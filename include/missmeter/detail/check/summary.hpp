@@ -114,7 +114,7 @@ struct origin {
         append(record, {record.size() > 1 ? ", \"" : " \"", key, "\": ", value});
     };
     const auto add_text = [&add](const char* key, std::string_view text) {
-        add(key, json_string<own_string>(text));
+        add(key, joined({"\"", escaped(text, escaping::json), "\""}));
     };
     const auto add_count = [&add](const char* key, bool known, const count& value) {
         add(key, known ? std::string_view(decimal(data_of(value).value)) : "null");
@@ -134,7 +134,8 @@ struct origin {
     add_text("engine", from.engine);
     add("baseline", json_number(row.baseline != nullptr ? row.reference : std::nullopt, 1));
     add("tolerance", row.baseline != nullptr ? json_number(row.baseline->tolerance, 9) : "null");
-    add("budget", row.baseline != nullptr ? "null" : json_string<own_string>(row.limit));
+    add("budget",
+        row.baseline != nullptr ? "null" : joined({"\"", escaped(row.limit, escaping::json), "\""}));
     add("limit", json_number(row.baseline != nullptr ? std::nullopt : row.reference, 3));
     add_count("now", exact, now);
     add_count("min", exact, now.min());
@@ -372,8 +373,7 @@ namespace missmeter::detail::summary {
     if (const int error = os::read_whole(json_path, largest_file, json))
         return file_fault("read", json_path, error);
     if (!json.empty() && !json.starts_with(json_start)) {
-        return joined({printable<own_string>(json_path),
-                       " is in the way: it is not a summary that this missmeter wrote"});
+        return joined({escaped(json_path), " is in the way: it is not a summary that this missmeter wrote"});
     }
 
     std::size_t end = find_line(markdown, table_end, find_line(markdown, table_start, 0));

@@ -71,15 +71,15 @@ MISSMETER_DETAIL_COLD inline void judge_baseline(const reading& result, const bu
 inline void add_circumstances(const reading& result, judgement& all) {
     add_paragraph(all.text, wording::circumstances_of(result, all.result == outcome::failed));
     if (const procedure& run = data_of(result).run; is_large_copy(run, result[llc_misses])) {
-        const own_string note = joined({"kernel copy: ", cause(reasons::kernel_copy).text_as<own_string>(),
+        const own_string note = joined({"kernel copy: ", cause(reasons::kernel_copy).own_text(),
                                         "\n  They copied ", decimal(run.copied_by_kernel), " bytes."});
         add_paragraph(all.text, note);
         add_paragraph(all.remarks, note);
     }
     const std::uint64_t faults = data_of(result).run.page_faults;
     if (!suggests_first_touch(faults, result[llc_misses])) return;
-    const own_string note = joined({"first touch: ", cause(reasons::first_touch).text_as<own_string>(),
-                                    "\n  It took ", decimal(faults), " page faults."});
+    const own_string note = joined({"first touch: ", cause(reasons::first_touch).own_text(), "\n  It took ",
+                                    decimal(faults), " page faults."});
     add_paragraph(all.text, note);
     // On hardware, unwritten pages all share one page of zeros, so the pass itself is in doubt.
     if (!result.simulated()) add_paragraph(all.remarks, note);

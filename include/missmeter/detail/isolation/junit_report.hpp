@@ -53,7 +53,7 @@ class junit_report {
 
     static own_string attribute(std::string_view text) {
         own_string out;
-        for (const char& each : printable<own_string>(text)) {
+        for (const char& each : escaped(text)) {
             const bool is_markup = each == '&' || each == '<' || each == '"';
             out +=
                 is_markup ? joined({"&#", decimal(static_cast<unsigned>(each)), ";"}) : own_string(1, each);

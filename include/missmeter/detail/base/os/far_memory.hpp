@@ -2,6 +2,7 @@
 
 #include <missmeter/detail/base/os/own_memory.hpp>
 #include <missmeter/detail/base/os/process.hpp>
+#include <missmeter/detail/base/os/threads.hpp>
 
 #include <bit>
 #include <cstddef>
@@ -180,7 +181,10 @@ class own_heap {
         const std::lock_guard lock(mutex_);
         if (free_[order] != nullptr) return std::exchange(free_[order], free_[order]->next);
         if (left_ < rounded) {
-            unused_ = static_cast<char*>(mapping_of(slab_size));
+            void* const slab = map_far(slab_size);
+            // A message matters more than a steady heap when nothing more can be mapped.
+            if (slab == nullptr) return ::operator new(rounded);
+            unused_ = static_cast<char*>(slab);
             left_ = slab_size;
         }
         left_ -= rounded;
@@ -222,7 +226,12 @@ class own_heap {
 
 inline constinit own_heap the_own_heap;
 
-MISSMETER_DETAIL_INLINE void* allocate_own(std::size_t size) { return the_own_heap.allocate(size); }
+MISSMETER_DETAIL_INLINE void* allocate_own(std::size_t size) {
+    // Another thread may hold the lock at a fork, so a child starts afresh. Its old blocks stay valid.
+    static constinit std::atomic<bool> ready_for_fork = false;
+    if (!ready_for_fork.exchange(true)) run_in_forked_children([] { ::new (&the_own_heap) own_heap; });
+    return the_own_heap.allocate(size);
+}
 MISSMETER_DETAIL_INLINE void free_own(void* block, std::size_t size) noexcept {
     the_own_heap.release(block, size);
 }

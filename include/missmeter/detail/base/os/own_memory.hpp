@@ -1,12 +1,13 @@
 #pragma once
 
+// Memory that is no part of the program's heap. Where a block of that heap lies decides its cache sets, so
+// an allocation between two measurements would change the second.
 #include <missmeter/detail/base/build.hpp>
 
 #include <cstddef>
 #include <string>
+#include <vector>
 
-// Memory that is no part of the program's heap. Where a block of that heap lies decides its cache sets, so
-// an allocation between two measurements would change the second.
 namespace missmeter::detail {
 namespace os {
 
@@ -32,6 +33,9 @@ struct own_allocator {
 };
 
 using own_string = std::basic_string<char, std::char_traits<char>, own_allocator<char>>;
+
+template <class T>
+using own_vector = std::vector<T, own_allocator<T>>;
 
 }  // namespace missmeter::detail
 
