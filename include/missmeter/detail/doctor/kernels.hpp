@@ -164,6 +164,8 @@ struct access_pattern {
     return found;
 }
 
+[[nodiscard]] inline bytes memory_to_spare() { return {std::min(most_memory.value, os::memory_to_spare())}; }
+
 // Sanitizers are turned off in the test loops, since their own accesses would be counted.
 #define MISSMETER_DETAIL_KERNEL __attribute__((noinline, no_sanitize("address", "thread", "undefined")))
 
@@ -174,8 +176,8 @@ class arena {
   public:
     // Takes less than `wanted` if that is all there is, or nothing.
     explicit arena(bytes wanted) {
-        for (std::uint64_t size = std::min({wanted.value, most_memory.value, os::memory_to_spare()});
-             size >= mib(1).value; size /= 2) {
+        for (std::uint64_t size = std::min(wanted.value, memory_to_spare().value); size >= mib(1).value;
+             size /= 2) {
             memory_ = static_cast<unsigned char*>(os::map_memory(size));
             if (memory_ == nullptr) continue;
             size_ = size;

@@ -1,5 +1,6 @@
 #pragma once
 
+// A compiled module must not offer a report only because it holds these definitions.
 #define MISSMETER_DETAIL_DECLARATIONS_ONLY
 #include <missmeter/region.hpp>
 #undef MISSMETER_DETAIL_DECLARATIONS_ONLY
@@ -92,8 +93,8 @@ class region_merger {
             const place_key key{&parent, node.spec.name, from};
             auto same = all_.find(key);
             if (same == all_.end()) {
-                same =
-                    all_.emplace(key, place{{tally(node.spec.name, node.spec.options)}, &tree.shape}).first;
+                place fresh{{tally(node.spec.name, node.spec.options)}, &tree.shape};
+                same = all_.emplace(key, std::move(fresh)).first;
                 parent.children.push_back(&same->second);
             }
             add(same->second, node, shape);
