@@ -12,6 +12,7 @@
 #define MISSMETER_DETAIL_OPTIMISED [[gnu::noinline, gnu::optimize("O2")]]
 #endif
 
+// The accesses that a model takes in, and the lookups that pass between its levels.
 namespace missmeter::detail::sim {
 
 using word = std::uint64_t;

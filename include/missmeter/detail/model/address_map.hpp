@@ -11,6 +11,7 @@
 #include <span>
 #include <string_view>
 
+// Gives the model addresses that are the same on every run, whatever ASLR does.
 namespace missmeter::detail::sim {
 
 // A range of addresses whose distances from `origin` are the same on every run.
@@ -232,8 +233,6 @@ class address_map {
     span spans_[256] = {};
     span recent_[recent_count] = {};
 };
-
-// Finds what a model may hold of a range of real addresses.
 
 // Calls visit(const os::address_range&, word shift) for each part of the range that has addresses in the
 // model. The part is in those addresses, which are the real ones plus `shift`.

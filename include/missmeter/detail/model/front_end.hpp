@@ -11,6 +11,7 @@
 #include <cstdint>
 #include <cstring>
 
+// The first stage of the model, which sees every access. Later levels see only the lookups that it keeps.
 namespace missmeter::detail::sim {
 
 // The first TLB, which also finds the model's address for a real one. Nearly every lookup hits, so it is

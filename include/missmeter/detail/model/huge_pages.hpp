@@ -9,6 +9,7 @@
 #include <optional>
 #include <span>
 
+// Which of the program's memory the model's TLBs map with huge pages.
 namespace missmeter::detail::sim {
 
 // Ranges that the model gives huge pages. Those begin at the start of the range, as its real alignment may
@@ -118,7 +119,7 @@ class huge_page_finder {
         if (found) ++changes_;
         return found;
     }
-    [[nodiscard]] bool hears_requests() const noexcept { return requests_ != nullptr; }
+    [[nodiscard]] bool sees_requests() const noexcept { return requests_ != nullptr; }
 
     // Returns the time to pass to `confirm`.
     [[nodiscard]] word list_candidates(huge_pages& into) noexcept {
@@ -145,7 +146,7 @@ class huge_page_finder {
   private:
     [[nodiscard]] word now() const noexcept { return 1 + version() + outdated_; }
     [[nodiscard]] bool knows_requests() const noexcept {
-        return hears_requests() && !lost_ && !candidates_.overflowed();
+        return sees_requests() && !lost_ && !candidates_.overflowed();
     }
 
     void take_requests() noexcept {

@@ -8,7 +8,7 @@
 #include <atomic>
 #include <cstdint>
 
-// Helpers for the model's AVX2 loops. Each loop has a scalar version that gives the same counts.
+// One level of cache or TLB, with LRU replacement. Each AVX2 loop has a scalar version with the same counts.
 //
 // No loop that reads a table also stores to an address that depends on what it read: the CPU would make each
 // read wait for the one before. So one loop marks the misses, and a second one compacts them.
@@ -21,6 +21,13 @@ namespace missmeter::detail::sim {
     if (answer.load(std::memory_order_relaxed) < 0) answer = os::runs_avx2_and_bmi2() ? 1 : 0;
     return answer.load(std::memory_order_relaxed) != 0;
 }
+
+// What one pass over the lookups leaves for the next.
+struct scratch {
+    alignas(32) std::uint32_t found[lookups::capacity + lanes];
+    alignas(32) std::uint32_t offsets[lookups::capacity + lanes];
+    alignas(8) unsigned char chosen[lookups::capacity / lanes + 16];
+};
 
 #ifdef __x86_64__
 
@@ -72,21 +79,7 @@ MISSMETER_DETAIL_AVX2 inline void compact(lookups& wanted, unsigned char* chosen
     wanted.stores = stores;
 }
 
-#endif
-
-// What one pass over the lookups leaves for the next.
-struct scratch {
-    alignas(32) std::uint32_t found[lookups::capacity + lanes];
-    alignas(32) std::uint32_t offsets[lookups::capacity + lanes];
-    alignas(8) unsigned char chosen[lookups::capacity / lanes + 16];
-};
-
-}  // namespace missmeter::detail::sim
-
-#ifdef __x86_64__
-
-// LRU sets of up to 16 ways, searched and reordered with AVX2. lru_sets.hpp has the scalar version.
-namespace missmeter::detail::sim {
+// Sets of up to 16 ways are searched and reordered with AVX2.
 
 // Row n moves the first n lanes back by one, and brings the last lane to the front.
 alignas(32) inline constexpr int moves[lanes][lanes] = {
@@ -217,13 +210,8 @@ MISSMETER_DETAIL_AVX2 void keep_vector_misses(const set_layout& level, lookups& 
     compact(wanted, work.chosen);
 }
 
-}  // namespace missmeter::detail::sim
-
 #endif
 
-namespace missmeter::detail::sim {
-
-// One level of cache or TLB.
 class lru_sets {
   public:
     [[nodiscard]] static constexpr word storage_size(const tlb_level& shape) noexcept {

@@ -9,10 +9,13 @@
 #include <missmeter/detail/model/totals.hpp>
 
 #include <algorithm>
+#include <atomic>
 #include <cstdint>
 #include <cstring>
+#include <new>
 #include <utility>
 
+// The model of one thread's caches and TLBs, which turns batches of accesses into totals.
 namespace missmeter::detail::sim {
 
 // Finds the L1 misses that a next-line or a stride prefetcher would have foreseen. These prefetchers are
@@ -24,7 +27,7 @@ class stream_detector {
         forget_strides();
     }
 
-    // It must be told of every miss, in order.
+    // Call this for every miss, in order.
     [[nodiscard]] MISSMETER_DETAIL_HOT bool foresees(word site, word address, std::uint32_t line) noexcept {
         const bool next_line = missed_recently(line - 1) || missed_recently(line + 1);
         recent_[slot_of(line)] = {line, ++misses_};
@@ -85,7 +88,7 @@ class stream_detector {
     stride strides_[2 * most_sites] = {};
 };
 
-// The caches and TLBs of one group. A level is looked up only when the one before it missed, and a miss fills
+// A level is looked up only when the one before it missed, and a miss fills
 // every level that it passed. No level evicts from another, so each can take a whole batch in turn.
 class model {
   public:
@@ -126,7 +129,7 @@ class model {
         return front_.overflowed() || (fetches_ != nullptr && fetches_->overflowed());
     }
 
-    // These come before the first access. Only the first cache and TLB run unasked.
+    // Call these before the first access. By default, only the first cache and TLB are looked up.
     void skip_threading() noexcept { skips_threading_ = true; }
     void set_apart(const os::address_range& range) noexcept { front_.tlb().addresses().set_apart(range); }
     void count_fetches_in(fetch_model& fetches) noexcept { fetches_ = &fetches; }
@@ -151,7 +154,7 @@ class model {
     [[nodiscard]] bool covers_all_threads() const noexcept { return skips_threading_; }
     // The page faults that the model's own bits for pages have cost the thread.
     [[nodiscard]] word own_faults() noexcept { return front_.tlb().touched().own_faults(); }
-    // It costs little unless the finder has news.
+    // This costs little unless the finder's version has changed.
     void take_huge_pages(huge_page_finder& finder) noexcept {
         if (last_tlb_ != issued) front_.tlb().take_huge_pages(finder);
     }
@@ -292,8 +295,8 @@ class model {
             descend(past_l1d, last_cache_, waiting);
         };
         word looked_up[512] = {};  // a bit for each line's hash
-        std::uint32_t latest = 0,
-                      absent = 0;  // a lookup of the one, or an eviction of the other, changes nothing
+        // A lookup of `latest`, or an eviction of `absent`, changes nothing.
+        std::uint32_t latest = 0, absent = 0;
         for (word i = 0, count = made_.accesses; i != count; ++i) {
             const packed_access access = made_.pieces[i];
             const std::uint32_t line = made_.all_lines[i], hash = line * 0x9e3779b1U >> 17U;
@@ -409,14 +412,7 @@ class model {
     stream_detector streams_;
 };
 
-}  // namespace missmeter::detail::sim
-
 #if MISSMETER_DETAIL_LINUX
-
-#include <atomic>
-#include <new>
-
-namespace missmeter::detail::sim {
 
 // A model in a mapping of its own. Its group and its thread each hold a reference, as either may end first.
 struct shared_model {
@@ -457,6 +453,6 @@ struct shared_model {
     }
 };
 
-}  // namespace missmeter::detail::sim
-
 #endif
+
+}  // namespace missmeter::detail::sim

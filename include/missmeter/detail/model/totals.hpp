@@ -100,6 +100,7 @@ inline constexpr reason unlisted_threads{"unlisted_threads", "the process's thre
 inline constexpr reason shared_work{"shared_work", "the region shared its work with {}", how_to_keep_work};
 }  // namespace missmeter::detail::reasons
 
+// What a model counts, and which of its totals make up each event.
 namespace missmeter::detail::sim {
 
 // The bits of an outcome. A cache that the model leaves out misses whenever it is reached.
@@ -164,7 +165,7 @@ struct line_accesses {
 struct observer {
     void (*see)(void* context, const line_accesses& batch) = nullptr;
     void* context = nullptr;
-    // These may be null. They are told of what now stands for other memory, as lru_sets::forget is.
+    // These may be null. They get the numbers that now stand for other memory, as lru_sets::forget does.
     void (*forget_lines)(void* context, number_range lines) = nullptr;
     void (*forget_pages)(void* context, number_range pages) = nullptr;
 };

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <missmeter/detail/base/os/address_space.hpp>
 #include <missmeter/detail/base/os/process.hpp>
 #include <missmeter/detail/model/access.hpp>
 #include <missmeter/detail/trace/records.hpp>
@@ -11,6 +10,7 @@
 #include <cstring>
 #include <optional>
 
+// The types that the tracer shares with the decoder, translator and trampolines of each instruction set.
 namespace missmeter::detail::sim::trace {
 
 // Appends to executable memory, which may be writable only at another address.
@@ -38,6 +38,10 @@ class code_writer {
     word to_writable_ = 0;
 };
 
+inline void flush_icache(word begin, word end) noexcept {
+    __builtin___clear_cache(reinterpret_cast<char*>(begin), reinterpret_cast<char*>(end));
+}
+
 // Reads the program's code or data, which need not be aligned.
 template <class T>
 [[nodiscard]] T read_at(word address) noexcept {
@@ -49,8 +53,6 @@ template <class T>
 [[nodiscard]] inline word address_of(const volatile void* place) noexcept {
     return reinterpret_cast<word>(place);
 }
-
-// What the decoders of all instruction sets say of an instruction.
 
 enum class access : std::uint8_t { none, load, store, load_and_store };
 
@@ -66,6 +68,7 @@ enum class control : std::uint8_t {
     system_call,
 };
 
+// What the decoders of all instruction sets say of an instruction.
 struct effects {
     trace::control control = control::next;
     trace::access access = access::none;        // of the memory that it names
@@ -90,8 +93,6 @@ struct effects {
         return control >= control::indirect_jump && control <= control::return_from_call;
     }
 };
-
-// The types that the tracer shares with each instruction set's translator.
 
 // Where a block begins. A block is a run of the program's instructions that is entered only at its start.
 struct block_key {
@@ -141,7 +142,22 @@ struct alignas(8) exit {
     word place = 0;
 };
 
-enum class refusal : std::uint8_t { none, unknown_instruction, restartable_sequence };
+// Why a thread that should be traced runs natively.
+struct stop {
+    enum class kind : std::uint8_t {
+        none,
+        unknown_instruction,
+        restartable_sequence,
+        no_code,
+        asynchronous_cancellation,
+        system_call,
+        redirected_by_handler,
+        too_many_handlers,
+    };
+    kind why = kind::none;
+    word pc = 0;
+    word code = 0;  // the first bytes of an unknown instruction, or the number of a system call
+};
 
 // What translated code stands for, where it can fault.
 struct origin {
@@ -188,20 +204,6 @@ struct basic_context {
     Registers program{};
 };
 
-struct trampoline_addresses {
-    word attach;     // a function, whose caller goes on traced
-    word returned;   // from the stub that makes a system call
-    word to_block;   // these three lead from the tracer to context::destination
-    word to_stub;    // enters native code that will come back
-    word to_native;  // enters native code and ends tracing
-    word to_tracer;  // from an exit
-    // From `leaving` to `left`, the context has the program's whole state, so that code can start again.
-    word leaving;
-    word delivery;  // deferred signals arrive here, with the program's stack pointer and vectors
-    word left;
-    word no_entry;  // ends each chain of entries: no entry has the indirect branch's target
-};
-
 // What an instruction does, as far as that matters to a loop that waits. Each bit stands for a register, the
 // flags, or some of the stack frame's slots.
 struct loop_step {
@@ -230,77 +232,4 @@ struct loop_step {
     word loads = 0;  // not 0 if it reads memory, and the same for the same operand
 };
 
-// Whether a block that ends with `last` must check for space in the record buffer. Every loop and every page
-// of straight code gets a check.
-template <class Instruction>
-[[nodiscard]] bool needs_room_check(word block_start, const Instruction& last) noexcept {
-    const auto leaves_page = [block_start](word target) { return target / 4096 != block_start / 4096; };
-    return last.is_indirect() || leaves_page(last.next()) ||
-           (last.is_direct() && (last.target() <= last.pc || leaves_page(last.target())));
-}
-
-// The code cache has no unwind tables, so a system call is made in a stub that has them. A thread that is
-// cancelled there runs its destructors.
-//
-// The signal that cancels a thread is blocked while it is traced. So the stub unblocks it, calls
-// `instruction`, blocks it again, and jumps to `trampoline`.
-
-// This frame lies on the program's stack, below the red zone. The stubs hard-code these offsets.
-struct call_frame {
-    word to_unblock;    // 0
-    word to_block;      // 8
-    word was_blocked;   // 16
-    word number;        // 24; afterwards the result
-    word arguments[4];  // 32
-    word instruction;   // 64: a system call, and then a return
-    word trampoline;    // 72
-    word pc;            // 80: where the program goes on
-    word link;          // 88: arm64's x30
-};
-// The distance from the frame to the program's stack pointer, in bytes.
-inline constexpr word call_frame_depth = 224;
-static_assert(call_frame_depth == sizeof(call_frame) + 128);
-
 }  // namespace missmeter::detail::sim::trace
-
-// These enclose the stub. The linker keeps one copy of it, and .ifndef does so when LTO merges files.
-#define MISSMETER_DETAIL_BEGIN_STUB                                                                         \
-    ".ifndef missmeter_detail_call_stub\n"                                                                  \
-    ".pushsection .text.missmeter_detail_call_stub,\"axG\",%progbits,missmeter_detail_call_stub,comdat\n"   \
-    ".weak missmeter_detail_call_stub, missmeter_detail_call_return, missmeter_detail_call_instruction\n"   \
-    ".hidden missmeter_detail_call_stub, missmeter_detail_call_return, missmeter_detail_call_instruction\n" \
-    ".type missmeter_detail_call_stub, %function\n"                                                         \
-    ".balign 16\n"                                                                                          \
-    "missmeter_detail_call_stub:\n"
-#define MISSMETER_DETAIL_END_STUB                                        \
-    ".size missmeter_detail_call_stub, . - missmeter_detail_call_stub\n" \
-    ".popsection\n"                                                      \
-    ".endif\n"
-
-extern "C" {
-[[gnu::visibility("hidden")]] void missmeter_detail_call_stub();
-[[gnu::visibility("hidden")]] void missmeter_detail_call_return();  // where the stub stores the result
-[[gnu::visibility("hidden")]] void missmeter_detail_call_instruction();
-}
-
-#if MISSMETER_DETAIL_LINUX
-
-namespace missmeter::detail::sim::trace {
-
-// Whether a store of `value` at `pc` begins a restartable sequence. The kernel aborts one only at its
-// original addresses, so a translated one would not be atomic. Such a store publishes a struct rseq_cs.
-[[nodiscard]] inline bool begins_restartable_sequence(word value, word pc) noexcept {
-    struct descriptor {
-        std::uint32_t version, flags;
-        word start, length, abort;
-    };
-    if (value % sizeof(descriptor) != 0 || !os::is_readable(value)) return false;
-    const auto sequence = read_at<descriptor>(value);
-    constexpr word near = 4096;
-    return sequence.version == 0 && sequence.flags < 8 && sequence.length - 1 < near &&
-           sequence.start + sequence.length - pc < 2 * near && sequence.abort != 0;
-}
-
-}  // namespace missmeter::detail::sim::trace
-
-#endif

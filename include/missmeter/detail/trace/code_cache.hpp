@@ -14,9 +14,10 @@
 #include <cstring>
 #include <utility>
 
+// A thread's translated code, and what tells when the original may have changed.
 namespace missmeter::detail::sim::trace {
 
-// A thread's translated code, and the tables that find it. It grows a chunk at a time.
+// The translations, and the tables that find them. The cache grows a chunk at a time.
 //
 // A block keeps the address of its first translation for good, so no jump to it is ever undone. When the
 // block is dropped or translated again, a jump is written there instead.

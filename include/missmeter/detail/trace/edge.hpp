@@ -15,8 +15,8 @@
 #include <cstdint>
 #include <utility>
 
-// What the kernel and the program call in place of their own functions: the wrappers of signal handlers, and
-// those functions of libc by which a thread that is not traced can affect one that is.
+// Every way into the model from outside: the wrappers of signal handlers, the functions that replace libc's,
+// the entry to and exit from the library, and the start of a thread and of the process.
 namespace missmeter::detail::sim {
 
 // It is null until this module's constructors have run.
@@ -36,7 +36,7 @@ namespace missmeter::detail::sim {
         return own.function;
     }
     const trace::signal taken{number, *information, *static_cast<ucontext_t*>(context)};
-    trace::tracer::attach_function attach = nullptr;
+    attach_function attach = nullptr;
     {
         const os::errno_keeper kept;
         if (tracer->defers(taken)) return nullptr;
@@ -86,6 +86,7 @@ MISSMETER_DETAIL_PER_MODULE void interpose(process& shared,
     return shared != nullptr && shared->tracers.of_this_thread() == nullptr ? shared : nullptr;
 }
 
+// These replace the functions of libc by which a thread that is not traced can affect one that is.
 #define MISSMETER_DETAIL_INTERPOSER [[gnu::used, gnu::visibility("default")]] inline
 
 MISSMETER_DETAIL_INTERPOSER int protect(void* start, std::size_t size, int rights) noexcept asm("mprotect");
@@ -216,8 +217,6 @@ MISSMETER_DETAIL_PER_MODULE inline process& the_process() noexcept {
     });
 }
 
-}  // namespace missmeter::detail::sim
-
 // C++ cannot name main. The reference is weak, as a shared library may be linked without one.
 asm(".ifndef missmeter_detail_main\n"
     ".pushsection .data.rel.ro.missmeter_detail_main,\"awG\",%progbits,missmeter_detail_main,comdat\n"
@@ -228,16 +227,13 @@ asm(".ifndef missmeter_detail_main\n"
     "missmeter_detail_main: .quad missmeter_detail_weak_main\n"
     ".popsection\n"
     ".endif");
+extern "C" MISSMETER_DETAIL_PER_MODULE int (*const missmeter_detail_main)(int, char**, char**);
 
 // The kernel starts the stack at an offset that depends on chance and on the environment's size. Calling main
 // from a page boundary puts every local variable in the same cache set on every run.
 //
 // libc holds main's address while it runs the program's constructors. So one of those looks for it, in the
 // registers and on the stack, and puts main_on_aligned_stack in its place.
-namespace missmeter::detail::sim {
-
-extern "C" MISSMETER_DETAIL_PER_MODULE int (*const missmeter_detail_main)(int, char**, char**);
-
 MISSMETER_DETAIL_PER_MODULE inline int main_on_aligned_stack(int count, char** arguments,
                                                              char** environment) {
     void* const padding = __builtin_alloca(reinterpret_cast<word>(__builtin_frame_address(0)) % 4096 + 16);

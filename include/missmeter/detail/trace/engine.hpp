@@ -338,7 +338,7 @@ class engine {
     traced_thread* thread_ = nullptr;
     const reason* refusal_ = nullptr;  // why threads_ is null
     const reason* shared_ = nullptr;   // of the last call that left
-    sim::shared_work sharing_;
+    trace::shared_work sharing_;
     word copied_ = 0;  // by the kernel, in the latest subtraction
     observer_source observers_;
     observer observer_;  // of this thread

@@ -11,11 +11,10 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <cstdio>
-#include <cstring>
 #include <new>
 #include <utility>
 
+// The state that all simulated modules and threads of a process share.
 namespace missmeter::detail::sim {
 
 // Gives each thread a tracer, which a later thread reuses.
@@ -146,7 +145,6 @@ class lasting_words {
     std::size_t taken_ = 0;
 };
 
-// What all simulated modules of a process share.
 struct process {
     static constexpr std::uint32_t current_layout = 7;
     [[nodiscard]] bool has_our_layout() const noexcept { return layout == current_layout; }

@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <optional>
 
+// The records that translated code writes, and how they become batches of accesses with call stacks.
 namespace missmeter::detail::sim::trace {
 
 enum class child : std::uint8_t { none, thread, process };

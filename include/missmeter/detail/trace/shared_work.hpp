@@ -17,6 +17,7 @@
 #include <span>
 #include <utility>
 
+// Finds a traced thread's interactions with other threads, processes and signal handlers.
 namespace missmeter::detail::sim::trace {
 
 // A thread, process or signal handler with which the traced thread has interacted.
@@ -354,20 +355,15 @@ class shared_stack {
     std::size_t foreign_count_ = 0;
 };
 
-}  // namespace missmeter::detail::sim::trace
-
-namespace missmeter::detail::sim {
-
 // Finds whether others did part of a region's work. That depends on what the region did: it started, woke or
 // waited for a thread, a process or a signal handler. What the others were doing meanwhile does not matter.
 class shared_work {
-    using kind = trace::peer::kind;
+    using kind = peer::kind;
 
   public:
     // Returns an empty cause if the thread did all the work itself.
-    [[nodiscard]] cause between(const trace::interactions& start,
-                                const trace::interactions& end) const noexcept {
-        const trace::peer& latest = end.latest;
+    [[nodiscard]] cause between(const interactions& start, const interactions& end) const noexcept {
+        const peer& latest = end.latest;
         const bool handed_over = end.handovers != start.handovers;
         if (handed_over && (latest.id != 0 || latest.is == kind::signal_handler)) return naming(latest);
         const bool polled = end.foreign_writes != start.foreign_writes;
@@ -375,7 +371,7 @@ class shared_work {
 
         const os::errno_keeper kept;
         if (handed_over && latest.is == kind::process) return naming({kind::process, os::only_child()});
-        if (const std::optional<trace::peer> thread = other_thread()) return naming(*thread);
+        if (const std::optional<peer> thread = other_thread()) return naming(*thread);
         if (handed_over || had_other_threads_) return naming({kind::thread});
         if (os::has_children()) return naming({kind::process, os::only_child()});
         return polled ? cause(reasons::shared_work).with("a signal handler or another process") : cause{};
@@ -383,9 +379,9 @@ class shared_work {
 
   private:
     // It has an id if it is the only one.
-    [[nodiscard]] static std::optional<trace::peer> other_thread() noexcept {
+    [[nodiscard]] static std::optional<peer> other_thread() noexcept {
         const os::errno_keeper kept;
-        std::optional<trace::peer> found;
+        std::optional<peer> found;
         const auto visit = [&found, own = os::thread_id()](os::task_id thread) {
             if (thread != own && !os::is_exiting(thread)) found = {kind::thread, found ? 0 : thread};
             return !found || found->id != 0;
@@ -394,7 +390,7 @@ class shared_work {
         return found;
     }
 
-    [[nodiscard]] static cause naming(const trace::peer& other) noexcept {
+    [[nodiscard]] static cause naming(const peer& other) noexcept {
         const cause shared(reasons::shared_work);
         if (other.is == kind::signal_handler) return shared.with("a signal handler");
         const char* const noun = other.is == kind::thread ? "thread" : "process";
@@ -407,6 +403,6 @@ class shared_work {
     bool had_other_threads_ = other_thread().has_value();
 };
 
-}  // namespace missmeter::detail::sim
+}  // namespace missmeter::detail::sim::trace
 
 #endif

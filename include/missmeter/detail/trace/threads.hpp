@@ -18,8 +18,8 @@
 #include <string_view>
 #include <utility>
 
-// The records through which a group over all threads and those threads reach each other. Their lists change
-// only under the process's lock.
+// The threads that a group counts, and how a new thread comes to be counted. The lists that link groups and
+// threads change only under the process's lock.
 namespace missmeter::detail::sim {
 
 class thread_set;

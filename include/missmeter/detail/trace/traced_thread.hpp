@@ -16,7 +16,7 @@
 #include <cstring>
 #include <utility>
 
-// Why a thread is not traced, in the user's terms.
+// The state of one thread under the model, and the causes that say why a thread is not traced.
 namespace missmeter::detail::sim {
 
 [[nodiscard]] inline cause why_not_traceable() noexcept {
@@ -109,11 +109,10 @@ class traced_thread {
         return {true, false};
     }
     // The caller must call what this returns, unless it is null.
-    [[nodiscard]] trace::tracer::attach_function leave_library(const library_entry& entered) noexcept {
+    [[nodiscard]] attach_function leave_library(const library_entry& entered) noexcept {
         in_handler_ = entered.was_in_handler;
         if (!entered.from_program) return nullptr;
-        const trace::tracer::attach_function attach =
-            drop_closed_models() ? tracer().attach(needs()) : nullptr;
+        const attach_function attach = drop_closed_models() ? tracer().attach(needs()) : nullptr;
         follower_.set_untraced(attach != nullptr ? cause{}
                                : cancelled_      ? reasons::cancelled
                                                  : reasons::asynchronous_cancellation);
@@ -278,7 +277,7 @@ class traced_thread {
             if (effect == mapped || effect == made_small) huge.withdraw(range);
             // A traced madvise may be malloc's. noting_madvise notes the program's own calls, where it
             // replaces libc's.
-            if (effect == made_huge && (call.number != SYS_madvise || !huge.hears_requests()))
+            if (effect == made_huge && (call.number != SYS_madvise || !huge.sees_requests()))
                 huge.note_request(range);
         });
         if (call.number != SYS_mremap || call.result < 0) return;

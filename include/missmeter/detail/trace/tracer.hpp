@@ -1,7 +1,8 @@
 #pragma once
 
+#include <missmeter/detail/trace/kernel_interface.hpp>
 #include <missmeter/detail/trace/shared_work.hpp>
-#include <missmeter/detail/trace/signal_delivery.hpp>
+#include <missmeter/detail/trace/untraced.hpp>
 #include <missmeter/detail/trace/waiting_loop.hpp>
 
 #if MISSMETER_DETAIL_LINUX
@@ -14,24 +15,8 @@
 #include <new>
 #include <utility>
 
+// The tracer's main loop, which handles each exit from translated code.
 namespace missmeter::detail::sim::trace {
-
-// Why a thread that should be traced runs natively.
-struct stop {
-    enum class kind : std::uint8_t {
-        none,
-        unknown_instruction,
-        restartable_sequence,
-        no_code,
-        asynchronous_cancellation,
-        system_call,
-        redirected_by_handler,
-        too_many_handlers,
-    };
-    kind why = kind::none;
-    word pc = 0;
-    word code = 0;  // the first bytes of an unknown instruction, or the number of a system call
-};
 
 class tracer;
 
@@ -63,8 +48,6 @@ class tracer {
     static constexpr std::size_t own_size = 1 << 16, trampolines_size = 1 << 16;
 
   public:
-    using attach_function = void (*)();
-
     // Returns null on failure, with errno set.
     [[nodiscard]] static tracer* make(tracer_registry& registry, const address_layout& marks) noexcept {
         static_assert(sizeof(tracer) <= own_size);
@@ -346,10 +329,8 @@ class tracer {
             traits.enters_threading = shared_.records.wanted().threading && !key.silent &&
                                       missmeter_detail_threading_functions.has(key.pc);
             traits.waits = finds_waits_ && !key.silent && !block.empty() && waits(block, traits);
-            const refusal result = translator_.translate(key, traits);
-            if (result == refusal::none) return code;
-            refused.why = result == refusal::unknown_instruction ? stop::kind::unknown_instruction
-                                                                 : stop::kind::restartable_sequence;
+            refused.why = translator_.translate(key, traits);
+            if (refused.why == stop::kind::none) return code;
         }
         refuse(refused);
         return 0;
@@ -467,10 +448,6 @@ class tracer {
         patches_seen_ = registry_.patched.version();
         cache_.clear();
         code_.clear();
-    }
-
-    static void flush_icache(word begin, word end) noexcept {
-        __builtin___clear_cache(reinterpret_cast<char*>(begin), reinterpret_cast<char*>(end));
     }
 
     isa::context shared_;

@@ -3,7 +3,7 @@
 #include <missmeter/detail/base/os/address_space.hpp>
 #include <missmeter/detail/trace/block.hpp>
 #include <missmeter/detail/trace/code_cache.hpp>
-#include <missmeter/detail/trace/system_calls.hpp>
+#include <missmeter/detail/trace/kernel_interface.hpp>
 
 #if MISSMETER_DETAIL_LINUX
 
@@ -11,6 +11,9 @@
 #include <cstddef>
 #include <span>
 #include <string_view>
+
+// Recognises the program's waits for other threads: the functions that it calls, and the loops that it runs.
+namespace missmeter::detail::sim::trace {
 
 // The functions of libc that start, wake or wait for threads. The references are weak, so that no program
 // needs -pthread. They are data, as code that is not position-independent would get the addresses of stubs.
@@ -37,8 +40,6 @@ asm(".ifndef missmeter_detail_threading_functions\n"
     ".endr\n"
     ".popsection\n"
     ".endif");
-
-namespace missmeter::detail::sim::trace {
 
 struct threading_functions {
     word create;

@@ -2,10 +2,18 @@
 
 #include <missmeter/detail/base/os/signals.hpp>
 #include <missmeter/detail/trace/arm64/decoder.hpp>
-#include <missmeter/detail/trace/block.hpp>
+#include <missmeter/detail/trace/translator.hpp>
 
+#if MISSMETER_DETAIL_LINUX && defined(__aarch64__)
+
+#include <sys/auxv.h>
+
+#include <csignal>
 #include <cstdint>
+#include <cstring>
+#include <utility>
 
+// How a thread passes between native code, translated code, the tracer and the kernel, on arm64.
 namespace missmeter::detail::sim::trace::arm64 {
 
 struct general_registers {
@@ -139,19 +147,7 @@ class assembler {
     const context& shared_;
 };
 
-}  // namespace missmeter::detail::sim::trace::arm64
-
-#if MISSMETER_DETAIL_LINUX && defined(__aarch64__)
-
-#include <sys/auxv.h>
-
-#include <csignal>
-#include <cstring>
-#include <utility>
-
-namespace missmeter::detail::sim::trace::arm64 {
-
-// The functions beside this are as on x86-64.
+// The registers in the frame that the kernel builds for a signal handler.
 struct program_state {
     general_registers registers;
     word pc;
@@ -231,8 +227,6 @@ struct signal_frame {
     } sve;
 };
 
-}  // namespace missmeter::detail::sim::trace::arm64
-
 // x30 may hold the program's own return address, so the unwinder takes this frame's from x15.
 asm(MISSMETER_DETAIL_BEGIN_STUB
     ".cfi_startproc\n"
@@ -268,17 +262,15 @@ asm(MISSMETER_DETAIL_BEGIN_STUB
     "ret\n"
     ".cfi_endproc\n" MISSMETER_DETAIL_END_STUB);
 
-namespace missmeter::detail::sim::trace::arm64 {
-
-// The generated code that switches between native code, translated code and the tracer. x86_64::trampolines
-// describes the members. A switch to native code clobbers x16, as a linker's veneer may at any call.
-class trampolines {
+// x86_64::trampolines describes the members. A switch to native code clobbers x16, as a linker's veneer may
+// at any call.
+class trampolines : public basic_trampolines<context> {
   public:
     static constexpr word call_size = 4;
     static constexpr word pkey_mprotect = 288;
 
     trampolines(context& shared, code_writer& out, word dispatch, word tracer, word stack_top) noexcept
-        : shared_(shared) {
+        : basic_trampolines(shared) {
         assembler code(out, shared);
         write_to_tracer(code, dispatch, tracer, stack_top);
 
@@ -314,10 +306,6 @@ class trampolines {
         code.leave({exit_kind::indirect}, addresses_.to_tracer);
     }
 
-    [[nodiscard]] const trampoline_addresses& addresses() const noexcept { return addresses_; }
-
-    void go_to_block(word code) noexcept { go(addresses_.to_block, code); }
-    void go_to_function(word pc) noexcept { go(addresses_.to_native, pc); }
     void go_native(word pc, word spare_stack) noexcept {
         registers& program = shared_.program;
         if (program.vector_size > signal_frame::longest_vector) return go_to_function(pc);
@@ -363,11 +351,6 @@ class trampolines {
 
   private:
     static constexpr word system_call = 0xd4000001;  // svc #0
-
-    void go(word trampoline, word destination) noexcept {
-        shared_.trampoline = trampoline;
-        shared_.destination = destination;
-    }
 
     void write_to_tracer(assembler& code, word dispatch, word tracer, word stack_top) noexcept {
         // mrs; with this bit clear, msr.
@@ -459,10 +442,7 @@ class trampolines {
         code.leave({kind}, addresses_.to_tracer);
     }
 
-    context& shared_;
-    trampoline_addresses addresses_{};
     word spawn_ = 0;
-    word resume_ = 0;
     word plain_call_ = 0;
 };
 

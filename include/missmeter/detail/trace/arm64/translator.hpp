@@ -1,73 +1,145 @@
 #pragma once
 
-#include <missmeter/detail/trace/arm64/block_scan.hpp>
+#include <missmeter/detail/trace/arm64/decoder.hpp>
 #include <missmeter/detail/trace/arm64/trampolines.hpp>
-#include <missmeter/detail/trace/block.hpp>
-#include <missmeter/detail/trace/code_cache.hpp>
+#include <missmeter/detail/trace/translator.hpp>
 
 #if MISSMETER_DETAIL_LINUX && defined(__aarch64__)
 
 #include <algorithm>
 #include <bit>
 #include <cstdint>
+#include <optional>
 #include <span>
 
+// Finds the end of a block of arm64 code, and writes its translation.
 namespace missmeter::detail::sim::trace::arm64 {
 
-// Copies blocks into the code cache, with code that records their accesses. The program's registers, flags
-// and stack are as they would be natively: x30 holds original addresses, so pointer authentication works
-// unchanged. x86_64::translator describes the public members.
-class translator {
+// Records the accesses that an instruction is about to make, where they depend on the CPU or are irregular.
+class expansion {
+  public:
+    expansion(context& shared, word pc, word site) noexcept
+        : i_(decode_at(pc)), program_(shared.program), records_(shared.records), site_(site) {}
+
+    void record() noexcept {
+        if (i_.form == form::zero_block) return record_zeroing();
+        if (i_.form == form::sve) return record_lanes();
+        if (i_.form == form::gather) return record_gather();
+        record_copy_or_set();
+    }
+
+  private:
+    [[nodiscard]] direction way() const noexcept {
+        return i_.streams ? direction::streaming_store : i_.writes() ? direction::store : direction::load;
+    }
+    void add(word address, word size) noexcept {
+        i_.prefetches ? records_.append_prefetch(address, size, site_)
+                      : records_.append(address, size, way(), site_);
+    }
+
+    void record_zeroing() noexcept {
+        word description = 0;
+        asm("mrs %0, dczid_el0" : "=r"(description));
+        const word size = word{4} << (description & 15U);
+        add(program_.value_of(i_.base) / size * size, size);
+    }
+
+    void record_copy_or_set() noexcept {
+        const word to = program_.value_of(i_.rt()), from = program_.value_of(i_.rm()),
+                   size = program_.value_of(i_.rn());
+        // cpy may choose its direction, unless the destination begins within the source.
+        const bool backwards = i_.has(26) && to > from && to - from < size;
+        records_.append_copy(i_.sets_memory() ? std::nullopt : std::optional(from), to, size, backwards,
+                             way(), site_);
+    }
+
+    void record_gather() noexcept {
+        const sve_shape& shape = i_.sve;
+        const word start =
+            (i_.base != no_register ? program_.general[i_.base] : program_.value_of(i_.index)) +
+            static_cast<word>(i_.offset);
+        for (word byte = 0; byte < program_.vector_size; byte += shape.lane_size) {
+            if (!program_.is_active(shape.predicate, byte)) continue;
+            word offset = program_.element(shape.offsets, byte, i_.extend == lsl ? shape.lane_size : 4);
+            if (i_.extend == sxtw)
+                offset = static_cast<word>(std::int64_t{static_cast<std::int32_t>(offset)});
+            add(start + (offset << i_.shift), shape.stored_size);
+        }
+    }
+
+    // One access for each run of active lanes.
+    void record_lanes() noexcept {
+        const sve_shape& shape = i_.sve;
+        const word lanes =
+            (shape.fixed_size != 0 ? shape.fixed_size : program_.vector_size / shape.fraction) /
+            shape.lane_size;
+        const word start =
+            program_.general[i_.base] + (program_.value_of(i_.index) << i_.shift) +
+            static_cast<word>(i_.offset) * (shape.scales_offset ? lanes * shape.stored_size : 1);
+        word first = 0;
+        for (word lane = 0; lane <= lanes; ++lane) {
+            if (lane != lanes && (shape.predicate == sve_shape::unpredicated ||
+                                  program_.is_active(shape.predicate, lane * shape.lane_size)))
+                continue;
+            add(start + first * shape.stored_size, (lane - first) * shape.stored_size);
+            first = lane + 1;
+        }
+    }
+
+    const instruction i_;
+    const registers& program_;
+    record_buffer& records_;
+    word site_;
+};
+
+// Whether an instruction has the shape of the store that begins a restartable sequence.
+[[nodiscard]] inline bool may_begin_sequence(const instruction& i) noexcept {
+    return i.matches(0xfec00000, 0xf8000000) && i.access == access::store && i.base != sp &&
+           i.base != frame_pointer;
+}
+
+// A store between an exclusive load and its store could make that fail for ever. So the two stay in one
+// block, and conditional branches between them become side exits.
+class block_scan : public basic_block<instruction, taken_registers, spare_registers> {
+  public:
+    void scan(word pc, const code_traits& traits) noexcept {
+        clear();
+        bool exclusive = false;
+        for (word at = pc; !is_full(); at = end()) {
+            const instruction i = decode_at(at);
+            if (i.form == form::refused || !add(i, must_come_first(i))) return;
+            if (i.access != access::none) exclusive = i.form == form::load_exclusive;
+            if (exclusive && (i.control == control::next || i.control == control::conditional_jump)) continue;
+            if (enters_library() || i.control != control::next || (traits.writable && i.writes())) return;
+            if (leaves_page(end())) return;
+        }
+    }
+
+    // The block ends with MISSMETER_DETAIL_LIBRARY_MARK.
+    [[nodiscard]] bool enters_library() const noexcept { return last().bits == 0xf28dad3f; }
+    [[nodiscard]] bool loops_within() const noexcept { return first().form == form::load_exclusive; }
+
+    // A PLT entry, which ends with br x17.
+    [[nodiscard]] bool is_linkage_stub() const noexcept { return count_ <= 6 && last().bits == 0xd61f0220; }
+    // The first entry, which pushes x16 and x30, and leads to the loader.
+    [[nodiscard]] bool is_binding_stub() const noexcept {
+        return is_linkage_stub() && std::any_of(instructions_, instructions_ + count_,
+                                                [](const instruction& i) { return i.writes(); });
+    }
+
+  private:
+    // The tracer needs to see the registers just before most of these.
+    static bool must_come_first(const instruction& i) noexcept {
+        return i.needs_expansion() || may_begin_sequence(i) || i.form == form::load_exclusive;
+    }
+};
+
+// x30 holds original addresses, so pointer authentication works unchanged. x86_64::translator describes the
+// public members.
+class translator : public basic_translator<translator, context, block_scan> {
   public:
     translator(context& shared, code_cache& cache, const trampoline_addresses& fixed) noexcept
-        : shared_(shared),
-          cache_(cache),
-          trampolines_(fixed),
-          code_(cache.hot, shared),
-          cold_(cache.cold, shared) {}
-
-    [[nodiscard]] std::span<const instruction> scan(word pc, const code_traits& traits) noexcept {
-        block_.scan(pc, traits);
-        return block_.instructions();
-    }
-
-    [[nodiscard]] refusal translate(const block_key& key, const code_traits& traits) noexcept {
-        if (block_.instructions().empty()) return refusal::unknown_instruction;
-        const instruction& first = block_.instructions().front();
-        if (may_begin_sequence(first) &&
-            begins_restartable_sequence(shared_.program.value_of(first.rt()), key.pc))
-            return refusal::restartable_sequence;
-        key_ = key;
-        site_mark_ = traits.marks(block_.is_linkage_stub(), block_.is_binding_stub());
-        cache_.add(key);
-        skips_slot_ = traits.uncounted_slots.end != 0 && block_.is_linkage_stub();
-        if (traits.may_change) check_unchanged();
-        if (block_.enters_library()) {
-            code_.leave({exit_kind::library, key}, trampolines_.to_tracer);
-            return refusal::none;
-        }
-        if (!key.silent) {
-            if (first.form == form::load_exclusive || needs_room_check(key.pc, block_.last())) check_room();
-            if (traits.enters_threading)
-                code_.leave({exit_kind::threading, key}, trampolines_.to_tracer, true);
-            if (traits.waits) set(shared_.waited);
-            if (first.needs_expansion())
-                code_.leave({exit_kind::expand, {key.pc | site_mark_}}, trampolines_.to_tracer, true);
-            const auto evicts = [](const instruction& i) { return i.streams || i.maintains; };
-            if (std::any_of(block_.instructions().begin(), block_.instructions().end(), evicts))
-                set(shared_.records.has_special);
-        }
-        // A block that may leave early records its fetch as it leaves, since a store could fail its exclusive
-        // one.
-        fetches_late_ = first.form == form::load_exclusive;
-        if (!fetches_late_) record_fetch(block_.last());
-        borrow_registers();
-        for (const instruction& i : block_.instructions()) write(i);
-        give_back_registers();
-        if (fetches_late_) record_fetch(block_.last());
-        write_ending(block_.last());
-        return refusal::none;
-    }
+        : basic_translator(shared, cache, fixed), code_(cache.hot, shared), cold_(cache.cold, shared) {}
 
     void write_entry(word pc) noexcept {
         std::uint32_t& first = cache_.add_entry(pc / 4);
@@ -78,7 +150,6 @@ class translator {
         code_.jump_unless_0(scratch, trampolines_.no_entry + first);
         first = static_cast<std::uint32_t>(entry - trampolines_.no_entry);
     }
-    void write_jump(word code) noexcept { code_.jump(code); }
 
     void link(word place, word code) const noexcept {
         if (redirect(place - 4, code)) return;
@@ -87,45 +158,53 @@ class translator {
         stub.move_to(decode_at(place - 4).target());
         const word start = stub.at();
         assembler(stub, shared_).jump(code);
-        __builtin___clear_cache(reinterpret_cast<char*>(start), reinterpret_cast<char*>(stub.at()));
-    }
-    [[nodiscard]] bool take_back_jump(word place) noexcept {
-        if (place != code_.at() || place < cache_.latest_block() + 8) return false;
-        cache_.hot.move_to(place - 4);
-        return true;
+        flush_icache(start, stub.at());
     }
 
     [[nodiscard]] bool redirect(word block, word to) const noexcept {
         if (!assembler::reaches(block, to)) return false;
         cache_.hot.patch(block, assembler::jump_bits(block, to));
-        __builtin___clear_cache(reinterpret_cast<char*>(block), reinterpret_cast<char*>(block + 4));
+        flush_icache(block, block + 4);
         return true;
     }
     [[nodiscard]] bool drop(const block_key& key, word block) noexcept {
         const word stub = write_cold_exit({exit_kind::changed, key});
-        __builtin___clear_cache(reinterpret_cast<char*>(stub), reinterpret_cast<char*>(cold_.at()));
+        flush_icache(stub, cold_.at());
         return redirect(block, stub);
     }
 
-    void restore(program_state& state, const origin& from) const noexcept {
-        word* const general = state.registers.general;
-        if (from.spilled != origin::none) general[from.spilled] = shared_.spill;
-        const reg holder = from.stand_ins[cursor - roles::first];
-        shared_.records.cursor =
-            reinterpret_cast<packed_access*>(general[holder != origin::none ? holder : cursor]) +
-            from.records;
-        for (const reg ours : between_blocks.of) {
-            const std::uint8_t spare = from.stand_ins[ours - roles::first];
-            if (spare == origin::none) general[ours] = shared_.program.general[ours];
-            if (spare != origin::none) general[spare] = shared_.lent[ours - roles::first];
-        }
-        state.pc = from.pc;
-    }
-
   private:
+    friend basic_translator;
+    static constexpr word jump_size = 4;
+    static constexpr reg first_reserved = roles::first, last_reserved = between_blocks.context();
     static constexpr reg scratch = between_blocks.scratch();
     static constexpr reg second_scratch = between_blocks.second_scratch();
     static constexpr reg cursor = between_blocks.cursor();
+
+    void write_block(const code_traits& traits) noexcept {
+        skips_slot_ = traits.uncounted_slots.end != 0 && block_.is_linkage_stub();
+        if (traits.waits) set(shared_.waited);
+        if (!key_.silent) {
+            if (block_.first().needs_expansion()) leave({exit_kind::expand, {key_.pc | site_mark_}}, true);
+            const auto evicts = [](const instruction& i) { return i.streams || i.maintains; };
+            if (std::any_of(block_.instructions().begin(), block_.instructions().end(), evicts))
+                set(shared_.records.has_special);
+        }
+        // A block that may leave early records its fetch as it leaves, since a store could fail its exclusive
+        // one.
+        fetches_late_ = block_.first().form == form::load_exclusive;
+        if (!fetches_late_) record_fetch(block_.last());
+        borrow_registers();
+        for (const instruction& i : block_.instructions()) write(i);
+        give_back_registers();
+        if (fetches_late_) record_fetch(block_.last());
+        if (block_.last().calls()) code_.constant(arm64::link, block_.end());
+        write_ending();
+    }
+
+    [[nodiscard]] bool begins_sequence(const instruction& i) const noexcept {
+        return may_begin_sequence(i) && begins_restartable_sequence(shared_.program.value_of(i.rt()), i.pc);
+    }
 
     word write_cold_exit(const exit& by) noexcept {
         const word start = cold_.at();
@@ -310,18 +389,6 @@ class translator {
         code_.store(&shared_.target, target, roles_.context());
     }
 
-    void write_ending(const instruction& i) noexcept {
-        if (i.calls()) code_.constant(arm64::link, i.next());
-        if (i.is_indirect()) return jump_to_entries();
-        switch (i.control) {
-            case control::call: return branch_to({i.target()});
-            case control::jump: return branch_to({i.target(), key_.silent});
-            case control::system_call:
-                return code_.leave({exit_kind::system_call, {i.next()}}, trampolines_.to_tracer);
-            default: return branch_to({i.next(), key_.silent});
-        }
-    }
-
     void branch_to(const block_key& to) noexcept {
         const word known = cache_.find(to);
         code_.jump(known != 0 && assembler::reaches(code_.at(), known)
@@ -341,15 +408,9 @@ class translator {
         code_.jump_to(scratch);
     }
 
-    context& shared_;
-    code_cache& cache_;
-    const trampoline_addresses& trampolines_;
     assembler code_;
     assembler cold_;
-    block_scan block_;
-    block_key key_;
     roles roles_;
-    word site_mark_ = 0;
     int records_ = 0;          // of the instruction that is being written
     bool skips_slot_ = false;  // the block is a PLT entry, whose load is not counted
     bool fetches_late_ = false;

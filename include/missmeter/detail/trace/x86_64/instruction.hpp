@@ -4,6 +4,7 @@
 
 #include <cstdint>
 
+// A decoded x86-64 instruction, and the opcode tables that the decoder reads.
 namespace missmeter::detail::sim::trace::x86_64 {
 
 // General registers, as instructions number them. APX has 32.
@@ -44,12 +45,12 @@ struct instruction : effects {
     reg vvvv = 0;      // its low four bits
     int vector_size = 16;
     int mask = 0;  // EVEX.aaa
-    unsigned named =
-        0;  // a bit for each register that it may name, modulo 16; it uses none of r8 to r15 unnamed
+    // A bit for each register that it may name, modulo 16. It uses none of r8 to r15 without naming it.
+    unsigned named = 0;
 
     bool has_memory = false;
     bool absolute = false;    // the operand is at `address`
-    char operand_kind = '-';  // its letter in opcodes.hpp, in lower case
+    char operand_kind = '-';  // its letter in `operands`, in lower case
     memory operand{};
     word address = 0;
     int size = 0;       // in a gather or scatter, of one element

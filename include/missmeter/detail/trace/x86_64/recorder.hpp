@@ -5,13 +5,17 @@
 #include <missmeter/detail/trace/x86_64/decoder.hpp>
 #include <missmeter/detail/trace/x86_64/instruction.hpp>
 
-#include <cstdint>
-#include <initializer_list>
-
-#if defined(__x86_64__)
+#ifdef __x86_64__
 
 #include <cpuid.h>
 
+#include <algorithm>
+#include <cstdint>
+#include <initializer_list>
+#include <optional>
+#include <span>
+
+// Records the accesses of x86-64 instructions: by generated code, or else from the saved registers.
 namespace missmeter::detail::sim::trace::x86_64 {
 
 // Where XSAVE puts each part of the state on this CPU.
@@ -88,12 +92,6 @@ struct registers : general_registers {
 };
 
 using context = basic_context<registers>;
-
-}  // namespace missmeter::detail::sim::trace::x86_64
-
-#endif
-
-namespace missmeter::detail::sim::trace::x86_64 {
 
 // The few instructions that generated code is made of. None of the named ones changes the flags.
 class assembler {
@@ -208,16 +206,6 @@ class assembler {
 
     code_writer& out_;
 };
-
-}  // namespace missmeter::detail::sim::trace::x86_64
-
-#if defined(__x86_64__)
-
-#include <algorithm>
-#include <optional>
-#include <span>
-
-namespace missmeter::detail::sim::trace::x86_64 {
 
 // Whether an instruction's accesses are too irregular for generated code to record.
 [[nodiscard]] inline bool needs_expansion(const instruction& i) noexcept {

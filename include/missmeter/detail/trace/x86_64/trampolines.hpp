@@ -1,7 +1,7 @@
 #pragma once
 
 #include <missmeter/detail/base/os/signals.hpp>
-#include <missmeter/detail/trace/block.hpp>
+#include <missmeter/detail/trace/translator.hpp>
 #include <missmeter/detail/trace/x86_64/recorder.hpp>
 
 #if MISSMETER_DETAIL_LINUX && defined(__x86_64__)
@@ -9,9 +9,10 @@
 #include <cstdint>
 #include <utility>
 
-// The registers in the frame that the kernel builds for a signal handler.
+// How a thread passes between native code, translated code, the tracer and the kernel, on x86-64.
 namespace missmeter::detail::sim::trace::x86_64 {
 
+// The registers in the frame that the kernel builds for a signal handler.
 struct program_state {
     general_registers registers;
     word pc;
@@ -42,8 +43,6 @@ inline void put_state(ucontext_t& frame, const program_state& state) noexcept {
 [[nodiscard]] inline ucontext_t& frame_at(word stack_pointer) noexcept {
     return *reinterpret_cast<ucontext_t*>(stack_pointer);
 }
-
-}  // namespace missmeter::detail::sim::trace::x86_64
 
 // The stub is written in bytes, so that it assembles under -masm=intel too.
 asm(MISSMETER_DETAIL_BEGIN_STUB
@@ -77,17 +76,14 @@ asm(MISSMETER_DETAIL_BEGIN_STUB
     ".byte 0x0f, 0x05, 0xc3\n"  // syscall; ret
     ".cfi_endproc\n" MISSMETER_DETAIL_END_STUB);
 
-namespace missmeter::detail::sim::trace::x86_64 {
-
-// The generated code that switches between native code, translated code and the tracer.
-class trampolines {
+class trampolines : public basic_trampolines<context> {
   public:
     static constexpr word call_size = 2;        // of the instruction that makes a system call
     static constexpr word pkey_mprotect = 329;  // which older headers lack
 
     // `dispatch` is called with `tracer`, on a stack of its own.
     trampolines(context& shared, code_writer& out, word dispatch, word tracer, word stack_top) noexcept
-        : shared_(shared) {
+        : basic_trampolines(shared) {
         assembler code(out);
         write_to_tracer(code, dispatch, tracer, stack_top);
 
@@ -117,12 +113,7 @@ class trampolines {
         code.leave({exit_kind::indirect}, addresses_.to_tracer);
     }
 
-    [[nodiscard]] const trampoline_addresses& addresses() const noexcept { return addresses_; }
-
-    // These say where the program goes when the tracer returns.
-    void go_to_block(word code) noexcept { go(addresses_.to_block, code); }
-    void go_to_function(word pc) noexcept { go(addresses_.to_native, pc); }
-    void go_native(word pc, word /*spare_stack*/) noexcept { go(addresses_.to_native, pc); }
+    void go_native(word pc, word /*spare_stack*/) noexcept { go_to_function(pc); }
     // Makes the pending rt_sigreturn, and changes the state that it restores so as to enter the tracer.
     void go_to_signal_return(program_state& resumed) noexcept {
         shared_.target = std::exchange(resumed.pc, resume_);
@@ -153,11 +144,6 @@ class trampolines {
     }
 
   private:
-    void go(word trampoline, word destination) noexcept {
-        shared_.trampoline = trampoline;
-        shared_.destination = destination;
-    }
-
     void write_to_tracer(assembler& code, word dispatch, word tracer, word stack_top) noexcept {
         registers& program = shared_.program;
         addresses_.to_tracer = code.at();
@@ -222,9 +208,6 @@ class trampolines {
         return start;
     }
 
-    context& shared_;
-    trampoline_addresses addresses_{};
-    word resume_ = 0;
     word spawn_process_ = 0;
     word spawn_thread_ = 0;
 };

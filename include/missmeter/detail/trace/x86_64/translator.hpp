@@ -1,16 +1,16 @@
 #pragma once
 
-#include <missmeter/detail/trace/block.hpp>
-#include <missmeter/detail/trace/code_cache.hpp>
+#include <missmeter/detail/trace/translator.hpp>
 #include <missmeter/detail/trace/x86_64/recorder.hpp>
 #include <missmeter/detail/trace/x86_64/trampolines.hpp>
 
 #if MISSMETER_DETAIL_LINUX && defined(__x86_64__)
 
+#include <algorithm>
 #include <bit>
 #include <cstdint>
-#include <span>
 
+// Finds the end of a block of x86-64 code, and writes its translation.
 namespace missmeter::detail::sim::trace::x86_64 {
 
 // Between blocks r10 is the cursor into the record buffer and r11 is scratch. A block that names either
@@ -25,33 +25,22 @@ inline constexpr unsigned spare_registers = 0xff00 & ~taken_registers;
            (i.through_fs || i.operand.displacement == 0 || i.operand.displacement == 8);
 }
 
-class block_scan {
+class block_scan : public basic_block<instruction, taken_registers, spare_registers> {
   public:
     void scan(word pc, const code_traits& traits) noexcept {
-        count_ = 0;
-        named_ = 0;
-        enters_library_ = false;
-        while (count_ < most) {
-            const instruction i = decoder::decode(count_ == 0 ? pc : end());
-            const unsigned named = named_ | i.named;
-            const bool lacks_spares =
-                std::popcount(named & taken_registers) > std::popcount(~named & spare_registers);
-            if (i.length == 0 || lacks_spares || (count_ != 0 && must_come_first(i))) return;
-            instructions_[count_++] = i;
-            named_ = named;
-            enters_library_ = is_library_mark(i);
-            if (enters_library_ || must_come_last(i, traits) || i.next() / 4096 != pc / 4096) return;
+        clear();
+        for (word at = pc; !is_full(); at = end()) {
+            const instruction i = decoder::decode(at);
+            if (i.length == 0 || !add(i, must_come_first(i))) return;
+            if (enters_library() || must_come_last(i, traits) || leaves_page(end())) return;
         }
     }
 
-    // The span is empty if the first instruction is refused.
-    [[nodiscard]] std::span<const instruction> instructions() const noexcept {
-        return {instructions_, count_};
+    // The block ends with MISSMETER_DETAIL_LIBRARY_MARK.
+    [[nodiscard]] bool enters_library() const noexcept {
+        return last().is(1, 0x1f) && last().operand.displacement == 0x7373696d;
     }
-    [[nodiscard]] const instruction& last() const noexcept { return instructions_[count_ - 1]; }
-    [[nodiscard]] word end() const noexcept { return last().next(); }
-    [[nodiscard]] unsigned named() const noexcept { return named_; }
-    [[nodiscard]] bool enters_library() const noexcept { return enters_library_; }
+    [[nodiscard]] bool loops_within() const noexcept { return last().repeats(); }
 
     // Part of a PLT entry: a jump through the GOT, or a push and a jump, which leads to the loader.
     [[nodiscard]] bool is_binding_stub() const noexcept {
@@ -73,11 +62,6 @@ class block_scan {
     }
 
   private:
-    static constexpr std::size_t most = 64;
-
-    static bool is_library_mark(const instruction& i) noexcept {
-        return i.is(1, 0x1f) && i.operand.displacement == 0x7373696d;
-    }
     // The tracer needs to see the registers just before these.
     static bool must_come_first(const instruction& i) noexcept {
         return needs_expansion(i) || i.repeats() || may_begin_sequence(i) || i.pops_flags();
@@ -86,50 +70,13 @@ class block_scan {
         return i.control != control::next || i.repeats() ||
                (traits.writable && (i.writes() || i.writes_rdi()));
     }
-
-    instruction instructions_[most];
-    std::size_t count_ = 0;
-    unsigned named_ = 0;
-    bool enters_library_ = false;
 };
 
-// Copies blocks into the code cache, with code that records their accesses. The program's registers, flags
-// and stack are as they would be natively: a call pushes its original return address.
-class translator {
+// A translated call pushes its original return address.
+class translator : public basic_translator<translator, context, block_scan> {
   public:
     translator(context& shared, code_cache& cache, const trampoline_addresses& fixed) noexcept
-        : shared_(shared), cache_(cache), trampolines_(fixed), code_(cache.hot) {}
-
-    // The span is empty if the first instruction is refused.
-    [[nodiscard]] std::span<const instruction> scan(word pc, const code_traits& traits) noexcept {
-        block_.scan(pc, traits);
-        return block_.instructions();
-    }
-
-    // Translates the block that was scanned last. It must be about to run, as this looks at the registers.
-    [[nodiscard]] refusal translate(const block_key& key, const code_traits& traits) noexcept {
-        if (block_.instructions().empty()) return refusal::unknown_instruction;
-        if (begins_sequence(block_.instructions().front())) return refusal::restartable_sequence;
-        key_ = key;
-        site_mark_ = traits.marks(block_.is_linkage_stub(), block_.is_binding_stub());
-        cache_.add(key);
-        if (traits.may_change) check_unchanged();
-        if (block_.enters_library()) {
-            code_.leave({exit_kind::library, key}, trampolines_.to_tracer);
-            return refusal::none;
-        }
-        if (!key.silent && (block_.last().repeats() || needs_room_check(key.pc, block_.last()))) check_room();
-        if (traits.enters_threading) code_.leave({exit_kind::threading, key}, trampolines_.to_tracer, true);
-        if (block_.instructions().front().pops_flags()) check_popped_flags();
-        if (traits.waits) code_.set(shared_.waited, true);
-        if (block_.last().repeats() && block_.last().compares_strings()) {
-            write_string_loop();
-        } else {
-            write_body(traits);
-            write_ending();
-        }
-        return refusal::none;
-    }
+        : basic_translator(shared, cache, fixed), code_(cache.hot) {}
 
     // An entry compares an indirect branch's target with `pc`. Its block must come next, or a jump to it.
     void write_entry(word pc) noexcept {
@@ -142,18 +89,10 @@ class translator {
         code_.load(rcx, &shared_.spill);
         first = static_cast<std::uint32_t>(entry - trampolines_.no_entry);
     }
-    void write_jump(word code) noexcept { code_.jump(code); }
 
     // The place of a branch exit is the end of its jump.
     void link(word place, word code) const noexcept {
         cache_.hot.patch(place - 4, static_cast<std::uint32_t>(code - place));
-    }
-    // Removes the jump if it came last, so that the next block takes its place.
-    [[nodiscard]] bool take_back_jump(word place) noexcept {
-        // Each block must keep room for redirect().
-        if (place != code_.at() || place < cache_.latest_block() + 2 * jump_size) return false;
-        cache_.hot.move_to(place - jump_size);
-        return true;
     }
 
     // These two write a jump over the start of a block, and return false if it cannot reach.
@@ -166,22 +105,19 @@ class translator {
         return redirect(block, write_cold_exit({exit_kind::changed, key}));
     }
 
-    // Turns the state at a fault in translated code into the program's, and saves the cursor.
-    void restore(program_state& state, const origin& from) const noexcept {
-        word* const general = state.registers.general;
-        if (from.spilled != origin::none) general[from.spilled] = shared_.spill;
-        const reg cursor = from.stand_ins[0] != origin::none ? from.stand_ins[0] : r10;
-        shared_.records.cursor = reinterpret_cast<packed_access*>(general[cursor]) + from.records;
-        for (const reg ours : {r10, r11}) {
-            const std::uint8_t spare = from.stand_ins[ours - r10];
-            if (spare == origin::none) general[ours] = shared_.program.general[ours];
-            if (spare != origin::none) general[spare] = shared_.lent[ours - r10];
-        }
-        state.pc = from.pc;
-    }
-
   private:
+    friend basic_translator;
     static constexpr word jump_size = 5;
+    static constexpr reg first_reserved = r10, last_reserved = r11, cursor = r10;
+
+    void write_block(const code_traits& traits) noexcept {
+        if (block_.first().pops_flags()) check_popped_flags();
+        if (traits.waits) code_.set(shared_.waited, true);
+        if (block_.last().repeats() && block_.last().compares_strings()) return write_string_loop();
+        write_body(traits);
+        write_branch(block_.last());
+        write_ending();
+    }
 
     [[nodiscard]] bool begins_sequence(const instruction& i) const noexcept {
         const word value =
@@ -245,15 +181,15 @@ class translator {
     }
 
     void write_body(const code_traits& traits) noexcept {
-        const bool expands = needs_expansion(block_.instructions().front()) && !key_.silent;
-        if (expands) code_.leave({exit_kind::expand, {key_.pc | site_mark_}}, trampolines_.to_tracer, true);
+        const bool expands = needs_expansion(block_.first()) && !key_.silent;
+        if (expands) leave({exit_kind::expand, {key_.pc | site_mark_}}, true);
         unsigned in_use = block_.named();
-        const reg cursor = stand_in_for(r10, in_use);
+        const reg own_cursor = stand_in_for(r10, in_use);
         const reg scratch = stand_in_for(r11, in_use);
-        recorder accesses(cache_.hot, shared_.records, cursor, scratch, traits.uncounted_slots);
+        recorder accesses(cache_.hot, shared_.records, own_cursor, scratch, traits.uncounted_slots);
         if (!key_.silent) accesses.record_fetch(block_.instructions(), site_mark_);
         origin from{key_.pc};
-        if (cursor != r10) from.stand_ins[0] = static_cast<std::uint8_t>(cursor);
+        if (own_cursor != r10) from.stand_ins[0] = static_cast<std::uint8_t>(own_cursor);
         if (scratch != r11) from.stand_ins[1] = static_cast<std::uint8_t>(scratch);
         for (const instruction& i : block_.instructions()) {
             from.pc = i.pc;
@@ -271,7 +207,7 @@ class translator {
         call_ = {from.pc, from.preceding,
                  static_cast<std::int16_t>(from.records - static_cast<int>(accesses.pending()))};
         accesses.advance();
-        give_back(r10, cursor);
+        give_back(r10, own_cursor);
         give_back(r11, scratch);
     }
 
@@ -327,29 +263,20 @@ class translator {
         code_.store(&shared_.target, scratch);
     }
 
-    void write_ending() noexcept {
-        const instruction& i = block_.last();
+    // The part of the last instruction that write_ending leaves out.
+    void write_branch(const instruction& i) noexcept {
         if (i.calls()) {
             code_.constant(r11, i.next());
             cache_.add(call_);
             code_.push(r11);
+        } else if (i.control == control::conditional_jump) {
+            branch_to({i.target(), key_.silent}, i.opcode % 16);
+        } else if (i.control == control::counted_jump) {
+            // These reach only 127 bytes, so the copy targets a long jump that is otherwise skipped.
+            code_.copy(i.pc, i.length - 1);
+            code_.bytes({2, 0xeb, jump_size});
+            branch_to({i.target(), key_.silent});
         }
-        if (i.is_indirect()) return jump_to_entries(i.calls() || (block_.named() >> r11 & 1U) != 0);
-        switch (i.control) {
-            case control::call: return branch_to({i.target()});
-            case control::jump: return branch_to({i.target(), key_.silent});
-            case control::system_call:
-                return code_.leave({exit_kind::system_call, {i.next()}}, trampolines_.to_tracer);
-            case control::conditional_jump: branch_to({i.target(), key_.silent}, i.opcode % 16); break;
-            case control::counted_jump:
-                // These reach only 127 bytes, so the copy targets a long jump that is otherwise skipped.
-                code_.copy(i.pc, i.length - 1);
-                code_.bytes({2, 0xeb, jump_size});
-                branch_to({i.target(), key_.silent});
-                break;
-            default: break;
-        }
-        branch_to({i.next(), key_.silent});
     }
 
     void branch_to(const block_key& to, int condition = assembler::always) noexcept {
@@ -358,9 +285,9 @@ class translator {
         code_.jump(known != 0 ? known : write_cold_exit({exit_kind::branch, to, end}), condition);
     }
 
-    void jump_to_entries(bool reloads_target) noexcept {
+    void jump_to_entries() noexcept {
         static_assert(code_cache::few_entry_bits + 2 == 16 && code_cache::many_entry_bits + 2 == 24);
-        if (reloads_target) code_.load(r11, &shared_.target);
+        if (block_.last().calls() || (block_.named() >> r11 & 1U) != 0) code_.load(r11, &shared_.target);
         code_.store(&shared_.spill, rcx);
         code_.lea(rcx, memory{no_register, 0, r11, 2}, false);
         const void* const no_entry = reinterpret_cast<const void*>(trampolines_.no_entry);
@@ -399,14 +326,8 @@ class translator {
         branch_to({i.next(), key_.silent});
     }
 
-    context& shared_;
-    code_cache& cache_;
-    const trampoline_addresses& trampolines_;
     assembler code_;
-    block_scan block_;
-    block_key key_;
     origin call_{};
-    word site_mark_ = 0;
 };
 
 }  // namespace missmeter::detail::sim::trace::x86_64

@@ -1,0 +1,244 @@
+#pragma once
+
+#include <missmeter/detail/base/os/address_space.hpp>
+#include <missmeter/detail/trace/block.hpp>
+#include <missmeter/detail/trace/code_cache.hpp>
+
+#if MISSMETER_DETAIL_LINUX
+
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <span>
+
+// The parts of a translator and its trampolines that are the same for every instruction set.
+namespace missmeter::detail::sim::trace {
+
+struct trampoline_addresses {
+    word attach;     // a function, whose caller goes on traced
+    word returned;   // from the stub that makes a system call
+    word to_block;   // these three lead from the tracer to context::destination
+    word to_stub;    // enters native code that will come back
+    word to_native;  // enters native code and ends tracing
+    word to_tracer;  // from an exit
+    // From `leaving` to `left`, the context has the program's whole state, so that code can start again.
+    word leaving;
+    word delivery;  // deferred signals arrive here, with the program's stack pointer and vectors
+    word left;
+    word no_entry;  // ends each chain of entries: no entry has the indirect branch's target
+};
+
+// The generated code that switches between native code, translated code and the tracer. The functions whose
+// names begin with go_ say where the program goes when the tracer returns.
+template <class Context>
+class basic_trampolines {
+  public:
+    [[nodiscard]] const trampoline_addresses& addresses() const noexcept { return addresses_; }
+    void go_to_block(word code) noexcept { go(addresses_.to_block, code); }
+    void go_to_function(word pc) noexcept { go(addresses_.to_native, pc); }
+
+  protected:
+    explicit basic_trampolines(Context& shared) noexcept : shared_(shared) {}
+
+    void go(word trampoline, word destination) noexcept {
+        shared_.trampoline = trampoline;
+        shared_.destination = destination;
+    }
+
+    Context& shared_;
+    trampoline_addresses addresses_{};
+    word resume_ = 0;  // where a traced signal handler's rt_sigreturn leads
+};
+
+// Whether a store of `value` at `pc` begins a restartable sequence. The kernel aborts one only at its
+// original addresses, so a translated one would not be atomic. Such a store publishes a struct rseq_cs.
+[[nodiscard]] inline bool begins_restartable_sequence(word value, word pc) noexcept {
+    struct descriptor {
+        std::uint32_t version, flags;
+        word start, length, abort;
+    };
+    if (value % sizeof(descriptor) != 0 || !os::is_readable(value)) return false;
+    const auto sequence = read_at<descriptor>(value);
+    constexpr word near = 4096;
+    return sequence.version == 0 && sequence.flags < 8 && sequence.length - 1 < near &&
+           sequence.start + sequence.length - pc < 2 * near && sequence.abort != 0;
+}
+
+// The instructions of one block. Reserved has a bit for each register that generated code keeps for itself,
+// and Spare for each that may take the place of one.
+template <class Instruction, unsigned Reserved, unsigned Spare>
+class basic_block {
+  public:
+    // The span is empty if the first instruction is refused.
+    [[nodiscard]] std::span<const Instruction> instructions() const noexcept {
+        return {instructions_, count_};
+    }
+    [[nodiscard]] const Instruction& first() const noexcept { return instructions_[0]; }
+    [[nodiscard]] const Instruction& last() const noexcept { return instructions_[count_ - 1]; }
+    [[nodiscard]] word end() const noexcept { return last().next(); }
+    [[nodiscard]] unsigned named() const noexcept { return named_; }
+
+    // Whether the block must check for space in the record buffer. Every loop and every page of straight code
+    // gets a check.
+    [[nodiscard]] bool needs_room_check() const noexcept {
+        const Instruction& i = last();
+        return i.is_indirect() || leaves_page(i.next()) ||
+               (i.is_direct() && (i.target() <= i.pc || leaves_page(i.target())));
+    }
+
+  protected:
+    void clear() noexcept {
+        count_ = 0;
+        named_ = 0;
+    }
+    [[nodiscard]] bool is_full() const noexcept { return count_ == std::size(instructions_); }
+    [[nodiscard]] bool leaves_page(word target) const noexcept { return target / 4096 != first().pc / 4096; }
+
+    // Returns false if the instruction must begin another block, as too few spare registers may be left.
+    [[nodiscard]] bool add(const Instruction& i, bool must_come_first) noexcept {
+        const unsigned all = named_ | i.named;
+        if (std::popcount(all & Reserved) > std::popcount(~all & Spare) || (count_ != 0 && must_come_first))
+            return false;
+        instructions_[count_++] = i;
+        named_ = all;
+        return true;
+    }
+
+    Instruction instructions_[64];
+    std::size_t count_ = 0;
+    unsigned named_ = 0;
+};
+
+// Copies blocks into the code cache, with code that records their accesses. The program's registers, flags
+// and stack are as they would be natively. This class has the order of the steps, and Isa, which derives from
+// it, writes their instructions.
+template <class Isa, class Context, class Block>
+class basic_translator {
+  public:
+    // The span is empty if the first instruction is refused.
+    [[nodiscard]] auto scan(word pc, const code_traits& traits) noexcept {
+        block_.scan(pc, traits);
+        return block_.instructions();
+    }
+
+    // Translates the block that was scanned last, or returns why not. The block must be about to run, as this
+    // looks at the registers.
+    [[nodiscard]] stop::kind translate(const block_key& key, const code_traits& traits) noexcept {
+        if (block_.instructions().empty()) return stop::kind::unknown_instruction;
+        if (isa().begins_sequence(block_.first())) return stop::kind::restartable_sequence;
+        key_ = key;
+        site_mark_ = traits.marks(block_.is_linkage_stub(), block_.is_binding_stub());
+        cache_.add(key);
+        if (traits.may_change) isa().check_unchanged();
+        if (block_.enters_library()) {
+            leave({exit_kind::library, key});
+            return stop::kind::none;
+        }
+        if (!key.silent && (block_.loops_within() || block_.needs_room_check())) isa().check_room();
+        if (traits.enters_threading) leave({exit_kind::threading, key}, true);
+        isa().write_block(traits);
+        return stop::kind::none;
+    }
+
+    void write_jump(word code) noexcept { isa().code_.jump(code); }
+    // Removes the jump that ends at `place` if it came last, so that the next block takes its place.
+    [[nodiscard]] bool take_back_jump(word place) noexcept {
+        // Each block must keep room for the jump that redirect() writes.
+        if (place != cache_.hot.at() || place < cache_.latest_block() + 2 * Isa::jump_size) return false;
+        cache_.hot.move_to(place - Isa::jump_size);
+        return true;
+    }
+
+    // Turns the state at a fault in translated code into the program's, and saves the cursor.
+    template <class State>
+    void restore(State& state, const origin& from) const noexcept {
+        word* const general = state.registers.general;
+        if (from.spilled != origin::none) general[from.spilled] = shared_.spill;
+        const std::uint8_t holder = from.stand_ins[Isa::cursor - Isa::first_reserved];
+        const word records = holder != origin::none ? general[holder] : general[Isa::cursor];
+        shared_.records.cursor = reinterpret_cast<packed_access*>(records) + from.records;
+        for (auto ours = Isa::first_reserved; ours <= Isa::last_reserved; ++ours) {
+            const std::uint8_t spare = from.stand_ins[ours - Isa::first_reserved];
+            if (spare == origin::none) general[ours] = shared_.program.general[ours];
+            if (spare != origin::none) general[spare] = shared_.lent[ours - Isa::first_reserved];
+        }
+        state.pc = from.pc;
+    }
+
+  private:
+    friend Isa;
+
+    basic_translator(Context& shared, code_cache& cache, const trampoline_addresses& fixed) noexcept
+        : shared_(shared), cache_(cache), trampolines_(fixed) {}
+
+    [[nodiscard]] Isa& isa() noexcept { return static_cast<Isa&>(*this); }
+
+    // With `resumes`, the tracer comes back to the code that follows.
+    void leave(const exit& by, bool resumes = false) noexcept {
+        isa().code_.leave(by, trampolines_.to_tracer, resumes);
+    }
+
+    // Writes the way to the next block. A conditional branch has been written as far as it is taken, and a
+    // call has saved its return address.
+    void write_ending() noexcept {
+        const auto& i = block_.last();
+        if (i.is_indirect()) return isa().jump_to_entries();
+        if (i.control == control::system_call) return leave({exit_kind::system_call, {i.next()}});
+        if (i.control == control::call) return isa().branch_to({i.target()});
+        isa().branch_to({i.control == control::jump ? i.target() : i.next(), key_.silent});
+    }
+
+    Context& shared_;
+    code_cache& cache_;
+    const trampoline_addresses& trampolines_;
+    Block block_;
+    block_key key_;
+    word site_mark_ = 0;
+};
+
+// The code cache has no unwind tables, so a system call is made in a stub that has them. A thread that is
+// cancelled there runs its destructors.
+//
+// The signal that cancels a thread is blocked while it is traced. So the stub unblocks it, calls
+// `instruction`, blocks it again, and jumps to `trampoline`.
+
+// This frame lies on the program's stack, below the red zone. The stubs hard-code these offsets.
+struct call_frame {
+    word to_unblock;    // 0
+    word to_block;      // 8
+    word was_blocked;   // 16
+    word number;        // 24; afterwards the result
+    word arguments[4];  // 32
+    word instruction;   // 64: a system call, and then a return
+    word trampoline;    // 72
+    word pc;            // 80: where the program goes on
+    word link;          // 88: arm64's x30
+};
+// The distance from the frame to the program's stack pointer, in bytes.
+inline constexpr word call_frame_depth = 224;
+static_assert(call_frame_depth == sizeof(call_frame) + 128);
+
+}  // namespace missmeter::detail::sim::trace
+
+// These enclose the stub. The linker keeps one copy of it, and .ifndef does so when LTO merges files.
+#define MISSMETER_DETAIL_BEGIN_STUB                                                                         \
+    ".ifndef missmeter_detail_call_stub\n"                                                                  \
+    ".pushsection .text.missmeter_detail_call_stub,\"axG\",%progbits,missmeter_detail_call_stub,comdat\n"   \
+    ".weak missmeter_detail_call_stub, missmeter_detail_call_return, missmeter_detail_call_instruction\n"   \
+    ".hidden missmeter_detail_call_stub, missmeter_detail_call_return, missmeter_detail_call_instruction\n" \
+    ".type missmeter_detail_call_stub, %function\n"                                                         \
+    ".balign 16\n"                                                                                          \
+    "missmeter_detail_call_stub:\n"
+#define MISSMETER_DETAIL_END_STUB                                        \
+    ".size missmeter_detail_call_stub, . - missmeter_detail_call_stub\n" \
+    ".popsection\n"                                                      \
+    ".endif\n"
+
+extern "C" {
+[[gnu::visibility("hidden")]] void missmeter_detail_call_stub();
+[[gnu::visibility("hidden")]] void missmeter_detail_call_return();  // where the stub stores the result
+[[gnu::visibility("hidden")]] void missmeter_detail_call_instruction();
+}
+
+#endif
