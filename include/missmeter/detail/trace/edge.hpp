@@ -7,8 +7,6 @@
 
 #if MISSMETER_DETAIL_LINUX
 
-#include <sys/auxv.h>
-
 #include <array>
 #include <csignal>
 #include <cstddef>
@@ -94,7 +92,7 @@ inline int protect(void* start, std::size_t size, int rights) noexcept {
     const word begin = trace::address_of(start);
     if (process* const shared = process_if_untraced())
         shared->tracers.registry.note_remapping({begin, begin + size}, shared->marks);
-    return static_cast<int>(::syscall(SYS_mprotect, start, size, rights));
+    return os::protect(start, size, rights);
 }
 
 #ifdef __GLIBC__
@@ -263,7 +261,7 @@ MISSMETER_DETAIL_PER_MODULE inline int main_on_aligned_stack(int count, char** a
     const address_layout& marks) noexcept {
     const os::address_range& code = marks.modules().front().code;
     const word first = reinterpret_cast<word>(__builtin_frame_address(0));
-    const word last = ::getauxval(AT_RANDOM);  // lies above the first frame
+    const word last = os::above_first_frame();
     const auto replacement = reinterpret_cast<word>(&main_on_aligned_stack);
     if (!code.holds(replacement) || last - first > word{8} << 20U) return;
     for (word at = first; at + sizeof(word) < last; at += sizeof(word)) {

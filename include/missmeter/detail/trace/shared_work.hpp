@@ -62,7 +62,7 @@ class interaction_finder {
             case SYS_waitid: return found.hand_over(peer::kind::process, second);
             case SYS_kill:
             case SYS_rt_sigqueueinfo:
-                if (second != 0) note_signal(peer::kind::process, first, ::getpid(), found);
+                if (second != 0) note_signal(peer::kind::process, first, os::process_id(), found);
                 return;
             case SYS_tkill:
             case SYS_tgkill:
@@ -115,7 +115,7 @@ class interaction_finder {
         if (waits && result == -EAGAIN) ++found.attempts;
     }
 
-    static void note_signal(peer::kind to, word id, os::task_id own, interactions& found) noexcept {
+    static void note_signal(peer::kind to, word id, long own, interactions& found) noexcept {
         found.hand_over(static_cast<os::task_id>(id) == own ? peer::kind::signal_handler : to, id);
     }
 

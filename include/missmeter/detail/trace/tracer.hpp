@@ -7,8 +7,6 @@
 
 #if MISSMETER_DETAIL_LINUX
 
-#include <sys/auxv.h>
-
 #include <atomic>
 #include <cstdint>
 #include <cstring>
@@ -346,7 +344,7 @@ class tracer {
         if (missmeter_detail_threading_functions.wakes_or_waits(pc)) return true;
         // The vDSO waits only for the kernel to set its clock.
         const address_layout::startup_module* const within = code_.module_at(pc);
-        const bool in_vdso = within != nullptr && within->range.begin == ::getauxval(AT_SYSINFO_EHDR);
+        const bool in_vdso = within != nullptr && within->range.begin == os::vdso_address();
         return !traits.runtime && !in_vdso && waiting_loop_.is_tested_by(block);
     }
 

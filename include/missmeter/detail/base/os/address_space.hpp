@@ -57,6 +57,15 @@ void for_each_module(Visit visit) noexcept {
     return static_cast<std::uint64_t>(::syscall(SYS_brk, 0));
 }
 
+[[nodiscard]] inline std::uint64_t vdso_address() noexcept { return ::getauxval(AT_SYSINFO_EHDR); }
+// An address on the first thread's stack that lies above all its frames.
+[[nodiscard]] inline std::uint64_t above_first_frame() noexcept { return ::getauxval(AT_RANDOM); }
+
+// This makes the system call itself, as the model replaces libc's mprotect.
+MISSMETER_DETAIL_HOT inline int protect(void* start, std::size_t size, int rights) noexcept {
+    return static_cast<int>(::syscall(SYS_mprotect, start, size, rights));
+}
+
 // Where a recent glibc uses huge pages, it ends the heap on one. The room left then depends on where the heap
 // began, and decides which blocks are mapped instead. In a static program, the heap is in use before this can
 // be called.

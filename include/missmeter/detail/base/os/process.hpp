@@ -154,6 +154,13 @@ struct cpuid_registers {
     return (saved & xmm_and_ymm) == xmm_and_ymm && (cpuid(7).ebx & bmi_avx2_bmi2) == bmi_avx2_bmi2;
 }
 
+#ifdef __aarch64__
+[[nodiscard]] inline bool has_sve() noexcept {
+    constexpr unsigned long hwcap_sve = 1UL << 22U;
+    return (::getauxval(AT_HWCAP) & hwcap_sve) != 0;
+}
+#endif
+
 // Identifies the current core. The read traps, so it is made only if the kernel offers to emulate it.
 [[nodiscard]] inline std::uint64_t midr() noexcept {
     std::uint64_t value = 0;

@@ -55,6 +55,8 @@ inline signal_set change_blocked(ucontext_t& interrupted, signal_set block, sign
     return before;
 }
 
+inline void read_alternate_stack(stack_t& into) noexcept { ::sigaltstack(nullptr, &into); }
+
 // The kernel's struct sigaction.
 struct signal_action {
     std::uint64_t handler;

@@ -6,8 +6,6 @@
 
 #if MISSMETER_DETAIL_LINUX && defined(__aarch64__)
 
-#include <sys/auxv.h>
-
 #include <csignal>
 #include <cstdint>
 #include <cstring>
@@ -185,7 +183,7 @@ struct signal_frame {
 
     void fill(const registers& program, word to, os::signal_set to_block) noexcept {
         std::memset(this, 0, sizeof *this);
-        ::sigaltstack(nullptr, &alternate_stack);
+        os::read_alternate_stack(alternate_stack);
         blocked = to_block;
         std::memcpy(general, program.general, sizeof general);
         pc = to;
@@ -405,8 +403,7 @@ class trampolines : public basic_trampolines<context> {
 
     // Saves or restores the vector registers, and clobbers x0.
     void write_vector_transfer(assembler& code, bool saves) const noexcept {
-        constexpr unsigned long has_sve = 1U << 22U;
-        const bool sve = (::getauxval(AT_HWCAP) & has_sve) != 0;
+        const bool sve = os::has_sve();
         if (sve && saves) {
             code.put(0x04bf5020);  // rdvl x0, 1
             code.store(&shared_.program.vector_size, 0);
