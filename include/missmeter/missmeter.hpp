@@ -9,6 +9,7 @@
 #include <string>
 #include <string_view>
 
+// Bracket a region and read the cache and TLB misses it caused.
 namespace missmeter {
 inline namespace MISSMETER_DETAIL_BUILD {
 
@@ -64,6 +65,7 @@ class group {
 };
 
 }  // namespace MISSMETER_DETAIL_BUILD
+
 // Sums the calls of one region, as mm::scope measures them. Any thread may add to it or read it at any time;
 // a copy is a snapshot. A call that was not counted completely is kept apart, and enters no statistic.
 class tally {
@@ -137,6 +139,7 @@ class scope {
 };
 
 }  // namespace MISSMETER_DETAIL_BUILD
+
 struct measure_options {
     bool kernel = false;  // these four are as in group_options
     bool force_read = false;
@@ -191,8 +194,6 @@ template <class Region>
 
 }  // namespace MISSMETER_DETAIL_BUILD
 }  // namespace missmeter
-
-// Bracket a region and read the cache and TLB misses it caused.
 
 #if MISSMETER_DETAIL_HEADER_ONLY
 #include <missmeter/detail/measure/group.hpp>

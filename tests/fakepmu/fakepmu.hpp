@@ -78,7 +78,7 @@ struct options {
     // lists their `cpus` too, and libc's sched_getcpu, sched_getaffinity and sched_setaffinity are faked.
     std::vector<core_type> core_types{};
 
-    // Path to content, for libc's open and opendir. Nothing else exists under /sys/bus/event_source,
+    // Path to content, for open, opendir and syscall. Nothing else exists under /sys/bus/event_source,
     // /sys/devices/system/cpu, /proc/sys/kernel and /proc/self/status, except what the options above imply.
     std::map<std::string, std::string> files{};
 };

@@ -1,4 +1,4 @@
-// Writes the fake /sys and /proc into a temporary folder, and sends libc's open and opendir there.
+// Writes the fake /sys and /proc into a temporary folder, and sends every way to open them there.
 #include <fakepmu/kernel.hpp>
 
 #include <dirent.h>
@@ -73,6 +73,11 @@ std::string write_files(const options& chosen) {
         std::ofstream{root + path} << content;
     }
     return root;
+}
+
+long open_at(long folder, const char* path, long flags, long permissions) {
+    return real_syscall(SYS_openat, folder, reinterpret_cast<long>(redirected{path}.c_str()), flags,
+                        permissions);
 }
 
 extern "C" {

@@ -134,5 +134,7 @@ void remove_trap();
 
 // files.cpp
 [[nodiscard]] std::string write_files(const options& chosen);
+// The openat system call, with the fake files in place. It returns -errno on failure.
+long open_at(long folder, const char* path, long flags, long permissions);
 
 }  // namespace fakepmu::detail

@@ -38,6 +38,7 @@ event* event_of(const locked_kernel& k, long number, const arguments& a) {
 
 // Nothing if the call is for Linux, or for Linux as well.
 std::optional<long> answer(long number, const arguments& a) {
+    if (number == SYS_openat) return open_at(a[0], reinterpret_cast<const char*>(a[1]), a[2], a[3]);
     if (number != SYS_perf_event_open && number != SYS_read && number != SYS_ioctl && number != SYS_close &&
         number != SYS_mmap && number != SYS_munmap)
         return {};

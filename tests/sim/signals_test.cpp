@@ -10,6 +10,7 @@
 #include <csetjmp>
 #include <csignal>
 #include <cstdio>
+#include <memory>
 #include <optional>
 #include <stdexcept>
 #include <thread>

@@ -3,6 +3,9 @@
 #include <missmeter/keep.hpp>
 #include <missmeter/detail/base/build.hpp>
 #include <missmeter/detail/base/cause.hpp>
+#if MISSMETER_DETAIL_TRACES
+#include <missmeter/detail/trace/untraced.hpp>
+#endif
 
 #include <cstdint>
 #include <type_traits>
@@ -21,7 +24,7 @@ inline namespace MISSMETER_DETAIL_BUILD {
 
 struct engine;
 
-// These have no initialisers, which would run before a model has been told to look away.
+// These have no initialisers, which would run before `untraced` and so be counted on the model.
 struct group_data {
 #if MISSMETER_DETAIL_COUNTS
     engine* counters;
@@ -51,16 +54,6 @@ struct scope_data {
 
 void begin_scope(scope_data& call, const group_data& group, tally_store* store, std::uint64_t items) noexcept;
 void end_scope(scope_data& call) noexcept;
-
-}  // namespace MISSMETER_DETAIL_BUILD
-}  // namespace missmeter::detail
-
-#if MISSMETER_DETAIL_TRACES
-#include <missmeter/detail/trace/untraced.hpp>
-#endif
-
-namespace missmeter::detail {
-inline namespace MISSMETER_DETAIL_BUILD {
 
 // While the first lives, the thread's accesses are the library's own, and a model ignores them. Every member
 // of an engine needs one. While the second lives, they are the user's again.
@@ -108,6 +101,7 @@ class region_ref {
 };
 
 }  // namespace MISSMETER_DETAIL_BUILD
+
 // std::function<void()>, without the compile time of <functional>.
 class step {
   public:

@@ -13,8 +13,11 @@
 #include <new>
 #include <utility>
 
+// The sums behind tallies and regions.
+namespace missmeter::detail {
+
 // Buckets for percentiles: one for each value below 32, then 16 for each power of two.
-namespace missmeter::detail::histogram {
+namespace histogram {
 
 inline constexpr unsigned step_bits = 4;
 inline constexpr std::size_t steps = std::size_t{1} << step_bits;
@@ -32,10 +35,7 @@ inline constexpr std::size_t buckets = (64 - step_bits + 1) * steps;
     return ((std::uint64_t{steps + bucket % steps} + 1) << shift) - 1;
 }
 
-}  // namespace missmeter::detail::histogram
-
-// The sums behind tallies and regions.
-namespace missmeter::detail {
+}  // namespace histogram
 
 // A word that one thread writes and any thread may read. It is no std::atomic, because the writer's plain
 // loads save a scope a dozen instructions.
@@ -69,8 +69,7 @@ struct event_sums {
 
 // A call_sums at one moment.
 struct call_totals {
-    bool consistent =
-        false;  // false if an update never ended, as when fork or a signal handler interrupted it
+    bool consistent = false;  // false if a fork or a signal handler interrupted an update
     std::uint64_t calls = 0;
     std::uint64_t items = 0;
     event_sums events[max_events];
@@ -273,9 +272,8 @@ struct alignas(64) tally_slot {
     alignas(64) std::atomic<bool> bound = false;
     const void* writer = nullptr;
     tally_slot* next = nullptr;
-    std::atomic<tally_slot*> branches[2] =
-        {};         // of a tree from the first slot, in which path_of leads the way
-    reading shape;  // the groups' blank reading
+    std::atomic<tally_slot*> branches[2] = {};  // of a tree from the first slot, searched by path_of
+    reading shape;                              // the groups' blank reading
 };
 
 // A tally's memory: a slot for each thread and group shape, so that scopes need no lock.
@@ -308,7 +306,7 @@ class tally_store {
         return slot;
     }
 
-    // These add calls that may still be running, as if this thread had made them.
+    // These two add calls that may still be running, as if this thread had made them.
     void absorb(const tally_store& other) noexcept {
         uncounted.add(other.uncounted);
         other.for_each_slot(

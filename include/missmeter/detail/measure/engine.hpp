@@ -3,9 +3,15 @@
 #include <missmeter/detail/base/readings.hpp>
 #include <missmeter/detail/events/plan.hpp>
 #include <missmeter/detail/measure/bracket.hpp>
+#if MISSMETER_DETAIL_TRACES
+#include <missmeter/detail/trace/engine.hpp>
+#elif MISSMETER_DETAIL_COUNTS
+#include <missmeter/detail/perf/trial_engine.hpp>
+#endif
 
 #include <new>
 
+// The one place that picks an engine. Every engine has the members of idle_engine, which describes them.
 namespace missmeter::detail {
 inline namespace MISSMETER_DETAIL_BUILD {
 
@@ -59,33 +65,21 @@ class idle_engine {
     static void verify_counters(reading& /*result*/) noexcept {}
 };
 
-}  // namespace MISSMETER_DETAIL_BUILD
-}  // namespace missmeter::detail
-
-// The one place that picks an engine. Every engine has the members of idle_engine, which describes them.
-
 #if !MISSMETER_DETAIL_COUNTS
-#define MISSMETER_DETAIL_ENGINE idle_engine
-#define MISSMETER_DETAIL_TRIAL_ENGINE idle_engine
+using chosen_engine = idle_engine;
+using trial_engine = idle_engine;
 #elif MISSMETER_DETAIL_TRACES
-#include <missmeter/detail/trace/engine.hpp>
-#define MISSMETER_DETAIL_ENGINE sim::engine
-#define MISSMETER_DETAIL_TRIAL_ENGINE sim::engine
+using chosen_engine = sim::engine;
+using trial_engine = sim::engine;
 #else
-#include <missmeter/detail/perf/trial_engine.hpp>
-#define MISSMETER_DETAIL_ENGINE perf::engine
-#define MISSMETER_DETAIL_TRIAL_ENGINE perf::trial_engine
+using chosen_engine = perf::engine;
+using trial_engine = perf::trial_engine;
 #endif
 
-namespace missmeter::detail {
-inline namespace MISSMETER_DETAIL_BUILD {
-
-struct engine final : MISSMETER_DETAIL_ENGINE {
-    using base = MISSMETER_DETAIL_ENGINE;
-    using base::base;
+// A class, so that the public headers can declare it.
+struct engine final : chosen_engine {
+    using chosen_engine::chosen_engine;
 };
-
-using trial_engine = MISSMETER_DETAIL_TRIAL_ENGINE;
 
 static_assert(sizeof(engine::mark) <= sizeof(snapshot_data::mark));
 

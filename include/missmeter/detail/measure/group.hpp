@@ -1,6 +1,7 @@
 #pragma once
 
 #include <missmeter/missmeter.hpp>
+#include <missmeter/detail/base/os/process.hpp>
 #include <missmeter/detail/base/readings.hpp>
 #include <missmeter/detail/measure/call_sums.hpp>
 #include <missmeter/detail/measure/engine.hpp>
@@ -8,11 +9,11 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <new>
 #include <string>
 #include <utility>
 
+// Defines groups, scopes and mm::measure, on whichever engine the build has.
 namespace missmeter::detail {
 
 inline constexpr int max_repeats = 10'000;
@@ -28,12 +29,15 @@ inline constexpr reason bad_repeats{"bad_repeats",
 class repeats {
   public:
     explicit repeats(std::size_t runs) noexcept : runs_(runs) {}
+    repeats(const repeats&) = delete;
+    repeats& operator=(const repeats&) = delete;
+    ~repeats() { delete[] values_; }
 
     void add(const reading& run) noexcept {
         reading_data& so_far = data_of(folded_);
         if (so_far.run.runs == 0) {
             folded_ = run;
-            if (runs_ > 1) values_.reset(new (std::nothrow) std::uint64_t[runs_ * run.size()]);
+            if (runs_ > 1) values_ = new (std::nothrow) std::uint64_t[runs_ * run.size()];
         }
         if (++so_far.run.runs > 1) so_far.split = {};
         so_far.miss_log = data_of(run).miss_log;
@@ -75,7 +79,7 @@ class repeats {
   private:
     std::size_t runs_;
     reading folded_;
-    std::unique_ptr<std::uint64_t[]> values_;  // a row of runs_ for each event
+    std::uint64_t* values_ = nullptr;  // a row of runs_ for each event
     std::uint32_t complete_[max_events] = {};
     std::uint64_t highest_[max_events] = {};
     caveat_set caveats_[max_events];  // on a hybrid CPU, they depend on where a run took place
@@ -88,6 +92,14 @@ class repeats {
         if (data_of(each).missing.is(reasons::no_free_counter)) events.push_back(each.event());
     }
     return events;
+}
+
+inline void add_pass(reading& result, const reading& pass) noexcept {
+    reading_data& data = data_of(result);
+    ++data.run.passes;
+    for (count& each : data.counts) {
+        if (data_of(each).missing.is(reasons::no_free_counter)) each = pass[each.event()];
+    }
 }
 
 inline namespace MISSMETER_DETAIL_BUILD {
@@ -173,23 +185,17 @@ MISSMETER_DETAIL_INLINE void end_scope(scope_data& call) noexcept {
 
 #endif
 
-}  // namespace MISSMETER_DETAIL_BUILD
-}  // namespace missmeter::detail
-
-namespace missmeter {
-namespace detail {
-inline namespace MISSMETER_DETAIL_BUILD {
-
 // This runs the code around a bracket once, so that its page faults are not counted in the user's first
 // region.
-[[gnu::noinline]] inline void rehearse(const group& counters) noexcept {
-    const std::unique_ptr<reading> unused(new (std::nothrow) reading(counters.since(counters.now())));
-    const std::unique_ptr<tally_store> store(new (std::nothrow) tally_store({}));
+MISSMETER_DETAIL_SETUP inline void rehearse(const group& counters) noexcept {
+    delete new (std::nothrow) reading(counters.since(counters.now()));
+    auto* const store = new (std::nothrow) tally_store({});
     for (int call = 0; call < 2; ++call) {
         scope_data scope;
-        begin_scope(scope, data_of(counters), store.get(), 0);
+        begin_scope(scope, data_of(counters), store, 0);
         end_scope(scope);
     }
+    delete store;
 }
 
 template <class Events>
@@ -217,9 +223,46 @@ void open([[maybe_unused]] group& counters, [[maybe_unused]] const Events& event
     return result;
 }
 
-}  // namespace MISSMETER_DETAIL_BUILD
-}  // namespace detail
+inline reading run_pass(const event_list& events, const measure_options& options, region_ref region) {
+    const group_options how{options.kernel, options.force_read, options.covers, options.model};
+    const bool more_passes = options.allow_passes || options.repeats > 1;
+    trial_engine counters({events, mode_of(how), more_passes ? narrowing::last_resort : narrowing::allowed},
+                          how);
+    repeats runs(static_cast<std::size_t>(options.repeats));
+    for (int run = 0; run < options.repeats; ++run) {
+        if (options.set_up) region_ref::to(options.set_up)();
+        runs.add(counters.trial(region, options.start));
+    }
+    reading result = runs.result();
+    counters.verify_counters(result);
+    return result;
+}
 
+inline reading run_passes(const event_list& events, const measure_options& options, region_ref region) {
+    reading result = run_pass(events, options, region);
+    procedure& run = data_of(result).run;
+    run.passes = 1;
+    run.start = options.start;
+    run.nothing_warmed = result.simulated() && options.start == start::warm && !options.set_up;
+    std::size_t asked = options.allow_passes || options.repeats > 1 ? events.size() : 0;
+    for (event_list rest = crowded_out(result); !rest.empty() && rest.size() < asked;
+         rest = crowded_out(result)) {
+        asked = rest.size();
+        add_pass(result, run_pass(rest, options, region));
+    }
+    return result;
+}
+
+MISSMETER_DETAIL_INLINE reading measure_region(const event_list& events, const measure_options& options,
+                                               region_ref region) {
+    if (options.repeats >= 1 && options.repeats <= max_repeats) return run_passes(events, options, region);
+    return refused_reading(events, mode_of({.kernel = options.kernel}), reasons::bad_repeats);
+}
+
+}  // namespace MISSMETER_DETAIL_BUILD
+}  // namespace missmeter::detail
+
+namespace missmeter {
 inline namespace MISSMETER_DETAIL_BUILD {
 
 MISSMETER_DETAIL_EDGE MISSMETER_DETAIL_INLINE group::group() noexcept {
@@ -324,54 +367,3 @@ MISSMETER_DETAIL_INLINE std::string group::why_not_direct() const {
 
 }  // namespace MISSMETER_DETAIL_BUILD
 }  // namespace missmeter
-
-namespace missmeter::detail {
-
-inline void add_pass(reading& result, const reading& pass) noexcept {
-    reading_data& data = data_of(result);
-    ++data.run.passes;
-    for (count& each : data.counts) {
-        if (data_of(each).missing.is(reasons::no_free_counter)) each = pass[each.event()];
-    }
-}
-
-inline namespace MISSMETER_DETAIL_BUILD {
-
-inline reading run_pass(const event_list& events, const measure_options& options, region_ref region) {
-    const group_options how{options.kernel, options.force_read, options.covers, options.model};
-    const bool more_passes = options.allow_passes || options.repeats > 1;
-    trial_engine counters({events, mode_of(how), more_passes ? narrowing::last_resort : narrowing::allowed},
-                          how);
-    repeats runs(static_cast<std::size_t>(options.repeats));
-    for (int run = 0; run < options.repeats; ++run) {
-        if (options.set_up) region_ref::to(options.set_up)();
-        runs.add(counters.trial(region, options.start));
-    }
-    reading result = runs.result();
-    counters.verify_counters(result);
-    return result;
-}
-
-inline reading run_passes(const event_list& events, const measure_options& options, region_ref region) {
-    reading result = run_pass(events, options, region);
-    procedure& run = data_of(result).run;
-    run.passes = 1;
-    run.start = options.start;
-    run.nothing_warmed = result.simulated() && options.start == start::warm && !options.set_up;
-    std::size_t asked = options.allow_passes || options.repeats > 1 ? events.size() : 0;
-    for (event_list rest = crowded_out(result); !rest.empty() && rest.size() < asked;
-         rest = crowded_out(result)) {
-        asked = rest.size();
-        add_pass(result, run_pass(rest, options, region));
-    }
-    return result;
-}
-
-MISSMETER_DETAIL_INLINE reading measure_region(const event_list& events, const measure_options& options,
-                                               region_ref region) {
-    if (options.repeats >= 1 && options.repeats <= max_repeats) return run_passes(events, options, region);
-    return refused_reading(events, mode_of({.kernel = options.kernel}), reasons::bad_repeats);
-}
-
-}  // namespace MISSMETER_DETAIL_BUILD
-}  // namespace missmeter::detail

@@ -9,6 +9,7 @@
 #include <string_view>
 #include <utility>
 
+// Defines mm::tally, whose slots are folded into readings only when they are asked for.
 namespace missmeter::detail {
 
 namespace reasons {
@@ -21,6 +22,10 @@ inline constexpr reason not_in_every_group{"not_in_every_group", "some calls use
 inline constexpr reason different_threads{"different_threads",
                                           "some calls used a group that covers other threads",
                                           "Give all groups that share a tally the same .covers."};
+inline constexpr reason no_histogram{"no_histogram", "the tally keeps no histogram of these calls",
+                                     "Construct it with {.histogram = true}."};
+inline constexpr reason bad_percentile{"bad_percentile", "a percentile must be from 0 to 100",
+                                       "Ask for 50 to get the median, and 99 for p99."};
 }  // namespace reasons
 
 // A tally's slots folded together at one moment.
@@ -150,13 +155,6 @@ class tally_summary {
     const reason* shared_work_ = nullptr;
     cause gap_;  // why an event misses calls, when it has no cause of its own
 };
-
-namespace reasons {
-inline constexpr reason no_histogram{"no_histogram", "the tally keeps no histogram of these calls",
-                                     "Construct it with {.histogram = true}."};
-inline constexpr reason bad_percentile{"bad_percentile", "a percentile must be from 0 to 100",
-                                       "Ask for 50 to get the median, and 99 for p99."};
-}  // namespace reasons
 
 // The smallest value that `percent` of a tally's counted calls stay within, to the width of a bucket.
 inline count percentile_of(const tally_store* store, const event& e, double percent) noexcept {

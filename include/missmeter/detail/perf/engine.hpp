@@ -7,10 +7,9 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <memory>
 #include <new>
 
-// From the snapshots at a region's two ends to its counts.
+// The hardware engine: from the snapshots at a region's two ends to its counts.
 namespace missmeter::detail::perf {
 
 // The coverage of a region by each part, and by the core parts together.
@@ -146,8 +145,7 @@ inline void fill_reading(reading& result, const open_group& group, const kernel_
     return nullptr;
 }
 
-// The hardware engine. measure/idle_engine.hpp describes its members. It touches its counters only for their
-// owner.
+// idle_engine describes the members. The engine touches its counters only for their owner.
 class alignas(64) engine {
   public:
     struct mark {
@@ -155,7 +153,7 @@ class alignas(64) engine {
         nanoseconds time;
     };
 
-    engine(const request& what, const group_options& how) noexcept {
+    MISSMETER_DETAIL_SETUP engine(const request& what, const group_options& how) noexcept {
         const os::owner caller = os::owner::calling_thread();
         if (!caller.exists() || !open_counters(group_, what, how, caller)) {
             data_of(group_.blank).unlisted = &reasons::out_of_memory;
@@ -251,7 +249,7 @@ class alignas(64) engine {
   private:
     // Scopes have a short path for the usual group: one part, on the calling thread, with no counter in
     // doubt.
-    [[nodiscard]] bool has_short_path() const noexcept {
+    [[nodiscard]] MISSMETER_DETAIL_SETUP bool has_short_path() const noexcept {
         bool usual = group_.parts.size() == 1 && !group_.watches_others();
         for (std::size_t event = 0; usual && event < blank().size(); ++event)
             usual = !only().is_on_a_doubted_counter(event, nullptr);
@@ -268,11 +266,11 @@ class alignas(64) engine {
     }
 
     // Run each path once, so that the page faults of its code are not counted in the user's first region.
-    [[gnu::noinline]] void rehearse() noexcept {
+    MISSMETER_DETAIL_SETUP void rehearse() noexcept {
         mark start;
         begin(start);
         // A reading is too large for a small stack.
-        const std::unique_ptr<reading> unused(new (std::nothrow) reading(since(start)));
+        delete new (std::nothrow) reading(since(start));
         differences counted;
         enter_by_read(start);
         static_cast<void>(leave_by_read(start, counted));

@@ -7,9 +7,11 @@
 #include <missmeter/detail/events/plan.hpp>
 #include <missmeter/detail/perf/open_counter.hpp>
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 
+// One group of perf events: its descriptors and pages, its snapshots, and how much of a region it counted.
 namespace missmeter::detail::perf {
 
 // A kernel group's running totals at one moment. Nothing is initialised, and a direct read writes only the
@@ -104,13 +106,7 @@ struct coverage {
     return sum;
 }
 
-}  // namespace missmeter::detail::perf
-
 #if MISSMETER_DETAIL_LINUX
-
-#include <atomic>
-
-namespace missmeter::detail::perf {
 
 // Reads a kernel group's counters with no system call.
 //
@@ -277,7 +273,7 @@ class alignas(64) kernel_group {
     kernel_group(const place& where, const os::owner& opener) noexcept : where_(where), owner_(opener) {}
     kernel_group(const kernel_group&) = delete;
     kernel_group& operator=(const kernel_group&) = delete;
-    ~kernel_group() {
+    MISSMETER_DETAIL_SETUP ~kernel_group() {
         // A forked child shares the descriptors but not the pages: an ioctl would stop the parent's counters,
         // and the pages' addresses may be in use again.
         if (!owner_.is_this_process()) return;
@@ -289,7 +285,8 @@ class alignas(64) kernel_group {
     [[nodiscard]] const os::owner& owner() const noexcept { return owner_; }
 
     // Returns the errno, or 0.
-    [[nodiscard]] int add(const counter_spec& counter, bool ask_for_direct_reads) noexcept {
+    [[nodiscard]] MISSMETER_DETAIL_SETUP int add(const counter_spec& counter,
+                                                 bool ask_for_direct_reads) noexcept {
         if (members_.full()) return E2BIG;
         const int leads = members_.empty() ? no_leader : leader().number();
         os::perf_descriptor& added = descriptors_[members_.size()];
@@ -303,7 +300,7 @@ class alignas(64) kernel_group {
     [[nodiscard]] bool is_open() const noexcept { return leader().is_ours(); }
 
     // Before the set first runs: mapping a running counter can publish a wrong offset.
-    void map() noexcept {
+    MISSMETER_DETAIL_SETUP void map() noexcept {
         why_not_direct_ = try_to_map();
         if (why_not_direct_) unmap();
     }
@@ -312,7 +309,7 @@ class alignas(64) kernel_group {
 
     // After a migration, reading a counter that the new core lacks would kill the process. Every core of a
     // hybrid x86 CPU has six general counters and three fixed ones.
-    void read_common_counters_only() noexcept {
+    MISSMETER_DETAIL_SETUP void read_common_counters_only() noexcept {
         constexpr counter_mask common = tables::on_counters(0, 5) | fixed_counter::instructions |
                                         fixed_counter::cycles | fixed_counter::reference_cycles;
         for (std::size_t i = 0; i < members_.size(); ++i) direct_.limit(i, common);
@@ -342,7 +339,7 @@ class alignas(64) kernel_group {
     }
 
     // Whether the kernel has the set on the PMU just now.
-    [[nodiscard]] bool is_running() const noexcept {
+    [[nodiscard]] MISSMETER_DETAIL_SETUP bool is_running() const noexcept {
         kernel_snapshot before;
         kernel_snapshot after;
         read_totals(before);
@@ -365,8 +362,8 @@ class alignas(64) kernel_group {
         return direct_.read_each(take) && direct_lost_ == start.lost;
     }
 
-    // Falls back to a system call whenever the pages say so.
-    void take_directly(kernel_snapshot& now, bool with_time) noexcept {
+    // False if the pages say that it takes a system call.
+    [[nodiscard]] bool take_directly(kernel_snapshot& now, bool with_time) noexcept {
         for (int attempt = 0; attempt < 4 && !is_paused_; ++attempt) {
             const bool timed = with_time && direct_.has_clock();
             now.totals.members = 0;
@@ -374,19 +371,19 @@ class alignas(64) kernel_group {
             if (try_directly(now)) {
                 now.paused = paused_;
                 now.timed = timed ? 1 : 0;
-                return;
+                return true;
             }
             if (!direct_.refresh()) break;
             direct_lost_ = direct_.gap() + paused_;
         }
-        take_by_system_call(now);
+        return false;
     }
     [[nodiscard]] bool has_clock() const noexcept { return direct_.has_clock(); }
 
     MISSMETER_DETAIL_HOT void take_by_system_call(kernel_snapshot& now) noexcept {
         // Time enabled passes the page's unless something has stopped the set since that was written.
         const nanoseconds last_rewrite = mapped() && !is_paused_ ? direct_.page(0).time_enabled : 0;
-        read_totals(now);
+        read_totals_in_line(now);
         if (__builtin_expect(now.lost == kernel_snapshot::failed ||
                                  (last_rewrite != 0 && now.totals.enabled <= last_rewrite),
                              0)) {
@@ -401,7 +398,14 @@ class alignas(64) kernel_group {
     }
 
     // Changes nothing, so any thread may call it.
-    MISSMETER_DETAIL_HOT void read_totals(kernel_snapshot& now) const noexcept {
+    [[gnu::noinline]] void read_totals(kernel_snapshot& now) const noexcept { read_totals_in_line(now); }
+
+  private:
+    [[nodiscard]] MISSMETER_DETAIL_HOT const os::perf_descriptor& leader() const noexcept {
+        return descriptors_[0];
+    }
+
+    MISSMETER_DETAIL_HOT void read_totals_in_line(kernel_snapshot& now) const noexcept {
         const std::size_t size = (3 + members_.size()) * sizeof(std::uint64_t);
         long got = leader().read(&now.totals, size);
         if (__builtin_expect(got < 0, 0)) got = read_again(now, size);
@@ -414,17 +418,12 @@ class alignas(64) kernel_group {
         }
     }
 
-  private:
-    [[nodiscard]] MISSMETER_DETAIL_HOT const os::perf_descriptor& leader() const noexcept {
-        return descriptors_[0];
-    }
-
     MISSMETER_DETAIL_COLD const reason& why_unread(long got) const noexcept {
         if (!is_open()) return reasons::descriptor_closed;
         return got == 0 ? reasons::error_state : reasons::read_failed;
     }
 
-    [[nodiscard]] cause try_to_map() noexcept {
+    [[nodiscard]] MISSMETER_DETAIL_SETUP cause try_to_map() noexcept {
         if (os::is_arm && os::one_line_file("/proc/sys/kernel/perf_user_access").number_or(1) == 0) {
             return reasons::mrs_forbidden;  // the page would still claim the capability
         }
@@ -444,7 +443,7 @@ class alignas(64) kernel_group {
         return {};
     }
 
-    void unmap() noexcept {
+    MISSMETER_DETAIL_SETUP void unmap() noexcept {
         for (std::size_t i = 0; i < direct_.size(); ++i) os::unmap(&direct_.page(i), os::page_size());
         direct_.forget_pages();
     }
@@ -501,6 +500,6 @@ class alignas(64) kernel_group {
     const kernel_group* paused_by = nullptr;
 };
 
-}  // namespace missmeter::detail::perf
-
 #endif
+
+}  // namespace missmeter::detail::perf

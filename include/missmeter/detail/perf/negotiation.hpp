@@ -7,13 +7,12 @@
 
 #if MISSMETER_DETAIL_LINUX
 
-#include <algorithm>
 #include <atomic>
-#include <iterator>
-#include <memory>
+#include <cstring>
 #include <new>
 #include <utility>
 
+// From a request to a group's running counters, and to the blank reading that says what they count.
 namespace missmeter::detail::perf {
 
 // Whether a request may use the counters of the thread's other groups, and they its.
@@ -26,8 +25,9 @@ class negotiation {
   public:
     static constexpr std::size_t software = max_core_types;  // the index after the core types'
 
-    negotiation(const request& what, const machine& host, const place_list& places, const os::owner& owner,
-                counter_sharing sharing = counter_sharing::allowed) noexcept
+    MISSMETER_DETAIL_SETUP negotiation(const request& what, const machine& host, const place_list& places,
+                                       const os::owner& owner,
+                                       counter_sharing sharing = counter_sharing::allowed) noexcept
         : request_(what), host_(host), places_(places), owner_(owner), sharing_(sharing) {
         failure_ = places_.failure();
         do {
@@ -59,17 +59,17 @@ class negotiation {
         return failure_.is(reasons::threads_keep_starting);
     }
     // Closes everything, and makes every event absent.
-    void abandon(const cause& why) noexcept {
+    MISSMETER_DETAIL_SETUP void abandon(const cause& why) noexcept {
         failure_ = why;
         for (std::size_t index = 0; index <= software; ++index) drop(index);
     }
 
     // What overrules the plan for an event, or else the plan's own cause.
-    [[nodiscard]] cause why_absent(std::size_t event) const noexcept {
+    [[nodiscard]] MISSMETER_DETAIL_SETUP cause why_absent(std::size_t event) const noexcept {
         const cause& planned_cause = plan_.events[event].absent;
         if (failure_) return failure_;
         const bool overruled =
-            pmu_failure_ && needs_pmu(request_.events[event]) && !is_users_mistake(planned_cause);
+            pmu_failure_ && needs_pmu(request_.events[event]) && !planned_cause.is(reasons::wrong_cpu_id);
         return overruled ? pmu_failure_ : planned_cause;
     }
 
@@ -84,17 +84,14 @@ class negotiation {
         if (kind == event_kind::portable) return meaning_of(e) < meaning::page_faults;
         return kind != event_kind::software && kind != event_kind::breakpoint;
     }
-    [[nodiscard]] static bool is_users_mistake(const cause& why) noexcept {
-        return why.is(reasons::wrong_cpu_id);
-    }
 
     void drop(std::size_t index) noexcept { release(std::exchange(sets_[index], nullptr)); }
 
-    [[nodiscard]] bool serves(std::size_t index, const place& where) const noexcept {
+    [[nodiscard]] MISSMETER_DETAIL_SETUP bool serves(std::size_t index, const place& where) const noexcept {
         if (index == software || where.cpu < 0 || !host_.mixed_cores) return true;
         return has_any_cpu(host_.core_types[index], [&](int cpu) { return cpu == where.cpu; });
     }
-    [[nodiscard]] const place& first_place(std::size_t index) const noexcept {
+    [[nodiscard]] MISSMETER_DETAIL_SETUP const place& first_place(std::size_t index) const noexcept {
         for (const place& where : places_) {
             if (serves(index, where)) return where;
         }
@@ -102,14 +99,14 @@ class negotiation {
     }
 
     // These return false once they have learnt something that calls for a new plan.
-    bool open_plan() noexcept {
+    MISSMETER_DETAIL_SETUP bool open_plan() noexcept {
         for (std::size_t index = 0; index < host_.core_types.size() && !pmu_failure_; ++index) {
             if (!open_set(index)) return false;
         }
         return open_set(software);
     }
 
-    MISSMETER_DETAIL_COLD bool open_set(std::size_t index) noexcept {
+    MISSMETER_DETAIL_SETUP bool open_set(std::size_t index) noexcept {
         const counter_list& wanted = planned(index);
         const place& where = first_place(index);
         kernel_group*& set = sets_[index];
@@ -131,7 +128,8 @@ class negotiation {
     }
 
     // The order of the members decides which counters they get.
-    [[nodiscard]] static bool can_grow_into(const kernel_group& set, const counter_list& wanted) noexcept {
+    [[nodiscard]] MISSMETER_DETAIL_SETUP static bool can_grow_into(const kernel_group& set,
+                                                                   const counter_list& wanted) noexcept {
         const counter_list& members = set.members();
         bool fits = !set.started && !wanted.empty() && members.size() <= wanted.size();
         for (std::size_t i = 0; fits && i < members.size(); ++i) fits = members[i] == wanted[i];
@@ -145,7 +143,7 @@ class negotiation {
         return used != 0;
     }
 
-    MISSMETER_DETAIL_COLD bool learn(std::size_t index, const counter_spec& counter, int error) noexcept {
+    MISSMETER_DETAIL_SETUP bool learn(std::size_t index, const counter_spec& counter, int error) noexcept {
         const place& where = first_place(index);
         const std::size_t opened = sets_[index]->members().size();
         const bool may_be_crowded = index != software && opened != 0 && (error == EINVAL || error == ENOSPC);
@@ -167,13 +165,13 @@ class negotiation {
         failure_ = why;
         return false;
     }
-    bool give_up_on_the_pmu(const cause& why) noexcept {
+    MISSMETER_DETAIL_SETUP bool give_up_on_the_pmu(const cause& why) noexcept {
         pmu_failure_ = why;
         for (std::size_t index = 0; index < software; ++index) drop(index);
         return false;
     }
 
-    bool avoids_a_dead_counter() noexcept {
+    MISSMETER_DETAIL_SETUP bool avoids_a_dead_counter() noexcept {
         if (sets_[0] == nullptr || limits_.last_counter_is_dead) return true;
         last_counter_ = last_counter::health(host_, owner_);
         limits_.last_counter_is_dead = last_counter_ == counter_health::dead;
@@ -181,7 +179,8 @@ class negotiation {
     }
 
     // In a guest whose last counter could not be tried out: the member that is on it, if any.
-    [[nodiscard]] member_set member_on_a_doubted_counter(const pmu_use& use) const noexcept {
+    [[nodiscard]] MISSMETER_DETAIL_SETUP member_set
+    member_on_a_doubted_counter(const pmu_use& use) const noexcept {
         const bool fills_the_pmu = use.general_counters == use.room.most_general;
         if (last_counter_ != counter_health::unknown || host_.hypervisor == nullptr || !fills_the_pmu)
             return 0;
@@ -193,7 +192,7 @@ class negotiation {
     }
 
     // The kernel checks a group against an empty PMU, so one can open and yet never run.
-    bool confirm_plan() noexcept {
+    MISSMETER_DETAIL_SETUP bool confirm_plan() noexcept {
         bool all_shared = true;
         for (std::size_t index = 0; index <= software; ++index) {
             if (sets_[index] == nullptr) continue;
@@ -211,7 +210,7 @@ class negotiation {
         return false;
     }
 
-    void start(std::size_t index) noexcept {
+    MISSMETER_DETAIL_SETUP void start(std::size_t index) noexcept {
         kernel_group& set = *sets_[index];
         if (!set.started && index != software) prepare(set, host_.core_types[index], plan_.uses[index]);
         if (index == software || first_place(index) != place{}) {
@@ -222,7 +221,8 @@ class negotiation {
         set.started = true;
     }
 
-    void prepare(kernel_group& set, const core_type& core, const pmu_use& use) const noexcept {
+    MISSMETER_DETAIL_SETUP void prepare(kernel_group& set, const core_type& core,
+                                        const pmu_use& use) const noexcept {
         set.pmu = core.type;
         set.use = use;
         set.shareable = sharing_ == counter_sharing::allowed;
@@ -237,7 +237,7 @@ class negotiation {
 
     // Among other users' events, a group may wait for a few rotations of up to 10 ms each. The process does
     // not wait again for as many counters as it has waited for in vain.
-    [[nodiscard]] bool a_core_set_runs() const noexcept {
+    [[nodiscard]] MISSMETER_DETAIL_SETUP bool a_core_set_runs() const noexcept {
         const std::size_t wanted = plan_.uses[0].general_counters;
         const bool hopeless = wanted >= fewest_never_given;
         const nanoseconds deadline = os::thread_cpu_nanoseconds() + 30 * millisecond;
@@ -251,7 +251,7 @@ class negotiation {
     }
 
     // When nothing was worth opening, a missing PMU is still the cause that the user needs to hear.
-    MISSMETER_DETAIL_COLD void look_for_a_missing_pmu() noexcept {
+    MISSMETER_DETAIL_SETUP void look_for_a_missing_pmu() noexcept {
         bool wanted = false;
         for (const event& e : request_.events) wanted = wanted || needs_pmu(e);
         const int error = wanted ? error_alone(any_hardware_counter) : 0;
@@ -260,7 +260,7 @@ class negotiation {
         if (rules_out_the_pmu(why)) pmu_failure_ = why;
     }
 
-    MISSMETER_DETAIL_COLD void open_other_places(std::size_t index) noexcept {
+    MISSMETER_DETAIL_SETUP void open_other_places(std::size_t index) noexcept {
         kernel_group* const first = sets_[index];
         if (first == nullptr) return;
         const place done = first_place(index);
@@ -278,7 +278,8 @@ class negotiation {
         }
     }
 
-    bool copy_members(const kernel_group& from, kernel_group& to, const place& where) noexcept {
+    MISSMETER_DETAIL_SETUP bool copy_members(const kernel_group& from, kernel_group& to,
+                                             const place& where) noexcept {
         for (const counter_spec& counter : from.members()) {
             const int error = to.add(counter, false);
             if (error == 0) continue;
@@ -309,11 +310,9 @@ class negotiation {
     cause pmu_failure_;  // of every event that needs a PMU
 };
 
-// From a request to a group's parts, and to the blank reading that says what they count.
-
 // A shared set has the planned members at other positions.
-[[nodiscard]] inline member_set locate(member_set members, const counter_list& planned,
-                                       const counter_list& open) noexcept {
+[[nodiscard]] MISSMETER_DETAIL_SETUP inline member_set locate(member_set members, const counter_list& planned,
+                                                              const counter_list& open) noexcept {
     unsigned located = 0;
     for (std::size_t i = 0; i < planned.size(); ++i) {
         if ((unsigned{members} >> i & 1U) != 0) located |= 1U << open.index_of(planned[i]);
@@ -321,8 +320,8 @@ class negotiation {
     return static_cast<member_set>(located);
 }
 
-MISSMETER_DETAIL_COLD inline void add_part(open_group& group, negotiation& opened,
-                                           std::size_t index) noexcept {
+MISSMETER_DETAIL_SETUP inline void add_part(open_group& group, negotiation& opened,
+                                            std::size_t index) noexcept {
     kernel_group* const counters = opened.take(index);
     if (counters == nullptr) return;
     const plan& agreed = opened.agreed();
@@ -334,7 +333,7 @@ MISSMETER_DETAIL_COLD inline void add_part(open_group& group, negotiation& opene
         if (!opened.why_absent(e)) members[e] = locate(wanted, opened.planned(index), counters->members());
     }
     group_part added{counters, {members, agreed.events.size(), counters->members().size()}};
-    std::copy(std::begin(members), std::end(members), added.members);
+    std::memcpy(added.members, members, sizeof members);
     for (std::size_t e = 0; e < agreed.events.size() && !is_software; ++e) {
         if (members[e] == 0) continue;
         count_data& blank = data_of(data_of(group.blank).counts[e]);
@@ -345,8 +344,8 @@ MISSMETER_DETAIL_COLD inline void add_part(open_group& group, negotiation& opene
     if (is_software) group.first_core_part = 1;
 }
 
-MISSMETER_DETAIL_COLD inline void adopt(open_group& group, negotiation& opened, const request& what,
-                                        const target& covers) noexcept {
+MISSMETER_DETAIL_SETUP inline void adopt(open_group& group, negotiation& opened, const request& what,
+                                         const target& covers) noexcept {
     const plan& agreed = opened.agreed();
     source from{.engine = engine_kind::hardware, .covers = covers};
     if (covers == this_thread) from.thread = os::thread_id();
@@ -369,7 +368,8 @@ MISSMETER_DETAIL_COLD inline void adopt(open_group& group, negotiation& opened, 
     }
 }
 
-[[nodiscard]] inline cause why_never_direct(const open_group& group, const group_options& how) noexcept {
+[[nodiscard]] MISSMETER_DETAIL_SETUP inline cause why_never_direct(const open_group& group,
+                                                                   const group_options& how) noexcept {
     if (how.covers != this_thread) return reasons::other_threads;
     if (group.core_parts() == 0) return reasons::software_events;
     if (how.force_read) return reasons::read_forced;
@@ -379,8 +379,8 @@ MISSMETER_DETAIL_COLD inline void adopt(open_group& group, negotiation& opened, 
 }
 
 // False if there was no memory.
-MISSMETER_DETAIL_COLD inline bool open_counters(open_group& group, const request& what,
-                                                const group_options& how, const os::owner& owner) noexcept {
+MISSMETER_DETAIL_SETUP inline bool open_counters(open_group& group, const request& what,
+                                                 const group_options& how, const os::owner& owner) noexcept {
     const target_data& covers = data_of(how.covers);
     machine host = survey_machine();
     drop_unreachable_core_types(host, covers);
@@ -391,7 +391,7 @@ MISSMETER_DETAIL_COLD inline bool open_counters(open_group& group, const request
     bool steady = false;
     for (int attempts_left = 100; !steady; --attempts_left) {
         const place_list places(covers);
-        const std::unique_ptr<negotiation> opened(new (std::nothrow) negotiation(what, host, places, owner));
+        auto* const opened = new (std::nothrow) negotiation(what, host, places, owner);
         if (opened == nullptr) return false;
         // A thread that started meanwhile may or may not have inherited the counters, so start again.
         steady =
@@ -402,6 +402,7 @@ MISSMETER_DETAIL_COLD inline bool open_counters(open_group& group, const request
             steady = true;
         }
         if (steady) adopt(group, *opened, what, how.covers);
+        delete opened;
     }
     group.clock.serve(group.blank);
     group.why_never_direct = why_never_direct(group, how);

@@ -10,23 +10,26 @@
 #include <missmeter/detail/events/plan.hpp>
 #include <missmeter/detail/perf/kernel_group.hpp>
 
+#if MISSMETER_DETAIL_LINUX
+
 #include <atomic>
 #include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
 
-#if MISSMETER_DETAIL_LINUX
-
-// A thread has few counters, and the kernel would rotate sets that do not fit together, leaving every one of
-// them partial. So groups share a set wherever they can, and otherwise the set in use pauses the others.
+// The kernel groups behind one mm::group, and what the groups of a process know and share.
 namespace missmeter::detail::perf {
 
 // The sets that count one thread each on a core PMU. Holds the process's mutex while it lives.
+//
+// A thread has few counters, and the kernel would rotate sets that do not fit together, leaving every one of
+// them partial. So groups share a set wherever they can, and otherwise the set in use pauses the others.
 class kernel_group_list {
   public:
     // A set of the calling thread with all of these members, and as few others as possible.
-    [[nodiscard]] kernel_group* share(const counter_list& wanted, pmu_type pmu) noexcept {
+    [[nodiscard]] MISSMETER_DETAIL_SETUP kernel_group* share(const counter_list& wanted,
+                                                             pmu_type pmu) noexcept {
         kernel_group* best = nullptr;
         for (kernel_group* set = first(); set != nullptr; set = set->next) {
             const counter_list& members = set->members();
@@ -40,10 +43,10 @@ class kernel_group_list {
     }
 
     // Puts one of the calling thread's sets on the PMU, pausing the least recently claimed ones if it must.
-    void claim(kernel_group& set) noexcept {
+    MISSMETER_DETAIL_SETUP void claim(kernel_group& set) noexcept {
         if (set.listed) unlink(set);
         set.next = first();
-        lock_.state().open_counters = &set;
+        process_.open_counters = &set;
         // Sets that were paused earlier may not fit beside this one: they now wait for their next region.
         for (kernel_group* other = &set; other != nullptr; other = other->next) {
             if (are_rivals(set, *other)) other->paused_by = nullptr;
@@ -64,7 +67,7 @@ class kernel_group_list {
     }
 
     // From any thread of the process. The last user closes the set, and hands the PMU back.
-    void release(kernel_group* set) noexcept {
+    MISSMETER_DETAIL_SETUP void release(kernel_group* set) noexcept {
         if (--set->users != 0) return;
         unlink(*set);
         const bool frees_counters = !set->is_paused() && set->owner().is_this_thread();
@@ -79,11 +82,11 @@ class kernel_group_list {
 
   private:
     [[nodiscard]] kernel_group* first() const noexcept {
-        return static_cast<kernel_group*>(lock_.state().open_counters);
+        return static_cast<kernel_group*>(process_.open_counters);
     }
 
-    void unlink(const kernel_group& set) noexcept {
-        if (first() == &set) lock_.state().open_counters = set.next;
+    MISSMETER_DETAIL_SETUP void unlink(const kernel_group& set) noexcept {
+        if (first() == &set) process_.open_counters = set.next;
         for (kernel_group* other = first(); other != nullptr; other = other->next) {
             if (other->next == &set) other->next = set.next;
         }
@@ -105,7 +108,7 @@ class kernel_group_list {
             oldest = rival;
         return oldest;
     }
-    static void pause_oldest_rival(const kernel_group& set) noexcept {
+    MISSMETER_DETAIL_SETUP static void pause_oldest_rival(const kernel_group& set) noexcept {
         kernel_group* const rival = oldest_rival(set);
         rival->pause();
         rival->paused_by = &set;
@@ -113,7 +116,8 @@ class kernel_group_list {
 
     // What the kernel will not tell: whether the sets fit a core type, and whether one would push another
     // onto a counter that it cannot use.
-    [[nodiscard]] static bool may_run_beside_its_rivals(const kernel_group& set) noexcept {
+    [[nodiscard]] MISSMETER_DETAIL_SETUP static bool may_run_beside_its_rivals(
+        const kernel_group& set) noexcept {
         counter_assignment assigned(set.use.room);
         for (const kernel_group* each = &set; each != nullptr; each = next_rival(*each)) {
             if (each->demands_counters() || (set.mixed_cores && !assigned.add(each->use.needs))) return false;
@@ -122,7 +126,8 @@ class kernel_group_list {
     }
 
     // The snapshots are nested, or a rotation between them would show each set running in its turn.
-    [[nodiscard]] static bool runs_beside_its_rivals(const kernel_group& set) noexcept {
+    [[nodiscard]] MISSMETER_DETAIL_SETUP static bool runs_beside_its_rivals(
+        const kernel_group& set) noexcept {
         const kernel_group* const rival = next_rival(set);
         kernel_snapshot before;
         kernel_snapshot after;
@@ -133,10 +138,11 @@ class kernel_group_list {
     }
 
     os::process_lock lock_;
+    os::process_state& process_ = *os::this_process();
 };
 
 // Gives up a set and those chained to it.
-inline void release(kernel_group* set) noexcept {
+MISSMETER_DETAIL_SETUP inline void release(kernel_group* set) noexcept {
     while (set != nullptr) {
         kernel_group* const next = set->next_place;
         if (set->listed && set->owner().is_this_process()) {
@@ -148,17 +154,12 @@ inline void release(kernel_group* set) noexcept {
     }
 }
 
-}  // namespace missmeter::detail::perf
-
-#endif
-
-namespace missmeter::detail::perf {
-
 // Says which members of a kernel group add up to each event, and so turns two snapshots into counts.
 class member_map {
   public:
     // `of_event` holds the members of each event. An event that has none counts 0.
-    member_map(const member_set* of_event, std::size_t events, std::size_t members) noexcept {
+    MISSMETER_DETAIL_SETUP member_map(const member_set* of_event, std::size_t events,
+                                      std::size_t members) noexcept {
         std::size_t spare = events;
         for (std::size_t member = 0; member < members; ++member) {
             std::size_t event = 0;
@@ -214,16 +215,10 @@ class member_map {
     addition additions_[max_events * row_parts::capacity + 1];  // they end with one that has no sum
 };
 
-}  // namespace missmeter::detail::perf
-
-#if MISSMETER_DETAIL_LINUX
+enum class counter_health : std::uint8_t { untested, unknown, alive, dead };
 
 // An x86 hypervisor may offer all of the CPU's counters although the host's watchdog has one. The guest's
 // last counter then opens and runs like the others, and stays at 0.
-namespace missmeter::detail::perf {
-
-enum class counter_health : std::uint8_t { untested, unknown, alive, dead };
-
 class last_counter {
   public:
     // The first call in a process tries the counter out. It must come before the process's own groups run.
@@ -245,7 +240,7 @@ class last_counter {
   private:
     // Counts instructions on every counter that is free. Other users have the lowest ones, so the largest
     // group that runs at once reaches the last.
-    MISSMETER_DETAIL_COLD static counter_health test(const machine& host, const os::owner& caller) noexcept {
+    MISSMETER_DETAIL_SETUP static counter_health test(const machine& host, const os::owner& caller) noexcept {
         constexpr counter_spec instructions{pmu_type::hardware, privilege::user, 1};
         const core_type& core = host.core_types[0];
         const std::size_t on_fixed = core.counters.fixed != 0 ? 1 : 0;
@@ -277,13 +272,9 @@ class last_counter {
         counter_health::untested;
 };
 
-}  // namespace missmeter::detail::perf
-
-#endif
-
 // The hardware events that have been seen to count in this process. One that a hypervisor filters, or that a
 // core lacks, opens and runs like any other and stays at 0.
-namespace missmeter::detail::perf::proof {
+namespace proof {
 
 inline constexpr std::size_t capacity = 512;
 MISSMETER_DETAIL_SHARED inline constinit std::atomic<std::uint64_t> seen[capacity] = {};
@@ -311,11 +302,7 @@ inline bool is_alive(const counter_spec& counter, bool counted) noexcept {
     return counted;
 }
 
-}  // namespace missmeter::detail::perf::proof
-
-#if MISSMETER_DETAIL_LINUX
-
-namespace missmeter::detail::perf {
+}  // namespace proof
 
 inline constexpr std::size_t max_parts = 1 + max_core_types;
 
@@ -381,7 +368,7 @@ struct group_part {
 class wall_clock {
   public:
     // Plans each wall_time of a blank reading, whatever became of the counters.
-    void serve(reading& blank) noexcept {
+    MISSMETER_DETAIL_SETUP void serve(reading& blank) noexcept {
         for (std::size_t event = 0; event < blank.size(); ++event) {
             count_data& time = data_of(data_of(blank).counts[event]);
             if (!means(time.counted, wall_time)) continue;
@@ -431,7 +418,7 @@ class open_group {
     [[nodiscard]] std::size_t core_parts() const noexcept { return parts.size() - first_core_part; }
 
     // For tallies, which know only the blank reading. Other threads may read that once the group is open.
-    void note_unproven_events() noexcept {
+    MISSMETER_DETAIL_SETUP void note_unproven_events() noexcept {
         for (std::size_t event = 0; event < blank.size(); ++event) {
             bool proven = true;
             for (std::size_t i = first_core_part; i < parts.size(); ++i)
@@ -486,7 +473,7 @@ class open_group {
     // Makes the next start a timed one at no cost to its region, by reading the time a moment early.
     void note_time() noexcept {
         early_.lost = kernel_snapshot::failed;
-        if (reads_directly() && !core_set().has_clock()) core_set().take_by_system_call(early_);
+        if (reads_directly() && !core_set().has_clock()) take(first_core_part, early_, true, true);
     }
     void lend_time(kernel_snapshot* start) const noexcept {
         kernel_snapshot& core = start[first_core_part];
@@ -519,9 +506,8 @@ class open_group {
 
     void take(std::size_t part, kernel_snapshot& now, bool timed, bool by_system_call) const noexcept {
         kernel_group& counters = *parts[part].counters;
-        if (is_direct(part) && !by_system_call) {
-            counters.take_directly(now, timed);
-        } else if (watches_others()) {
+        if (is_direct(part) && !by_system_call && counters.take_directly(now, timed)) return;
+        if (watches_others()) {
             parts[part].take_all_places(now);
             // It is 0 also when the program has no descriptor to spare.
             const std::uint64_t cpus = digest_of_online_cpus(data_of(data_of(blank).from.covers));
@@ -534,15 +520,10 @@ class open_group {
 
     // A CPU that comes online has no counters, even if it had some before.
     [[nodiscard]] static std::uint64_t digest_of_online_cpus(const target_data& covers) noexcept {
-        std::uint64_t digest = 0;
-        if (covers.kind == target_kind::this_thread || covers.kind == target_kind::all_threads) return digest;
-        const os::small_file online("/sys/devices/system/cpu/online");
-        digest = online ? 1 : 0;
-        os::for_each_cpu_in(online.c_str(), [&](int cpu) {
-            if (covers.kind == target_kind::whole_machine || cpu == covers.cpu)
-                digest = digest * 1'000'003 + static_cast<std::uint64_t>(cpu) + 1;
-        });
-        return digest;
+        if (covers.kind == target_kind::this_thread || covers.kind == target_kind::all_threads) return 0;
+        std::uint64_t digest = 1;
+        const auto add = [&](int cpu) { digest = digest * 1'000'003 + static_cast<std::uint64_t>(cpu) + 1; };
+        return for_each_online_cpu(covers, add) ? digest : 0;
     }
 
     std::uint64_t cpus_at_opening_ = 0;

@@ -8,6 +8,7 @@
 
 #include <string_view>
 
+// Defines mm::parse_events, which needs to know the PMU of this computer.
 namespace missmeter::detail {
 
 // The core PMU's own layout if sysfs has it, and otherwise the usual one for the CPU.

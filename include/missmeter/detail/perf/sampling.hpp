@@ -19,6 +19,29 @@
 #include <utility>
 #include <vector>
 
+namespace missmeter::detail::reasons {
+inline constexpr reason cannot_sample{
+    "cannot_sample", "the PMU counts this event, but cannot interrupt to sample it",
+    "Count it with mm::measure, or link missmeter::simulated to see the lines on the model."};
+inline constexpr reason clock_period{"bad_period", "the kernel samples a clock every 10,000 ns at most",
+                                     "Give .period 10000 or more."};
+inline constexpr reason throttled{"throttled",
+                                  "the kernel stopped the counter, because samples came too fast",
+                                  "Raise .period, or kernel.perf_event_max_sample_rate."};
+inline constexpr reason maybe_throttled{
+    "maybe_throttled", "the ring filled up, so it is not known whether the kernel throttled the counter",
+    "Raise .period or .ring."};
+inline constexpr reason no_counter_for_stacks{
+    "no_counter_for_stacks", "no call stacks: they need the event on a second counter, and none is free",
+    "Close the thread's other groups, or sample mm::task_clock."};
+inline constexpr reason no_memory_for_stacks{"no_memory_for_stacks",
+                                             "no call stacks: there is no locked memory left for their ring",
+                                             "Raise `ulimit -l`, or lower .ring."};
+inline constexpr reason stacks_refused{"stacks_refused", "no call stacks: the kernel refused to record them",
+                                       "Use Linux 4.8 or later, or link missmeter::simulated."};
+}  // namespace missmeter::detail::reasons
+
+// Samples an event each time its counter overflows, and finds the callers of each sample.
 namespace missmeter::detail::perf {
 
 struct overflow_request {
@@ -171,32 +194,6 @@ class overflow_counter {
     std::optional<os::perf_descriptor> twin_;
     os::sample_ring twin_ring_;
 };
-
-}  // namespace missmeter::detail::perf
-
-namespace missmeter::detail::reasons {
-inline constexpr reason cannot_sample{
-    "cannot_sample", "the PMU counts this event, but cannot interrupt to sample it",
-    "Count it with mm::measure, or link missmeter::simulated to see the lines on the model."};
-inline constexpr reason clock_period{"bad_period", "the kernel samples a clock every 10,000 ns at most",
-                                     "Give .period 10000 or more."};
-inline constexpr reason throttled{"throttled",
-                                  "the kernel stopped the counter, because samples came too fast",
-                                  "Raise .period, or kernel.perf_event_max_sample_rate."};
-inline constexpr reason maybe_throttled{
-    "maybe_throttled", "the ring filled up, so it is not known whether the kernel throttled the counter",
-    "Raise .period or .ring."};
-inline constexpr reason no_counter_for_stacks{
-    "no_counter_for_stacks", "no call stacks: they need the event on a second counter, and none is free",
-    "Close the thread's other groups, or sample mm::task_clock."};
-inline constexpr reason no_memory_for_stacks{"no_memory_for_stacks",
-                                             "no call stacks: there is no locked memory left for their ring",
-                                             "Raise `ulimit -l`, or lower .ring."};
-inline constexpr reason stacks_refused{"stacks_refused", "no call stacks: the kernel refused to record them",
-                                       "Use Linux 4.8 or later, or link missmeter::simulated."};
-}  // namespace missmeter::detail::reasons
-
-namespace missmeter::detail::perf {
 
 // Samples one event on the calling thread: each counter that it is the sum of, on each core type.
 class overflow_session {
@@ -383,7 +380,7 @@ class overflow_session {
 
 // Finds a sample's callers. The kernel's chain follows the frame pointer blindly: it skips the caller of a
 // function that keeps no frame, and gives garbage where the register holds something else. So a link is taken
-// only where the unwind tables vouch for it, and a function without a frame is left by the copy of the stack.
+// only where the unwind tables confirm it, and a function without a frame is left by the copy of the stack.
 class unwinder {
   public:
     // `entry` is an address in the function that called the region.

@@ -14,6 +14,7 @@
 #include <cstring>
 #include <string_view>
 
+// Finds out what the planner needs to know of this computer.
 namespace missmeter::detail {
 
 // What the CPU itself says, without the kernel's help.
@@ -31,7 +32,8 @@ struct cpu_report {
     return std::memcmp(words, text.data(), text.size()) == 0;
 }
 
-[[nodiscard]] inline const char* hypervisor_named(const os::cpuid_registers& leaf) noexcept {
+[[nodiscard]] MISSMETER_DETAIL_SETUP inline const char* hypervisor_named(
+    const os::cpuid_registers& leaf) noexcept {
     const char* const known[][2] = {{"KVMKVMKVM", "KVM"},       {"Microsoft Hv", "Hyper-V"},
                                     {"VMwareVMware", "VMware"}, {"XenVMMXenVMM", "Xen"},
                                     {"TCGTCGTCGTCG", "QEMU"},   {"VBoxVBoxVBox", "VirtualBox"},
@@ -49,7 +51,7 @@ struct cpu_report {
 // As Linux finds them: four without PerfCtrCore, which guests often lack, and with it six, or what PerfMonV2
 // says.
 template <class Cpuid>
-[[nodiscard]] std::uint8_t amd_counters(Cpuid cpuid) noexcept {
+[[nodiscard]] MISSMETER_DETAIL_SETUP std::uint8_t amd_counters(Cpuid cpuid) noexcept {
     constexpr std::uint32_t perfmon_v2 = 0x80000022;
     if (!has_bit(cpuid(0x80000001).ecx, 23)) return 4;
     const os::cpuid_registers pmu =
@@ -59,7 +61,7 @@ template <class Cpuid>
 
 // cpuid(leaf) gives os::cpuid_registers.
 template <class Cpuid>
-[[nodiscard]] cpu_report report_from_cpuid(Cpuid cpuid) noexcept {
+[[nodiscard]] MISSMETER_DETAIL_SETUP cpu_report report_from_cpuid(Cpuid cpuid) noexcept {
     const os::cpuid_registers top = cpuid(0);
     const os::cpuid_registers features = cpuid(1);
     cpu_report report;
@@ -90,8 +92,6 @@ template <class Cpuid>
 #endif
 }
 
-// Finds out what the planner needs to know of this computer.
-
 inline constexpr const char* pmu_directory = "/sys/bus/event_source/devices/";
 
 [[nodiscard]] constexpr core_role role_of_pmu(std::string_view name) noexcept {
@@ -109,19 +109,19 @@ inline constexpr const char* pmu_directory = "/sys/bus/event_source/devices/";
     return name == "cpu" || role_of_pmu(name) != core_role::only || is_pmuv3(name) || is_apple_pmu(name);
 }
 
-[[nodiscard]] inline arm_event_list read_listed_events(const char* pmu) noexcept {
+[[nodiscard]] MISSMETER_DETAIL_SETUP inline arm_event_list read_listed_events(const char* pmu) noexcept {
     arm_event_list listed;
     const os::path directory(pmu_directory, pmu, "/events/");
-    os::for_each_entry(directory, [&](const char* name) {
+    for (os::directory events(directory.c_str()); const char* const name = events.next();) {
         constexpr std::string_view key = "event=";
         const os::one_line_file file({directory.c_str(), name});
         if (file.text().starts_with(key)) listed.add(std::strtoull(file.c_str() + key.size(), nullptr, 0));
-    });
+    }
     return listed;
 }
 
 // Adds the PMU, keeping the list in the order of the types: a directory has no order.
-MISSMETER_DETAIL_COLD inline void add_core_pmu(machine& computer, const char* name) noexcept {
+MISSMETER_DETAIL_SETUP inline void add_core_pmu(machine& computer, const char* name) noexcept {
     core_type core;
     const long long type = os::one_line_file({pmu_directory, name, "/type"}).number_or(-1);
     if (type < 0 || std::strlen(name) >= sizeof core.pmu_name) return;
@@ -144,7 +144,7 @@ MISSMETER_DETAIL_COLD inline void add_core_pmu(machine& computer, const char* na
     computer.core_types.push_back(core);
 }
 
-[[nodiscard]] inline const cpu_table* table_of_arm_cpu(int cpu) noexcept {
+[[nodiscard]] MISSMETER_DETAIL_SETUP inline const cpu_table* table_of_arm_cpu(int cpu) noexcept {
     char number[16];
     std::snprintf(number, sizeof number, "%d", cpu);
     const long long midr =
@@ -154,8 +154,9 @@ MISSMETER_DETAIL_COLD inline void add_core_pmu(machine& computer, const char* na
 }
 
 // Firmware may put unlike cores under one PMU, so both ends of its CPU list must agree.
-[[nodiscard]] inline const cpu_table& table_of_arm_pmu(const char* pmu, const cpu_report& cpu,
-                                                       bool mixed_cores) noexcept {
+[[nodiscard]] MISSMETER_DETAIL_SETUP inline const cpu_table& table_of_arm_pmu(const char* pmu,
+                                                                              const cpu_report& cpu,
+                                                                              bool mixed_cores) noexcept {
     const cpu_table* first = nullptr;
     int last_cpu = 0;
     os::for_each_cpu_in(os::small_file({pmu_directory, pmu, "/cpus"}).c_str(), [&](int number) {
@@ -169,8 +170,9 @@ MISSMETER_DETAIL_COLD inline void add_core_pmu(machine& computer, const char* na
     return last == nullptr || last == first ? *first : common;
 }
 
-[[nodiscard]] inline const cpu_table& detect_table(const core_type& core, const cpu_report& cpu,
-                                                   bool mixed_cores) noexcept {
+[[nodiscard]] MISSMETER_DETAIL_SETUP inline const cpu_table& detect_table(const core_type& core,
+                                                                          const cpu_report& cpu,
+                                                                          bool mixed_cores) noexcept {
     const std::string_view pmu = core.pmu_name;
     if (is_pmuv3(pmu)) return table_of_arm_pmu(core.pmu_name, cpu, mixed_cores);
     if (is_apple_pmu(pmu)) return table_for({cpu_vendor::apple, cpu.identity.family, cpu.identity.model});
@@ -182,8 +184,8 @@ MISSMETER_DETAIL_COLD inline void add_core_pmu(machine& computer, const char* na
 }
 
 // `forced_id` is MISSMETER_CPU's value.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline machine survey_machine(const cpu_report& cpu,
-                                                                  std::string_view forced_id) noexcept {
+[[nodiscard]] MISSMETER_DETAIL_SETUP inline machine survey_machine(const cpu_report& cpu,
+                                                                   std::string_view forced_id) noexcept {
     machine computer;
     computer.hypervisor = cpu.hypervisor;
     computer.nmi_watchdog = os::one_line_file("/proc/sys/kernel/nmi_watchdog").number_or(0) == 1;
@@ -195,9 +197,9 @@ MISSMETER_DETAIL_COLD inline void add_core_pmu(machine& computer, const char* na
             cause(reasons::wrong_cpu_id).with(forced_id.substr(0, 40)).with(table_nearest_to(forced_id).id);
     }
 
-    os::for_each_entry(pmu_directory, [&](const char* name) {
+    for (os::directory pmus(pmu_directory); const char* const name = pmus.next();) {
         if (is_core_pmu(name)) add_core_pmu(computer, name);
-    });
+    }
     computer.mixed_cores = computer.core_types.size() > 1;
     if (computer.core_types.empty()) {
         // Containers hide sysfs. On a hybrid CPU, PERF_TYPE_RAW reaches the performance cores only.
@@ -229,12 +231,10 @@ MISSMETER_DETAIL_COLD inline void add_core_pmu(machine& computer, const char* na
     return survey_machine(ask_cpu(), forced_id != nullptr ? forced_id : "");
 }
 
-}  // namespace missmeter::detail
-
-namespace missmeter::detail::perf {
+namespace perf {
 
 // False too where sysfs is hidden, or the kernel knows nothing of NUMA.
-[[nodiscard]] inline bool has_one_numa_node() noexcept {
+[[nodiscard]] MISSMETER_DETAIL_SETUP inline bool has_one_numa_node() noexcept {
     int nodes = 0;
     os::for_each_cpu_in(os::small_file("/sys/devices/system/node/online").c_str(), [&](int) { ++nodes; });
     return nodes == 1;
@@ -242,11 +242,12 @@ namespace missmeter::detail::perf {
 
 // Whether nothing on this machine can cause the event. Its zero is then true, and could never be proven by
 // making it count. A guest's one node may span several of its host's.
-[[nodiscard]] inline bool cannot_happen(const event& e, const machine& host) noexcept {
+[[nodiscard]] MISSMETER_DETAIL_SETUP inline bool cannot_happen(const event& e, const machine& host) noexcept {
     return data_of(e).kind == event_kind::portable && meaning_of(e) == meaning::remote_dram_reads &&
            host.hypervisor == nullptr && has_one_numa_node();
 }
 
-}  // namespace missmeter::detail::perf
+}  // namespace perf
+}  // namespace missmeter::detail
 
 #endif

@@ -10,10 +10,12 @@
 
 #if MISSMETER_DETAIL_LINUX
 
+#include <algorithm>
 #include <atomic>
 #include <bit>
 #include <cstddef>
 
+// What mm::measure adds to the hardware engine: cold caches, a floor, and tests of the counters.
 namespace missmeter::detail::perf {
 
 // Evicts the program's data from the caches and TLBs in the only way open to user code: by touching other
@@ -222,7 +224,6 @@ class plausibility {
     bool tested_ = false;
 };
 
-// The hardware engine with what mm::measure adds to it: cold caches, a floor, and tests of the counters.
 class trial_engine : public engine {
   public:
     using engine::engine;

@@ -2,25 +2,26 @@
 
 #include <missmeter/detail/base/os/process.hpp>
 
-#include <initializer_list>
-#include <string_view>
-
-#if MISSMETER_DETAIL_LINUX
-
-#include <elf.h>
-#include <link.h>
-#include <sys/auxv.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <cerrno>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <initializer_list>
 #include <span>
+#include <string_view>
 
-// Finds the parts of the address space that ASLR moves.
+#if MISSMETER_DETAIL_LINUX
+#include <elf.h>
+#include <link.h>
+#include <sys/auxv.h>
+#include <unistd.h>
+#endif
+
+// The loaded modules, and the parts of the address space that ASLR moves.
 namespace missmeter::detail::os {
+
+#if MISSMETER_DETAIL_LINUX
 
 // The program, whose path is empty, or a library.
 struct loaded_module {
@@ -187,11 +188,7 @@ class dynamic_section {
     return dynamic_section(start).offset_table();
 }
 
-}  // namespace missmeter::detail::os
-
 #endif
-
-namespace missmeter::detail::os {
 
 // Whether the file is libc, the loader or the C++ runtime.
 [[nodiscard]] inline bool is_runtime_module(std::string_view path) noexcept {

@@ -4,23 +4,21 @@
 #include <missmeter/detail/base/os/process.hpp>
 #include <missmeter/detail/base/os/threads.hpp>
 
-#include <bit>
-#include <cstddef>
-#include <cstdlib>
-#include <mutex>
-#include <new>
-#include <utility>
-
-#if MISSMETER_DETAIL_LINUX
-
 #include <algorithm>
 #include <atomic>
+#include <bit>
+#include <cstddef>
 #include <cstdint>
+#include <cstdlib>
 #include <cstring>
+#include <new>
 #include <span>
+#include <utility>
 
-// Maps the model's memory far from the program's mappings, so that it does not change their addresses.
+// Maps the library's memory far from the program's mappings, so that it does not change their addresses.
 namespace missmeter::detail::os {
+
+#if MISSMETER_DETAIL_LINUX
 
 inline constexpr std::uint64_t huge_page_size = std::uint64_t{2} << 20U;
 
@@ -163,14 +161,6 @@ class far_vector {
     std::size_t size_ = 0;
 };
 
-}  // namespace missmeter::detail::os
-
-#endif
-
-namespace missmeter::detail::os {
-
-#if MISSMETER_DETAIL_LINUX
-
 // Small blocks come in powers of two, and are reused but never unmapped. A large one is a mapping.
 class own_heap {
   public:
@@ -178,7 +168,7 @@ class own_heap {
         if (size > largest_small) return mapping_of(size);
         const std::size_t order = order_of(size);
         const std::size_t rounded = std::size_t{1} << order;
-        const std::lock_guard lock(mutex_);
+        const mutex_lock lock(mutex_);
         if (free_[order] != nullptr) return std::exchange(free_[order], free_[order]->next);
         if (left_ < rounded) {
             void* const slab = map_far(slab_size);
@@ -193,7 +183,7 @@ class own_heap {
 
     void release(void* block, std::size_t size) noexcept {
         if (size > largest_small) return unmap(block, size);
-        const std::lock_guard lock(mutex_);
+        const mutex_lock lock(mutex_);
         free_block*& first = free_[order_of(size)];
         first = ::new (block) free_block{first};
     }
@@ -218,7 +208,7 @@ class own_heap {
 #endif
     }
 
-    std::mutex mutex_;
+    pthread_mutex_t mutex_{};
     free_block* free_[largest_order + 1] = {};
     char* unused_ = nullptr;
     std::size_t left_ = 0;

@@ -15,9 +15,11 @@
 #include <atomic>
 #include <charconv>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string_view>
 
+// What a program's system calls do to its memory, and which of its mappings have huge pages.
 namespace missmeter::detail::os {
 
 // Calls visit(const address_range&, page_size, bool is_hugetlb) for each mapping that has asked for huge
@@ -27,20 +29,17 @@ void for_each_huge_mapping(Visit&& visit) noexcept {
     address_range range;
     std::uint64_t page = 0;
     for_each_piece("/proc/self/smaps", '\n', [&](std::string_view line) {
-        const char* const end = line.data() + line.size();
-        std::uint64_t number = 0;
         if (line.starts_with("KernelPageSize:")) {
-            std::from_chars(line.data() + std::min(line.find_first_of("123456789"), line.size()), end,
-                            number);
+            line.remove_prefix(std::min(line.find_first_of("123456789"), line.size()));
+            std::uint64_t number = 0;
+            std::from_chars(line.data(), line.data() + line.size(), number);
             page = std::max(number << 10U, huge_page_size);
         } else if (line.starts_with("VmFlags:")) {
             const bool is_hugetlb = line.find(" ht") != line.npos;
             if ((is_hugetlb || line.find(" hg") != line.npos) && !far_addresses.holds(range.begin))
                 visit(range, page, is_hugetlb);
-        } else if (const char* const dash = std::from_chars(line.data(), end, number, 16).ptr;
-                   dash != end && *dash == '-') {
-            range.begin = number;
-            std::from_chars(dash + 1, end, range.end, 16);
+        } else if (const std::optional<mapping> next = mapping_in(line)) {
+            range = next->range;
         }
     });
 }

@@ -12,8 +12,9 @@
 #include <cstdint>
 #include <cstring>
 
+// Lets the executable and the shared libraries of a process find the objects that they share.
 namespace missmeter::detail::os {
-// Points to the objects that all modules of a process share.
+
 struct anchor {
     std::atomic<void*> regions;
     std::atomic<void*> model;

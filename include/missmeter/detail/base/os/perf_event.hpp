@@ -13,10 +13,10 @@
 #include <cstddef>
 #include <cstdint>
 
-// Reads counters from user mode. The instruction faults unless a mapped perf page has just allowed it.
+// The kernel's perf_event interface, and the instructions that read its counters from user mode.
 namespace missmeter::detail::os {
 
-// Names a counter to read_counter().
+// Names a counter to read_counter(), which faults unless a mapped perf page has just allowed it.
 enum class counter_selector : std::uint32_t {};
 
 #ifdef __x86_64__
@@ -121,10 +121,8 @@ MISSMETER_DETAIL_HOT inline void fence() noexcept { asm volatile("isb" : : : "me
 
 #endif
 
-// The kernel's perf_event interface. Its layout is spelled out here because <linux/perf_event.h> may be old
-// or missing; a test checks that the two agree.
-
-// The first 72 bytes of perf_event_attr, which every kernel accepts.
+// The first 72 bytes of perf_event_attr, which every kernel accepts. The kernel's layouts are spelled out
+// here because <linux/perf_event.h> may be old or missing; a test checks that the two agree.
 struct perf_attr {
     std::uint32_t type = 0;
     std::uint32_t size = sizeof(perf_attr);

@@ -5,12 +5,14 @@
 
 #if MISSMETER_DETAIL_LINUX
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
+#if __has_include(<sys/single_threaded.h>)
+#include <sys/single_threaded.h>
+#endif
 
 #include <algorithm>
 #include <charconv>
@@ -21,8 +23,31 @@
 #include <optional>
 #include <string_view>
 
-// Reads of /sys and /proc. They go through libc's open and opendir, which is where tests replace them.
+// Reads /sys and /proc. Nothing here allocates or can be cancelled, so it may interrupt any code.
 namespace missmeter::detail::os {
+
+// A file or directory that is open for reading. It converts to false, with errno set, if it is not.
+class input_file {
+  public:
+    explicit input_file(const char* path, long flags = 0) noexcept
+        : number_(::syscall(SYS_openat, long{AT_FDCWD}, path, flags | O_RDONLY | O_CLOEXEC)) {}
+    input_file(const input_file&) = delete;
+    input_file& operator=(const input_file&) = delete;
+    ~input_file() {
+        if (number_ >= 0) ::syscall(SYS_close, number_);
+    }
+
+    explicit operator bool() const noexcept { return number_ >= 0; }
+    [[nodiscard]] long number() const noexcept { return number_; }
+
+    // Returns the number of bytes read, which is 0 at the end, or -1.
+    [[nodiscard]] long read(char* buffer, std::size_t size) const noexcept {
+        return number_ >= 0 ? ::syscall(SYS_read, number_, buffer, size) : -1;
+    }
+
+  private:
+    long number_;
+};
 
 // A path of up to three pieces, without allocation.
 class path {
@@ -42,14 +67,9 @@ template <std::size_t Size>
 class file_start {
   public:
     explicit file_start(const path& where) noexcept {
-        const no_cancellation held;
-        text_[0] = '\0';
-        const int descriptor = ::open(where.c_str(), O_RDONLY | O_CLOEXEC);
-        if (descriptor < 0) return;
-        const ssize_t size = ::read(descriptor, text_, sizeof text_ - 1);
-        ::close(descriptor);
+        const long size = input_file(where.c_str()).read(text_, Size - 1);
         readable_ = size >= 0;
-        if (readable_) text_[size] = '\0';
+        text_[readable_ ? size : 0] = '\0';
     }
 
     explicit operator bool() const noexcept { return readable_; }
@@ -80,22 +100,46 @@ class file_start {
 using small_file = file_start<4096>;
 using one_line_file = file_start<64>;
 
-// Calls visit(const char* name) for each entry that is not hidden. Returns false if they cannot be listed.
-template <class Visit>
-bool for_each_entry(const path& directory, Visit&& visit) {
-    const no_cancellation held;
-    DIR* const stream = ::opendir(directory.c_str());
-    if (stream == nullptr) return false;
-    while (const dirent* entry = ::readdir(stream)) {
-        if (entry->d_name[0] != '.') visit(static_cast<const char*>(entry->d_name));
+// Lists a directory. It converts to false if that cannot be done.
+class directory {
+  public:
+    explicit directory(const char* path) noexcept : file_(path, O_DIRECTORY) {}
+    explicit operator bool() const noexcept { return bool{file_}; }
+
+    // The name of the next entry that is not hidden, or null at the end.
+    [[nodiscard]] const char* next() noexcept {
+        constexpr long length_at = 16, name_at = 19;  // in a linux_dirent64
+        for (;;) {
+            if (at_ >= size_) {
+                at_ = 0;
+                size_ = file_ ? ::syscall(SYS_getdents64, file_.number(), entries_, sizeof entries_) : 0;
+                if (size_ <= 0) return nullptr;
+            }
+            const char* const entry = entries_ + at_;
+            std::uint16_t length = 0;
+            std::memcpy(&length, entry + length_at, sizeof length);
+            at_ += length;
+            if (entry[name_at] != '.') return entry + name_at;
+        }
     }
-    ::closedir(stream);
-    return true;
+
+  private:
+    input_file file_;
+    long at_ = 0;
+    long size_ = 0;
+    alignas(8) char entries_[1024];
+};
+
+// Calls visit(const char* name) for each entry that is not hidden.
+template <class Visit>
+void for_each_entry(const path& where, Visit&& visit) {
+    directory entries(where.c_str());
+    while (const char* const name = entries.next()) visit(name);
 }
 
 // Calls visit(int cpu) for each CPU of a kernel list such as "0-3,8".
 template <class Visit>
-void for_each_cpu_in(const char* list, Visit&& visit) {
+MISSMETER_DETAIL_SETUP void for_each_cpu_in(const char* list, Visit&& visit) {
     for (char* end = nullptr; *list >= '0' && *list <= '9'; list = *end == ',' ? end + 1 : end) {
         const long first = std::strtol(list, &end, 10);
         const long last = *end == '-' ? std::strtol(end + 1, &end, 10) : first;
@@ -103,34 +147,32 @@ void for_each_cpu_in(const char* list, Visit&& visit) {
     }
 }
 
-}  // namespace missmeter::detail::os
-
-#if __has_include(<sys/single_threaded.h>)
-#include <sys/single_threaded.h>
-#endif
-
-// Reads /proc for this process. Nothing here allocates or can be cancelled, so it may interrupt any code.
-namespace missmeter::detail::os {
-
-// Calls visit(std::string_view) for each piece of a file, cut to its first 128 characters. Returns false if
-// the file cannot be read, or is empty.
-template <class Visit>
-bool for_each_piece(const char* path, char separator, Visit&& visit) noexcept {
-    const long file = ::syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
+// Calls visit(std::string_view) for each piece of a file, cut to its first Longest characters. Returns false
+// if the file cannot be read, or is empty.
+template <std::size_t Longest = 128, class Visit>
+bool for_each_piece(const char* path, char separator, Visit&& visit) {
+    const input_file file(path);
     char block[1024];
-    char piece[128];
+    char piece[Longest];
     std::size_t size = 0;
     bool any = false;
-    for (long read = 0; file >= 0 && (read = ::syscall(SYS_read, file, block, sizeof block)) > 0;
-         any = true) {
+    for (long read = 0; (read = file.read(block, sizeof block)) > 0; any = true) {
         for (const char each : std::string_view(block, static_cast<std::size_t>(read))) {
             if (each == separator) visit(std::string_view(piece, size));
             if (each != separator && size < sizeof piece) piece[size++] = each;
             if (each == separator) size = 0;
         }
     }
-    if (file >= 0) ::syscall(SYS_close, file);
     return any;
+}
+
+// A number in the `stat` file of a process or thread, by its position in proc(5), from 4 on. Returns 0 if the
+// file cannot be read.
+[[nodiscard]] inline std::uint64_t stat_field(const path& where, int position) noexcept {
+    const file_start<1024> file(where);
+    const char* space = std::strrchr(file.c_str(), ')');  // ends field 2, a name that may hold anything
+    for (int field = 2; field < position && space != nullptr; ++field) space = std::strchr(space + 1, ' ');
+    return space != nullptr ? std::strtoull(space, nullptr, 10) : 0;
 }
 
 struct mapping {
@@ -139,18 +181,24 @@ struct mapping {
     bool is_anonymous;  // not even the heap or the stack
 };
 
+// Parses a line of `maps`, such as "55d0c000-55d0d000 r-xp 00002000 fe:01 1234    /usr/bin/true". The result
+// is empty for the other lines of `smaps`.
+[[nodiscard]] inline std::optional<mapping> mapping_in(std::string_view line) noexcept {
+    const char* const end = line.data() + line.size();
+    address_range range;
+    const char* const dash = std::from_chars(line.data(), end, range.begin, 16).ptr;
+    if (dash == end || *dash != '-') return std::nullopt;
+    const char* const flags = std::from_chars(dash + 1, end, range.end, 16).ptr + 1;
+    if (end - flags < 4) return std::nullopt;
+    const bool is_anonymous = line.find_first_of("/[") == line.npos;
+    return mapping{range, flags[0] == 'r', flags[1] == 'w', flags[2] == 'x', flags[3] == 's', is_anonymous};
+}
+
 // Calls visit(const mapping&) for each. Returns false if they cannot be listed.
 template <class Visit>
 bool for_each_mapping(Visit&& visit) noexcept {
-    // "55d0c000-55d0d000 r-xp 00002000 fe:01 1234    /usr/bin/true"
     return for_each_piece("/proc/self/maps", '\n', [&visit](std::string_view line) {
-        const char* const end = line.data() + line.size();
-        address_range range;
-        const char* const dash = std::from_chars(line.data(), end, range.begin, 16).ptr;
-        const char* const flags = dash != end ? std::from_chars(dash + 1, end, range.end, 16).ptr + 1 : end;
-        if (end - flags < 4) return;
-        visit(mapping{range, flags[0] == 'r', flags[1] == 'w', flags[2] == 'x', flags[3] == 's',
-                      line.find_first_of("/[") == line.npos});
+        if (const std::optional<mapping> each = mapping_in(line)) visit(*each);
     });
 }
 
@@ -163,10 +211,8 @@ bool for_each_mapping(Visit&& visit) noexcept {
         address_range range{};
         std::uint64_t rights = 0, rest[7] = {};
     } query{sizeof query, 0, address};
-    const long file = ::syscall(SYS_openat, AT_FDCWD, "/proc/self/maps", O_RDONLY | O_CLOEXEC);
-    if (file < 0) return std::nullopt;
-    const bool answered = ::syscall(SYS_ioctl, file, procmap_query, &query) == 0;
-    ::syscall(SYS_close, file);
+    const bool answered =
+        ::syscall(SYS_ioctl, input_file("/proc/self/maps").number(), procmap_query, &query) == 0;
     const auto has = [&query](unsigned bit) { return (query.rights >> bit & 1U) != 0; };
     mapping found{query.range, has(0), has(1), has(2), has(3), false};
     const bool known = answered || for_each_mapping([&](const mapping& each) {
@@ -182,23 +228,11 @@ using task_id = std::int32_t;
 // be listed.
 template <class Visit>
 bool for_each_thread(Visit&& visit) noexcept {
-    const long folder =
-        ::syscall(SYS_openat, AT_FDCWD, "/proc/self/task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (folder < 0) return false;
-    constexpr long length_at = 16, name_at = 19;  // in a linux_dirent64
-    alignas(8) char entries[1024];
-    bool goes_on = true;
-    for (long size = 0; goes_on && (size = ::syscall(SYS_getdents64, folder, entries, sizeof entries)) > 0;) {
-        std::uint16_t length = 0;
-        for (long at = 0; goes_on && at < size; at += length) {
-            std::memcpy(&length, entries + at + length_at, sizeof length);
-            task_id thread = 0;
-            std::from_chars(entries + at + name_at, entries + at + length, thread);
-            goes_on = thread == 0 || visit(thread);
-        }
+    directory threads("/proc/self/task");
+    while (const char* const name = threads.next()) {
+        if (!visit(task_id{std::atoi(name)})) break;
     }
-    ::syscall(SYS_close, folder);
-    return true;
+    return bool{threads};
 }
 
 // The only child process that the calling thread has started, or 0.
@@ -219,17 +253,12 @@ bool for_each_thread(Visit&& visit) noexcept {
 
 // Whether the thread has left user mode for good. One that was just joined may still be busy in the kernel.
 [[nodiscard]] inline bool is_exiting(task_id thread) noexcept {
-    char path[48];
-    std::snprintf(path, sizeof path, "/proc/self/task/%d/stat", thread);
+    char id[16] = {};
+    std::to_chars(id, id + sizeof id - 1, thread);
+    constexpr int flags = 9;
     constexpr unsigned exiting = 4;  // PF_EXITING
-    unsigned flags = 0;
-    // The flags are the seventh field after the name.
-    for_each_piece(path, '\n', [&flags](std::string_view line) {
-        std::size_t at = line.rfind(") ");
-        for (int field = 0; field < 7 && at != line.npos; ++field) at = line.find(' ', at + 1);
-        if (at != line.npos) std::from_chars(line.data() + at + 1, line.data() + line.size(), flags);
-    });
-    return (flags & exiting) != 0 || cpu_nanoseconds_of_thread(thread) == 0;
+    return (stat_field({"/proc/self/task/", id, "/stat"}, flags) & exiting) != 0 ||
+           cpu_nanoseconds_of_thread(thread) == 0;
 }
 
 [[nodiscard]] inline bool has_children() noexcept {

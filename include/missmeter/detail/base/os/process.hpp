@@ -9,6 +9,30 @@
 #include <new>
 #include <string_view>
 
+#if MISSMETER_DETAIL_LINUX
+#include <pthread.h>
+#include <sched.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <ctime>
+#endif
+
+// Marks a function that runs only while a group opens or closes, where system calls take most of the time.
+// Optimising such code would be most of what a header-only file costs to compile. Before GCC 12, the
+// attribute also drops flags of the command line. A marked function must not call libc's fortified open or
+// read.
+#if !defined(__clang__) && __GNUC__ >= 12 && defined(__OPTIMIZE__)
+#define MISSMETER_DETAIL_SETUP [[gnu::cold, gnu::noinline, gnu::optimize("O0")]]
+#else
+#define MISSMETER_DETAIL_SETUP MISSMETER_DETAIL_COLD
+#endif
+
+// The calling process and thread: their clocks, CPUs, memory and environment.
 namespace missmeter::detail::os {
 
 struct address_range {
@@ -20,21 +44,7 @@ struct address_range {
     }
 };
 
-}  // namespace missmeter::detail::os
-
 #if MISSMETER_DETAIL_LINUX
-
-#include <pthread.h>
-#include <sched.h>
-#include <sys/mman.h>
-#include <sys/resource.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
-#include <cerrno>
-#include <ctime>
-
-namespace missmeter::detail::os {
 
 // Puts errno back, as the library's calls must not change the program's.
 class errno_keeper {
@@ -117,15 +127,7 @@ inline void unmap(const volatile void* memory, std::size_t size) noexcept {
     ::munmap(const_cast<void*>(memory), size);
 }
 
-}  // namespace missmeter::detail::os
-
-#ifdef __aarch64__
-#include <sys/auxv.h>
-#endif
-
-// Each of these returns zeros on the other architecture.
-namespace missmeter::detail::os {
-
+// What the CPU says of itself. Each function returns zeros on the other architecture.
 struct cpuid_registers {
     std::uint32_t eax = 0;
     std::uint32_t ebx = 0;
@@ -199,6 +201,18 @@ class pinned_to {
     bool pinned_;
 };
 
+// std::lock_guard, without the compile time of <mutex>. A mutex of zeros is unlocked.
+class mutex_lock {
+  public:
+    explicit mutex_lock(pthread_mutex_t& mutex) noexcept : mutex_(mutex) { ::pthread_mutex_lock(&mutex_); }
+    mutex_lock(const mutex_lock&) = delete;
+    mutex_lock& operator=(const mutex_lock&) = delete;
+    ~mutex_lock() { ::pthread_mutex_unlock(&mutex_); }
+
+  private:
+    pthread_mutex_t& mutex_;
+};
+
 // While one lives, pthread_cancel waits. It unwinds the thread, which would end the process in a noexcept
 // function.
 class no_cancellation {
@@ -229,11 +243,7 @@ void copy_working_directory(char (&name)[Size]) noexcept {
 
 [[nodiscard]] inline long process_id() noexcept { return ::getpid(); }
 
-}  // namespace missmeter::detail::os
-
 #endif
-
-namespace missmeter::detail::os {
 
 enum class switch_state : std::uint8_t { off, on, mistaken };
 
@@ -253,14 +263,6 @@ inline constexpr const char* switch_rule = "must be 1, on, yes or true, or else 
     const bool off = word.empty() || word == "0" || word == "off" || word == "no" || word == "false";
     return off ? switch_state::off : switch_state::mistaken;
 }
-
-}  // namespace missmeter::detail::os
-
-#if MISSMETER_DETAIL_LINUX
-#include <unistd.h>
-#endif
-
-namespace missmeter::detail::os {
 
 [[nodiscard]] inline bool is_terminal([[maybe_unused]] std::FILE* file) noexcept {
 #if MISSMETER_DETAIL_LINUX

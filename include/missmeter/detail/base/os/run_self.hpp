@@ -8,6 +8,11 @@
 #if MISSMETER_DETAIL_LINUX
 
 #include <sys/prctl.h>
+#include <unistd.h>
+#ifdef __GLIBC__
+#include <malloc.h>
+#include <stdio_ext.h>
+#endif
 
 #include <cstddef>
 #include <cstdint>
@@ -19,7 +24,7 @@
 #include <string_view>
 #include <vector>
 
-// Runs this program again, and shares a file in memory with the child.
+// Runs this program again, shares a file in memory with the child, and gives the child a fresh heap.
 namespace missmeter::detail::os {
 
 // Splits strings that each end with a zero byte.
@@ -120,18 +125,8 @@ inline void replace_with_self(std::span<const std::string> command,
     ::execve("/proc/self/exe", c_strings(command).data(), c_strings(environment).data());
 }
 
-}  // namespace missmeter::detail::os
-
-#ifdef __GLIBC__
-#include <malloc.h>
-#include <stdio_ext.h>
-#include <unistd.h>
-#endif
-
-// Makes glibc's malloc forget its history. Every free block is allocated and kept, so that later blocks come
-// from unused memory, at the same offsets whatever was allocated and freed before.
-namespace missmeter::detail::os {
-
+// The rest makes glibc's malloc forget its history. Every free block is allocated and kept, so that later
+// blocks come from unused memory, at the same offsets whatever was allocated and freed before.
 #ifdef __GLIBC__
 
 inline constexpr std::size_t smallest_block = 24;

@@ -15,9 +15,11 @@
 #include <string_view>
 #include <vector>
 
-// The buffer in which the kernel leaves an event's samples. A test checks this layout against the kernel's.
+// Reads the ring in which the kernel leaves an event's samples, and the unwind tables that explain their
+// stacks.
 namespace missmeter::detail::os {
 
+// A test checks this layout against the kernel's.
 namespace perf_sampling {
 inline constexpr std::uint64_t with_code_address = 1U << 0U;  // these five are for sample_type
 inline constexpr std::uint64_t with_data_address = 1U << 3U;
@@ -314,8 +316,6 @@ class call_frame_reader {
     std::vector<frame_layout> remembered_;
 };
 
-// Finds the frame of any loaded instruction, in the tables that are there for exceptions.
-
 struct unwind_bases {
     std::uint64_t text;
     std::uint64_t data;
@@ -326,7 +326,8 @@ struct unwind_bases {
 [[gnu::visibility("default")]] const void* find_frame_description(
     std::uint64_t address, unwind_bases* bases) asm("_Unwind_Find_FDE");
 
-// Absent for what is not code, and for a frame that the tables do not describe in the usual way.
+// Finds the frame of any loaded instruction in the tables that are there for exceptions. It is absent for
+// what is not code, and for a frame that the tables do not describe in the usual way.
 [[nodiscard]] inline std::optional<frame_layout> frame_layout_at(std::uint64_t address) {
     unwind_bases bases{};
     const void* const description = find_frame_description(address, &bases);

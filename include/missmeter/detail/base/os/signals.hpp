@@ -12,7 +12,8 @@
 #include <cstdint>
 #include <cstring>
 
-// Signals as the kernel has them. libc's own calls would leave its private signals out.
+// What may interrupt a traced thread or inspect it: signals, cancellation and sanitizers. Signals are as the
+// kernel has them, since libc's own calls would leave its private signals out.
 namespace missmeter::detail::os {
 
 // The kernel's sigset_t, with a bit for each signal.
@@ -77,8 +78,6 @@ inline signal_action exchange_action(int number, const signal_action* wanted = n
 [[nodiscard]] inline bool raise_again(const siginfo_t& information) noexcept {
     return ::syscall(SYS_rt_tgsigqueueinfo, ::getpid(), thread_id(), information.si_signo, &information) == 0;
 }
-
-// Finds what may interrupt a traced thread or inspect it: signals, cancellation and sanitizers.
 
 [[nodiscard]] inline bool cancels_asynchronously() noexcept {
     int type = PTHREAD_CANCEL_DEFERRED;

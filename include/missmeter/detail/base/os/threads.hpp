@@ -154,8 +154,6 @@ class once {
     std::atomic<pid_t> state_ = 0;  // the id of the process that is running the work, if any
 };
 
-// Checks, without a system call, which thread and process an object belongs to.
-
 // A forked child sees this page zeroed, and so gets a new identity, an unlocked mutex and an empty list.
 struct process_state {
     std::atomic<std::uint64_t> identity;
@@ -184,7 +182,7 @@ inline void reset_after_fork() noexcept {
 }
 
 // Returns null only if a page cannot be mapped.
-[[nodiscard]] inline process_state* this_process() noexcept {
+[[nodiscard, gnu::noinline]] inline process_state* this_process() noexcept {
     process_state* state = the_process_state.load(std::memory_order_acquire);
     if (state == nullptr) {
         auto* const fresh = static_cast<process_state*>(map_memory(page_size()));
@@ -206,18 +204,11 @@ inline void reset_after_fork() noexcept {
 }
 
 // Holds the process's one mutex. this_process() must have succeeded.
-class process_lock {
-  public:
-    process_lock() noexcept : state_(*this_process()) { ::pthread_mutex_lock(&state_.mutex); }
-    process_lock(const process_lock&) = delete;
-    process_lock& operator=(const process_lock&) = delete;
-    ~process_lock() { ::pthread_mutex_unlock(&state_.mutex); }
-    [[nodiscard]] process_state& state() const noexcept { return state_; }
-
-  private:
-    process_state& state_;
+struct process_lock : mutex_lock {
+    process_lock() noexcept : mutex_lock(this_process()->mutex) {}
 };
 
+// The thread and process that an object belongs to. Checking either needs no system call.
 class owner {
   public:
     owner() = default;
