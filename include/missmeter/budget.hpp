@@ -16,61 +16,7 @@
 #include <type_traits>
 #include <utility>
 
-namespace missmeter::detail {
-
-// One end of a budget: a number, or that multiple of another count.
-struct bound {
-    double number = 0;
-    bool strict = false;
-    std::optional<count> baseline{};
-};
-
-struct baseline_request {
-    std::string_view name;  // lasts as long as the process
-    double tolerance;
-};
-
-struct budget_data {
-    event counted;
-    std::optional<double> items{};
-    std::optional<bound> lower{};
-    std::optional<bound> upper{};
-    bool on_hardware = true;
-    bool on_model = true;
-    bool accepts_narrowed = false;
-    std::optional<baseline_request> stored{};  // if set, there is no event and no bound
-};
-
-// From best to worst: a verdict is the worst of its findings.
-enum class outcome : std::uint8_t {
-    passed,
-    unmeasured,  // the machine or the build is the cause, so the user may choose to skip
-    misused,     // unmeasured, and the test itself is the cause
-    failed,
-    invalid,
-};
-
-// What is known only in the file that holds a check: in compiled mode, the library has other flags.
-
-struct caller_build {
-    const char* architecture;
-    const char* compiler;
-    const char* optimisation;
-    const char* test;       // empty without missmeter_add_test
-    const char* baselines;  // the same
-    // Null without the model. It is passed in, as a program may mix the engines and has one check_at.
-    void (*explain)(const reading& result, const event& failed) noexcept;
-};
-
-void print_worst_lines(const reading& result, const event& failed) noexcept;
-
-struct call_site : caller_build {
-    const char* file;
-    std::uint32_t line;
-};
-
-}  // namespace missmeter::detail
-
+// What only the file that holds a check knows of its own build. A compiled library has other flags.
 #if defined(__x86_64__) && defined(__AVX512F__)
 #define MISSMETER_DETAIL_SITE_ARCHITECTURE "x86-64 AVX-512"
 #elif defined(__x86_64__) && defined(__AVX2__)
@@ -146,7 +92,63 @@ struct call_site : caller_build {
             MISSMETER_DETAIL_SITE_BASELINES, MISSMETER_DETAIL_SITE_EXPLAIN                                \
     }
 
-namespace missmeter::detail {
+namespace missmeter {
+namespace detail {
+
+// One end of a budget: a number, or that multiple of another count.
+struct bound {
+    double number = 0;
+    bool strict = false;
+    std::optional<count> baseline{};
+};
+
+struct budget_data;
+struct judgement;
+
+struct baseline_request {
+    std::string_view name{};  // lasts as long as the process
+    double tolerance = 0;
+    // Null in a budget of limits. within_baseline sets it, so that only its callers compile the baseline
+    // code.
+    void (*judge)(const budget_data& asked, judgement& all) = nullptr;
+};
+
+struct budget_data {
+    event counted;
+    std::optional<double> items{};
+    std::optional<bound> lower{};
+    std::optional<bound> upper{};
+    bool on_hardware = true;
+    bool on_model = true;
+    bool accepts_narrowed = false;
+    baseline_request stored{};  // with a judge, there is no event and no bound
+};
+
+// From best to worst: a verdict is the worst of its findings.
+enum class outcome : std::uint8_t {
+    passed,
+    unmeasured,  // the machine or the build is the cause, so the user may choose to skip
+    misused,     // unmeasured, and the test itself is the cause
+    failed,
+    invalid,
+};
+
+struct caller_build {
+    const char* architecture;
+    const char* compiler;
+    const char* optimisation;
+    const char* test;       // empty without missmeter_add_test
+    const char* baselines;  // the same
+    // Null without the model. It is passed in, as a program may mix the engines and has one check_at.
+    void (*explain)(const reading& result, const event& failed) noexcept;
+};
+
+void print_worst_lines(const reading& result, const event& failed) noexcept;
+
+struct call_site : caller_build {
+    const char* file;
+    std::uint32_t line;
+};
 
 // What CTest's SKIP_RETURN_CODE, Automake and Meson take for a skip.
 inline constexpr int skip_exit_status = 77;
@@ -180,9 +182,8 @@ struct verdict_data {
     lazy_text remarks;
 };
 
-}  // namespace missmeter::detail
+}  // namespace detail
 
-namespace missmeter {
 // Limits on one event, made by comparing it: l1d_misses <= 5000, llc_misses.per(n) <= 1.1,
 // 100 <= l2_misses <= 200, or l1d_misses <= another_reading / 3.
 class [[nodiscard]] budget {
@@ -211,11 +212,7 @@ inline budget accept_narrowed(budget limits) noexcept {
     return limits;
 }
 
-}  // namespace missmeter
-
-// This has the comparisons that make budgets, and the * and / that make a limit of a reading or a count.
-
-namespace missmeter {
+// The comparisons that make budgets.
 namespace detail {
 
 template <class T>

@@ -5,7 +5,6 @@
 #include <missmeter/detail/base/event_names.hpp>
 #include <missmeter/detail/base/os/far_memory.hpp>
 #include <missmeter/detail/base/readings.hpp>
-#include <missmeter/detail/check/session.hpp>
 #include <missmeter/detail/check/verdict.hpp>
 #include <missmeter/detail/doctor/formats.hpp>
 #include <missmeter/detail/events/presets.hpp>

@@ -1,5 +1,6 @@
 #pragma once
 
+// What the adapters for test frameworks share.
 #include <missmeter/budget.hpp>
 #include <missmeter/detail/base/os/output.hpp>
 #include <missmeter/detail/base/text.hpp>
@@ -10,7 +11,6 @@
 #include <string>
 #include <string_view>
 
-// What the adapters for test frameworks share.
 namespace missmeter::detail {
 
 inline std::atomic<bool> a_check_skipped{false};

@@ -1,15 +1,25 @@
 #pragma once
 
+// Checks against stored counts: the rules, the files that a process has open, and recording.
+#include <missmeter/budget.hpp>
+#include <missmeter/detail/base/text.hpp>
 #include <missmeter/detail/check/baseline_file.hpp>
 #include <missmeter/detail/check/judge.hpp>
+#include <missmeter/detail/check/run_state.hpp>
 #include <missmeter/detail/check/session.hpp>
 
 #include <algorithm>
-#include <cmath>
+#include <cstddef>
 #include <cstdint>
+#include <cstdio>
+#include <new>
+#include <optional>
+#include <string_view>
+#include <utility>
 
-// The rules that hold one count to its stored count.
 namespace missmeter::detail {
+
+#if MISSMETER_DETAIL_LINUX
 
 // How far a count may move. A few misses are a large share of a tiny count, and are not worth a failure.
 [[nodiscard]] inline std::uint64_t margin_of(std::uint64_t stored, double tolerance,
@@ -30,60 +40,6 @@ namespace missmeter::detail {
     return joined({text, " (", wording::signed_percent(100 * (ratio - 1)), ")"});
 }
 
-// Sets the row's result, and returns the lines of its account. `doubt` says why the count may be too low, and
-// so can prove only a regression. `remarkable` is set for a pass that is worth showing.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string hold_to_stored(
-    const baseline_format::stored_count& stored, const own_string& doubt, comparison& row, bool& remarkable) {
-    using wording::whole;
-    const count& measured = row.measured;
-    const std::uint64_t now = seen(measured);
-    const double tolerance = row.baseline->tolerance;
-    const std::uint64_t margin = margin_of(stored.median, tolerance, measured.simulated());
-    const std::uint64_t spread =
-        measured.simulated() || stored.max < stored.median ? 0 : stored.max - stored.median;
-    const std::uint64_t rise = now > stored.median ? now - stored.median : 0;
-    row.reference = static_cast<double>(stored.median);
-
-    own_string baseline = whole(stored.median);
-    if (!measured.simulated() && stored.min != stored.max)
-        append(baseline, {", of runs from ", decimal(stored.min), " to ", decimal(stored.max)});
-    own_string text =
-        wording::row("baseline", baseline) + wording::row("measured", wording::amount_of(measured));
-    if (doubt.empty() || rise != 0) text += wording::row("change", change_from(stored.median, now));
-    if (measured.runs() > 1) text += wording::row("spread", wording::spread_of(measured));
-
-    if (rise > std::max(margin, spread)) {
-        row.result = outcome::failed;
-        row.word = "regressed";
-        text +=
-            wording::row("allowed", joined({decimal(stored.median + std::max(margin, spread)),
-                                            ", at a tolerance of ", wording::figure(100 * tolerance), "%"}));
-        text += wording::row("event", description_of(measured));
-        if (!doubt.empty()) text += wording::row("caveat", doubt);
-    } else if (!doubt.empty()) {
-        row.result = outcome::unmeasured;
-        row.word = "unmeasured";
-        text += wording::row("cause", doubt);
-    } else if (rise > margin) {
-        remarkable = true;
-        text += wording::row("noise", "this is beyond the tolerance, but within the recorded runs");
-    } else if (now < stored.median && stored.median - now > margin &&
-               (measured.simulated() || now < stored.min)) {
-        remarkable = true;
-        row.word = "improved";
-    }
-    return text;
-}
-
-}  // namespace missmeter::detail
-
-#if MISSMETER_DETAIL_LINUX
-
-#include <string_view>
-#include <utility>
-
-namespace missmeter::detail {
-
 [[nodiscard]] inline own_string shell_word(std::string_view text) {
     const auto plain = [](char each) {
         return (each >= '+' && each <= ':') || (each >= 'a' && each <= 'z') || (each >= 'A' && each <= 'Z') ||
@@ -102,177 +58,282 @@ namespace missmeter::detail {
     own_string command = "MISSMETER_UPDATE_BASELINES=1 ";
     if (path.empty() || path != site.baselines)
         append(command, {"MISSMETER_BASELINES=", path.empty() ? "baselines.txt" : shell_word(path), " "});
-    if (*site.test != '\0' && run_state::under_ctest()) {
+    if (*site.test != '\0' && !ctest_claims::path().empty()) {
         own_string pattern = "^";
         for (const char each : joined({site.test, ".", engine_name(engine)}))
             pattern.append(each == '.' || each == '+' ? "\\" : "").push_back(each);
         return joined({command, "ctest --test-dir ", shell_word(os::working_directory()), " -R ",
-                       shell_word(pattern + "$")});
+                       shell_word(joined({pattern, "$"}))});
     }
     command += shell_word(os::program_path());
-    const own_string arguments = run_state::has_runner() ? "" : os::program_arguments();
+    const own_string arguments = run_state::arguments();
     for (std::string_view rest = arguments; !rest.empty();)
         append(command, {" ", shell_word(take_until(rest, '\0'))});
     return command;
 }
 
-// Holds each count of a reading to one named baseline, or records it.
-class baseline_check {
+// The baseline files of this process. Only a thread that has the session's turn may use it.
+class baseline_store final : public baseline_writer {
   public:
-    baseline_check(session& state, const budget_switches& switches, const call_site& site,
-                   const reading& result, const budget_data& asked, judgement& all)
-        : state_(state),
-          switches_(switches),
-          site_(site),
-          result_(result),
-          asked_(*asked.stored),
-          accepts_narrowed_(asked.accepts_narrowed),
-          all_(all) {}
+    // Also makes the session write and prune these files.
+    static baseline_store& of(session& state) {
+        static auto* const only = ::new (os::allocate_own(sizeof(baseline_store))) baseline_store;
+        state.baselines = only;
+        return *only;
+    }
 
-    MISSMETER_DETAIL_COLD void run() {
-        if (const own_string fault = prepare(); !fault.empty()) {
-            conclude(row_for({}, outcome::invalid, "invalid"), wording::row("cause", fault));
-            if (path_.empty()) advise("Or record into a file with: ");
-            return;
+    ctest_claims other_tests;
+
+    // The copy lasts as long as the process, so that a budget needs no destructor.
+    [[nodiscard]] std::string_view lasting_copy(std::string_view name) {
+        return names_.try_emplace(own_string(name)).first->first;
+    }
+
+    [[nodiscard]] baseline_file& file_at(const own_string& path) {
+        return files_.try_emplace(path, path).first->second;
+    }
+
+    [[nodiscard]] std::size_t entries() const noexcept override {
+        std::size_t total = 0;
+        for (const auto& [path, file] : files_) total += file.contents().entries().size();
+        return total;
+    }
+
+    [[nodiscard]] own_string flush() override {
+        own_string faults;
+        for (auto& [path, file] : files_) add_paragraph(faults, file.write());
+        return faults;
+    }
+
+    MISSMETER_DETAIL_COLD void prune(session& state) override {
+        own_map<recorded_in_run> by_file;
+        for (std::string_view rest : state.run.log().keys_after(run_state::recorded)) {
+            const std::string_view key = take_until(rest, '\n');
+            const std::string_view test = take_until(rest, '\n');
+            by_file[own_string(rest)].add(key, test);
         }
-        for (const count& measured : result_) check(measured);
-        // The events that did not fit in the reading, or the reason why it has none.
-        if (!data_of(result_).lists_all_events()) check(count{{.missing = *data_of(result_).unlisted}});
-
-        if (lacks_entry_) advise("Record the baseline with: ");
-        if (regressed_ && !lacks_entry_) advise("If the change is meant, record it with: ");
-        if (improved_ && !regressed_ && !lacks_entry_)
-            add_paragraph(all_.remarks, advise("The baseline can be lowered: "));
+        for (const auto& [path, recorded] : by_file) {
+            std::size_t dropped = 0;
+            const own_string fault = file_at(path).rewrite(recorded, dropped);
+            state.complain(fault);
+            if (!fault.empty()) continue;
+            os::print(stderr, {joined({"missmeter: pruned ", decimal(dropped),
+                                       dropped == 1 ? " stale entry" : " stale entries", " from ",
+                                       escaped(path), ".\n"})});
+        }
     }
 
   private:
+    own_map<bool> names_;
+    own_map<baseline_file> files_;
+};
+
+// Holds each count of a reading to one named baseline, or records it.
+class baseline_check {
+  public:
+    baseline_check(session& state, const budget_data& asked, judgement& all)
+        : run_(state.run), store_(baseline_store::of(state)), asked_(asked), all_(all) {}
+
+    MISSMETER_DETAIL_COLD void run() {
+        if (const own_string fault = prepare(); !fault.empty()) {
+            refuse({}, outcome::invalid, fault);
+            if (path_.empty()) advise("Or record into a file with: ");
+            return;
+        }
+        for (const count& measured : all_.measured) check(measured);
+        // The events that did not fit in the reading, or the reason why it has none.
+        const reading_data& data = data_of(all_.measured);
+        if (!data.lists_all_events()) check(count{{.missing = *data.unlisted}});
+
+        if (lacks_entry_) {
+            advise("Record the baseline with: ");
+        } else if (regressed_) {
+            advise("If the change is meant, record it with: ");
+        } else if (improved_) {
+            add_paragraph(all_.remarks, advise("The baseline can be lowered: "));
+        }
+    }
+
+  private:
+    // One count's row, while it is being judged.
+    struct draft {
+        comparison row;
+        own_string lines{};       // of its account
+        bool remarkable = false;  // it is a pass that is worth showing
+        bool recorded = false;
+    };
+
     // Returns why the check cannot be made, or nothing.
-    own_string prepare() {
-        if (engine_ == engine_kind::none) return {};
+    MISSMETER_DETAIL_COLD own_string prepare() {
+        if (all_.engine() == engine_kind::none) return {};
         if (path_.empty())
             return "there is no baseline file. Give missmeter_add_test BASELINES <file>, or set "
                    "MISSMETER_BASELINES.";
 
-        const own_string identity = joined({run_state::checked, engine_name(engine_), " ", name_, path_});
-        claims& log = state_.run.log();
-        const claims::claim& claim = log.add(identity, joined({site_.file, ":", decimal(site_.line)}));
+        const own_string identity =
+            joined({run_state::checked, engine_name(all_.engine()), " ", name_, path_});
+        claims& log = run_.log();
+        const claims::claim& claim =
+            log.add(identity, joined({all_.site.file, ":", decimal(all_.site.line)}));
         occurrence_ = claim.times - 1;
         if (log.error() != 0)
-            return file_fault("use", "the log that this test's processes share", log.error()) + ".";
+            return joined({file_fault("use", "the log that this test's processes share", log.error()), "."});
         if (occurrence_ != 0) {
             return joined({"two checks have this name. The first is at ", escaped(claim.first_owner),
                            ".\nGive each check a name of its own."});
         }
-        if (switches_.record) {
-            const own_string first = state_.run.claim_in_ctest_run(identity, test_);
+        if (all_.switches.record) {
+            const own_string first = store_.other_tests.add(identity, test_);
             if (first != test_) {
                 return joined({"two checks have this name. The other is in the test ", escaped(first),
                                ".\nGive each check a name of its own, or each test a file of its own."});
             }
         }
-        file_ = &state_.file_at(path_);
+        file_ = &store_.file_at(path_);
         const own_string& fault = file_->refresh();
-        return fault.empty() ? fault : fault + ".";
+        return joined({fault, fault.empty() ? "" : "."});
     }
 
-    void check(const count& measured) {
-        comparison row = row_for(measured, outcome::passed, "passed");
-        const own_string doubt = doubt_about(measured, accepts_narrowed_);
-        const outcome if_doubted =
-            misused(measured) || (file_ == nullptr && doubt.empty()) ? outcome::misused : outcome::unmeasured;
-        const auto leave_unmeasured = [&] {
-            const bool same = all_.repeats_cause(measured, if_doubted);
-            conclude(row_for(measured, if_doubted, "unmeasured"),
-                     wording::row("cause", same ? "the same" : doubt));
-        };
-        if (measured.absent() || file_ == nullptr) return leave_unmeasured();
-        all_.forget_cause();
+    MISSMETER_DETAIL_COLD void check(const count& measured) {
+        const own_string doubt = doubt_about(measured, asked_.accepts_narrowed);
+        if (measured.absent() || file_ == nullptr) return leave_unmeasured(measured, doubt);
+        all_.last_cause = {};
 
         const own_string key =
-            baseline_key(asked_.name, result_, measured, site_, state_.cases_share_process);
+            baseline_key(asked_.stored.name, all_.measured, measured, all_.site, run_.cases_share_process);
         const auto found = file_->contents().starting_with(key);
-        baseline_format::stored_count stored;
-        const bool has_entry =
-            !found.empty() && baseline_format::read_count(baseline_format::fields_of(found[0].text), stored);
-        if (!doubt.empty() && (switches_.record || !has_entry)) return leave_unmeasured();
+        std::optional<baseline_format::stored_count> stored;
+        if (!found.empty()) stored = baseline_format::count_in(baseline_format::fields_of(found[0].text));
+        if (!doubt.empty() && (all_.switches.record || !stored)) return leave_unmeasured(measured, doubt);
 
-        own_string lines = wording::row("measured", wording::amount_of(measured));
-        bool remarkable = false;
-        if (switches_.record) {
-            record(key, measured);
-            row.word = "recorded";
-            if (has_entry) {
-                row.reference = static_cast<double>(stored.median);
-                lines += wording::row("change", change_from(stored.median, seen(measured)));
-            }
-        } else if (has_entry) {
-            lines = hold_to_stored(stored, doubt, row, remarkable);
-            regressed_ = regressed_ || row.result == outcome::failed;
-            improved_ = improved_ || std::string_view(row.word) == "improved";
+        draft next = draft_for(measured);
+        if (stored) next.row.reference = static_cast<double>(stored->median);
+        if (all_.switches.record) {
+            record(key, next);
+            if (stored) wording::add_line(next.lines, "change", change_from(stored->median, seen(measured)));
+        } else if (stored) {
+            compare(*stored, doubt, next);
         } else {
-            const own_string difference =
-                difference_from_nearest(key, file_->contents().starting_with(baseline_format::key_before(
-                                                 key, baseline_format::field::engine)));
-            // A file cannot hold every CPU that a test may meet, but the model is the same everywhere.
-            row.result = result_.simulated() ? outcome::misused : outcome::unmeasured;
-            row.word = difference.empty() ? "no baseline" : "not comparable";
-            if (!difference.empty()) lines += wording::row("differs", difference);
-            lacks_entry_ = true;
+            explain_lack(key, next);
         }
-        const own_string account = conclude(std::move(row), lines);
-        if (remarkable) add_paragraph(all_.remarks, account);
+        conclude(std::move(next));
     }
 
-    void record(const own_string& key, const count& measured) {
+    // `doubt` says why the count may be too low, and so can prove only a regression.
+    MISSMETER_DETAIL_COLD void compare(const baseline_format::stored_count& stored, const own_string& doubt,
+                                       draft& next) {
+        using wording::add_line;
+        const count& measured = next.row.measured;
+        const std::uint64_t now = seen(measured);
+        const double tolerance = asked_.stored.tolerance;
+        const std::uint64_t margin = margin_of(stored.median, tolerance, measured.simulated());
+        const std::uint64_t spread =
+            measured.simulated() || stored.max < stored.median ? 0 : stored.max - stored.median;
+        const std::uint64_t rise = now > stored.median ? now - stored.median : 0;
+
+        own_string& text = next.lines;
+        add_line(text, "baseline", decimal(stored.median));
+        if (!measured.simulated() && stored.min != stored.max)
+            append(text, {", of runs from ", decimal(stored.min), " to ", decimal(stored.max)});
+        add_line(text, "measured", wording::amount_of(measured));
+        if (doubt.empty() || rise != 0) add_line(text, "change", change_from(stored.median, now));
+        if (measured.runs() > 1) add_line(text, "spread", wording::spread_of(measured));
+
+        if (rise > std::max(margin, spread)) {
+            regressed_ = true;
+            next.row.result = outcome::failed;
+            next.row.word = "regressed";
+            add_line(text, "allowed", decimal(stored.median + std::max(margin, spread)));
+            append(text, {", at a tolerance of ", wording::figure(100 * tolerance), "%"});
+            add_line(text, "event", description_of(measured));
+            if (!doubt.empty()) add_line(text, "caveat", doubt);
+        } else if (!doubt.empty()) {
+            next.row.result = outcome::unmeasured;
+            next.row.word = "unmeasured";
+            add_line(text, "cause", doubt);
+        } else if (rise > margin) {
+            next.remarkable = true;
+            add_line(text, "noise", "this is beyond the tolerance, but within the recorded runs");
+        } else if (now < stored.median && stored.median - now > margin &&
+                   (measured.simulated() || now < stored.min)) {
+            improved_ = next.remarkable = true;
+            next.row.word = "improved";
+        }
+    }
+
+    void record(const own_string& key, draft& next) {
+        const count& measured = next.row.measured;
         const std::uint64_t median = seen(measured);
-        const bool exact = result_.simulated();
+        const bool exact = all_.measured.simulated();
         file_->record(baseline_format::line_of(
             key, {median, exact ? median : seen(measured.min()), exact ? median : seen(measured.max())},
             test_));
-        if (switches_.prune)
-            state_.run.log().add(
+        if (all_.switches.prune)
+            run_.log().add(
                 joined({run_state::recorded, key, "\n", baseline_format::in_quotes(test_), "\n", path_}));
+        next.recorded = true;
+        next.row.word = "recorded";
+        wording::add_line(next.lines, "measured", wording::amount_of(measured));
     }
 
-    [[nodiscard]] comparison row_for(const count& measured, outcome result, const char* word) const {
-        const bool has_event = data_of(data_of(measured).counted).kind != event_kind::derived;
-        return {.baseline = &asked_,
-                .occurrence = occurrence_,
-                .event = has_event ? wording::name_of(measured.event()) : "",
-                .measured = measured,
-                .result = result,
-                .word = word};
+    void explain_lack(const own_string& key, draft& next) {
+        const std::string_view name = baseline_format::key_before(key, baseline_format::field::engine);
+        const own_string difference = difference_from_nearest(key, file_->contents().starting_with(name));
+        lacks_entry_ = true;
+        // A file cannot hold every CPU that a test may meet, but the model is the same everywhere.
+        next.row.result = all_.measured.simulated() ? outcome::misused : outcome::unmeasured;
+        next.row.word = difference.empty() ? "no baseline" : "not comparable";
+        wording::add_line(next.lines, "measured", wording::amount_of(next.row.measured));
+        if (!difference.empty()) wording::add_line(next.lines, "differs", difference);
     }
 
-    own_string conclude(comparison row, const own_string& lines) {
-        own_string account =
-            joined({"baseline ", name_, row.event.empty() ? "" : ", ", row.event, ": ", row.word, lines});
-        all_.add(row.result, account);
-        if (switches_.prune && row.result != outcome::passed)
-            state_.run.log().add(run_state::a_baseline_was_left);
-        all_.comparisons.push_back(std::move(row));
-        return account;
+    void leave_unmeasured(const count& measured, std::string_view doubt) {
+        const bool test_is_at_fault = misused(measured) || (file_ == nullptr && doubt.empty());
+        const outcome result = test_is_at_fault ? outcome::misused : outcome::unmeasured;
+        refuse(measured, result, all_.repeats_cause(measured, result) ? "the same" : doubt);
     }
 
-    own_string advise(const char* lead) {
-        own_string advice = lead + command_to_record(site_, engine_, path_);
+    MISSMETER_DETAIL_COLD void refuse(const count& measured, outcome result, std::string_view why) {
+        draft next = draft_for(measured);
+        next.row.result = result;
+        next.row.word = result == outcome::invalid ? "invalid" : "unmeasured";
+        wording::add_line(next.lines, "cause", why);
+        conclude(std::move(next));
+    }
+
+    [[nodiscard]] draft draft_for(const count& measured) const {
+        draft next{{.baseline = &asked_.stored, .occurrence = occurrence_, .measured = measured}};
+        const event counted = measured.event();
+        if (data_of(counted).kind != event_kind::derived) next.row.event = name_with_mode(counted);
+        return next;
+    }
+
+    MISSMETER_DETAIL_COLD void conclude(draft next) {
+        const own_string ending = joined({next.row.word, next.lines});
+        const own_string account =
+            joined({"baseline ", name_, next.row.event.empty() ? "" : ", ", next.row.event, ": ", ending});
+        if (all_.switches.prune && next.row.result != outcome::passed)
+            run_.log().add(run_state::a_baseline_was_left);
+        all_.add_row(std::move(next.row), account);
+        if (next.recorded) all_.comparisons.back().recorded_at = all_.text.size() - ending.size();
+        if (next.remarkable) add_paragraph(all_.remarks, account);
+    }
+
+    MISSMETER_DETAIL_COLD own_string advise(const char* lead) {
+        own_string advice = joined({lead, command_to_record(all_.site, all_.engine(), path_)});
         add_paragraph(all_.text, advice);
         return advice;
     }
 
-    session& state_;
-    const budget_switches& switches_;
-    const call_site& site_;
-    const reading& result_;
-    const baseline_request& asked_;
-    bool accepts_narrowed_;
+    run_state& run_;
+    baseline_store& store_;
+    const budget_data& asked_;
     judgement& all_;
 
-    engine_kind engine_ = data_of(result_).from.engine;
-    own_string name_ = baseline_format::in_quotes(asked_.name);
-    std::string_view test_ = state_.test_at(site_);
-    own_string path_ =
-        absolute(value_of("MISSMETER_BASELINES").empty() ? site_.baselines : value_of("MISSMETER_BASELINES"));
+    own_string name_ = baseline_format::in_quotes(asked_.stored.name);
+    std::string_view test_ = run_.test_at(all_.site);
+    own_string path_ = absolute(value_of("MISSMETER_BASELINES").empty() ? all_.site.baselines
+                                                                        : value_of("MISSMETER_BASELINES"));
     baseline_file* file_ = nullptr;
     unsigned occurrence_ = 0;
     bool lacks_entry_ = false;
@@ -280,6 +341,28 @@ class baseline_check {
     bool improved_ = false;
 };
 
-}  // namespace missmeter::detail
-
 #endif
+
+MISSMETER_DETAIL_COLD inline void judge_baseline(const budget_data& asked, judgement& all) {
+    const baseline_request& request = asked.stored;
+    own_string mistake;
+    if (!is_finite(request.tolerance) || request.tolerance < 0)
+        mistake = "the tolerance must be finite and not negative";
+    if (request.name.size() > baseline_format::longest_name)
+        mistake = joined({"a name holds at most ", decimal(baseline_format::longest_name), " bytes"});
+    if (!mistake.empty()) {
+        own_string account =
+            joined({"baseline ", baseline_format::in_quotes(request.name.substr(0, 100)), ": invalid"});
+        wording::add_line(account, "cause", mistake);
+        all.add_row({.baseline = &request, .result = outcome::invalid, .word = "invalid"}, account);
+    } else if (all.applies(asked)) {
+#if MISSMETER_DETAIL_LINUX
+        const session::turn turn;
+        baseline_check(turn.state, asked, all).run();
+#else
+        all.add(outcome::unmeasured, "unmeasured: baselines need Linux on x86-64 or arm64.");
+#endif
+    }
+}
+
+}  // namespace missmeter::detail

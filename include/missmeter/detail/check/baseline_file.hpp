@@ -1,5 +1,6 @@
 #pragma once
 
+// Baseline files, which docs/baselines.md describes: their text, the key of a count, and rewriting them.
 #include <missmeter/budget.hpp>
 #include <missmeter/reading.hpp>
 #include <missmeter/detail/base/event_names.hpp>
@@ -7,19 +8,20 @@
 #include <missmeter/detail/base/readings.hpp>
 #include <missmeter/detail/base/text.hpp>
 #include <missmeter/detail/check/judge.hpp>
+#include <missmeter/detail/check/run_state.hpp>
 
 #include <algorithm>
 #include <array>
 #include <cerrno>
-#include <charconv>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
+#include <optional>
 #include <span>
 #include <string_view>
+#include <utility>
 
-// The text of a baseline file, which docs/baselines.md describes. Nothing here touches a file.
-namespace missmeter::detail::baseline_format {
+namespace missmeter::detail {
+namespace baseline_format {
 
 inline constexpr std::string_view header_start = "missmeter baselines, version ";
 inline constexpr std::uint64_t version = 1;
@@ -84,17 +86,15 @@ struct entry {
                    separator, in_quotes(test), separator, "end"});
 }
 
-[[nodiscard]] inline bool read_number(std::string_view text, std::uint64_t& value) noexcept {
-    const char* const last = text.data() + text.size();
-    const auto result = std::from_chars(text.data(), last, value);
-    return result.ec == std::errc{} && result.ptr == last;
-}
-
-[[nodiscard]] inline bool read_count(const fields& line, stored_count& value) noexcept {
+[[nodiscard]] inline std::optional<stored_count> count_in(const fields& line) noexcept {
     const std::string_view range = line[field::range];
     const std::size_t dots = range.find("..");
-    return dots != range.npos && read_number(line[field::median], value.median) &&
-           read_number(range.substr(0, dots), value.min) && read_number(range.substr(dots + 2), value.max);
+    if (dots == range.npos) return std::nullopt;
+    const auto median = whole_number_in(line[field::median]);
+    const auto min = whole_number_in(range.substr(0, dots));
+    const auto max = whole_number_in(range.substr(dots + 2));
+    if (!median || !min || !max) return std::nullopt;
+    return stored_count{*median, *min, *max};
 }
 
 // A file's entries, sorted by key. They point into this object.
@@ -158,9 +158,8 @@ class contents {
             return "this is not a baseline file in UTF-8, which begins \"missmeter baselines, version 1\"";
         }
         has_header = true;
-        std::uint64_t found = 0;
-        if (!read_number(line.substr(header_start.size()), found) || found == 0)
-            return "the version is not valid";
+        const std::uint64_t found = whole_number_in(line.substr(header_start.size())).value_or(0);
+        if (found == 0) return "the version is not valid";
         return found > version ? "the file has a newer version than this missmeter reads. Upgrade missmeter"
                                : nullptr;
     }
@@ -175,7 +174,7 @@ class contents {
                        ? "there is more text after \"| end\". Delete that text"
                        : "this line is cut off: it lacks \"| end\". Restore it, or delete it";
         }
-        if (stored_count value; !read_count(found, value))
+        if (!count_in(found))
             return "a count here is not a whole number of plain digits. Restore the line, or delete it";
 
         bool evenly_spaced = true;
@@ -216,17 +215,7 @@ class contents {
     std::string_view line_end_ = "\n";
 };
 
-}  // namespace missmeter::detail::baseline_format
-
-namespace missmeter::detail {
-
-// "cannot read a.txt: Permission denied"; empty if the error is 0.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string file_fault(const char* verb, std::string_view path,
-                                                                 int error) {
-    if (error == 0) return {};
-    const char* const why = error == ESPIPE ? "it is not a regular file" : std::strerror(error);
-    return joined({"cannot ", verb, " ", escaped(path), ": ", why});
-}
+}  // namespace baseline_format
 
 // What a stored count depends on, as the fields of its key.
 
@@ -241,7 +230,7 @@ namespace missmeter::detail {
 [[nodiscard]] inline own_string lasting_meaning_of(const count& measured) {
     own_string text;
     for (const share& part : data_of(measured).shares) {
-        if (part.defined != nullptr) append(text, {text.empty() ? "" : " + ", part.defined->name});
+        if (part.defined != nullptr) add_item(text, " + ", part.defined->name);
     }
     append(text, {text.empty() ? "" : ", ", describe(data_of(measured).mode),
                   measured.narrowed() ? ", narrowed" : "",
@@ -264,7 +253,7 @@ namespace missmeter::detail {
          {engine_name(data.from.engine), site.architecture, site.compiler, site.optimisation})
         add(part);
     add(cpus_or_geometry_of(data.from));
-    add(region_of(data) + (cases_share_process ? ", all cases in one process" : ""));
+    add(joined({region_of(data), cases_share_process ? ", all cases in one process" : ""}));
     // The privilege mode is part of the meaning.
     add(name_without_mode(data_of(data_of(measured).counted)));
     add(lasting_meaning_of(measured));
@@ -309,14 +298,7 @@ namespace missmeter::detail {
     return baseline_format::key_before(key, simulated ? field::machine : field::region).substr(name_size);
 }
 
-}  // namespace missmeter::detail
-
 #if MISSMETER_DETAIL_LINUX
-
-#include <optional>
-#include <utility>
-
-namespace missmeter::detail {
 
 // What a whole run recorded in one file.
 class recorded_in_run {
@@ -422,6 +404,6 @@ class baseline_file {
     own_map<own_string> waiting_;  // lines by key
 };
 
-}  // namespace missmeter::detail
-
 #endif
+
+}  // namespace missmeter::detail

@@ -1,25 +1,24 @@
 #pragma once
 
+// What a check finds, the rules that hold one count to one budget of limits, and the words of a verdict.
 #include <missmeter/budget.hpp>
 #include <missmeter/detail/base/numbers.hpp>
 #include <missmeter/detail/base/readings.hpp>
 #include <missmeter/detail/base/text.hpp>
+#include <missmeter/detail/check/run_state.hpp>
 
 #include <algorithm>
 #include <charconv>
 #include <cmath>
 #include <compare>
+#include <cstddef>
 #include <cstdint>
 #include <initializer_list>
-#include <map>
 #include <optional>
 #include <string_view>
 #include <utility>
 
 namespace missmeter::detail {
-
-template <class Value>
-using own_map = std::map<own_string, Value, std::less<>, own_allocator<std::pair<const own_string, Value>>>;
 
 // One count, held to one limit or baseline: a row of the summary.
 struct comparison {
@@ -31,36 +30,45 @@ struct comparison {
     own_string limit{};                 // "l1d_misses <= 5000"
     outcome result = outcome::passed;
     const char* word = "passed";
+    std::size_t recorded_at = 0;  // where the judgement's text says that the count was recorded, or 0
 };
 
-// What a check has found so far.
+// One check, and what it has found so far.
 struct judgement {
+    const call_site& site;
+    const reading& measured;
+    const budget_switches switches = budget_switches::from_environment();
+
     outcome result = outcome::passed;
     own_string text{};
     own_string remarks{};
     own_vector<comparison> comparisons{};
+    cause last_cause{};  // why the machine gave no count for the latest comparison
+
+    [[nodiscard]] engine_kind engine() const noexcept { return data_of(measured).from.engine; }
+    [[nodiscard]] bool applies(const budget_data& limits) const noexcept {
+        if (engine() == engine_kind::none) return true;
+        return measured.simulated() ? limits.on_model : limits.on_hardware;
+    }
+    [[nodiscard]] bool skipped() const noexcept {
+        return result == outcome::unmeasured && switches.skip_unmeasured && !switches.never_skip;
+    }
 
     void add(outcome found, std::string_view account) {
         result = std::max(result, found);
         add_paragraph(text, account);
     }
-
-    // For when the baseline file could not be written after all.
-    void retract_recordings() {
-        for (std::size_t at = 0; (at = text.find(": recorded\n", at)) != own_string::npos;)
-            text.insert(at + 1, " not");
+    MISSMETER_DETAIL_COLD void add_row(comparison row, std::string_view account) {
+        add(row.result, account);
+        comparisons.push_back(std::move(row));
     }
 
     // Whether the machine gave no count, for the same cause as with the count before.
-    [[nodiscard]] bool repeats_cause(const count& measured, outcome found) {
-        const bool lacking = measured.absent() && found == outcome::unmeasured;
-        const cause now = lacking ? data_of(measured).missing : cause();
-        return std::exchange(last_cause_, now) == now && lacking;
+    [[nodiscard]] bool repeats_cause(const count& next, outcome found) {
+        const bool lacking = next.absent() && found == outcome::unmeasured;
+        const cause now = lacking ? data_of(next).missing : cause();
+        return std::exchange(last_cause, now) == now && lacking;
     }
-    void forget_cause() noexcept { last_cause_ = {}; }
-
-  private:
-    cause last_cause_;
 };
 
 [[nodiscard]] inline const char* engine_name(engine_kind engine) noexcept {
@@ -109,8 +117,8 @@ struct finding {
         if (!comparable(ours.source, theirs.source)) return cause(reasons::different_sources).own_text();
         const bool both_counted = !measured.absent() && !end->baseline->absent();
         if (both_counted && ours.counted == theirs.counted && ours.mode != theirs.mode) {
-            return own_string("the count is of ") + describe(ours.mode) + ", and its baseline of " +
-                   describe(theirs.mode);
+            return joined(
+                {"the count is of ", describe(ours.mode), ", and its baseline of ", describe(theirs.mode)});
         }
     }
     const bound low = limits.lower.value_or(bound{});
@@ -132,15 +140,20 @@ struct finding {
     return found;
 }
 
-// Why the true number may be higher than this one; empty if it is exact.
-[[nodiscard]] inline own_string doubt_about(const count& measured, bool accept_narrowed) {
+// Whether the count has all that its event stands for on this CPU.
+[[nodiscard]] inline bool is_exact(const count& measured) noexcept {
     const caveat_set caveats = measured.caveats();
-    const bool inexact =
-        !measured.complete() || caveats.has(caveat::unproven_zero) || caveats.has(caveat::shared_work);
-    if (inexact) return why_of(measured);
+    return measured.complete() && !caveats.has(caveat::unproven_zero) && !caveats.has(caveat::shared_work);
+}
+
+// Why the true number may be higher than this one; empty if it is exact.
+[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string doubt_about(const count& measured,
+                                                                  bool accept_narrowed) {
+    if (!is_exact(measured)) return why_of(measured);
     if (left_out_of(measured).empty() || accept_narrowed) return {};
-    return why_of(measured) +
-           "\n  If what it leaves out does not matter here, wrap the budget in mm::accept_narrowed.";
+    return joined(
+        {why_of(measured),
+         "\n  If what it leaves out does not matter here, wrap the budget in mm::accept_narrowed."});
 }
 
 // Whether the count would be missing on every machine, so that a skip would hide a broken test for good.
@@ -166,10 +179,11 @@ struct finding {
     const bool accept = limits.accepts_narrowed && !unlike;
     const own_string ours = doubt_about(measured, accept);
     own_string theirs = end.baseline ? doubt_about(*end.baseline, accept) : own_string();
-    if (!theirs.empty()) theirs.insert(0, "in the baseline, ");
+    if (!theirs.empty()) theirs = joined({"in the baseline, ", theirs});
 
     finding found{.why = ours.empty() ? theirs : ours, .broken = which};
-    if (unlike && limits.accepts_narrowed) found.why += "\n  That needs both readings to be narrowed alike.";
+    if (unlike && limits.accepts_narrowed)
+        append(found.why, {"\n  That needs both readings to be narrowed alike."});
     const bool any_absent = measured.absent() || (end.baseline && end.baseline->absent());
     const bool smaller_side_is_exact = which == side::upper ? theirs.empty() : ours.empty();
     if (!any_absent && smaller_side_is_exact && !within(seen(measured), scale_of(limits, end), end, which)) {
@@ -206,127 +220,113 @@ struct finding {
     return end->number * scale_of(limits, *end);
 }
 
-}  // namespace missmeter::detail
-
 // The text of a verdict. Numbers have no separators, so that they can be pasted into a test.
-namespace missmeter::detail::wording {
-
-[[nodiscard]] inline own_string whole(std::uint64_t value) { return joined({decimal(value)}); }
-
-[[nodiscard]] inline own_string name_of(const event& e) { return name_with_mode(e); }
+namespace wording {
 
 // Whole numbers in full, others to so many significant digits.
-[[nodiscard]] inline own_string figure(double value, int digits = 4) {
-    char text[32];
+[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string figure(double value, int digits = 4) {
     const bool in_full = is_finite(value) && std::abs(value) < 1e18 &&
                          (value == std::floor(value) || value >= std::pow(10, digits));
-    const auto end = in_full
-                         ? std::to_chars(text, text + sizeof text, value, std::chars_format::fixed, 0)
-                         : std::to_chars(text, text + sizeof text, value, std::chars_format::general, digits);
-    return {text, end.ptr};
+    return in_full ? formatted_number(value, std::chars_format::fixed, 0)
+                   : formatted_number(value, std::chars_format::general, digits);
 }
 
 // "+3.1%". Only no change reads as zero.
-[[nodiscard]] inline own_string signed_percent(double percent) {
+[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string signed_percent(double percent) {
     if (percent == 0) return "0%";
     const double size = std::abs(percent);
-    char text[340];
-    const auto end = std::to_chars(text, text + sizeof text, size, std::chars_format::fixed, 1);
-    return joined({percent > 0 ? "+" : "-", size < 0.1 ? figure(size, 1) : own_string(text, end.ptr), "%"});
+    return joined({percent > 0 ? "+" : "-",
+                   size < 0.1 ? figure(size, 1) : formatted_number(size, std::chars_format::fixed, 1), "%"});
 }
 
-[[nodiscard]] inline own_string subject_of(const budget_data& limits) {
-    const own_string name = name_of(limits.counted);
-    return limits.items ? name + ".per(" + figure(*limits.items, 6) + ")" : name;
-}
-
-[[nodiscard]] inline own_string limit_of(const budget_data& limits, const bound& end) {
+[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string limit_of(const budget_data& limits, const bound& end) {
     if (!end.baseline) return figure(end.number, 10);
     const event other = end.baseline->event();
     const bool named = other != limits.counted && data_of(other).kind != event_kind::derived;
-    const own_string baseline = named ? name_of(other) : "baseline";
-    return end.number == 1 ? baseline : figure(end.number) + " * " + baseline;
+    own_string text = end.number == 1 ? own_string() : figure(end.number);
+    add_item(text, " * ", named ? name_with_mode(other) : "baseline");
+    return text;
 }
 
 // "100 <= l1d_misses <= 5000"
-[[nodiscard]] inline own_string statement_of(const budget_data& limits) {
-    own_string text = subject_of(limits);
-    if (limits.upper) text += (limits.upper->strict ? " < " : " <= ") + limit_of(limits, *limits.upper);
+[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string statement_of(const budget_data& limits) {
+    own_string text = name_with_mode(limits.counted);
+    if (limits.items) append(text, {".per(", figure(*limits.items, 6), ")"});
+    if (limits.upper) append(text, {limits.upper->strict ? " < " : " <= ", limit_of(limits, *limits.upper)});
     if (!limits.lower) return text;
     const own_string low = limit_of(limits, *limits.lower);
-    if (limits.upper) return low + (limits.lower->strict ? " < " : " <= ") + text;
-    return text + (limits.lower->strict ? " > " : " >= ") + low;
+    if (limits.upper) return joined({low, limits.lower->strict ? " < " : " <= ", text});
+    return joined({text, limits.lower->strict ? " > " : " >= ", low});
 }
 
-// A labelled line. Further lines of the value stay in its column.
-[[nodiscard]] inline own_string row(std::string_view label, std::string_view value) {
-    constexpr std::size_t column = 12;
-    own_string text = own_string("\n  ").append(label);
-    text.resize(1 + column, ' ');
+// Adds a labelled line. Further lines of the value stay in its column.
+MISSMETER_DETAIL_COLD inline void add_line(own_string& text, std::string_view label, std::string_view value) {
+    constexpr std::string_view indent = "            ";
+    append(text, {"\n  ", label, indent.substr(2 + label.size())});
     for (std::size_t end = value.find('\n'); end != value.npos; end = value.find('\n')) {
-        text.append(value.substr(0, end + 1)).append(column, ' ');
+        append(text, {value.substr(0, end + 1), indent});
         value.remove_prefix(std::min(value.find_first_not_of(' ', end + 1), value.size()));
     }
-    return text.append(value);
+    append(text, {value});
 }
 
-[[nodiscard]] inline own_string amount_of(const count& measured) {
-    return own_string(measured.partial() ? "at least " : "") + whole(seen(measured)) +
-           (measured.narrowed() ? " (loads only)" : "");
+[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string amount_of(const count& measured) {
+    return joined({measured.partial() ? "at least " : "", decimal(seen(measured)),
+                   measured.narrowed() ? " (loads only)" : ""});
 }
 
 [[nodiscard]] MISSMETER_DETAIL_COLD inline own_string spread_of(const count& measured) {
-    return "min " + whole(seen(measured.min())) + ", median " + whole(seen(measured)) + ", max " +
-           whole(seen(measured.max())) + " in " + whole(measured.runs()) + " runs";
+    return joined({"min ", decimal(seen(measured.min())), ", median ", decimal(seen(measured)), ", max ",
+                   decimal(seen(measured.max())), " in ", decimal(measured.runs()), " runs"});
 }
 
 // "5000, exceeded by 1500 (30%)"
-[[nodiscard]] inline own_string distance_of(double value, double limit, side broken) {
+[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string distance_of(double value, double limit, side broken) {
     const double gap = std::abs(value - limit);
     own_string text =
-        figure(limit, 6) + (broken == side::upper ? ", exceeded by " : ", missed by ") + figure(gap);
+        joined({figure(limit, 6), broken == side::upper ? ", exceeded by " : ", missed by ", figure(gap)});
     if (limit <= 0) return text;
-    if (gap > limit) return text + " (" + figure(value / limit, 3) + " times the limit)";
-    return text + " (" + figure(100 * gap / limit, 2) + "%)";
+    if (gap > limit) return joined({text, " (", figure(value / limit, 3), " times the limit)"});
+    return joined({text, " (", figure(100 * gap / limit, 2), "%)"});
 }
 
 [[nodiscard]] inline const char* name_of(const finding& found) noexcept {
-    switch (found.result) {
-        case outcome::passed: return "passed";
-        case outcome::failed: return found.broken == side::upper ? "over budget" : "under its lower limit";
-        case outcome::invalid: return "invalid budget";
-        default: return "unmeasured";
-    }
+    if (found.result == outcome::failed)
+        return found.broken == side::upper ? "over budget" : "under its lower limit";
+    if (found.result == outcome::invalid) return "invalid budget";
+    return found.result == outcome::passed ? "passed" : "unmeasured";
 }
 
 [[nodiscard]] MISSMETER_DETAIL_COLD inline own_string account_of(const budget_data& limits,
                                                                  const count& measured,
                                                                  const finding& found) {
-    own_string text = statement_of(limits) + ": " + name_of(found);
-    if (found.result == outcome::invalid || measured.absent()) return text + row("cause", found.why);
+    own_string text = joined({statement_of(limits), ": ", name_of(found)});
+    if (found.result == outcome::invalid || measured.absent()) {
+        add_line(text, "cause", found.why);
+        return text;
+    }
 
     const auto value = static_cast<double>(seen(measured));
-    const own_string per_item = limits.items ? ", or " + figure(value / *limits.items) + " per item" : "";
-    text += row("measured", amount_of(measured) + per_item);
+    add_line(text, "measured", amount_of(measured));
+    if (limits.items) append(text, {", or ", figure(value / *limits.items), " per item"});
     if (found.result == outcome::failed) {
         const bound& end = found.broken == side::upper ? *limits.upper : *limits.lower;
-        text += row("limit", distance_of(value, end.number * scale_of(limits, end), found.broken));
+        add_line(text, "limit", distance_of(value, end.number * scale_of(limits, end), found.broken));
     }
     for (const std::optional<bound>& end : {limits.lower, limits.upper}) {
         if (!end || !end->baseline || end->baseline->absent()) continue;
         const count& baseline = *end->baseline;
-        text += row("baseline", baseline.runs() > 1 ? spread_of(baseline) : amount_of(baseline));
+        add_line(text, "baseline", baseline.runs() > 1 ? spread_of(baseline) : amount_of(baseline));
     }
-    if (measured.runs() > 1) text += row("spread", spread_of(measured));
-    if (found.straddles) text += row("noise", "the runs straddle the limit, and the median decided");
+    if (measured.runs() > 1) add_line(text, "spread", spread_of(measured));
+    if (found.straddles) add_line(text, "noise", "the runs straddle the limit, and the median decided");
     if (found.result == outcome::passed && !found.straddles) return text;
 
-    if (const count floor = measured.floor()) {
-        text += row("floor", whole(seen(floor)) + " for an empty region, not subtracted");
-    }
-    text += row("event", description_of(measured));
-    return found.why.empty() ? text
-                             : text + row(found.result == outcome::failed ? "caveat" : "cause", found.why);
+    if (const count floor = measured.floor())
+        add_line(text, "floor", joined({decimal(seen(floor)), " for an empty region, not subtracted"}));
+    add_line(text, "event", description_of(measured));
+    if (!found.why.empty()) add_line(text, found.result == outcome::failed ? "caveat" : "cause", found.why);
+    return text;
 }
 
 // A tighter upper limit to paste in; empty unless the present one is at least twice as high.
@@ -341,26 +341,26 @@ namespace missmeter::detail::wording {
     budget_data tighter = limits;
     tighter.upper->number = std::ceil(exact / second_digit - 1e-9) * second_digit;
     if (limits.upper->number < 2 * tighter.upper->number) return {};
-    return statement_of(limits) + " has slack: the count is " + amount_of(measured.max()) + ". Try " +
-           statement_of(tighter);
+    return joined({statement_of(limits), " has slack: the count is ", amount_of(measured.max()), ". Try ",
+                   statement_of(tighter)});
 }
 
 // How and where the reading was taken.
-[[nodiscard]] inline own_string circumstances_of(const reading& result, bool failed) {
+[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string circumstances_of(const reading& result, bool failed) {
     const procedure& run = data_of(result).run;
-    own_string text = "source: " + description_of(data_of(result).from);
-    if (data_of(result).from.engine == engine_kind::none) return text;
-    text += "\nregion: " + threads_covered_by(data_of(result).from);
-    if (run.runs != 0) {
-        text += run.start == start::cold ? ", cold start, " : ", warm start, ";
-        text += run.runs == 1 ? "one run" : whole(run.runs) + " runs";
-    }
-    if (run.passes > 1) text += " in each of " + whole(run.passes) + " passes";
-    if (run.nothing_warmed) text += "\nnothing warmed: " + cause(reasons::nothing_warmed).own_text();
-    if (failed && !result.simulated() && run.runs == 1) {
-        text += "\nnote: one run on hardware can be noise. With .repeats, the median decides.";
-    }
+    const source& from = data_of(result).from;
+    own_string text = joined({"source: ", description_of(from)});
+    if (from.engine == engine_kind::none) return text;
+    append(text, {"\nregion: ", threads_covered_by(from)});
+    if (run.runs != 0) append(text, {run.start == start::cold ? ", cold" : ", warm", " start, "});
+    if (run.runs == 1) append(text, {"one run"});
+    if (run.runs > 1) append(text, {decimal(run.runs), " runs"});
+    if (run.passes > 1) append(text, {" in each of ", decimal(run.passes), " passes"});
+    if (run.nothing_warmed) append(text, {"\nnothing warmed: ", cause(reasons::nothing_warmed).own_text()});
+    if (failed && !result.simulated() && run.runs == 1)
+        add_paragraph(text, "note: one run on hardware can be noise. With .repeats, the median decides.");
     return text;
 }
 
-}  // namespace missmeter::detail::wording
+}  // namespace wording
+}  // namespace missmeter::detail

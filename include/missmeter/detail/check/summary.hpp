@@ -1,13 +1,16 @@
 #pragma once
 
+// What a run tells CI: annotations of failed checks, and the summary of MISSMETER_SUMMARY. Processes share
+// the summary's rows as JSON objects of one line each, and every format is made from the rows that are read
+// back.
 #include <missmeter/budget.hpp>
 #include <missmeter/detail/base/numbers.hpp>
 #include <missmeter/detail/base/os/files.hpp>
 #include <missmeter/detail/base/os/output.hpp>
-#include <missmeter/detail/base/os/process.hpp>
+#include <missmeter/detail/base/table.hpp>
 #include <missmeter/detail/base/text.hpp>
-#include <missmeter/detail/check/baseline_file.hpp>
 #include <missmeter/detail/check/judge.hpp>
+#include <missmeter/detail/check/run_state.hpp>
 
 #include <algorithm>
 #include <charconv>
@@ -18,202 +21,218 @@
 #include <cstdlib>
 #include <iterator>
 #include <optional>
-#include <span>
 #include <string_view>
+#include <utility>
 
 namespace missmeter::detail {
 
-// Empty if the variable is not set.
-[[nodiscard]] inline std::string_view value_of(const char* variable) noexcept {
-    const char* const value = std::getenv(variable);
-    return value != nullptr ? value : "";
+[[nodiscard]] inline std::string_view path_in_workspace(std::string_view path) noexcept {
+    std::string_view workspace = value_of("GITHUB_WORKSPACE");
+    if (workspace.ends_with('/')) workspace.remove_suffix(1);
+    if (!workspace.empty() && path.starts_with(workspace) && path.substr(workspace.size()).starts_with('/'))
+        path.remove_prefix(workspace.size() + 1);
+    if (path.starts_with("./")) path.remove_prefix(2);
+    return path;
 }
 
-// What the environment asks of every check.
-struct budget_switches {
-    bool skip_unmeasured = false;
-    bool never_skip = false;
-    bool report_slack = false;
-    bool explain = false;
-    bool record = false;
-    bool prune = false;
-    own_string mistake{};  // names a variable that is neither on nor off
-
-    [[nodiscard]] MISSMETER_DETAIL_COLD static budget_switches from_environment() {
-        budget_switches set;
-        set.skip_unmeasured = set.read("MISSMETER_SKIP_UNMEASURED");
-        set.never_skip = set.read("MISSMETER_NEVER_SKIP");
-        set.report_slack = set.read("MISSMETER_REPORT_SLACK");
-        set.explain = set.read("MISSMETER_EXPLAIN");
-        constexpr const char* update = "MISSMETER_UPDATE_BASELINES";
-        constexpr std::string_view prune_word = "prune";
-        const std::string_view word = trimmed(value_of(update));
-        set.prune =
-            std::equal(word.begin(), word.end(), prune_word.begin(), prune_word.end(),
-                       [](char typed, char lower) { return typed == lower || typed == lower - 'a' + 'A'; });
-        set.record = set.prune || set.read(update, ", or prune");
-        return set;
+[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string percent_encoded(std::string_view text,
+                                                                      std::string_view reserved) {
+    own_string out;
+    for (const char each : text) {
+        char code[4] = {each};
+        if (reserved.find(each) != reserved.npos)
+            std::snprintf(code, sizeof code, "%%%02X", static_cast<unsigned char>(each));
+        out += code;
     }
+    return out;
+}
 
-  private:
-    bool read(const char* variable, const char* other_values = "") {
-        const os::switch_state state = os::read_switch(variable);
-        if (state == os::switch_state::mistaken)
-            mistake = joined({variable, " ", os::switch_rule, other_values, "."});
-        return state == os::switch_state::on;
-    }
+// GitHub Actions shows a line of output that begins with ::error beside the source line that it names.
+MISSMETER_DETAIL_COLD inline void annotate(const call_site& site, std::string_view failure) {
+    if (value_of("GITHUB_ACTIONS") != "true") return;
+    // The test may have left a line unfinished.
+    os::print(stdout, {joined({"\n::error file=", percent_encoded(path_in_workspace(site.file), "%\r\n:,"),
+                               ",line=", decimal(site.line),
+                               ",title=missmeter::", percent_encoded(failure, "%\r\n"), "\n"})});
+}
+
+#if MISSMETER_DETAIL_LINUX
+
+namespace summary {
+
+// Worst first.
+enum class status : std::uint8_t { failed, invalid, unmeasured, skipped, passed };
+inline constexpr std::string_view status_names[] = {"failed", "invalid", "unmeasured", "skipped", "passed"};
+
+[[nodiscard]] inline status status_of(outcome result, bool skipped) noexcept {
+    if (result == outcome::passed) return status::passed;
+    if (result == outcome::failed) return status::failed;
+    if (result == outcome::invalid) return status::invalid;
+    return skipped ? status::skipped : status::unmeasured;
+}
+
+// One comparison, of this process or another. Its texts point into `json`, and keep their escapes.
+struct row {
+    std::string_view json;
+    std::string_view id{};  // of its check; the same in a later run
+    std::string_view name{};
+    std::string_view event{};
+    std::string_view test{};
+    std::string_view engine{};
+    std::string_view verdict{};
+    std::optional<double> baseline{};
+    std::optional<double> limit{};
+    std::optional<double> change_percent{};
+    std::optional<std::uint64_t> now{};
+    std::optional<std::uint64_t> min{};
+    std::optional<std::uint64_t> max{};
+    std::optional<std::uint64_t> at_least{};
+    bool narrowed = false;
+    bool first_occurrence = false;  // of its check in a run
+    status result = status::passed;
 };
 
-}  // namespace missmeter::detail
+using rows = own_vector<row>;
 
-// A record of the summary is a JSON object on one line. Processes merge those lines, and every format is made
-// from them.
-namespace missmeter::detail::summary {
+inline constexpr int baseline_decimals = 1;
+inline constexpr int limit_decimals = 3;
 
-// What the records of one check share.
-struct origin {
-    own_string id;  // the same in a later run
-    unsigned occurrence;
-    std::string_view test;
-    const char* engine;
-    own_string name;
-    std::string_view file;
-    std::uint32_t line;
-    bool skipped;
-};
+// With no zeros at the end. Empty if there is no finite number.
+[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string number_text(std::optional<double> value, int decimals) {
+    if (!value || !is_finite(*value)) return {};
+    own_string digits = formatted_number(*value, std::chars_format::fixed, decimals);
+    digits.erase(digits.find_last_not_of('0') + 1);
+    if (digits.back() == '.') digits.pop_back();
+    return digits;
+}
 
-[[nodiscard]] inline own_string id_of(std::string_view identity) {
+// libc++ long had no from_chars for a double, and strtod's decimal point is the locale's. So it gets 125e-2.
+[[nodiscard]] MISSMETER_DETAIL_COLD inline std::optional<double> number_in(std::string_view text) {
+    if (text == "null") return std::nullopt;
+    const std::string_view whole = take_until(text, '.');
+    return std::strtod(joined({whole, text, "e-", decimal(text.size())}).c_str(), nullptr);
+}
+
+// Removes the next key or value from an object with no nesting, and returns it without its quotes.
+[[nodiscard]] MISSMETER_DETAIL_COLD inline std::string_view take_token(std::string_view& rest) noexcept {
+    constexpr std::string_view punctuation = "{:, }";
+    rest.remove_prefix(std::min(rest.find_first_not_of(punctuation), rest.size()));
+    const bool quoted = rest.starts_with('"');
+    if (quoted) rest.remove_prefix(1);
+    std::size_t end = quoted ? 0 : rest.find_first_of(punctuation);
+    while (quoted && end < rest.size() && rest[end] != '"') end += rest[end] == '\\' ? 2U : 1U;
+    const std::string_view token = rest.substr(0, end);
+    rest.remove_prefix(std::min(token.size() + 1, rest.size()));
+    return token;
+}
+
+[[nodiscard]] MISSMETER_DETAIL_COLD inline row row_in(std::string_view json) {
+    row found{json};
+    while (!json.empty()) {
+        const std::string_view key = take_token(json);
+        const std::string_view value = take_token(json);
+        if (key == "id") found.id = value;
+        if (key == "name") found.name = value;
+        if (key == "event") found.event = value;
+        if (key == "test") found.test = value;
+        if (key == "engine") found.engine = value;
+        if (key == "verdict") found.verdict = value;
+        if (key == "baseline") found.baseline = number_in(value);
+        if (key == "limit") found.limit = number_in(value);
+        if (key == "change_percent") found.change_percent = number_in(value);
+        if (key == "now") found.now = whole_number_in(value);
+        if (key == "min") found.min = whole_number_in(value);
+        if (key == "max") found.max = whole_number_in(value);
+        if (key == "at_least") found.at_least = whole_number_in(value);
+        if (key == "narrowed") found.narrowed = value == "true";
+        if (key == "occurrence") found.first_occurrence = value == "0";
+        if (key == "outcome") {
+            const auto* const name = std::find(status_names, std::end(status_names) - 1, value);
+            found.result = static_cast<status>(name - status_names);
+        }
+    }
+    return found;
+}
+
+[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string id_of(std::string_view identity) {
     std::uint64_t hash = 0xcbf29ce484222325U;  // FNV-1a
     for (const char each : identity) hash = (hash ^ static_cast<unsigned char>(each)) * 0x100000001b3U;
     char text[16];
     return {text, std::to_chars(text, text + sizeof text, hash, 16).ptr};
 }
 
-[[nodiscard]] inline own_string json_number(std::optional<double> value, int decimals) {
-    char text[340];
-    if (!value || !is_finite(*value)) return "null";
-    own_string digits(
-        text, std::to_chars(text, text + sizeof text, *value, std::chars_format::fixed, decimals).ptr);
-    digits.erase(digits.find_last_not_of('0') + 1);
-    if (digits.back() == '.') digits.pop_back();
-    return digits;
-}
+// The row for one comparison of a check. Limits have no name, so `place` is the id of where the check stands.
+[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string json_of(const comparison& made, const judgement& all,
+                                                              std::string_view test, std::string_view place) {
+    const baseline_request* const stored = made.baseline;
+    const char* const engine = engine_name(all.engine());
+    const std::string_view file = path_in_workspace(all.site.file);
+    own_string name = stored != nullptr
+                          ? joined({stored->name})
+                          : joined({file.substr(file.rfind('/') + 1), ":", decimal(all.site.line)});
+    const own_string id =
+        stored != nullptr ? id_of(joined({"baseline ", engine, test, "/", name})) : joined({place});
+    if (made.occurrence != 0) append(name, {" (", decimal(made.occurrence + 1), ")"});
 
-[[nodiscard]] inline const char* outcome_name(outcome result, bool skipped) noexcept {
-    switch (result) {
-        case outcome::passed: return "passed";
-        case outcome::failed: return "failed";
-        case outcome::invalid: return "invalid";
-        default: return skipped ? "skipped" : "unmeasured";
-    }
-}
-
-[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string record_of(const origin& from, const comparison& row) {
-    own_string record = "{";
-    const auto add = [&record](const char* key, std::string_view value) {
-        append(record, {record.size() > 1 ? ", \"" : " \"", key, "\": ", value});
-    };
-    const auto add_text = [&add](const char* key, std::string_view text) {
-        add(key, joined({"\"", escaped(text, escaping::json), "\""}));
-    };
-    const auto add_count = [&add](const char* key, bool known, const count& value) {
-        add(key, known ? std::string_view(decimal(data_of(value).value)) : "null");
-    };
-    const count& now = row.measured;
-    const bool exact = now.complete() && !now.caveats().has(caveat::unproven_zero) &&
-                       !now.caveats().has(caveat::shared_work);
+    const count& now = made.measured;
+    const bool exact = is_exact(now);
     std::optional<double> change;
-    if (exact && row.reference && (*row.reference > 0 || now == 0)) {
-        const double gap = static_cast<double>(data_of(now).value) - *row.reference;
-        change = gap == 0 ? 0 : 100 * gap / *row.reference;
+    if (exact && made.reference && (*made.reference > 0 || seen(now) == 0)) {
+        const double gap = static_cast<double>(seen(now)) - *made.reference;
+        change = gap == 0 ? 0 : 100 * gap / *made.reference;
     }
 
-    add_text("name", from.name);
-    add_text("event", row.event);
-    add_text("test", from.test);
-    add_text("engine", from.engine);
-    add("baseline", json_number(row.baseline != nullptr ? row.reference : std::nullopt, 1));
-    add("tolerance", row.baseline != nullptr ? json_number(row.baseline->tolerance, 9) : "null");
-    add("budget",
-        row.baseline != nullptr ? "null" : joined({"\"", escaped(row.limit, escaping::json), "\""}));
-    add("limit", json_number(row.baseline != nullptr ? std::nullopt : row.reference, 3));
-    add_count("now", exact, now);
-    add_count("min", exact, now.min());
-    add_count("max", exact, now.max());
-    add_count("at_least", !exact && !now.absent(), now);
-    add("narrowed", now.narrowed() || now.caveats().has(caveat::cheaper_event) ? "true" : "false");
-    add("change_percent", json_number(change, 6));
-    add_text("verdict", row.word);
-    add_text("outcome", outcome_name(row.result, from.skipped));
-    add_text("file", from.file);
-    add("line", decimal(from.line));
-    add_text("id", from.id);
-    add("occurrence", decimal(from.occurrence));
-    return record += " }";
+    json_writer json(json_layout::padded);
+    const auto add_text = [&json](const char* key, std::string_view text) { json.add(key, text); };
+    const auto add_number = [&json](const char* key, std::optional<double> value, int decimals) {
+        json.add(key, scalar::verbatim(number_text(value, decimals)));
+    };
+    const auto add_count = [&json](const char* key, bool known, std::uint64_t value) {
+        json.add(key, known ? scalar(value) : scalar());
+    };
+    add_text("name", name);
+    add_text("event", made.event);
+    add_text("test", test);
+    add_text("engine", engine);
+    add_number("baseline", stored != nullptr ? made.reference : std::nullopt, baseline_decimals);
+    add_number("tolerance", stored != nullptr ? std::optional(stored->tolerance) : std::nullopt, 9);
+    json.add("budget", stored != nullptr ? nullptr : made.limit.c_str());
+    add_number("limit", stored != nullptr ? std::nullopt : made.reference, limit_decimals);
+    add_count("now", exact, seen(now));
+    add_count("min", exact, seen(now.min()));
+    add_count("max", exact, seen(now.max()));
+    add_count("at_least", !exact && !now.absent(), seen(now));
+    json.add("narrowed", !left_out_of(now).empty());
+    add_number("change_percent", change, 6);
+    add_text("verdict", made.word);
+    add_text("outcome", status_names[static_cast<std::size_t>(status_of(made.result, all.skipped()))]);
+    add_text("file", file);
+    add_count("line", true, all.site.line);
+    add_text("id", id);
+    add_count("occurrence", true, made.occurrence);
+    return json.closed();
 }
 
-// A member as it is written, but for the quotes around a string. Empty for null. A key cannot be mistaken for
-// part of a string, where a quote has a backslash before it.
-[[nodiscard]] inline std::string_view member(std::string_view record, const char* key) {
-    const own_string start = joined({" \"", key, "\": "});
-    const std::size_t found = record.find(start);
-    if (found == record.npos) return {};
-    const std::string_view rest = record.substr(found + start.size());
-    if (!rest.starts_with('"'))
-        return rest.starts_with("null") ? "" : rest.substr(0, rest.find_first_of(", "));
-    std::size_t end = 1;
-    while (end < rest.size() && rest[end] != '"') end += rest[end] == '\\' ? 2U : 1U;
-    return rest.substr(1, end - 1);
+[[nodiscard]] MISSMETER_DETAIL_COLD inline bool is_worse(const row& a, const row& b) noexcept {
+    const auto change_of = [](const row& each) {
+        if (each.result != status::failed) return each.change_percent.value_or(0);
+        // A count that failed against zero has no percentage, and one below a lower limit has a negative one.
+        return std::abs(each.change_percent.value_or(1e300));
+    };
+    if (a.result != b.result) return a.result < b.result;
+    return change_of(a) != change_of(b) ? change_of(a) > change_of(b) : a.json < b.json;
 }
 
-// 0 for null. strtod would follow the locale, and libc++ long had no from_chars for a double.
-[[nodiscard]] inline double number_in(std::string_view text) noexcept {
-    double digits = 0;
-    double scale = 1;
-    bool fraction = false;
-    for (const char each : text) {
-        fraction = fraction || each == '.';
-        if (each < '0' || each > '9') continue;
-        digits = 10 * digits + (each - '0');
-        if (fraction) scale *= 10;
-    }
-    return (text.starts_with('-') ? -digits : digits) / scale;
+// A heap sort compiles to a fraction of the code of std::sort.
+MISSMETER_DETAIL_COLD inline void sort_rows(rows& all, bool (*before)(const row&, const row&)) {
+    std::make_heap(all.begin(), all.end(), before);
+    std::sort_heap(all.begin(), all.end(), before);
 }
-
-using records = own_vector<std::string_view>;
 
 inline constexpr std::string_view table_start = "<!-- missmeter summary -->";
 inline constexpr std::string_view table_end = "<!-- end of missmeter summary -->";
 inline constexpr std::string_view json_start =
     "{\"format\": \"missmeter summary\", \"version\": 1, \"checks\": [\n";
-inline constexpr std::string_view worst_first[] = {"failed", "invalid", "unmeasured", "skipped", "passed"};
-
-[[nodiscard]] inline std::size_t rank_of(std::string_view record) {
-    const auto* const found =
-        std::find(std::begin(worst_first), std::end(worst_first) - 1, member(record, "outcome"));
-    return static_cast<std::size_t>(found - std::begin(worst_first));
-}
-
-MISSMETER_DETAIL_COLD inline void sort_worst_first(records& all) {
-    struct ranked {
-        std::size_t rank;
-        double change;
-        std::string_view record;
-    };
-    own_vector<ranked> order;
-    for (const std::string_view record : all) {
-        const std::size_t rank = rank_of(record);
-        const std::string_view percent = member(record, "change_percent");
-        // A count that failed against zero has no percentage, and one below a lower limit has a negative one.
-        const double failed_by = percent.empty() ? 1e300 : std::abs(number_in(percent));
-        order.push_back({rank, rank == 0 ? failed_by : number_in(percent), record});
-    }
-    std::sort(order.begin(), order.end(), [](const ranked& a, const ranked& b) {
-        if (a.rank != b.rank) return a.rank < b.rank;
-        return a.change != b.change ? a.change > b.change : a.record < b.record;
-    });
-    for (std::size_t i = 0; i < all.size(); ++i) all[i] = order[i].record;
-}
 
 // The inside of a JSON string as the text of a cell. Control characters stay spelled out.
 [[nodiscard]] MISSMETER_DETAIL_COLD inline own_string cell_of(std::string_view json) {
@@ -237,101 +256,90 @@ MISSMETER_DETAIL_COLD inline void sort_worst_first(records& all) {
         }
     }
     // GitHub finds mentions, issue numbers and emoji after it has read the Markdown, but not in code.
-    const bool enlivened = json.find_first_of("@#") != json.npos || json.find(':') != json.rfind(':');
-    return enlivened ? joined({"<code>", cell, "</code>"}) : cell;
+    const bool would_be_linked = json.find_first_of("@#") != json.npos || json.find(':') != json.rfind(':');
+    return would_be_linked ? joined({"<code>", cell, "</code>"}) : cell;
 }
 
-[[nodiscard]] inline own_string table_row(std::string_view record) {
-    const auto get = [record](const char* key) { return member(record, key); };
-    own_string reference(get("baseline"));
-    if (!get("limit").empty()) reference = joined({"limit ", get("limit")});
-    own_string now(get("now"));
-    if (!get("at_least").empty()) now = joined({"at least ", get("at_least")});
-    if (get("narrowed") == "true") now += " (narrowed)";
-    own_string change;
-    if (!get("change_percent").empty()) {
-        change = wording::signed_percent(number_in(get("change_percent")));
-    } else if (!reference.empty() && !get("now").empty()) {
-        change = joined({"+", get("now")});
+MISSMETER_DETAIL_COLD inline void add_table_row(own_string& text, const row& shown) {
+    append(text, {"| ", cell_of(shown.name), " | ", cell_of(shown.event), " | ", shown.limit ? "limit " : "",
+                  shown.limit ? number_text(shown.limit, limit_decimals)
+                              : number_text(shown.baseline, baseline_decimals),
+                  " | "});
+    if (shown.now) append(text, {decimal(*shown.now)});
+    if (shown.at_least) append(text, {"at least ", decimal(*shown.at_least)});
+    append(text, {shown.narrowed ? " (narrowed) | " : " | "});
+    if (shown.change_percent) {
+        append(text, {wording::signed_percent(*shown.change_percent)});
+    } else if ((shown.baseline || shown.limit) && shown.now) {
+        append(text, {"+", decimal(*shown.now)});
     }
-    const bool skipped = get("outcome") == "skipped";
-    const char* const bold = skipped || get("outcome") == "passed" ? "" : "**";
-    return joined({"| ",
-                   cell_of(get("name")),
-                   " | ",
-                   cell_of(get("event")),
-                   " | ",
-                   reference,
-                   " | ",
-                   now,
-                   " | ",
-                   change,
-                   " | ",
-                   bold,
-                   get("verdict"),
-                   bold,
-                   skipped ? " (skipped)" : "",
-                   " | ",
-                   cell_of(get("test")),
-                   ".",
-                   get("engine"),
-                   " |\n"});
+    const char* const bold = shown.result < status::skipped ? "**" : "";
+    append(text, {" | ", bold, shown.verdict, bold, shown.result == status::skipped ? " (skipped)" : ""});
+    append(text, {" | ", cell_of(shown.test), ".", shown.engine, " |\n"});
 }
 
 // From one marker to the other. Rows are left out once the text has `most` bytes.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string markdown_of(const records& sorted, std::size_t most) {
-    std::size_t totals[std::size(worst_first)] = {};
-    for (const std::string_view record : sorted) ++totals[rank_of(record)];
+[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string markdown_of(const rows& sorted, std::size_t most) {
+    std::size_t totals[std::size(status_names)] = {};
+    for (const row& each : sorted) ++totals[static_cast<std::size_t>(each.result)];
     own_string text = joined({table_start, "\n\nmissmeter"});
     const char* before = ": ";
-    for (std::size_t rank = 0; rank < std::size(totals); ++rank) {
-        if (totals[rank] != 0)
-            append(text, {std::exchange(before, ", "), decimal(totals[rank]), " ", worst_first[rank]});
+    for (std::size_t i = 0; i < std::size(totals); ++i) {
+        if (totals[i] != 0)
+            append(text, {std::exchange(before, ", "), decimal(totals[i]), " ", status_names[i]});
     }
-    text +=
-        ".\n\n| Name | Event | Baseline or limit | Now | Change | Verdict | Test "
-        "|\n|---|---|--:|--:|--:|---|---|\n";
+    append(text, {".\n\n| Name | Event | Baseline or limit | Now | Change | Verdict | Test |\n",
+                  "|---|---|--:|--:|--:|---|---|\n"});
     std::size_t shown = 0;
-    while (shown < sorted.size() && text.size() < most) text += table_row(sorted[shown++]);
+    while (shown < sorted.size() && text.size() < most) add_table_row(text, sorted[shown++]);
     if (shown < sorted.size())
         append(text, {"\nThe last ", decimal(sorted.size() - shown), " rows did not fit.\n"});
     append(text, {"\n", table_end});
     return text;
 }
 
-[[nodiscard]] inline own_string json_of(const records& sorted) {
-    own_string text(json_start);
-    for (const std::string_view& record : sorted)
-        append(text, {record, &record == &sorted.back() ? "\n" : ",\n"});
-    return text += "]}\n";
+[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string json_of(const rows& sorted) {
+    json_writer json(json_layout::tight);
+    json.add("format", "missmeter summary");
+    json.add("version", 1);
+    json.open_array("checks", json_layout::lines);
+    for (const row& each : sorted) json.add({}, scalar::verbatim(each.json));
+    return joined({json.closed(), "\n"});
+}
+
+[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string benchmark_of(const row& each) {
+    return joined({each.test, ".", each.engine, ": ", each.name});
 }
 
 // Bencher Metric Format, version 0. It has no way to say that a count is missing, so those are left out.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string bencher_json_of(const records& all) {
-    own_map<own_string> benchmarks;
-    for (const std::string_view record : all) {
-        const auto get = [record](const char* key) { return member(record, key); };
-        if (get("now").empty()) continue;
-        own_string& measures = benchmarks[joined({get("test"), ".", get("engine"), ": ", get("name")})];
-        const own_string key =
-            joined({"\"", get("event"), get("narrowed") == "true" ? "/narrowed" : "", "\": "});
-        if (measures.find(key) != own_string::npos) continue;
-        append(measures, {measures.empty() ? "" : ", ", key, "{\"value\": ", get("now")});
-        if (get("min") != get("max"))
-            append(measures, {", \"lower_value\": ", get("min"), ", \"upper_value\": ", get("max")});
-        measures += '}';
+[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string bencher_json_of(rows all) {
+    sort_rows(all, [](const row& a, const row& b) {
+        const int order = benchmark_of(a).compare(benchmark_of(b));
+        return order != 0 ? order < 0 : is_worse(a, b);
+    });
+    json_writer json(json_layout::lines);
+    own_string benchmark;
+    own_map<bool> measures;  // of that benchmark
+    for (const row& each : all) {
+        if (!each.now) continue;
+        if (benchmark != benchmark_of(each)) {
+            if (!benchmark.empty()) json.close();
+            benchmark = benchmark_of(each);
+            measures.clear();
+            json.open_object(scalar::verbatim(joined({"\"", benchmark, "\""})), json_layout::tight);
+        }
+        const own_string measure = joined({"\"", each.event, each.narrowed ? "/narrowed" : "", "\""});
+        if (std::exchange(measures[own_string(measure)], true)) continue;
+        json.open_object(scalar::verbatim(measure), json_layout::tight);
+        json.add("value", each.now);
+        if (each.min != each.max) {
+            json.add("lower_value", each.min);
+            json.add("upper_value", each.max);
+        }
+        json.close();
     }
-    own_string text = "{";
-    for (const auto& [name, measures] : benchmarks)
-        append(text, {text.size() > 1 ? "," : "", "\n\"", name, "\": {", measures, "}"});
-    return text += "\n}\n";
+    return joined({json.closed(), "\n"});
 }
-
-}  // namespace missmeter::detail::summary
-
-#if MISSMETER_DETAIL_LINUX
-
-namespace missmeter::detail::summary {
 
 // Where the marker is a whole line, at or after `from`.
 [[nodiscard]] inline std::size_t find_line(std::string_view text, std::string_view marker,
@@ -341,31 +349,33 @@ namespace missmeter::detail::summary {
     return at;
 }
 
-// The new records, and the old ones of other checks. A check's first occurrence begins a new run of it.
-[[nodiscard]] inline records merged(std::string_view old_json, const own_vector<own_string>& fresh) {
-    records all(fresh.begin(), fresh.end());
+// The new rows, a line each, and the old ones of other checks. A check's first occurrence begins a new run of
+// it.
+[[nodiscard]] MISSMETER_DETAIL_COLD inline rows merged(std::string_view old_json, std::string_view fresh) {
+    rows all;
     own_map<bool> rerun;
-    for (const std::string_view record : all) {
-        if (member(record, "occurrence") == "0") rerun[own_string(member(record, "id"))] = true;
+    while (!fresh.empty()) {
+        all.push_back(row_in(take_until(fresh, '\n')));
+        if (all.back().first_occurrence) rerun[own_string(all.back().id)] = true;
     }
     while (!old_json.empty()) {
-        std::string_view record = take_until(old_json, '\n');
-        if (record.ends_with(',')) record.remove_suffix(1);
-        if (record.starts_with("{ ") && record.ends_with(" }") && !rerun.contains(member(record, "id")))
-            all.push_back(record);
+        std::string_view line = take_until(old_json, '\n');
+        if (line.ends_with(',')) line.remove_suffix(1);
+        if (!line.starts_with("{ ") || !line.ends_with(" }")) continue;
+        all.push_back(row_in(line));
+        if (rerun.contains(all.back().id)) all.pop_back();
     }
-    sort_worst_first(all);
+    sort_rows(all, is_worse);
     return all;
 }
 
-// Adds the records to the table and to the two JSON files beside it. Returns what went wrong, or nothing.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string write(const own_string& path,
-                                                            const own_vector<own_string>& fresh) {
+// Adds the rows to the table and to the two JSON files beside it. Returns what went wrong, or nothing.
+[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string write(const own_string& path, std::string_view fresh) {
     constexpr std::size_t largest_file = std::size_t{1} << 30U;
     // The table is replaced last, so that its lock guards all three files.
     os::file_replacement table(path);
     if (table.error() != 0) return file_fault("write", path, table.error());
-    const own_string json_path = path + ".json";
+    const own_string json_path = joined({path, ".json"});
     own_string markdown;
     own_string json;
     if (const int error = os::read_whole(path, largest_file, markdown))
@@ -388,12 +398,12 @@ namespace missmeter::detail::summary {
         start = markdown.rfind(table_start, end);
         end += table_end.size();
     }
-    const records all = merged(json, fresh);
+    const rows all = merged(json, fresh);
     // GitHub shows nothing of a step's summary that is over 1 MiB.
     const std::size_t most = path == value_of("GITHUB_STEP_SUMMARY") ? 900'000 : SIZE_MAX;
     markdown.replace(start, end - start, markdown_of(all, most));
 
-    const own_string bencher_path = path + ".bmf.json";
+    const own_string bencher_path = joined({path, ".bmf.json"});
     if (const int error = os::file_replacement(json_path).commit(json_of(all)))
         return file_fault("write", json_path, error);
     if (const int error = os::file_replacement(bencher_path).commit(bencher_json_of(all)))
@@ -401,39 +411,62 @@ namespace missmeter::detail::summary {
     return file_fault("write", path, table.commit(markdown));
 }
 
-}  // namespace missmeter::detail::summary
+// The rows of this process, until they are written. Each function returns what went wrong, or nothing.
+class collector {
+  public:
+    // `unwritten` says that the check's baselines could not be stored.
+    [[nodiscard]] MISSMETER_DETAIL_COLD own_string add(const judgement& all, bool unwritten, run_state& run) {
+        const own_string path = asked_path();
+        if (path.empty()) return {};
+        own_string fault = path != path_ ? flush() : own_string();
+        path_ = path;
+        const std::string_view test = run.test_at(all.site);
+        // Without a runner, one place may serve many processes that differ only in their arguments.
+        const own_string place = id_of(joined({"limits ", engine_name(all.engine()), test, all.site.file, ":",
+                                               decimal(all.site.line), " ", run_state::arguments()}));
+        const unsigned earlier = run.log().add(joined({run_state::checked, place})).times - 1;
+        const bool to_stream = os::is_stream(path);
+        for (comparison each : all.comparisons) {
+            if (each.baseline == nullptr) {
+                each.occurrence = earlier;
+            } else if (unwritten) {
+                each.result = outcome::invalid;
+                each.word = "not recorded";
+            }
+            const own_string json = json_of(each, all, test, place);
+            if (to_stream) {
+                run.log().add(joined({run_state::summary_row, json}));
+            } else {
+                add_paragraph(waiting_, json);
+            }
+        }
+        return fault;
+    }
+
+    [[nodiscard]] MISSMETER_DETAIL_COLD own_string flush() {
+        return waiting_.empty() ? own_string() : write(path_, std::exchange(waiting_, {}));
+    }
+
+    // A stream cannot be rewritten, so it gets the table once, at the end of the run.
+    [[nodiscard]] MISSMETER_DETAIL_COLD static own_string finish_stream(run_state& run) {
+        own_string lines;
+        for (const std::string_view each : run.log().keys_after(run_state::summary_row))
+            add_paragraph(lines, each);
+        const own_string path = asked_path();
+        if (lines.empty() || !os::is_stream(path)) return {};
+        const own_string table = joined({markdown_of(merged({}, lines), SIZE_MAX), "\n"});
+        return file_fault("write", path, os::append_to_stream(path, table));
+    }
+
+  private:
+    static own_string asked_path() { return absolute(value_of("MISSMETER_SUMMARY")); }
+
+    own_string path_;
+    own_string waiting_;  // a line for each row
+};
+
+}  // namespace summary
 
 #endif
-
-// GitHub Actions shows a line of output that begins with ::error beside the source line that it names.
-namespace missmeter::detail {
-
-[[nodiscard]] inline std::string_view path_in_workspace(std::string_view path) noexcept {
-    std::string_view workspace = value_of("GITHUB_WORKSPACE");
-    if (workspace.ends_with('/')) workspace.remove_suffix(1);
-    if (!workspace.empty() && path.starts_with(workspace) && path.substr(workspace.size()).starts_with('/'))
-        path.remove_prefix(workspace.size() + 1);
-    if (path.starts_with("./")) path.remove_prefix(2);
-    return path;
-}
-
-[[nodiscard]] inline own_string percent_encoded(std::string_view text, std::string_view reserved) {
-    own_string out;
-    for (const char each : text) {
-        char code[4] = {each};
-        if (reserved.find(each) != reserved.npos)
-            std::snprintf(code, sizeof code, "%%%02X", static_cast<unsigned char>(each));
-        out += code;
-    }
-    return out;
-}
-
-MISSMETER_DETAIL_COLD inline void annotate(const call_site& site, std::string_view failure) {
-    if (value_of("GITHUB_ACTIONS") != "true") return;
-    // The test may have left a line unfinished.
-    os::print(stdout, {joined({"\n::error file=", percent_encoded(path_in_workspace(site.file), "%\r\n:,"),
-                               ",line=", decimal(site.line),
-                               ",title=missmeter::", percent_encoded(failure, "%\r\n"), "\n"})});
-}
 
 }  // namespace missmeter::detail

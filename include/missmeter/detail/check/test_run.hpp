@@ -24,5 +24,5 @@ void note_shared_process();
 }  // namespace missmeter::detail
 
 #if MISSMETER_DETAIL_HEADER_ONLY
-#include <missmeter/detail/check/session.hpp>
+#include <missmeter/budget.hpp>
 #endif

@@ -1,13 +1,14 @@
 #pragma once
 
+// The definitions of budget.hpp and test_run.hpp: one check from its budgets to its verdict.
 #include <missmeter/budget.hpp>
 #include <missmeter/detail/base/os/far_memory.hpp>
 #include <missmeter/detail/check/baseline_check.hpp>
 #include <missmeter/detail/check/judge.hpp>
 #include <missmeter/detail/check/session.hpp>
 #include <missmeter/detail/check/summary.hpp>
+#include <missmeter/detail/check/test_run.hpp>
 
-#include <cstdint>
 #include <mutex>
 #include <ostream>
 #include <span>
@@ -18,94 +19,53 @@
 namespace missmeter {
 namespace detail {
 
-[[nodiscard]] inline bool applies(const budget_data& limits, const reading& result) noexcept {
-    if (data_of(result).from.engine == engine_kind::none) return true;
-    return result.simulated() ? limits.on_model : limits.on_hardware;
-}
-
-MISSMETER_DETAIL_COLD inline void judge_limits(const reading& result, const budget_data& limits,
-                                               bool report_slack, judgement& all) {
+MISSMETER_DETAIL_COLD inline void judge_limits(const budget_data& limits, judgement& all) {
     // A mistake in a budget for the other engine must not wait for a machine that has it.
-    const count measured = applies(limits, result) ? result[limits.counted] : count{};
+    const count measured = all.applies(limits) ? all.measured[limits.counted] : count{};
     finding found = judge(limits, measured);
-    if (!applies(limits, result) && found.result != outcome::invalid) return;
+    if (!all.applies(limits) && found.result != outcome::invalid) return;
 
     if (all.repeats_cause(measured, found.result)) found.why = "the same";
     const own_string account = wording::account_of(limits, measured, found);
-    all.add(found.result, account);
-    all.comparisons.push_back({.event = wording::name_of(limits.counted),
-                               .measured = measured,
-                               .reference = deciding_limit(limits, found),
-                               .limit = wording::statement_of(limits),
-                               .result = found.result,
-                               .word = wording::name_of(found)});
+    all.add_row({.event = name_with_mode(limits.counted),
+                 .measured = measured,
+                 .reference = deciding_limit(limits, found),
+                 .limit = wording::statement_of(limits),
+                 .result = found.result,
+                 .word = wording::name_of(found)},
+                account);
     if (found.result != outcome::passed) return;
     if (found.straddles) add_paragraph(all.remarks, account);
-    if (report_slack) add_paragraph(all.remarks, wording::slack_in(limits, measured));
+    if (all.switches.report_slack) add_paragraph(all.remarks, wording::slack_in(limits, measured));
 }
 
-MISSMETER_DETAIL_COLD inline void judge_baseline(const reading& result, const budget_data& asked,
-                                                 [[maybe_unused]] const budget_switches& switches,
-                                                 [[maybe_unused]] const call_site& site, judgement& all) {
-    const baseline_request& request = *asked.stored;
-    own_string mistake;
-    if (!is_finite(request.tolerance) || request.tolerance < 0)
-        mistake = "the tolerance must be finite and not negative";
-    if (request.name.size() > baseline_format::longest_name)
-        mistake = joined({"a name holds at most ", decimal(baseline_format::longest_name), " bytes"});
-    if (!mistake.empty()) {
-        all.add(outcome::invalid,
-                joined({"baseline ", baseline_format::in_quotes(request.name.substr(0, 100)), ": invalid",
-                        wording::row("cause", mistake)}));
-        all.comparisons.push_back({.baseline = &request, .result = outcome::invalid, .word = "invalid"});
-    } else if (applies(asked, result)) {
-#if MISSMETER_DETAIL_LINUX
-        const session::turn turn;
-        baseline_check(turn.state, switches, site, result, asked, all).run();
-#else
-        all.add(outcome::unmeasured, "unmeasured: baselines need Linux on x86-64 or arm64.");
-#endif
-    }
-}
-
-inline void add_circumstances(const reading& result, judgement& all) {
-    add_paragraph(all.text, wording::circumstances_of(result, all.result == outcome::failed));
-    if (const procedure& run = data_of(result).run; is_large_copy(run, result[llc_misses])) {
+MISSMETER_DETAIL_COLD inline void add_circumstances(judgement& all) {
+    add_paragraph(all.text, wording::circumstances_of(all.measured, all.result == outcome::failed));
+    const procedure& run = data_of(all.measured).run;
+    const count llc_lines = all.measured[llc_misses];
+    if (is_large_copy(run, llc_lines)) {
         const own_string note = joined({"kernel copy: ", cause(reasons::kernel_copy).own_text(),
                                         "\n  They copied ", decimal(run.copied_by_kernel), " bytes."});
         add_paragraph(all.text, note);
         add_paragraph(all.remarks, note);
     }
-    const std::uint64_t faults = data_of(result).run.page_faults;
-    if (!suggests_first_touch(faults, result[llc_misses])) return;
+    if (!suggests_first_touch(run.page_faults, llc_lines)) return;
     const own_string note = joined({"first touch: ", cause(reasons::first_touch).own_text(), "\n  It took ",
-                                    decimal(faults), " page faults."});
+                                    decimal(run.page_faults), " page faults."});
     add_paragraph(all.text, note);
     // On hardware, unwritten pages all share one page of zeros, so the pass itself is in doubt.
-    if (!result.simulated()) add_paragraph(all.remarks, note);
+    if (!all.measured.simulated()) add_paragraph(all.remarks, note);
 }
 
-// A fault of the check as a whole. The summary must not show only its passes.
-inline void add_fault(outcome result, const char* word, std::string_view text, judgement& all) {
-    all.add(result, text);
-    all.comparisons.push_back({.result = result, .word = word});
+// A fault of the check as a whole. It gets a row, as the summary must not show only the check's passes.
+MISSMETER_DETAIL_COLD inline void add_fault(outcome result, std::string_view text, judgement& all) {
+    all.add_row({.result = result, .word = result == outcome::invalid ? "invalid" : "unmeasured"}, text);
 }
 
-// Passes the check on to the baseline file, the summary and the test's runner. Failing to is a failure.
-inline void publish([[maybe_unused]] const reading& result, [[maybe_unused]] const call_site& site,
-                    [[maybe_unused]] bool skipped, [[maybe_unused]] judgement& all) {
-#if MISSMETER_DETAIL_LINUX
-    const session::turn turn;
-    const own_string fault = turn.state.finish_check(all, skipped, data_of(result).from.engine, site);
-    if (!fault.empty()) all.add(outcome::invalid, fault + ".");
-    if (all.result == outcome::failed) turn.state.run.log().add(run_state::a_check_failed);
-#endif
-}
-
-inline void explain_failure(const call_site& site, const reading& result, const judgement& all) {
-    if (site.explain == nullptr || !result.simulated()) return;
+inline void explain_failure(const judgement& all) {
+    if (all.site.explain == nullptr || !all.measured.simulated()) return;
     for (const comparison& each : all.comparisons) {
-        if (each.result == outcome::failed) return site.explain(result, each.measured.event());
+        if (each.result == outcome::failed) return all.site.explain(all.measured, each.measured.event());
     }
 }
 
@@ -118,45 +78,82 @@ MISSMETER_DETAIL_INLINE const std::string& lazy_text::string() const {
 
 MISSMETER_DETAIL_INLINE verdict check_at(const call_site& site, const reading& result,
                                          std::span<const budget> budgets) {
-    const auto switches = budget_switches::from_environment();
-    judgement all;
+    judgement all{site, result};
     for (const budget& each : budgets) {
         const budget_data& asked = data_of(each);
-        if (asked.stored) {
-            judge_baseline(result, asked, switches, site, all);
-        } else {
-            judge_limits(result, asked, switches.report_slack, all);
-        }
+        (asked.stored.judge != nullptr ? asked.stored.judge : judge_limits)(asked, all);
     }
     if (budgets.empty()) {
-        add_fault(outcome::invalid, "invalid", "invalid check: it has no budget.", all);
+        add_fault(outcome::invalid, "invalid check: it has no budget.", all);
     } else if (all.text.empty()) {
-        add_fault(outcome::misused, "unmeasured",
+        add_fault(outcome::misused,
                   "unmeasured: every budget here is for the other engine.\n"
                   "  Add one for this engine, or make the check depend on reading::simulated().",
                   all);
     }
-    add_circumstances(result, all);
-    if (!switches.mistake.empty()) add_fault(outcome::invalid, "invalid", switches.mistake, all);
+    add_circumstances(all);
+    if (!all.switches.mistake.empty()) add_fault(outcome::invalid, all.switches.mistake, all);
+#if MISSMETER_DETAIL_LINUX
+    session::turn().state.finish_check(all);
+#endif
 
-    const auto skipped = [&] {
-        return all.result == outcome::unmeasured && switches.skip_unmeasured && !switches.never_skip;
-    };
-    publish(result, site, skipped(), all);
     // What the model cannot measure is better fixed than skipped.
-    if (all.result == outcome::unmeasured && !skipped() && !result.simulated()) {
-        all.text +=
-            switches.never_skip
-                ? "\nMISSMETER_NEVER_SKIP is set, so an unmeasured budget fails."
-                : "\nAn unmeasured budget fails. To skip it instead, set MISSMETER_SKIP_UNMEASURED=1.";
+    if (all.result == outcome::unmeasured && !all.skipped() && !result.simulated()) {
+        add_paragraph(
+            all.text,
+            all.switches.never_skip
+                ? "MISSMETER_NEVER_SKIP is set, so an unmeasured budget fails."
+                : "An unmeasured budget fails. To skip it instead, set MISSMETER_SKIP_UNMEASURED=1.");
     }
-    if (all.result != outcome::passed && !skipped()) annotate(site, all.text);
-    if (switches.explain) explain_failure(site, result, all);
-    return verdict{{all.result, skipped(), result.simulated(), lazy_text(std::move(all.text)),
+    if (all.result != outcome::passed && !all.skipped()) annotate(site, all.text);
+    if (all.switches.explain) explain_failure(all);
+    return verdict{{all.result, all.skipped(), result.simulated(), lazy_text(std::move(all.text)),
                     lazy_text(std::move(all.remarks))}};
 }
 
+#if MISSMETER_DETAIL_LINUX
+
+MISSMETER_DETAIL_INLINE void begin_test_run() { session::turn().state.begin_run(); }
+
+MISSMETER_DETAIL_INLINE bool a_check_failed_in_test_run() {
+    return session::turn().state.run.log().has(run_state::a_check_failed);
+}
+
+MISSMETER_DETAIL_INLINE void end_test_run(bool every_case_ran_and_passed) {
+    const session::turn turn;
+    // The runner prunes what its children recorded, though it may have made no check itself.
+    baseline_store::of(turn.state);
+    turn.state.finish_run(every_case_ran_and_passed ? nullptr : "not every test case ran and passed");
+    turn.state.run.end();
+}
+
+MISSMETER_DETAIL_INLINE void note_filtered_run() { session::turn().state.run.filtered = true; }
+MISSMETER_DETAIL_INLINE void note_shared_process() { session::turn().state.run.cases_share_process = true; }
+
+#else
+
+MISSMETER_DETAIL_INLINE void begin_test_run() {}
+MISSMETER_DETAIL_INLINE bool a_check_failed_in_test_run() { return false; }
+MISSMETER_DETAIL_INLINE void end_test_run(bool) {}
+MISSMETER_DETAIL_INLINE void note_filtered_run() {}
+MISSMETER_DETAIL_INLINE void note_shared_process() {}
+
+#endif
+
 }  // namespace detail
+
+MISSMETER_DETAIL_INLINE budget within_baseline(std::string_view name, baseline_options options) {
+#if MISSMETER_DETAIL_LINUX
+    const detail::session::turn turn;
+    // One byte too many is enough to refuse the name.
+    name = detail::baseline_store::of(turn.state)
+               .lasting_copy(name.substr(0, detail::baseline_format::longest_name + 1));
+#else
+    name = {};
+#endif
+    return budget{{.counted = event{detail::event_data{}},
+                   .stored = {name, options.tolerance, detail::judge_baseline}}};
+}
 
 MISSMETER_DETAIL_INLINE std::ostream& operator<<(std::ostream& out, const verdict& shown) {
     return out << detail::data_of(shown).text.view();

@@ -2,7 +2,6 @@
 
 #include <missmeter/detail/base/os/files.hpp>
 #include <missmeter/detail/base/os/output.hpp>
-#include <missmeter/detail/check/baseline_file.hpp>
 
 #if MISSMETER_DETAIL_LINUX
 

@@ -1,8 +1,11 @@
 #pragma once
 
+// Files that several processes read and replace, and how this process was started. Nothing here uses the
+// program's heap. A function that returns int gives the errno, or 0.
 #include <missmeter/detail/base/os/output.hpp>
 #include <missmeter/detail/base/os/own_memory.hpp>
 #include <missmeter/detail/base/os/proc.hpp>
+#include <missmeter/detail/base/text.hpp>
 
 #if MISSMETER_DETAIL_LINUX
 
@@ -23,8 +26,8 @@
 #include <string_view>
 #include <utility>
 
-// Files that several processes read and replace. A function that returns int gives the errno, or 0.
-namespace missmeter::detail::os {
+namespace missmeter::detail {
+namespace os {
 
 class open_file {
   public:
@@ -63,7 +66,7 @@ struct file_version {
 }
 
 // Whether the path is a pipe, a device or one of the process's descriptors, which can only be added to.
-[[nodiscard]] inline bool is_stream(const own_string& path) noexcept {
+[[nodiscard]] MISSMETER_DETAIL_COLD inline bool is_stream(const own_string& path) noexcept {
     for (const char* descriptors : {"/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/"}) {
         if (path.starts_with(descriptors)) return true;
     }
@@ -81,7 +84,8 @@ struct file_version {
 }
 
 // Reads from the offset to the end. Gives ESPIPE for a stream, and EFBIG for more than `most` bytes.
-[[nodiscard]] inline int read_rest(int descriptor, std::size_t offset, std::size_t most, own_string& text) {
+[[nodiscard]] MISSMETER_DETAIL_COLD inline int read_rest(int descriptor, std::size_t offset, std::size_t most,
+                                                         own_string& text) {
     struct stat status {};
     if (::fstat(descriptor, &status) != 0) return errno;
     if (!S_ISREG(status.st_mode)) return S_ISDIR(status.st_mode) ? EISDIR : ESPIPE;
@@ -99,7 +103,8 @@ struct file_version {
 }
 
 // A file that does not exist reads as empty.
-[[nodiscard]] inline int read_whole(const own_string& path, std::size_t most, own_string& text) {
+[[nodiscard]] MISSMETER_DETAIL_COLD inline int read_whole(const own_string& path, std::size_t most,
+                                                          own_string& text) {
     text.clear();
     const open_file file(path, O_RDONLY | O_NONBLOCK);
     if (!file) return errno == ENOENT ? 0 : errno;
@@ -122,7 +127,7 @@ struct file_version {
 }
 
 // Empty if the path is not a symbolic link.
-[[nodiscard]] inline own_string target_of_link(const char* path) {
+[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string target_of_link(const char* path) {
     own_string target(PATH_MAX, '\0');
     const ssize_t size = ::readlink(path, target.data(), target.size());
     target.resize(size > 0 ? static_cast<std::size_t>(size) : 0);
@@ -134,13 +139,13 @@ struct file_version {
 class file_replacement {
   public:
     // Waits for any other process that has the right.
-    explicit file_replacement(own_string path) : path_(std::move(path)) {
+    MISSMETER_DETAIL_COLD explicit file_replacement(own_string path) : path_(std::move(path)) {
         for (int links = 0; links < 40; ++links) {
             const own_string target = target_of_link(path_.c_str());
             if (target.empty()) break;
             path_.erase(target[0] == '/' ? 0 : path_.rfind('/') + 1).append(target);
         }
-        draft_path_ = path_ + ".tmp";
+        draft_path_ = joined({path_, ".tmp"});
         error_ = lock();
     }
     file_replacement(const file_replacement&) = delete;
@@ -153,7 +158,7 @@ class file_replacement {
 
     [[nodiscard]] int error() const noexcept { return error_; }
 
-    [[nodiscard]] int commit(std::string_view text) noexcept {
+    [[nodiscard]] MISSMETER_DETAIL_COLD int commit(std::string_view text) noexcept {
         if (error_ != 0) return error_;
         struct stat old {};
         if (::stat(path_.c_str(), &old) == 0) {
@@ -239,7 +244,7 @@ class file_lock {
 }
 
 // Those after the program's name, each followed by a null.
-[[nodiscard]] inline own_string program_arguments() {
+[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string program_arguments() {
     const open_file file("/proc/self/cmdline", O_RDONLY);
     own_string all;
     char piece[1024];
@@ -273,6 +278,16 @@ class file_lock {
 
 inline void close_inherited_file(int descriptor) noexcept { ::close(descriptor); }
 
-}  // namespace missmeter::detail::os
+}  // namespace os
+
+// "cannot read a.txt: Permission denied"; empty if the error is 0.
+[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string file_fault(const char* verb, std::string_view path,
+                                                                 int error) {
+    if (error == 0) return {};
+    const char* const why = error == ESPIPE ? "it is not a regular file" : std::strerror(error);
+    return joined({"cannot ", verb, " ", escaped(path), ": ", why});
+}
+
+}  // namespace missmeter::detail
 
 #endif

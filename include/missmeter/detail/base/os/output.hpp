@@ -1,5 +1,6 @@
 #pragma once
 
+// The library's own output, which may fail but must never end the program, and its work at the process's end.
 #include <missmeter/detail/base/build.hpp>
 #include <missmeter/detail/base/os/process.hpp>
 
@@ -7,6 +8,7 @@
 #include <cstdlib>
 #include <initializer_list>
 #include <string_view>
+#include <utility>
 
 #if MISSMETER_DETAIL_LINUX
 #include <fcntl.h>
@@ -15,9 +17,10 @@
 #include <cerrno>
 #include <csignal>
 #include <ctime>
+#elif defined(__GLIBC__)
+#include <unistd.h>
 #endif
 
-// The library's own output, which may fail but must never end the program.
 namespace missmeter::detail::os {
 
 #if MISSMETER_DETAIL_LINUX
@@ -98,14 +101,6 @@ inline void print(std::FILE* stream, std::initializer_list<std::string_view> pie
 
 #endif
 
-}  // namespace missmeter::detail::os
-
-#ifdef __GLIBC__
-#include <unistd.h>
-#endif
-
-namespace missmeter::detail::os {
-
 // Makes this process exit with To where it would have exited with From, after printing `notice`. Any other
 // status stands. Returns false where that cannot be done: only glibc tells an exit handler the status.
 template <int From, int To>
@@ -126,18 +121,9 @@ template <int From, int To>
 #endif
 }
 
-}  // namespace missmeter::detail::os
-
 #if MISSMETER_DETAIL_LINUX
 
-#include <unistd.h>
-
-#include <utility>
-
-// Work for the end of the process. This does without atexit, which now and then allocates.
-namespace missmeter::detail::os {
-
-// Runs after the program's own exit handlers.
+// Runs after the program's own exit handlers. This does without atexit, which now and then allocates.
 MISSMETER_DETAIL_PER_MODULE inline void (*last_step)() = nullptr;
 
 #if MISSMETER_DETAIL_COUNTS
@@ -161,6 +147,6 @@ template <auto Then>
     ::_exit(1);
 }
 
-}  // namespace missmeter::detail::os
-
 #endif
+
+}  // namespace missmeter::detail::os
