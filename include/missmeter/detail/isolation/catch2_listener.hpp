@@ -108,7 +108,7 @@ class catch2_listener final : public catch2::listener {
         for (const auto& filter : config.testSpec().matchesByFilter(all, config)) {
             wanted.insert(filter.tests.begin(), filter.tests.end());
             // Catch2 then says which.
-            if (filter.tests.empty()) selected.obstacle = "a filter matches none of them";
+            if (filter.tests.empty()) selected.obstacle = obstacle_kind::unmatched_filter;
         }
         for (const catch2::test& each : all) {
             if (!config.testSpec().hasFilters() && !each.getTestCaseInfo().isHidden()) wanted.insert(&each);
@@ -119,8 +119,8 @@ class catch2_listener final : public catch2::listener {
         selected.leaves_some_out =
             selected.cases.size() != all.size() ||
             !option_values({"-c", "--section", "-g", "--generator-index", "-p", "--path-filter"}).empty();
-        if (selected.obstacle.empty()) note_reports(selected);
-        if (catch2::has_bad_filter(config)) selected.obstacle = "a filter is invalid";
+        if (selected.obstacle == obstacle_kind::none) note_reports(selected);
+        if (catch2::has_bad_filter(config)) selected.obstacle = obstacle_kind::invalid_filter;
         return selected;
     }
 
@@ -130,7 +130,8 @@ class catch2_listener final : public catch2::listener {
         std::erase_if(reporters,
                       [](const std::string& each) { return each == "console" || each == "compact"; });
         const bool under_bazel = std::getenv("XML_OUTPUT_FILE") != nullptr;
-        if (!files.empty() || !reporters.empty() || under_bazel) selected.obstacle = one_report;
+        if (!files.empty() || !reporters.empty() || under_bazel)
+            selected.obstacle = obstacle_kind::one_report;
         if (reporters.size() != 1 || under_bazel) return;
 
         const std::string& reporter = reporters.front();

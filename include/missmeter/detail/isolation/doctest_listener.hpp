@@ -75,7 +75,7 @@ class doctest_listener final : public doctest::IReporter {
         suite selected{.leaves_some_out = true, .stop_after = options_.abort_after};
         const auto words = ask_lister(this_program);
         if (!words) {
-            selected.obstacle = no_child;
+            selected.obstacle = obstacle_kind::no_child;
             return selected;
         }
         const std::string& seed = words->at(0);
@@ -89,10 +89,10 @@ class doctest_listener final : public doctest::IReporter {
             !option_values({"-sc", "--subcase", "-sce", "--subcase-exclude", "-dt-sc", "--dt-sc",
                             "--dt-subcase", "-dt-sce", "--dt-sce", "--dt-subcase-exclude"})
                  .empty();
-        if (options_.out.size() != 0) selected.obstacle = one_report;
+        if (options_.out.size() != 0) selected.obstacle = obstacle_kind::one_report;
         for (const std::string& reporter :
              option_values({"-r", "--reporters", "-dt-r", "--dt-r", "--dt-reporters"})) {
-            if (reporter != "console") selected.obstacle = one_report;
+            if (reporter != "console") selected.obstacle = obstacle_kind::one_report;
             if (reporter == "junit") selected.junit_file = options_.out.c_str();
         }
         return selected;

@@ -68,7 +68,7 @@ class gtest_listener final : public testing::EmptyTestEventListener {
                        .variables_to_drop = {"GTEST_TOTAL_SHARDS", "GTEST_SHARD_INDEX"}};
         const std::string output = MISSMETER_DETAIL_GTEST_FLAG(output);
         const bool streams = !MISSMETER_DETAIL_GTEST_FLAG(stream_result_to).empty();
-        if (!output.empty() || streams) selected.obstacle = one_report;
+        if (!output.empty() || streams) selected.obstacle = obstacle_kind::one_report;
         if (output == "xml" && !streams) selected.junit_file = "test_detail.xml";
         if (output.starts_with("xml:") && !output.ends_with('/') && !streams)
             selected.junit_file = output.substr(4);

@@ -48,6 +48,16 @@ struct program_settings {
     bool has_baseline_file;
 };
 
+// Why the cases must share a process, if they must.
+enum class obstacle_kind : std::uint8_t {
+    none,
+    one_report,
+    no_child,
+    debugger,
+    unmatched_filter,
+    invalid_filter
+};
+
 struct suite {
     std::vector<test_case> cases{};  // those selected, in order
     bool leaves_some_out = false;
@@ -55,12 +65,9 @@ struct suite {
     int stop_after = 0;      // this many failures, or 0
     int status_of_skip = 0;  // how the framework exits when its only case was skipped
     std::vector<std::string> variables_to_drop{};
-    std::string obstacle{};    // why the cases must share a process, if they must
+    obstacle_kind obstacle = obstacle_kind::none;
     std::string junit_file{};  // lifts the obstacle one_report, if that report is JUnit's and goes to a file
 };
-
-inline constexpr const char* one_report = "they share a report";
-inline constexpr const char* no_child = "the program could not be started again for one case";
 
 struct case_result {
     bool skipped = false;

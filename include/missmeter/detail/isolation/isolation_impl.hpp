@@ -34,16 +34,28 @@ inline constinit process_state this_process;
     return program.has_baseline_file || !os::trusted_variable("MISSMETER_BASELINES").empty();
 }
 
+[[nodiscard]] inline const char* text_of(obstacle_kind obstacle) noexcept {
+    switch (obstacle) {
+        case obstacle_kind::one_report: return "they share a report";
+        case obstacle_kind::no_child: return "the program could not be started again for one case";
+        case obstacle_kind::debugger: return "a debugger is attached";
+        case obstacle_kind::unmatched_filter: return "a filter matches none of them";
+        case obstacle_kind::invalid_filter: return "a filter is invalid";
+        case obstacle_kind::none: break;
+    }
+    return "";
+}
+
 // Without baselines, the suite then runs just as it would without missmeter_add_test.
-inline void share_this_process(program_settings program, const suite& selected, std::string_view why) {
+inline void share_this_process(program_settings program, const suite& selected, obstacle_kind why) {
     if (selected.leaves_some_out) note_filtered_run();
     if (!has_baselines(program)) return;
     // The variable is set, though empty, after such a restart.
-    if (why == one_report && this_process.assignment == nullptr)
+    if (why == obstacle_kind::one_report && this_process.assignment == nullptr)
         child_launcher(program.tunables, {}).restart();
     this_process.settles_memory = true;
     note_shared_process();
-    os::print(stderr, {"missmeter: the test cases run in one process, because ", why,
+    os::print(stderr, {"missmeter: the test cases run in one process, because ", text_of(why),
                        ". Their counts cannot be compared with those of a process each.\n"});
 }
 
@@ -110,14 +122,14 @@ MISSMETER_DETAIL_INLINE std::optional<std::vector<std::string>> ask_lister(progr
 
 MISSMETER_DETAIL_INLINE void lead(program_settings program, const suite& selected) {
     // Breakpoints would not be hit in a child.
-    if (os::is_being_debugged()) return share_this_process(program, selected, "a debugger is attached");
-    const bool gathers = has_baselines(program) && selected.obstacle == one_report &&
+    if (os::is_being_debugged()) return share_this_process(program, selected, obstacle_kind::debugger);
+    const bool gathers = has_baselines(program) && selected.obstacle == obstacle_kind::one_report &&
                          !selected.junit_file.empty() && !os::is_stream(own_string(selected.junit_file));
-    if (!selected.obstacle.empty() && !gathers)
+    if (selected.obstacle != obstacle_kind::none && !gathers)
         return share_this_process(program, selected, selected.obstacle);
     // Only baselines are worth splitting a report of regions for.
     if (report_for_each_process() && !has_baselines(program))
-        return share_this_process(program, selected, one_report);
+        return share_this_process(program, selected, obstacle_kind::one_report);
     if (selected.cases.empty() || selected.repeats == 0) return note_filtered_run();
 
     results all(selected.status_of_skip);
@@ -130,7 +142,7 @@ MISSMETER_DETAIL_INLINE void lead(program_settings program, const suite& selecte
         a_check_failed = a_check_failed || a_check_failed_in_test_run();
         end_test_run(goes_on && all.all_passed() && !selected.leaves_some_out);
     }
-    if (all.cases() == 0) return share_this_process(program, selected, no_child);
+    if (all.cases() == 0) return share_this_process(program, selected, obstacle_kind::no_child);
     os::print(stdout, {all.closing_line()});
     if (const own_string fault = junit.finish(); !fault.empty()) {
         os::print(stderr, {"missmeter: ", fault, ".\n"});
@@ -140,7 +152,7 @@ MISSMETER_DETAIL_INLINE void lead(program_settings program, const suite& selecte
     if (!all.any_failed() || a_check_failed || has_baselines(program)) std::exit(all.exit_status());
     os::print(stdout, {"missmeter: a case failed on its own, and may depend on another. "
                        "Running them all again, in one process.\n"});
-    share_this_process(program, selected, {});
+    share_this_process(program, selected, obstacle_kind::none);
 }
 
 MISSMETER_DETAIL_INLINE void answer_leader(const std::vector<std::string>& words) {
