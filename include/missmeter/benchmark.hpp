@@ -1,6 +1,8 @@
 #pragma once
 
 // Misses per iteration as user counters of Google Benchmark.
+#include <missmeter/version.hpp>
+
 #include <benchmark/benchmark.h>
 
 #include <missmeter/budget.hpp>
@@ -12,6 +14,15 @@
 
 namespace missmeter {
 namespace detail {
+
+// Google Benchmark has no macro for an #error to test, so this template gives the one error instead.
+template <class State>
+[[nodiscard]] int thread_count(const State& state) {
+    constexpr bool recent = requires { state.threads(); };
+    static_assert(recent, "missmeter needs Google Benchmark 1.6 or later");
+    if constexpr (recent) return state.threads();
+    return 1;
+}
 
 // A column's name is all that every output format keeps beside its number, so the caveats go there.
 [[nodiscard]] inline std::string counter_name(const count& measured, int threads) {
@@ -31,10 +42,10 @@ inline void add_counters(::benchmark::State& state, const reading& result) {
         const count_data& data = data_of(each);
         const bool counted = each.complete() && !each.caveats().has(caveat::unproven_zero);
         // Threads' counters are summed, and there one that is left out would act as a 0.
-        if (counted || state.threads() > 1) {
+        if (counted || thread_count(state) > 1) {
             const double value = counted ? static_cast<double>(data.value) : detail::not_a_number();
-            state.counters[counter_name(each, state.threads())] = {value,
-                                                                   ::benchmark::Counter::kAvgIterations};
+            state.counters[counter_name(each, thread_count(state))] = {value,
+                                                                       ::benchmark::Counter::kAvgIterations};
         }
         if (counted) continue;
         missing += (missing.empty() ? "" : ", ") + to_string(each.event());

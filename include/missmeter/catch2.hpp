@@ -2,11 +2,21 @@
 
 // MISSMETER_CHECK(reading, budgets...) and MISSMETER_REQUIRE for Catch2 2 and 3. Include Catch2's header
 // first.
+#include <missmeter/version.hpp>
+
 #if !defined(TEST_CASE) && !defined(CATCH_TEST_CASE)
 #if __has_include(<catch2/catch_test_macros.hpp>)
 #include <catch2/catch_test_macros.hpp>
 #else
 #include <catch2/catch.hpp>
+#endif
+#endif
+
+// Version 3 keeps these macros in another header.
+#ifdef CATCH_VERSION_MAJOR
+#if CATCH_VERSION_MAJOR * 10000 + CATCH_VERSION_MINOR * 100 + CATCH_VERSION_PATCH < 21001
+#error "missmeter needs Catch2 2.10.1 or later"
+#include <stopped here: see the line above>
 #endif
 #endif
 

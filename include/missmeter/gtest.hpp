@@ -2,7 +2,15 @@
 
 // MISSMETER_CHECK(reading, budgets...) and MISSMETER_REQUIRE for GoogleTest. Like ASSERT_TRUE,
 // MISSMETER_REQUIRE returns from the function that holds it, which must return void.
+#include <missmeter/version.hpp>
+
 #include <gtest/gtest.h>
+
+// GoogleTest has no version macro. These two came with 1.10.
+#if !defined(GTEST_SKIP) || !defined(TYPED_TEST_SUITE)
+#error "missmeter needs GoogleTest 1.10 or later"
+#include <stopped here: see the line above>
+#endif
 
 #include <missmeter/budget.hpp>
 #include <missmeter/report.hpp>

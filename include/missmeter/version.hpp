@@ -1,8 +1,9 @@
 #pragma once
 
-// Every header begins with this one.
+// Every header comes here first. A file that is not found ends the compilation, so no other errors follow.
 #if __cplusplus < 202002L && (!defined(_MSVC_LANG) || _MSVC_LANG < 202002L)
 #error "missmeter needs C++20: compile with -std=c++20"
+#include <stopped here: see the line above>
 #endif
 
 #define MISSMETER_VERSION_MAJOR 0
