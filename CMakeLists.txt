@@ -11,19 +11,22 @@ option(MISSMETER_COMPILED "Compile the library once, instead of in each file tha
 add_library(missmeter INTERFACE)
 add_library(missmeter::missmeter ALIAS missmeter)
 target_compile_features(missmeter INTERFACE cxx_std_20)
-target_include_directories(missmeter INTERFACE "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
+# In a user's project these are system headers, as they are once installed, so the user's warnings pass them by.
+set(header_kind SYSTEM)
+if(PROJECT_IS_TOP_LEVEL)
+    set(header_kind "")
+endif()
+target_include_directories(missmeter ${header_kind} INTERFACE "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
 
 add_library(missmeter_simulated INTERFACE)
 add_library(missmeter::simulated ALIAS missmeter_simulated)
 target_compile_definitions(missmeter_simulated INTERFACE MISSMETER_SIMULATED)
 target_link_libraries(missmeter_simulated INTERFACE missmeter)
 
+include(cmake/add_test.cmake)
 if(MISSMETER_COMPILED)
-    include(cmake/compiled.cmake)
     missmeter_detail_use_compiled(missmeter missmeter_simulated)
 endif()
-
-include(cmake/add_test.cmake)
 
 if(MISSMETER_INSTALL)
     include(cmake/install.cmake)

@@ -1,21 +1,31 @@
-# missmeter_add_test(<name> SOURCES <file>... [LIBRARIES <target>...] [BASELINES <file>])
+# missmeter_add_test(<name> SOURCES <file>... [LIBRARIES <target>...] [BASELINES <file>] [ENGINES <engine>...])
 #
-# Builds the executable <name> and registers two tests, labelled "hardware" and "simulated":
-#   <name>.hardware   runs <name>, and shows as skipped where a budget cannot be measured
+# Builds a program and registers a test for each engine, by default for both. Each test has its engine as a label.
+#   <name>.hardware   runs the executable <name>, and shows as skipped where a budget cannot be measured
 #   <name>.simulated  runs the same sources, built with MISSMETER_SIMULATED, with the same libraries. With doctest,
 #                     GoogleTest or Catch2, each case runs in a process of its own
 #
-# The second takes its settings from the first when the whole project has been read, so that it has what is set
-# after this call.
+# The second takes its settings from <name> when the whole project has been read, so that it has what is set after
+# this call. So the target <name> exists whatever the engines are.
 
 include_guard(GLOBAL)
 cmake_policy(VERSION 3.21...3.31)
+include("${CMAKE_CURRENT_LIST_DIR}/compiled.cmake")
+include("${CMAKE_CURRENT_LIST_DIR}/test_library.cmake")
 
 function(missmeter_add_test name)
-    cmake_parse_arguments(PARSE_ARGV 1 arg "" "BASELINES" "SOURCES;LIBRARIES")
+    cmake_parse_arguments(PARSE_ARGV 1 arg "" "BASELINES" "SOURCES;LIBRARIES;ENGINES")
     if(arg_UNPARSED_ARGUMENTS OR NOT arg_SOURCES OR ("BASELINES" IN_LIST ARGN AND "${arg_BASELINES}" STREQUAL ""))
-        message(FATAL_ERROR
-                "usage: missmeter_add_test(<name> SOURCES <file>... [LIBRARIES <target>...] [BASELINES <file>])")
+        message(FATAL_ERROR "usage: missmeter_add_test(<name> SOURCES <file>... [LIBRARIES <target>...] "
+                            "[BASELINES <file>] [ENGINES <engine>...])")
+    endif()
+    set(engines hardware simulated)
+    if("ENGINES" IN_LIST ARGN)
+        string(TOLOWER "${arg_ENGINES}" engines)
+    endif()
+    if(NOT engines MATCHES "^(hardware|simulated)(;(hardware|simulated))*$")
+        list(JOIN arg_ENGINES " " given)
+        message(FATAL_ERROR "missmeter_add_test(${name}): ENGINES takes hardware, simulated or both, not '${given}'.")
     endif()
     if("missmeter::simulated" IN_LIST arg_LIBRARIES)
         message(FATAL_ERROR "missmeter_add_test(${name}): take missmeter::simulated out of LIBRARIES. "
@@ -33,11 +43,30 @@ function(missmeter_add_test name)
     set(claims "MISSMETER_DETAIL_CLAIMS=${CMAKE_BINARY_DIR}/missmeter-claims.txt")
 
     missmeter_detail_enable_testing()
+    if("hardware" IN_LIST engines)
+        missmeter_detail_add_hardware_test(${name} "${claims}")
+        missmeter_detail_prepare_library(${name} hardware "${arg_SOURCES}" "${arg_LIBRARIES}")
+    else()
+        set_target_properties(${name} PROPERTIES EXCLUDE_FROM_ALL ON EXPORT_COMPILE_COMMANDS OFF)
+    endif()
+    if("simulated" IN_LIST engines)
+        missmeter_detail_add_simulated_test(${name} "${claims}")
+        missmeter_detail_prepare_library(${name}.simulated simulated "${arg_SOURCES}" "${arg_LIBRARIES}")
+    endif()
+    list(JOIN engines " " engines)
+    # Deferred twice, to come behind whatever else the project has deferred.
+    cmake_language(EVAL CODE "cmake_language(DEFER DIRECTORY [[${CMAKE_SOURCE_DIR}]] CALL cmake_language DEFER
+                                             CALL missmeter_detail_finish ${name} ${engines})")
+endfunction()
+
+function(missmeter_detail_add_hardware_test name claims)
     add_test(NAME ${name}.hardware COMMAND ${name})
     set(environment MISSMETER_SKIP_UNMEASURED=1 "${claims}")
     set_tests_properties(${name}.hardware PROPERTIES LABELS hardware SKIP_RETURN_CODE 77 RUN_SERIAL ON
                                                      ENVIRONMENT "${environment}")
+endfunction()
 
+function(missmeter_detail_add_simulated_test name claims)
     add_executable(${name}.simulated)
     add_test(NAME ${name}.simulated COMMAND ${name}.simulated)
     missmeter_detail_isolate_cases(${name}.simulated tunables)
@@ -50,9 +79,6 @@ function(missmeter_add_test name)
                                                           "GLIBC_TUNABLES=path_list_prepend:${tunables}")
     endif()
     set_tests_properties(${name}.simulated PROPERTIES LABELS simulated SKIP_RETURN_CODE 77 ENVIRONMENT "${environment}")
-    # Deferred twice, to come behind whatever else the project has deferred.
-    cmake_language(EVAL CODE "cmake_language(DEFER DIRECTORY [[${CMAKE_SOURCE_DIR}]]
-                                             CALL cmake_language DEFER CALL missmeter_detail_finish ${name})")
 endfunction()
 
 # Each byte is escaped, as no shell or generator passes on every character.
@@ -122,39 +148,49 @@ function(missmeter_detail_enable_testing)
     endwhile()
 endfunction()
 
+# The arguments after <name> are its engines.
 function(missmeter_detail_finish name)
-    set(twin ${name}.simulated)
     missmeter_detail_define_optimisation(${name})
+    if("simulated" IN_LIST ARGN)
+        missmeter_detail_finish_twin(${name}.simulated ${name})
+    endif()
+    if("hardware" IN_LIST ARGN)
+        missmeter_detail_link_library(${name} hardware)
+    endif()
+
+    if("hardware" IN_LIST ARGN AND "simulated" IN_LIST ARGN)
+        # Only <name> may run the rules that generate its sources and headers.
+        add_dependencies(${name}.simulated ${name})
+        # Warnings are for <name> to report.
+        target_compile_options(${name}.simulated PRIVATE "$<$<COMPILE_LANG_AND_ID:CXX,GNU,Clang>:-w>")
+        foreach(checker CLANG_TIDY CPPCHECK CPPLINT INCLUDE_WHAT_YOU_USE)
+            set_target_properties(${name}.simulated PROPERTIES C_${checker} "" CXX_${checker} "")
+        endforeach()
+        set_target_properties(${name}.simulated PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+    endif()
+endfunction()
+
+function(missmeter_detail_finish_twin twin name)
     missmeter_detail_copy_settings(${twin} ${name})
     missmeter_detail_add_own_sources(${twin})
-    # Only <name> may run the rules that generate its sources and headers.
-    add_dependencies(${twin} ${name})
     target_compile_definitions(${twin} PRIVATE MISSMETER_SIMULATED)
-    # Warnings are for <name> to report.
-    target_compile_options(${twin} PRIVATE "$<$<COMPILE_LANG_AND_ID:CXX,GNU,Clang>:-w>")
     target_link_options(${twin} PRIVATE "$<$<PLATFORM_ID:Linux>:LINKER:-z,now>")
-    foreach(checker CLANG_TIDY CPPCHECK CPPLINT INCLUDE_WHAT_YOU_USE)
-        set_target_properties(${twin} PROPERTIES C_${checker} "" CXX_${checker} "")
-    endforeach()
-    set_target_properties(${twin} PROPERTIES EXPORT_COMPILE_COMMANDS OFF MISSMETER_SKIPPING MISSMETER_NEVER_SKIP=1)
-
+    set_target_properties(${twin} PROPERTIES MISSMETER_SKIPPING MISSMETER_NEVER_SKIP=1)
     missmeter_detail_linked_targets(libraries ${name})
-    foreach(library IN LISTS libraries)
-        # The name of a copy that an earlier release made.
-        if(NOT TARGET ${library}.instrumented)
-            add_library(${library}.instrumented ALIAS ${library})
-        endif()
-    endforeach()
     missmeter_detail_handle_sanitizers(${twin} ${libraries})
 
-    # The model's library comes first, so that the linker takes the hardware's only for code that was built for it.
-    set(implementation missmeter_detail_compiled_simulated)
-    if(TARGET ${implementation})
+    get_property(compiled TARGET ${twin} PROPERTY MISSMETER_ABI_FLAGS)
+    if(compiled MATCHES "MISSMETER_COMPILED" AND TARGET missmeter_detail_compiled_simulated)
+        # The project compiles the whole library anyway. The model's comes first, so that the linker takes the
+        # hardware's only for code that was built for it.
+        set(implementation missmeter_detail_compiled_simulated)
         get_property(linked TARGET ${twin} PROPERTY LINK_LIBRARIES)
         if("missmeter_detail_no_sanitizers" IN_LIST linked)
             string(APPEND implementation _unsanitized)
         endif()
-        set_property(TARGET ${twin} PROPERTY LINK_LIBRARIES ${implementation} ${linked})
+        missmeter_detail_link_last(${twin} ${implementation} missmeter_detail_compiled_hardware)
+    else()
+        missmeter_detail_link_library(${twin} simulated)
     endif()
 endfunction()
 
@@ -182,6 +218,11 @@ function(missmeter_detail_copy_settings twin name)
             list(APPEND value ${own})
         endif()
         set_property(TARGET ${twin} PROPERTY ${property} ${value})
+    endforeach()
+
+    get_property(dependencies TARGET ${name} PROPERTY MANUALLY_ADDED_DEPENDENCIES)
+    foreach(dependency IN LISTS dependencies)
+        add_dependencies(${twin} ${dependency})
     endforeach()
 
     # A precompiled header cannot be shared, as the macro differs.

@@ -19,6 +19,8 @@ function(missmeter_detail_use_compiled hardware simulated)
     # here stays out of the installed targets, where the project that finds them decides again.
     set_target_properties(${simulated} PROPERTIES INTERFACE_LINK_LIBRARIES "$<INSTALL_INTERFACE:${hardware}>")
     target_include_directories(${simulated} INTERFACE ${headers})
+    get_property(system_headers TARGET ${hardware} PROPERTY INTERFACE_SYSTEM_INCLUDE_DIRECTORIES)
+    set_property(TARGET ${simulated} PROPERTY INTERFACE_SYSTEM_INCLUDE_DIRECTORIES ${system_headers})
     target_compile_features(${simulated} INTERFACE cxx_std_20)
 
     # TYPE is that of the target being linked, however deep among its libraries missmeter is. A static library
@@ -34,39 +36,44 @@ function(missmeter_detail_use_compiled hardware simulated)
     endforeach()
 endfunction()
 
-# Each library is built only if something links it. They are static because each program and shared library needs
-# its own copy of the model's hidden functions.
 function(missmeter_detail_add_implementations headers)
     set(gcc_or_clang "$<COMPILE_LANG_AND_ID:CXX,GNU,Clang,AppleClang>")
     foreach(variant hardware hardware_pic simulated simulated_pic simulated_unsanitized)
         set(library missmeter_detail_compiled_${variant})
-        add_library(${library} STATIC EXCLUDE_FROM_ALL "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/implementation.cpp")
-        target_compile_features(${library} PRIVATE cxx_std_20)
-        target_compile_definitions(${library} PRIVATE MISSMETER_COMPILED)
+        # Programs have a variant of their own, because -fPIC makes each read of a thread-local variable dearer.
+        string(REGEX MATCH "_pic$" for_shared_libraries ${variant})
+        missmeter_detail_add_library(${library} "${headers}" "${for_shared_libraries}")
+        target_sources(${library} PRIVATE "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/implementation.cpp")
         # A scope's hot path is in here, so a debug build optimises it too.
         target_compile_options(${library} PRIVATE "$<${gcc_or_clang}:-O2>")
         if(variant MATCHES "^simulated")
             target_compile_definitions(${library} PRIVATE MISSMETER_SIMULATED)
         endif()
-
-        # A shared library keeps its copy to itself, instead of exporting all of missmeter.
-        set_target_properties(${library} PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
-
-        # Programs have a variant of their own, because -fPIC makes each read of a thread-local variable dearer.
-        if(variant MATCHES "_pic$")
-            set_target_properties(${library} PROPERTIES POSITION_INDEPENDENT_CODE ON)
-        else()
-            set_target_properties(${library} PROPERTIES POSITION_INDEPENDENT_CODE OFF)
-            target_compile_options(${library} PRIVATE ${CMAKE_CXX_COMPILE_OPTIONS_PIE})
-        endif()
-
-        # The user's warnings and checkers are for the user's code.
-        target_include_directories(${library} SYSTEM PRIVATE ${headers})
-        foreach(checker CLANG_TIDY CPPCHECK CPPLINT INCLUDE_WHAT_YOU_USE)
-            set_target_properties(${library} PROPERTIES CXX_${checker} "")
-        endforeach()
-        set_target_properties(${library} PROPERTIES EXPORT_COMPILE_COMMANDS OFF UNITY_BUILD OFF CXX_SCAN_FOR_MODULES OFF)
     endforeach()
     # missmeter_add_test takes the sanitizers off a simulated test, which then lacks their run-time library.
     target_compile_options(missmeter_detail_compiled_simulated_unsanitized PRIVATE "$<${gcc_or_clang}:-fno-sanitize=all>")
+endfunction()
+
+# An archive, still without sources, that is built only if something links it. It is static because each program and
+# shared library needs its own copy of the model's hidden functions.
+function(missmeter_detail_add_library library headers for_shared_libraries)
+    add_library(${library} STATIC EXCLUDE_FROM_ALL)
+    target_compile_features(${library} PRIVATE cxx_std_20)
+    target_compile_definitions(${library} PRIVATE MISSMETER_COMPILED)
+    # A shared library keeps its copy to itself, instead of exporting all of missmeter.
+    set_target_properties(${library} PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+    if(for_shared_libraries)
+        set_target_properties(${library} PROPERTIES POSITION_INDEPENDENT_CODE ON)
+    else()
+        set_target_properties(${library} PROPERTIES POSITION_INDEPENDENT_CODE OFF)
+        target_compile_options(${library} PRIVATE ${CMAKE_CXX_COMPILE_OPTIONS_PIE})
+    endif()
+
+    # The user's warnings and checkers are for the user's code.
+    target_include_directories(${library} SYSTEM PRIVATE ${headers})
+    foreach(checker CLANG_TIDY CPPCHECK CPPLINT INCLUDE_WHAT_YOU_USE)
+        set_target_properties(${library} PROPERTIES CXX_${checker} "")
+    endforeach()
+    set_target_properties(${library} PROPERTIES EXPORT_COMPILE_COMMANDS OFF UNITY_BUILD OFF CXX_SCAN_FOR_MODULES OFF
+                                                AUTOMOC OFF AUTOUIC OFF AUTORCC OFF)
 endfunction()

@@ -21,7 +21,7 @@ endif()
 configure_file(cmake/missmeter-config.cmake.in package/missmeter-config.cmake @ONLY)
 install(FILES "${PROJECT_BINARY_DIR}/missmeter-config-version.cmake" "${PROJECT_BINARY_DIR}/package/missmeter-config.cmake"
               cmake/add_test.cmake cmake/glibc_tunables.txt cmake/compiled.cmake cmake/implementation.cpp
-              cmake/spacer.cpp cmake/tunables.cpp
+              cmake/test_library.cmake cmake/spacer.cpp cmake/tunables.cpp
         DESTINATION "${package_dir}")
 
 # pkg-config cannot build anything, so its users get libraries that suit programs and shared libraries alike.
@@ -48,6 +48,5 @@ function(missmeter_detail_install_module module description compile_flags librar
 endfunction()
 
 missmeter_detail_install_module(missmeter "${PROJECT_DESCRIPTION}" "" missmeter)
-foreach(module missmeter-simulated missmeter-simulated-gcc missmeter-simulated-clang)
-    missmeter_detail_install_module(${module} "missmeter's cache and TLB model" -DMISSMETER_SIMULATED missmeter-simulated)
-endforeach()
+missmeter_detail_install_module(missmeter-simulated "missmeter's cache and TLB model" -DMISSMETER_SIMULATED
+                                missmeter-simulated)

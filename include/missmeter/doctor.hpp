@@ -87,6 +87,6 @@ checkup doctor(const doctor_options& options = {});
 
 }  // namespace missmeter
 
-#if MISSMETER_DETAIL_HEADER_ONLY
+#if MISSMETER_DETAIL_HEADER_ONLY || defined(MISSMETER_DETAIL_INLINE_DOCTOR)
 #include <missmeter/detail/doctor/formats.hpp>
 #endif

@@ -88,6 +88,6 @@ class table_entry {
 
 }  // namespace missmeter
 
-#if MISSMETER_DETAIL_HEADER_ONLY
+#if MISSMETER_DETAIL_HEADER_ONLY || defined(MISSMETER_DETAIL_INLINE_EVENTS)
 #include <missmeter/detail/perf/parse_events.hpp>
 #endif

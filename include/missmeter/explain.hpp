@@ -288,7 +288,7 @@ std::ostream& operator<<(std::ostream& out, const explanation& explained);
 
 }  // namespace missmeter
 
-#if MISSMETER_DETAIL_HEADER_ONLY
+#if MISSMETER_DETAIL_HEADER_ONLY || defined(MISSMETER_DETAIL_INLINE_EXPLAIN)
 #include <missmeter/detail/explain/explain.hpp>
 #include <missmeter/detail/explain/formats.hpp>
 #endif

@@ -134,6 +134,6 @@ std::ostream& operator<<(std::ostream& out, const interval& shown);
 
 }  // namespace missmeter
 
-#if MISSMETER_DETAIL_HEADER_ONLY
+#if MISSMETER_DETAIL_HEADER_ONLY || defined(MISSMETER_DETAIL_INLINE_RATES)
 #include <missmeter/detail/rates/monitor.hpp>
 #endif

@@ -87,7 +87,7 @@ MISSMETER_DETAIL_PER_MODULE [[gnu::init_priority(101)]] inline const exit_report
 }
 #endif
 
-#if MISSMETER_DETAIL_HEADER_ONLY
+#if MISSMETER_DETAIL_HEADER_ONLY || defined(MISSMETER_DETAIL_INLINE_REGIONS)
 #include <missmeter/detail/region/regions.hpp>
 #endif
 

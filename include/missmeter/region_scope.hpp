@@ -104,6 +104,6 @@ MISSMETER_DETAIL_PER_MODULE [[gnu::init_priority(101)]] inline const module_life
 #define MISSMETER_DETAIL_REGION_JOIN(prefix, number) prefix##number
 #endif
 
-#if MISSMETER_DETAIL_HEADER_ONLY
+#if MISSMETER_DETAIL_HEADER_ONLY || defined(MISSMETER_DETAIL_INLINE_REGIONS)
 #include <missmeter/detail/region/registry.hpp>
 #endif

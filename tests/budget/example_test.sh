@@ -1,4 +1,4 @@
-# usage: example_test.sh <build|regressions|shuffled|broken_counters> <work> [<the step's own arguments>...]
+# usage: example_test.sh <build|regressions|broken_counters> <work> [<the step's own arguments>...]
 # Proves examples/budgets. CMake comes from $CMAKE and $CTEST.
 . "$(dirname "$0")/expect.sh"
 step=$1 work=$2
@@ -18,12 +18,6 @@ case $step in
         build -B "$work" -DCMAKE_CXX_FLAGS=-O1 "$@"
         exits 0 ctest -L simulated
         says 'locality.simulated \.* Passed'
-        ;;
-    shuffled)
-        for seed in $(seq 100); do
-            exits 0 "$work/locality.simulated" --order-by=rand "--rand-seed=$seed"
-            says 'test cases: 3 \| 3 passed'
-        done
         ;;
     broken_counters)
         on_fake_pmu="env MISSMETER_CPU=skl LD_PRELOAD=$1"

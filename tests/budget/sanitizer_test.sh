@@ -11,8 +11,8 @@ cmake_minimum_required(VERSION 3.21)
 project(sanitized LANGUAGES CXX)
 find_package(missmeter REQUIRED)
 add_library(part STATIC part.cpp)
-missmeter_add_test(alone SOURCES test.cpp)
-missmeter_add_test(with_library SOURCES test.cpp LIBRARIES part)
+missmeter_add_test(alone SOURCES test.cpp ENGINES simulated)
+missmeter_add_test(with_library SOURCES test.cpp LIBRARIES part ENGINES simulated)
 END
 echo 'int part(const int* number) { return *number; }' >part.cpp
 cat >test.cpp <<'END'
@@ -27,6 +27,10 @@ int main() {
     return misses ? 0 : std::getenv("MISSMETER_SKIP_UNMEASURED") != nullptr ? 77 : 1;
 }
 END
+# The library is quicker to build unoptimised.
+printf '#!/bin/sh\nexec "$@" -O0\n' >unoptimised
+chmod +x unoptimised
+export CMAKE_CXX_COMPILER_LAUNCHER="$work/unoptimised"
 exits 0 "$CMAKE" -S . -B build "-DCMAKE_PREFIX_PATH=$prefix" -DCMAKE_CXX_FLAGS=-fsanitize=address
 exits 0 "$CMAKE" --build build
 exits 0 "$CTEST" --test-dir build -L simulated --verbose

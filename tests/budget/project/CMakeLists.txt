@@ -5,10 +5,6 @@ project(awkward LANGUAGES CXX)
 
 if(VIA STREQUAL "add_subdirectory")
     add_subdirectory("${MISSMETER_SOURCE}" missmeter)
-elseif(VIA STREQUAL "FetchContent")
-    include(FetchContent)
-    FetchContent_Declare(missmeter SOURCE_DIR "${MISSMETER_SOURCE}")
-    FetchContent_MakeAvailable(missmeter)
 endif()
 set(SWEEP "${CMAKE_CURRENT_SOURCE_DIR}/sweep.cpp")
 

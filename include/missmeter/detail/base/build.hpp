@@ -60,19 +60,24 @@
 #define MISSMETER_DETAIL_EMITTED gnu::used
 #endif
 
-// MISSMETER_DETAIL_INLINE begins each definition in an *_impl.hpp.
+#if MISSMETER_DETAIL_COUNTS && defined(MISSMETER_COMPILED)
+#define MISSMETER_DETAIL_HEADER_ONLY 0
+#else
+#define MISSMETER_DETAIL_HEADER_ONLY 1
+#endif
+
+// MISSMETER_DETAIL_INLINE begins the definition of each function that a public header declares.
 // - A build that counts nothing is always header-only, so that it can compile to nothing.
 // - Compiled definitions stay inline, and so weak, which lets one program hold both engines and both modes.
 // - They are opaque so that the user's code comes out the same in both modes, and is never taken to be cold.
+// - A test of missmeter_add_test links the library in parts. For each feature that it does not link, it has a
+//   macro such as MISSMETER_DETAIL_INLINE_EXPLAIN, and compiles what it calls of that feature.
 #if !MISSMETER_DETAIL_COUNTS
-#define MISSMETER_DETAIL_HEADER_ONLY 1
 #define MISSMETER_DETAIL_INLINE inline
-#elif defined(MISSMETER_COMPILED)
-#define MISSMETER_DETAIL_HEADER_ONLY 0
-#define MISSMETER_DETAIL_INLINE [[MISSMETER_DETAIL_OPAQUE, MISSMETER_DETAIL_EMITTED]] inline
-#else
-#define MISSMETER_DETAIL_HEADER_ONLY 1
+#elif MISSMETER_DETAIL_HEADER_ONLY || defined(MISSMETER_DETAIL_IN_PARTS)
 #define MISSMETER_DETAIL_INLINE [[MISSMETER_DETAIL_OPAQUE]] inline
+#else
+#define MISSMETER_DETAIL_INLINE [[MISSMETER_DETAIL_OPAQUE, MISSMETER_DETAIL_EMITTED]] inline
 #endif
 
 // This marks a function that a traced program can call, and that begins by making an `untraced`. The tracer

@@ -6,6 +6,7 @@
 
 #if MISSMETER_DETAIL_TRACES
 
+#include <missmeter/detail/base/os/output.hpp>
 #include <missmeter/detail/base/os/programs.hpp>
 #include <missmeter/detail/base/table.hpp>
 #include <missmeter/detail/base/text.hpp>

@@ -5,9 +5,6 @@ endif()
 add_library(GTest::gtest UNKNOWN IMPORTED)
 add_library(known UNKNOWN IMPORTED)
 set_target_properties(GTest::gtest known PROPERTIES IMPORTED_LOCATION "${PREBUILT}/libblob.a")
-# An earlier release needed this list, and made the target plain.instrumented.
-add_custom_target(old_name COMMAND "${CMAKE_COMMAND}" -E echo $<TARGET_FILE:plain.instrumented>)
-set(MISSMETER_UNINSTRUMENTED known vendor::headers)
 
 missmeter_add_test(small SOURCES small.cpp LIBRARIES plain)
 missmeter_add_test(everything SOURCES everything.cpp

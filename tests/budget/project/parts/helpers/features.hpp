@@ -1,0 +1,4 @@
+#pragma once
+
+#include <missmeter/explain.hpp>
+#include <missmeter/region.hpp>
