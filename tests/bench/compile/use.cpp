@@ -3,17 +3,15 @@
 #include <iostream>
 #include <vector>
 
-#if defined(MEASURES)
+#if defined(HAS_A_SCOPE)
 #include <missmeter/missmeter.hpp>
-#elif defined(HAS_A_REGION)
-#include <missmeter/region_scope.hpp>
 #elif defined(DOES_ALL)
 #include <missmeter/budget.hpp>
 #include <missmeter/region.hpp>
 #endif
 
 long sum_of(const std::vector<long>& numbers) {
-#if defined(HAS_A_REGION) || defined(DOES_ALL)
+#ifdef DOES_ALL
     MISSMETER_REGION("sum", numbers.size());
 #endif
     long sum = 0;
@@ -24,8 +22,14 @@ long sum_of(const std::vector<long>& numbers) {
 int main(int argc, char** /*argv*/) {
     const std::vector<long> numbers(static_cast<std::size_t>(argc) << 20U, 1);
     std::cout << sum_of(numbers) << '\n';
-#if defined(MEASURES)
-    return missmeter::measure([&] { return sum_of(numbers); }).complete() ? 0 : 1;
+#if defined(HAS_A_SCOPE)
+    const missmeter::group counters{missmeter::l1d_misses};
+    missmeter::tally sums;
+    for (int call = 0; call < argc; ++call) {
+        const missmeter::scope counted(counters, sums);
+        missmeter::keep(sum_of(numbers));
+    }
+    return sums.total().complete() ? 0 : 1;
 #elif defined(DOES_ALL)
     const missmeter::reading counts = missmeter::measure([&] { return sum_of(numbers); });
     const missmeter::verdict found =
