@@ -73,7 +73,8 @@ MISSMETER_DETAIL_COLD inline void add_perf_names(name_list& names) {
     return names;
 }
 
-[[nodiscard]] inline std::optional<event> find_name(const name_list& names, std::string_view typed) {
+[[nodiscard]] MISSMETER_DETAIL_COLD inline std::optional<event> find_name(const name_list& names,
+                                                                          std::string_view typed) {
     // Our branch_misses would win over this, but stored reports know the event by perf's spelling.
     if (const event perfs = generic(5); trimmed(typed) == to_string(perfs)) return perfs;
     const folded_name folded(typed);
@@ -114,8 +115,9 @@ MISSMETER_DETAIL_COLD inline void add_perf_names(name_list& names) {
 
 // Returns the spelling that is closest to what was typed. `items` must not be empty.
 template <class Item>
-[[nodiscard]] std::string_view nearest_of(const std::vector<Item>& items, std::string Item::*spelling,
-                                          std::string_view typed) {
+[[nodiscard]] MISSMETER_DETAIL_COLD std::string_view nearest_of(const std::vector<Item>& items,
+                                                                std::string Item::*spelling,
+                                                                std::string_view typed) {
     const folded_name folded(typed);
     std::string_view nearest;
     std::size_t least = SIZE_MAX;
@@ -155,7 +157,8 @@ struct pmu_format {
 enum class placement : std::uint8_t { done, too_large, unsupported };
 
 // Spreads the value over the field's ranges of bits, lowest first.
-[[nodiscard]] inline placement place(std::uint64_t value, std::string_view bits, encoding& code) noexcept {
+[[nodiscard]] MISSMETER_DETAIL_COLD inline placement place(std::uint64_t value, std::string_view bits,
+                                                           encoding& code) noexcept {
     if (!bits.starts_with("config:") && !bits.starts_with("config1:")) return placement::unsupported;
     std::uint64_t& word = bits.starts_with("config:") ? code.config : code.config1;
     const char* const end = bits.data() + bits.size();
@@ -172,7 +175,7 @@ enum class placement : std::uint8_t { done, too_large, unsupported };
 }
 
 // Splits at commas and line ends, but not between the slashes of cpu/.../. Empty items are dropped.
-[[nodiscard]] inline std::vector<std::string_view> list_items(std::string_view text) {
+[[nodiscard]] MISSMETER_DETAIL_COLD inline std::vector<std::string_view> list_items(std::string_view text) {
     std::vector<std::string_view> items;
     bool inside_slashes = false;
     for (std::size_t start = 0, end = 0; end <= text.size(); ++end) {
@@ -235,7 +238,8 @@ class event_parser {
         return std::nullopt;
     }
 
-    [[nodiscard]] static std::optional<privilege> mode_named(std::string_view modifier) noexcept {
+    [[nodiscard]] MISSMETER_DETAIL_COLD static std::optional<privilege> mode_named(
+        std::string_view modifier) noexcept {
         const folded_name folded(modifier);
         if (folded.is("u")) return privilege::user;
         if (folded.is("k")) return privilege::kernel;
@@ -268,7 +272,7 @@ class event_parser {
         return known ? known : raw_code(name);
     }
 
-    result parse_named(std::string_view item) {
+    MISSMETER_DETAIL_COLD result parse_named(std::string_view item) {
         const std::size_t colon = item.rfind(':');
         const auto mode = colon != npos ? mode_named(item.substr(colon + 1)) : std::nullopt;
         const std::string_view name = mode ? item.substr(0, colon) : item;
@@ -300,7 +304,7 @@ class event_parser {
         return std::string(typed.distance_to(nearest) <= 1 + typed.text().size() / 3 ? nearest : "");
     }
 
-    result parse_slashed(std::string_view item) {
+    MISSMETER_DETAIL_COLD result parse_slashed(std::string_view item) {
         const std::size_t open = item.find('/');
         const std::size_t close = item.find('/', open + 1);
         if (close == npos) return fail({quotation_of(item), " lacks its closing /"});

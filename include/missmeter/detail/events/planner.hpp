@@ -91,7 +91,7 @@ using recipe_list = bounded_vector<recipe, 5>;
     return nullptr;
 }
 
-[[nodiscard]] inline cause why_no_row(const cpu_table& table, meaning what) noexcept {
+[[nodiscard]] MISSMETER_DETAIL_COLD inline cause why_no_row(const cpu_table& table, meaning what) noexcept {
     if (table.is_for_unknown_cpus()) return cause(reasons::unknown_cpu).with(table.name);
     const auto serves = [&table](meaning m) {
         return table.find([&](const row& r) { return r.serves == m && !row_parts(table, r).empty(); });
@@ -415,7 +415,7 @@ class group_draft {
     }
 
     // Prefers recipes that count stores, even if an earlier event must then leave out some prefetches.
-    void avoid_narrowing() noexcept {
+    MISSMETER_DETAIL_COLD void avoid_narrowing() noexcept {
         for (entry& e : entries_) {
             const recipe_list all = e.recipes;
             std::size_t full = 0;

@@ -33,7 +33,7 @@ inline constexpr reason bad_events_variable{"bad_events_variable", "MISSMETER_EV
 }  // namespace reasons
 
 // Whoever sets a variable has asked to hear of it. The text must be printable.
-inline void complain_of(const char* variable, std::string_view problem) noexcept {
+MISSMETER_DETAIL_COLD inline void complain_of(const char* variable, std::string_view problem) noexcept {
     os::print(stderr, {"missmeter: ", variable, ": ", problem, "\n"});
 }
 
@@ -48,7 +48,7 @@ struct region_settings {
     char directory[4097] = {};  // as it was then, if the path is relative
     char path[4096] = {};
 
-    void read_environment() noexcept {
+    MISSMETER_DETAIL_COLD void read_environment() noexcept {
         const os::errno_keeper keeper;
         read_events(trimmed(os::trusted_variable("MISSMETER_EVENTS")));
         read_report(os::trusted_variable("MISSMETER_REPORT"));
@@ -395,7 +395,7 @@ class MISSMETER_DETAIL_PER_MODULE region_driver {
         return tree;
     }
 
-    static thread_tree* take_tree() noexcept {
+    MISSMETER_DETAIL_COLD static thread_tree* take_tree() noexcept {
         region_registry& registry = region_registry::instance();
         const region_settings& settings = registry.settings();
         std::unique_ptr<engine> counters(new (std::nothrow) engine({settings.events_on(kind)}, {}));
