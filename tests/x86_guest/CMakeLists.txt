@@ -24,7 +24,7 @@ missmeter_strict(x86_guest_main)
 target_compile_options(x86_guest_main PRIVATE -O0)
 target_compile_definitions(x86_guest_main PUBLIC ${MISSMETER_DOCTEST_DEFINITIONS})
 target_link_libraries(x86_guest_main PUBLIC doctest::doctest)
-target_link_options(x86_guest_main INTERFACE LINKER:--wrap=read,--wrap=clock_gettime)
+target_link_options(x86_guest_main INTERFACE LINKER:--wrap=read,--wrap=syscall,--wrap=clock_gettime)
 
 x86_guest_program(cases missmeter::missmeter -O1 cases/dead_counter_test.cpp cases/events_test.cpp cases/hunt_test.cpp
                   cases/sampling_test.cpp cases/scheduling_test.cpp cases/sharing_test.cpp cases/wrap_test.cpp)
