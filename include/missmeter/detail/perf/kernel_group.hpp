@@ -270,7 +270,8 @@ class direct_reader {
 // It is only paused when another set on its thread needs the PMU.
 class alignas(64) kernel_group {
   public:
-    kernel_group(const place& where, const os::owner& opener) noexcept : where_(where), owner_(opener) {}
+    MISSMETER_DETAIL_SETUP kernel_group(const place& where, const os::owner& opener) noexcept
+        : where_(where), owner_(opener) {}
     kernel_group(const kernel_group&) = delete;
     kernel_group& operator=(const kernel_group&) = delete;
     MISSMETER_DETAIL_SETUP ~kernel_group() {
@@ -449,7 +450,7 @@ class alignas(64) kernel_group {
     }
 
     // ECHILD lasts while a thread's inherited copy of the group is being built or torn down.
-    MISSMETER_DETAIL_COLD long read_again(kernel_snapshot& now, std::size_t size) const noexcept {
+    MISSMETER_DETAIL_SETUP long read_again(kernel_snapshot& now, std::size_t size) const noexcept {
         long got = -1;
         for (int retry = 0; retry < 10'000 && got < 0 && (errno == ECHILD || errno == EINTR); ++retry) {
             os::yield();

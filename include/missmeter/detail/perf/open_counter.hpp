@@ -389,12 +389,13 @@ class place_list {
         const int caller = os::thread_id();
         add({0, -1, true});
         bool met_caller = false;
-        const bool listed = os::for_each_thread([&](os::task_id thread) {
+        os::directory threads("/proc/self/task");
+        if (!threads) return fail_to_list("/proc/self/task");
+        while (const char* const name = threads.next()) {
+            const int thread = std::atoi(name);
             met_caller = met_caller || thread == caller;
             if (thread != caller) add({thread, -1, true});
-            return true;
-        });
-        if (!listed) return fail_to_list("/proc/self/task");
+        }
         // By another namespace's ids, every thread would seem to have exited.
         if (!met_caller) failure_ = reasons::foreign_proc;
     }

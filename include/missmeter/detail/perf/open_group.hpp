@@ -102,7 +102,7 @@ class kernel_group_list {
         while (rival != nullptr && (!are_rivals(after, *rival) || rival->is_paused())) rival = rival->next;
         return rival;
     }
-    [[nodiscard]] static kernel_group* oldest_rival(const kernel_group& set) noexcept {
+    [[nodiscard]] MISSMETER_DETAIL_SETUP static kernel_group* oldest_rival(const kernel_group& set) noexcept {
         kernel_group* oldest = nullptr;
         for (kernel_group* rival = next_rival(set); rival != nullptr; rival = next_rival(*rival))
             oldest = rival;

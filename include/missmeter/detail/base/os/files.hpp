@@ -245,11 +245,8 @@ class file_lock {
 
 // Those after the program's name, each followed by a null.
 [[nodiscard]] MISSMETER_DETAIL_COLD inline own_string program_arguments() {
-    const open_file file("/proc/self/cmdline", O_RDONLY);
     own_string all;
-    char piece[1024];
-    for (ssize_t size = 0; (size = ::read(file.number(), piece, sizeof piece)) > 0;)
-        all.append(piece, static_cast<std::size_t>(size));
+    for_each_block("/proc/self/cmdline", [&all](std::string_view block) { all.append(block); });
     return all.erase(0, all.find('\0') + 1);
 }
 
@@ -260,13 +257,9 @@ class file_lock {
 
 // The parent's id and start time, which no later process has.
 [[nodiscard]] inline own_string identity_of_parent() {
-    char id[16];
-    std::snprintf(id, sizeof id, "%d", ::getppid());
-    const file_start<1024> status(path("/proc/", id, "/stat"));
-    std::string_view fields = status.text().substr(status.text().rfind(')') + 1);
-    constexpr int from_name_to_start_time = 20;
-    for (int field = 0; field < from_name_to_start_time; ++field) fields.remove_prefix(fields.find(' ') + 1);
-    return own_string(id).append("@").append(fields.substr(0, fields.find(' ')));
+    constexpr int start_time = 22;
+    const own_string id(decimal(::getppid()));
+    return joined({id, "@", decimal(stat_field({"/proc/", id.c_str(), "/stat"}, start_time))});
 }
 
 // A file with no name, which the process's children inherit and can add to. Returns -1 on failure.

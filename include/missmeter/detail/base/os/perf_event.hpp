@@ -235,7 +235,7 @@ class perf_descriptor {
 
     // read() briefly trusts the number. A program always gets the lowest free one, so reusing a high one
     // takes it hundreds of calls, and by then read() checks again.
-    void move_to_a_high_number() noexcept {
+    MISSMETER_DETAIL_SETUP void move_to_a_high_number() noexcept {
         const long long limit = descriptor_limit();
         const int high = ::fcntl(number_, F_DUPFD_CLOEXEC, limit > 0 && limit < 1024 ? limit / 2 : 512);
         if (high < 0) return;
@@ -244,7 +244,9 @@ class perf_descriptor {
         if (moved) number_ = high;
     }
 
-    [[nodiscard]] bool is_ours() const noexcept { return number_ >= 0 && stands_for_the_event(number_); }
+    [[nodiscard, gnu::noinline]] bool is_ours() const noexcept {
+        return number_ >= 0 && stands_for_the_event(number_);
+    }
     // The number is not checked, so use it only right after adopt().
     [[nodiscard]] int number() const noexcept { return number_; }
 

@@ -22,6 +22,7 @@
 #include <cstring>
 #include <optional>
 #include <string_view>
+#include <utility>
 
 // Reads /sys and /proc. Nothing here allocates or can be cancelled, so it may interrupt any code.
 namespace missmeter::detail::os {
@@ -147,23 +148,29 @@ MISSMETER_DETAIL_SETUP void for_each_cpu_in(const char* list, Visit&& visit) {
     }
 }
 
-// Calls visit(std::string_view) for each piece of a file, cut to its first Longest characters. Returns false
-// if the file cannot be read, or is empty.
-template <std::size_t Longest = 128, class Visit>
-bool for_each_piece(const char* path, char separator, Visit&& visit) {
+// Calls visit(std::string_view) for each block of a file. Returns false if the file cannot be read, or is
+// empty.
+template <class Visit>
+bool for_each_block(const char* path, Visit&& visit) {
     const input_file file(path);
     char block[1024];
-    char piece[Longest];
-    std::size_t size = 0;
     bool any = false;
-    for (long read = 0; (read = file.read(block, sizeof block)) > 0; any = true) {
-        for (const char each : std::string_view(block, static_cast<std::size_t>(read))) {
-            if (each == separator) visit(std::string_view(piece, size));
-            if (each != separator && size < sizeof piece) piece[size++] = each;
-            if (each == separator) size = 0;
-        }
-    }
+    for (long size = 0; (size = file.read(block, sizeof block)) > 0; any = true)
+        visit(std::string_view(block, static_cast<std::size_t>(size)));
     return any;
+}
+
+// The same for each piece that ends with the separator, cut to its first 128 characters.
+template <class Visit>
+bool for_each_piece(const char* path, char separator, Visit&& visit) {
+    char piece[128];
+    std::size_t size = 0;
+    return for_each_block(path, [&](std::string_view block) {
+        for (const char each : block) {
+            if (each == separator) visit(std::string_view(piece, std::exchange(size, 0)));
+            if (each != separator && size < sizeof piece) piece[size++] = each;
+        }
+    });
 }
 
 // A number in the `stat` file of a process or thread, by its position in proc(5), from 4 on. Returns 0 if the

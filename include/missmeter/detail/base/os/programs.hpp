@@ -4,6 +4,7 @@
 // another program as a filter, with no shell between.
 #include <missmeter/detail/base/build.hpp>
 #include <missmeter/detail/base/os/address_space.hpp>
+#include <missmeter/detail/base/os/proc.hpp>
 #include <missmeter/detail/base/os/process.hpp>
 #include <missmeter/detail/base/text.hpp>
 
@@ -233,9 +234,8 @@ struct code_segment {
 inline void take_name_from(std::string_view maps, code_segment& code) {
     while (!maps.empty()) {
         const std::string_view line = take_until(maps, '\n');
-        char* dash = nullptr;
-        if (std::strtoull(line.data(), &dash, 16) > code.range.begin) return;
-        if (*dash != '-' || std::strtoull(dash + 1, nullptr, 16) <= code.range.begin) continue;
+        const std::optional<mapping> mapped = mapping_in(line);
+        if (!mapped || !mapped->range.holds(code.range.begin)) continue;
         if (line.find('/') == std::string_view::npos) return;
 
         constexpr std::string_view gone = " (deleted)";
@@ -263,8 +263,7 @@ inline void take_name_from(std::string_view maps, code_segment& code) {
     ::dl_iterate_phdr(add, &segments);
 
     std::string maps;
-    const child_stream file(::open("/proc/self/maps", O_RDONLY | O_CLOEXEC));
-    if (file.get() >= 0 && !read_to_end(file.get(), maps, -1)) maps.clear();
+    for_each_block("/proc/self/maps", [&maps](std::string_view block) { maps.append(block); });
     for (code_segment& each : segments) {
         take_name_from(maps, each);
         if (each.path.empty()) each.path = "program";

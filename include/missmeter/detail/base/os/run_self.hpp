@@ -39,9 +39,8 @@ namespace missmeter::detail::os {
 
 // As the kernel got it, whatever main has taken out of argv since. It is empty without /proc.
 [[nodiscard]] inline std::vector<std::string> own_command() {
-    const child_stream file(::open("/proc/self/cmdline", O_RDONLY | O_CLOEXEC));
     std::string text;
-    if (file.get() < 0 || !read_to_end(file.get(), text, -1)) return {};
+    for_each_block("/proc/self/cmdline", [&text](std::string_view block) { text.append(block); });
     return split_at_zeros(text);
 }
 
