@@ -1,5 +1,6 @@
 #pragma once
 
+// What can be counted: the portable events, raw and generic ones, and lists of them.
 #include <missmeter/detail/base/build.hpp>
 #include <missmeter/detail/base/numbers.hpp>
 
@@ -9,7 +10,8 @@
 #include <string>
 #include <string_view>
 
-namespace missmeter::detail {
+namespace missmeter {
+namespace detail {
 
 // What a portable name stands for, whatever the CPU.
 enum class meaning : std::uint8_t {
@@ -75,8 +77,7 @@ struct event_data {
     return what == meaning::task_clock || what == meaning::wall_time;
 }
 
-// The portable branch events are perf's generic ones under another name. Returns that other name, or else
-// `e`.
+// The portable branch events are perf's generic ones under another name. Returns that name, or else `e`.
 [[nodiscard]] constexpr event_data synonym_of(event_data e) noexcept {
     constexpr std::uint64_t perf_branches = 4;  // PERF_COUNT_HW_BRANCH_INSTRUCTIONS, then _BRANCH_MISSES
     constexpr auto our_branches = static_cast<std::uint64_t>(meaning::branches);
@@ -87,13 +88,9 @@ struct event_data {
     return e;
 }
 
-}  // namespace missmeter::detail
-
-namespace missmeter {
-
-namespace detail {
 struct event_per_item;
-}
+
+}  // namespace detail
 
 // Something to count: a portable name such as llc_misses, or a raw, generic or software event.
 class event {

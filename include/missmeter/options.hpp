@@ -1,5 +1,6 @@
 #pragma once
 
+// The options of groups and tallies, and the machine that is modelled.
 #include <missmeter/event.hpp>
 
 #include <cstdint>

@@ -1,5 +1,7 @@
 #pragma once
 
+// The values that readings are made of: safe floating point, comparisons of numbers that may be missing, a
+// vector that never allocates, and what stands behind a count.
 #include <compare>
 #include <cstddef>
 #include <cstdint>
@@ -7,9 +9,10 @@
 #include <new>
 #include <type_traits>
 
+namespace missmeter::detail {
+
 // Floating point that means the same under -ffast-math. That lets a compiler assume that no number is
 // infinite or NaN, and multiply by a reciprocal in place of dividing. It cannot see through a volatile.
-namespace missmeter::detail {
 
 inline constexpr std::uint64_t bits_of_infinity = std::uint64_t{0x7ff} << 52U;
 

@@ -149,8 +149,10 @@ inline void make_absent(reading& result, const cause& why) noexcept {
 // The same words for a report, which is on the program's heap.
 template <class Value>
 requires requires(const Value& value) { description_of(value); }
-[[nodiscard]] std::string describe(const Value& value) { return std::string(description_of(value)); }
-[[nodiscard]] inline std::string describe_threads(const source& from) {
+[[nodiscard]] MISSMETER_DETAIL_COLD std::string describe(const Value& value) {
+    return std::string(description_of(value));
+}
+[[nodiscard]] MISSMETER_DETAIL_COLD inline std::string describe_threads(const source& from) {
     return std::string(threads_covered_by(from));
 }
 
@@ -173,17 +175,17 @@ struct note {
     std::string text;   // begins with the label, and may go on over further lines
 };
 
-[[nodiscard]] inline note note_of(const char* label, const cause& why) {
+[[nodiscard]] MISSMETER_DETAIL_COLD inline note note_of(const char* label, const cause& why) {
     return {why.id(), label, concat({label, ": ", why.text()})};
 }
 
 // "llc_misses: not counted: ..."
-[[nodiscard]] inline std::string about(const event& subject, const std::string& text) {
+[[nodiscard]] MISSMETER_DETAIL_COLD inline std::string about(const event& subject, const std::string& text) {
     return data_of(subject).kind == event_kind::derived ? text : concat({to_string(subject), ": ", text});
 }
 
 // "narrowed; errata"
-[[nodiscard]] inline std::string labels_of(const std::vector<note>& notes) {
+[[nodiscard]] MISSMETER_DETAIL_COLD inline std::string labels_of(const std::vector<note>& notes) {
     std::string text;
     for (const note& each : notes) {
         if (text.find(each.label) == std::string::npos)

@@ -34,10 +34,10 @@ enum class style : std::uint8_t { plain, heading, faint, warning, bar };
     return colour{std::getenv("NO_COLOR") == nullptr && !dumb && os::is_terminal(file)};
 }
 
-[[nodiscard]] inline std::string styled(std::string_view text, style look, colour use) {
+[[nodiscard]] MISSMETER_DETAIL_COLD inline std::string styled(std::string_view text, style look, colour use) {
     if (use == colour::off || look == style::plain || text.empty()) return std::string(text);
     const char* const codes[] = {"", "\x1b[1m", "\x1b[2m", "\x1b[1;33m", "\x1b[36m"};
-    return std::string(codes[static_cast<std::size_t>(look)]).append(text).append("\x1b[0m");
+    return concat({codes[static_cast<std::size_t>(look)], text, "\x1b[0m"});
 }
 
 // Ignores the stream's locale and flags, and uses up its width as any other << does.
@@ -138,7 +138,7 @@ class scalar {
     scalar(bool value) : scalar(value ? "true" : "false", false) {}
     template <std::integral T>
     scalar(T value) : scalar(decimal(value), false) {}
-    scalar(double value) : scalar(is_finite(value) ? formatted_number(value) : "", false) {}
+    [[gnu::noinline]] scalar(double value) : scalar(is_finite(value) ? formatted_number(value) : "", false) {}
     scalar(std::string_view text) : scalar(text, true) {}
     scalar(const std::string& text) : scalar(text, true) {}
     scalar(const own_string& text) : scalar(text, true) {}
@@ -149,7 +149,7 @@ class scalar {
     // A value that is JSON already; null if it is empty.
     [[nodiscard]] static scalar verbatim(std::string_view json) { return {json, false}; }
 
-    void append_json(own_string& out) const {
+    [[gnu::noinline]] void append_json(own_string& out) const {
         if (is_text_) return append(out, {"\"", escaped(text_, escaping::json), "\""});
         append(out, {text_.empty() ? "null" : std::string_view(text_)});
     }

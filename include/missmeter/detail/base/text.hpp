@@ -4,6 +4,7 @@
 //
 // Wording that a check may need is built in an own_string, which leaves the program's heap alone. It becomes
 // a std::string only where the program asks for it.
+#include <missmeter/detail/base/build.hpp>
 #include <missmeter/detail/base/os/own_memory.hpp>
 
 #include <algorithm>
@@ -16,6 +17,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -47,7 +49,8 @@ namespace missmeter::detail {
 inline void add_paragraph(own_string& text, std::string_view more) { add_item(text, "\n", more); }
 
 // Removes the text up to the first separator, and that too, and returns the text.
-[[nodiscard]] inline std::string_view take_until(std::string_view& text, char separator) noexcept {
+[[nodiscard, gnu::noinline]] inline std::string_view take_until(std::string_view& text,
+                                                                char separator) noexcept {
     const std::string_view first = text.substr(0, text.find(separator));
     text.remove_prefix(first.size() + (first.size() < text.size() ? 1 : 0));
     return first;
@@ -63,13 +66,19 @@ inline void add_paragraph(own_string& text, std::string_view more) { add_item(te
 class decimal {
   public:
     template <std::integral Number>
-    explicit decimal(Number value) noexcept
-        : size_(static_cast<std::size_t>(std::to_chars(text_, text_ + sizeof text_, value).ptr - text_)) {}
+    explicit decimal(Number value) noexcept {
+        write<std::conditional_t<std::is_signed_v<Number>, long long, unsigned long long>>(value);
+    }
     operator std::string_view() const noexcept { return {text_, size_}; }
 
   private:
+    template <class Widest>
+    [[gnu::noinline]] void write(Widest value) noexcept {
+        size_ = static_cast<std::size_t>(std::to_chars(text_, text_ + sizeof text_, value).ptr - text_);
+    }
+
     char text_[20] = {};
-    std::size_t size_;
+    std::size_t size_ = 0;
 };
 
 // The format is that of std::to_chars.
@@ -81,13 +90,14 @@ template <class... Format>
 }
 
 template <class... Format>
-[[nodiscard]] std::string digits_of(double value, Format... format) {
+[[nodiscard, gnu::noinline]] std::string digits_of(double value, Format... format) {
     return std::string(formatted_number(value, format...));
 }
 
 // "1,234,567"
-[[nodiscard]] inline std::string grouped(std::uint64_t value) {
-    const std::string digits = std::to_string(value);
+[[nodiscard]] MISSMETER_DETAIL_COLD inline std::string grouped(std::uint64_t value) {
+    const decimal number(value);
+    const std::string_view digits = number;
     std::string text;
     for (std::size_t i = 0; i < digits.size(); ++i) {
         if (i != 0 && (digits.size() - i) % 3 == 0) text += ',';
@@ -97,12 +107,12 @@ template <class... Format>
 }
 
 // "1 call", "2,000 calls"
-[[nodiscard]] inline std::string quantity(std::uint64_t value, const char* noun) {
-    return grouped(value).append(" ").append(noun).append(value == 1 ? "" : "s");
+[[nodiscard]] MISSMETER_DETAIL_COLD inline std::string quantity(std::uint64_t value, const char* noun) {
+    return concat({grouped(value), " ", noun, value == 1 ? "" : "s"});
 }
 
 // For people: "1,235", "12.35", "0.125", "0.0020", "3.1e-05". Only zero reads as "0".
-[[nodiscard]] inline std::string rounded(double value) {
+[[nodiscard]] MISSMETER_DETAIL_COLD inline std::string rounded(double value) {
     if (value == 0) return "0";
     if (value < 0.001 || value >= 1e18) return digits_of(value, std::chars_format::scientific, 1);
     if (value < 999.995) {
@@ -112,10 +122,10 @@ template <class... Format>
 }
 
 // "12.5%". A share that is not quite none, or not quite all, never reads as if it were.
-[[nodiscard]] inline std::string percent(double share) {
+[[nodiscard]] MISSMETER_DETAIL_COLD inline std::string percent(double share) {
     if (share > 0 && share < 0.001) return "<0.1%";
     if (share < 1 && share > 0.999) return ">99.9%";
-    return digits_of(100 * share, std::chars_format::fixed, 1).append("%");
+    return concat({formatted_number(100 * share, std::chars_format::fixed, 1), "%"});
 }
 
 // What a report must know of UTF-8. The answers of mbrtowc and wcwidth depend on the locale.
@@ -237,23 +247,24 @@ class escaped_code {
     return out;
 }
 
-[[nodiscard]] inline std::string printable(std::string_view text, bool keep_newlines = false) {
+[[nodiscard]] MISSMETER_DETAIL_COLD inline std::string printable(std::string_view text,
+                                                                 bool keep_newlines = false) {
     return std::string(escaped(text, keep_newlines ? escaping::lines : escaping::one_line));
 }
 
 // What the user typed, for an error message: short, printable and in quotes.
-[[nodiscard]] inline std::string quotation_of(std::string_view typed) {
+[[nodiscard]] MISSMETER_DETAIL_COLD inline std::string quotation_of(std::string_view typed) {
     constexpr std::size_t most = 100;
     const std::string_view text = trimmed(typed);
     return concat({"\"", escaped(text.substr(0, most)), text.size() > most ? "...\"" : "\""});
 }
 
-[[nodiscard]] inline std::string json_string(std::string_view text) {
+[[nodiscard]] MISSMETER_DETAIL_COLD inline std::string json_string(std::string_view text) {
     return concat({"\"", escaped(text, escaping::json), "\""});
 }
 
 // An RFC 4180 field. An apostrophe goes before what a spreadsheet would run as a formula.
-[[nodiscard]] inline std::string csv_field(std::string_view text) {
+[[nodiscard]] MISSMETER_DETAIL_COLD inline std::string csv_field(std::string_view text) {
     const std::string shown = printable(text, true);
     const bool quoted = shown.find_first_of("\",;\n ") != std::string::npos;
     const std::size_t first = shown.find_first_not_of(" \n");

@@ -56,7 +56,7 @@ class write_signal_guard {
 };
 
 // These two return the errno, or 0.
-inline int write_all(int descriptor, std::string_view text) noexcept {
+[[gnu::noinline]] inline int write_all(int descriptor, std::string_view text) noexcept {
     const write_signal_guard guard;
     while (!text.empty()) {
         const ssize_t written = ::write(descriptor, text.data(), text.size());
@@ -77,7 +77,8 @@ inline int write_all(int descriptor, std::string_view text) noexcept {
 
 // Flushes the program's own text first, with signals as the program set them. Our text bypasses the buffer,
 // so that a later flush by the program cannot fail on it.
-inline void print(std::FILE* stream, std::initializer_list<std::string_view> pieces) noexcept {
+[[gnu::noinline]] inline void print(std::FILE* stream,
+                                    std::initializer_list<std::string_view> pieces) noexcept {
     const no_cancellation held;
     std::fflush(stream);
     const int descriptor = ::fileno(stream);
