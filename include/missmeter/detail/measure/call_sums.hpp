@@ -24,9 +24,9 @@ inline constexpr std::size_t steps = std::size_t{1} << step_bits;
 inline constexpr std::size_t buckets = (64 - step_bits + 1) * steps;
 
 [[nodiscard]] constexpr std::size_t bucket_of(std::uint64_t value) noexcept {
-    if (value < 2 * steps) return static_cast<std::size_t>(value);
+    if (value < 2 * steps) return static_cast<unsigned>(value);
     const unsigned shift = 63 - static_cast<unsigned>(std::countl_zero(value)) - step_bits;
-    return shift * steps + static_cast<std::size_t>(value >> shift);
+    return shift * steps + static_cast<unsigned>(value >> shift);
 }
 
 [[nodiscard]] constexpr std::uint64_t highest_in(std::size_t bucket) noexcept {

@@ -14,9 +14,14 @@
 #include <atomic>
 #include <bit>
 #include <cstddef>
+#include <initializer_list>
 
 // What mm::measure adds to the hardware engine: cold caches, a floor, and tests of the counters.
 namespace missmeter::detail::perf {
+
+[[nodiscard]] inline bool is_one_of(meaning what, std::initializer_list<meaning> choices) noexcept {
+    return std::find(choices.begin(), choices.end(), what) != choices.end();
+}
 
 // Evicts the program's data from the caches and TLBs in the only way open to user code: by touching other
 // data.
@@ -61,16 +66,9 @@ class sweep {
         if (e.kind != event_kind::portable)
             return e.kind != event_kind::software && e.kind != event_kind::breakpoint;
         using enum meaning;
-        switch (static_cast<meaning>(e.config)) {
-            case llc_misses:
-            case llc_load_misses:
-            case memory_reads:
-            case memory_writes:
-            case local_dram_reads:
-            case remote_dram_reads:
-            case cycles: return true;
-            default: return false;
-        }
+        return is_one_of(static_cast<meaning>(e.config),
+                         {llc_misses, llc_load_misses, memory_reads, memory_writes, local_dram_reads,
+                          remote_dram_reads, cycles});
     }
 
     void load_every_line(std::size_t stride) const noexcept {
@@ -201,22 +199,11 @@ class plausibility {
         const event_data& e = data_of(data_of(blank).counted);
         if (e.kind != event_kind::portable || data_of(blank).mode == privilege::kernel) return false;
         using enum meaning;
-        switch (static_cast<meaning>(e.config)) {
-            case llc_misses:
-            case llc_load_misses: return llc_is_emptied;
-            case l1d_misses:
-            case l1d_load_misses:
-            case l2_misses:
-            case l2_load_misses:
-            case l1d_loads:
-            case l1d_stores:
-            case instructions:
-            case branches:
-            case cycles: return true;
-            case dtlb_misses:
-            case dtlb_load_misses: return os::page_size() == kib(4).value;
-            default: return false;
-        }
+        const auto what = static_cast<meaning>(e.config);
+        if (is_one_of(what, {llc_misses, llc_load_misses})) return llc_is_emptied;
+        if (is_one_of(what, {dtlb_misses, dtlb_load_misses})) return os::page_size() == kib(4).value;
+        return is_one_of(what, {l1d_misses, l1d_load_misses, l2_misses, l2_load_misses, l1d_loads, l1d_stores,
+                                instructions, branches, cycles});
     }
 
     MISSMETER_DETAIL_SHARED static inline std::atomic<bool> any_passed = false;

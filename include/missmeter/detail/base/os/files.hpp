@@ -258,7 +258,7 @@ class file_lock {
 // The parent's id and start time, which no later process has.
 [[nodiscard]] inline own_string identity_of_parent() {
     constexpr int start_time = 22;
-    const own_string id(decimal(::getppid()));
+    const own_string id = joined({decimal(::getppid())});
     return joined({id, "@", decimal(stat_field({"/proc/", id.c_str(), "/stat"}, start_time))});
 }
 
