@@ -253,7 +253,7 @@ class classifier {
                 ? site_table::set_up
                 : sites_.find(batch.batch, batch.wholes[at], buffers_(access >> sim::address_shift));
         if (number == site_table::none) return;
-        sim::kinds_by_stage kinds = {};
+        miss_figures::index kinds[sim::dirtied + 1] = {};
 
         if (tlb_sees_all_ ? tlb_.exists() : (outcome & sim::outcome::l1_dtlb_miss) != 0) {
             page_record* const page = pages_.find(batch.pages[at]);
@@ -261,28 +261,30 @@ class classifier {
             kinds[sim::past_tlbs] = kind_of(page->seen, tlb_.touch(page->in_tlb));
             page->seen = true;
         }
-        if ((outcome & sim::outcome::eviction) != 0) evict(*scratch_->lines[at], access);
-        if ((outcome & sim::outcome::l1d_miss) != 0) {
-            line_record& line = *scratch_->lines[at];
-            // The caches that it is new to.
-            const unsigned new_to = line.fetcher == site_table::none ? sim::all_caches : line.caches_left;
-            credit(line, scratch_->used_before[at]);
-            line.fetcher = number % (1U << 30U);
-            line.caches_left = 0;
-            bool shadow_hit = scratch_->shadow_hit[at];
-            kinds[sim::past_l1d] = kind_of(new_to < 1, shadow_hit);
-            // A level that the model leaves out passes on the misses of the one before.
-            if (l2_.exists()) shadow_hit = l2_.touch(line.in_l2);
-            if ((outcome & sim::outcome::l2_miss) != 0) {
-                kinds[sim::past_l2] = kind_of(new_to < 2, shadow_hit);
-                if (llc_.exists()) shadow_hit = llc_.touch(line.in_llc);
-                kinds[sim::past_llc] = kind_of(new_to < 3, shadow_hit);
+        line_record& line = *scratch_->lines[at];
+        if ((outcome & sim::outcome::eviction) != 0) evict(line, access);
+
+        unsigned new_to = 0;  // how many caches, from the first, the line is new to
+        bool shadow_hit = false;
+        const auto kind_at = [&](sim::stage missed) __attribute__((always_inline)) {
+            if (missed == sim::past_tlbs) return kinds[missed];
+            if (missed == sim::past_l1d) {
+                new_to = line.fetcher == site_table::none ? sim::all_caches : line.caches_left;
+                credit(line, scratch_->used_before[at]);
+                line.fetcher = number % (1U << 30U);
+                line.caches_left = 0;
+                shadow_hit = scratch_->shadow_hit[at];
             }
-        }
+            kinds[missed] = kind_of(new_to + sim::past_l1d <= missed, shadow_hit);
+            // A level that the model leaves out passes on the misses of the one before.
+            if (missed == sim::past_l1d && l2_.exists()) shadow_hit = l2_.touch(line.in_l2);
+            if (missed == sim::past_l2 && llc_.exists()) shadow_hit = llc_.touch(line.in_llc);
+            return kinds[missed];
+        };
         const bool prefetches = (access & sim::prefetch_bit) != 0 && (outcome & sim::outcome::eviction) == 0;
         const bool streaming = (outcome & sim::outcome::streaming) != 0 || prefetches;
         sim::site& site = sites_[number];
-        site.add_misses(outcome, kinds, streaming);
+        site.add_misses(outcome, streaming, kind_at);
         if (MayBeChosen && is_chosen(access, outcome))
             site.add(max_explained_events - 1, kinds[chosen_.stage], streaming);
     }

@@ -27,7 +27,7 @@ class reuse_distances {
         : memory_(memory), last_use_(memory), found_(memory.take<word*>(sim::lookups::capacity)) {}
 
     MISSMETER_DETAIL_OPTIMISED void see(const sim::line_accesses& batch) noexcept {
-        if (span_ - now_ <= batch.count && !make_time()) return;
+        if (span_ - now_ <= batch.count && !compact_or_grow()) return;
         if (!last_use_.find_all(batch.lines, batch.count, found_)) return;
         for (unsigned i = 0; i < batch.count; ++i) {
             __builtin_prefetch(vacated_bits_ + *found_[i] / 64);
@@ -44,7 +44,7 @@ class reuse_distances {
             } else {
                 (last_use == 0 ? first_uses_ : reuses_[bin_of(now_ - vacated_ - rank_of(last_use))]) +=
                     counts;
-                make_room(std::exchange(last_use, ++now_));
+                close_gap(std::exchange(last_use, ++now_));
             }
         }
     }
@@ -115,7 +115,7 @@ class reuse_distances {
     // An evicted line leaves a hole. A line that comes to the top pushes others down only as far as the
     // topmost hole, since every cache that misses and has that hole fills it. The hole moves to the line's
     // place.
-    MISSMETER_DETAIL_HOT void make_room(word last_use) noexcept {
+    MISSMETER_DETAIL_HOT void close_gap(word last_use) noexcept {
         if (hole_count_ == 0 || holes_[0] < last_use) {
             if (last_use != 0) vacate(last_use);
             return;
@@ -137,7 +137,7 @@ class reuse_distances {
 
     // Once nearly all times are vacated, it drops those, so that memory grows with the lines and not the
     // accesses.
-    MISSMETER_DETAIL_OPTIMISED bool make_time() noexcept {
+    MISSMETER_DETAIL_OPTIMISED bool compact_or_grow() noexcept {
         if (span_ <= 16 * (now_ - vacated_)) return grow();
         last_use_.for_each([this](word /*number*/, word& time) { time = time != 0 ? rank_of(time) : 0; });
         for (word& time : std::span(holes_, hole_count_)) time = rank_of(time);

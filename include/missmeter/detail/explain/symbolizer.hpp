@@ -24,7 +24,7 @@
 namespace missmeter::detail {
 
 // "std::vector<int, std::allocator<int>>::size() const" becomes "std::vector<>::size".
-[[nodiscard]] inline std::string short_function_name(std::string_view name) {
+[[nodiscard]] MISSMETER_DETAIL_COLD inline std::string short_function_name(std::string_view name) {
     constexpr std::string_view unnamed = "(anonymous namespace)::";
     // Such as "(PLT stub)", which is a description.
     if (name.starts_with('(') && !name.starts_with(unnamed)) return std::string(name);
@@ -90,11 +90,11 @@ using inline_chain = std::vector<source_frame>;
                             "/v1/__tree", "/v1/__hash_table", "/v1/list", "/v1/forward_list"});
 }
 
-[[nodiscard]] inline std::string base_name(std::string_view path) {
+[[nodiscard, gnu::noinline]] inline std::string base_name(std::string_view path) {
     return std::string(path.substr(path.rfind('/') + 1));
 }
 
-[[nodiscard]] inline std::string hexadecimal(std::uint64_t value) {
+[[nodiscard, gnu::noinline]] inline std::string hexadecimal(std::uint64_t value) {
     char digits[16];
     return std::string("0x").append(digits, std::to_chars(digits, digits + sizeof digits, value, 16).ptr);
 }
@@ -175,7 +175,7 @@ inline constexpr reason split_debug_information{
 }  // namespace reasons
 
 // For a tool that has answered without a line. GCC and Clang both add this section under -gsplit-dwarf.
-[[nodiscard]] inline cause why_no_lines(const os::elf_file& file) {
+[[nodiscard]] MISSMETER_DETAIL_COLD inline cause why_no_lines(const os::elf_file& file) {
     const bool is_split =
         os::find_program("llvm-symbolizer").empty() && file.has_section(".debug_gnu_pubnames");
     return is_split ? reasons::split_debug_information : reasons::no_debug_information;
@@ -210,9 +210,8 @@ inline constexpr reason split_debug_information{
 }
 
 // Returns an empty result if no tool gave an answer for every address. The cause is then in `why`.
-[[nodiscard]] inline std::vector<inline_chain> look_up(const std::string& file,
-                                                       const std::vector<std::uint64_t>& offsets,
-                                                       cause& why) {
+[[nodiscard]] MISSMETER_DETAIL_COLD inline std::vector<inline_chain> look_up(
+    const std::string& file, const std::vector<std::uint64_t>& offsets, cause& why) {
     std::string addresses;
     for (const std::uint64_t each : offsets) addresses.append(hexadecimal(each)) += '\n';
     why = reasons::no_symbolizer;
@@ -230,8 +229,9 @@ inline constexpr reason split_debug_information{
 
 // Clang gives no line to an instruction that it has moved or merged, which may be a loop's hottest load. Such
 // an instruction takes the next line of its function.
-inline void fill_missing_lines(const std::string& file, const std::vector<std::uint64_t>& offsets,
-                               std::vector<inline_chain>& chains) {
+MISSMETER_DETAIL_COLD inline void fill_missing_lines(const std::string& file,
+                                                     const std::vector<std::uint64_t>& offsets,
+                                                     std::vector<inline_chain>& chains) {
     constexpr std::size_t bytes_ahead = 32;
     std::vector<inline_chain*> gaps;
     std::vector<std::uint64_t> later;
@@ -251,7 +251,8 @@ inline void fill_missing_lines(const std::string& file, const std::vector<std::u
     }
 }
 
-inline void find_lines(const os::code_segment& code, const std::vector<located_code*>& places) {
+MISSMETER_DETAIL_COLD inline void find_lines(const os::code_segment& code,
+                                             const std::vector<located_code*>& places) {
     cause why = reasons::no_module_file;
     std::vector<inline_chain> chains;
     std::vector<std::uint64_t> offsets;
@@ -281,7 +282,7 @@ inline void find_lines(const os::code_segment& code, const std::vector<located_c
 }
 
 // Gives each address its module, and those in the chosen modules their frames.
-inline void locate_code(std::vector<located_code>& all, which_modules chosen) {
+MISSMETER_DETAIL_COLD inline void locate_code(std::vector<located_code>& all, which_modules chosen) {
     const os::no_cancellation held;
     for (const os::code_segment& code : os::loaded_code()) {
         const bool in_runtime = os::is_runtime_module(code.path);

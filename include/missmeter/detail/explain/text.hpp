@@ -91,9 +91,9 @@ inline void add_samples(row_writer& row, std::uint64_t samples, const explanatio
 enum class spot_kind : std::uint8_t { line, function, buffer };
 
 // The first few spots, then one row for all the others, so that each column still adds up.
-[[nodiscard]] inline std::string hotspot_table(const explanation_data& shown,
-                                               const std::vector<hotspot>& spots, spot_kind kind,
-                                               colour use) {
+[[nodiscard]] MISSMETER_DETAIL_COLD inline std::string hotspot_table(const explanation_data& shown,
+                                                                     const std::vector<hotspot>& spots,
+                                                                     spot_kind kind, colour use) {
     const char* const headings[] = {"line", "function", "buffer"};
     row_writer rows;
     std::vector<cell> origins;
@@ -155,7 +155,8 @@ inline void add_hints(hints_by_cost& hints, const hotspot& line, const reading& 
 }
 
 // The costliest first, whatever their rank among the lines.
-[[nodiscard]] inline std::string hints_table(const explanation_data& shown, colour use) {
+[[nodiscard]] MISSMETER_DETAIL_COLD inline std::string hints_table(const explanation_data& shown,
+                                                                   colour use) {
     double all_waits = 0;
     for (const event& each : {l1d_misses, l2_misses, llc_misses, dtlb_misses}) {
         if (const std::optional<std::uint64_t> streaming = shown.whole.streaming(each))
@@ -210,7 +211,8 @@ struct byte_range {
         0, ranges.size() == 1 && ranges[0].first == ranges[0].last ? "byte " : "bytes ");
 }
 
-[[nodiscard]] inline std::string uses_table(const contention& found, const explanation_data& shown) {
+[[nodiscard]] MISSMETER_DETAIL_COLD inline std::string uses_table(const contention& found,
+                                                                  const explanation_data& shown) {
     std::multimap<std::uint64_t, const line_use*, std::greater<>> busiest;
     for (const line_use& use : found.uses) {
         // An increment both reads and writes, and the write says it all.
@@ -242,8 +244,9 @@ struct byte_range {
            (busiest.size() > most ? "  " + more_text(busiest.size() - most) + '\n' : "");
 }
 
-[[nodiscard]] inline std::string contention_text(const contention& found, const explanation_data& shown,
-                                                 colour use) {
+[[nodiscard]] MISSMETER_DETAIL_COLD inline std::string contention_text(const contention& found,
+                                                                       const explanation_data& shown,
+                                                                       colour use) {
     std::string text = found.is_false ? styled("false sharing", style::warning, use)
                                       : styled("true sharing", style::heading, use);
     text += " of the cache line at " + hexadecimal(found.worst_line);
@@ -256,7 +259,8 @@ struct byte_range {
 }
 
 // The worst few of each kind.
-[[nodiscard]] inline std::string sharing_text(const explanation_data& shown, colour use) {
+[[nodiscard]] MISSMETER_DETAIL_COLD inline std::string sharing_text(const explanation_data& shown,
+                                                                    colour use) {
     const std::size_t threads = shown.profile.totals.threads();
     if (shown.profile.sharing_known && shown.profile.sharing.empty() && threads > 1)
         return "the " + grouped(threads) + " threads contend for no cache line\n";
@@ -276,7 +280,8 @@ struct byte_range {
     return text;
 }
 
-[[nodiscard]] inline std::string threads_table(const explanation_data& shown, colour use) {
+[[nodiscard]] MISSMETER_DETAIL_COLD inline std::string threads_table(const explanation_data& shown,
+                                                                     colour use) {
     const reading& totals = shown.profile.totals;
     if (totals.threads() < 2) return {};
     row_writer rows;
@@ -319,7 +324,7 @@ struct marked_level {
 }
 
 // The powers of two, the model's sizes, and each size at which a fifth or more of the misses go away.
-[[nodiscard]] inline std::string curve_table(const explanation& shown, colour use) {
+[[nodiscard]] MISSMETER_DETAIL_COLD inline std::string curve_table(const explanation& shown, colour use) {
     const std::vector<curve_point>& curve = shown.curve();
     const std::vector<marked_level> levels = levels_of(shown);
     row_writer rows;
@@ -348,7 +353,7 @@ struct marked_level {
 }
 
 // Empty where neither applies.
-[[nodiscard]] inline std::string summary_of(const explanation& shown) {
+[[nodiscard]] MISSMETER_DETAIL_COLD inline std::string summary_of(const explanation& shown) {
     if (const std::optional<sampling_summary>& sampling = shown.sampling()) {
         const count& total = *shown.totals().begin();
         const whole_figure estimate = estimate_of(*sampling);
@@ -367,7 +372,8 @@ struct marked_level {
            quantity(profile.pages, "page");
 }
 
-[[nodiscard]] inline std::vector<std::string> sampling_remarks(const region_profile& profile) {
+[[nodiscard]] MISSMETER_DETAIL_COLD inline std::vector<std::string> sampling_remarks(
+    const region_profile& profile) {
     std::vector<std::string> remarks;
     const sampling_summary& sampling = *profile.sampling;
     if (sampling.lost != 0) {
@@ -401,7 +407,8 @@ struct marked_level {
 }
 
 // What a reader must know, beyond the caveats of the totals.
-[[nodiscard]] inline std::vector<std::string> remarks_of(const explanation_data& shown) {
+[[nodiscard]] MISSMETER_DETAIL_COLD inline std::vector<std::string> remarks_of(
+    const explanation_data& shown) {
     std::vector<std::string> remarks;
     if (shown.profile.sampling) remarks = sampling_remarks(shown.profile);
     for (const cause& each : shown.profile.caveats) add_once(remarks, each.text());
@@ -426,7 +433,7 @@ struct marked_level {
     return out;
 }
 
-[[nodiscard]] inline std::string text_of(const explanation& shown, colour use) {
+[[nodiscard]] MISSMETER_DETAIL_COLD inline std::string text_of(const explanation& shown, colour use) {
     const explanation_data& data = data_of(shown);
     if (shown.totals().size() == 0) return "nothing measured\n";
     const std::vector<result> totals{result_of({}, shown.totals(), std::nullopt)};

@@ -155,9 +155,6 @@ class sparse_table {
 // The stages that the headline events count, in the order of site_figures::events.
 inline constexpr stage headline_stages[] = {past_l1d, past_l2, past_llc, past_tlbs};
 
-// The kind of one access's miss at each stage.
-using kinds_by_stage = miss_figures::index[dirtied + 1];
-
 // What one instruction did to one buffer, when it was reached by one stack of calls.
 struct site {
     word code;  // with its marks
@@ -172,15 +169,16 @@ struct site {
         ++figures.events[column].of[kind];
         figures.events[column].of[miss_figures::streaming] += streaming ? 1 : 0;
     }
-    // Adds one access to each headline event that its outcome counts for.
-    MISSMETER_DETAIL_HOT void add_misses(unsigned went, const kinds_by_stage& kinds,
-                                         bool streaming) noexcept {
-        if ((went & outcome::dtlb_miss) != 0) add(3, kinds[past_tlbs], streaming);
+    // Adds one access to each headline event that its outcome counts for. kind_at(stage) gives the kind of
+    // the miss there. It is called once for each miss, and for the caches from the first on.
+    template <class KindAt>
+    MISSMETER_DETAIL_HOT void add_misses(unsigned went, bool streaming, KindAt kind_at) noexcept {
+        if ((went & outcome::dtlb_miss) != 0) add(3, kind_at(past_tlbs), streaming);
         if ((went & outcome::l1d_miss) == 0) return;
-        add(0, kinds[past_l1d], streaming);
+        add(0, kind_at(past_l1d), streaming);
         if ((went & outcome::l2_miss) == 0) return;
-        add(1, kinds[past_l2], streaming);
-        if ((went & outcome::llc_miss) != 0) add(2, kinds[past_llc], streaming);
+        add(1, kind_at(past_l2), streaming);
+        if ((went & outcome::llc_miss) != 0) add(2, kind_at(past_llc), streaming);
     }
 };
 
@@ -286,11 +284,10 @@ struct miss_log {
     MISSMETER_DETAIL_OPTIMISED static void see(void* context, const line_accesses& seen) noexcept {
         miss_log& self = *static_cast<miss_log*>(context);
         if (self.memory.exhausted() || seen.batch.by_kernel) return;
-        // A check shows only counts, so any kind will do.
-        static constexpr kinds_by_stage any_kind = {};
+        const auto no_kind = [](stage /*missed*/) { return miss_figures::unclassified; };
         for_each_with(outcome::l1d_miss | outcome::dtlb_miss, seen.outcomes, seen.count, [&](word at) {
             const std::uint32_t number = self.sites.find(seen.batch, seen.wholes[at], 0);
-            if (number != site_table::none) self.sites[number].add_misses(seen.outcomes[at], any_kind, false);
+            if (number != site_table::none) self.sites[number].add_misses(seen.outcomes[at], false, no_kind);
         });
     }
 };
