@@ -251,7 +251,8 @@ void for_each_placed_part(const address_map& addresses, const os::address_range&
 class touched_pages {
   public:
     static constexpr word page = 4096;
-    static constexpr std::size_t storage_size = std::size_t{1} << 23U;
+    static constexpr std::size_t storage_words = std::size_t{1} << 20U;
+    static constexpr std::size_t storage_size = storage_words * sizeof(word);
 
     // The storage is zeroed, and aligned to a page. Only the part that stands for memory in use is touched.
     explicit touched_pages(word* storage) noexcept : bits_(storage) {}

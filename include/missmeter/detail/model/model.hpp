@@ -108,7 +108,7 @@ class model {
           bool write_backs) noexcept
         : storage_(storage),
           storage_size_(storage_size(shape)),
-          dirty_bits_(write_backs ? bits + touched_pages::storage_size / sizeof(word) : nullptr),
+          dirty_bits_(write_backs ? bits + touched_pages::storage_words : nullptr),
           line_shift_(static_cast<word>(std::countr_zero(shape.line_size.value))),
           inner_caches_(inner_caches(shape)),
           prefetchers_(shape.prefetch),

@@ -84,7 +84,9 @@ class tracer_pool {
             if (found->tracer->map_again()) return found;
         }
         entry* const made = os::make_far<entry>(nullptr, process_);
-        if (made == nullptr || (made->tracer = trace::tracer::make(registry, marks)) != nullptr) return made;
+        if (made == nullptr) return nullptr;
+        made->tracer = trace::tracer::make(registry, marks);
+        if (made->tracer != nullptr) return made;
         const os::errno_keeper kept;
         os::destroy_far(made);
         return nullptr;
