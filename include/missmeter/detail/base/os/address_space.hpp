@@ -131,7 +131,9 @@ class dynamic_section {
         std::uint64_t dynamic = 0;
         for (const Elf64_Phdr& part :
              std::span(reinterpret_cast<const Elf64_Phdr*>(start + header.e_phoff), header.e_phnum)) {
-            if (part.p_type == PT_LOAD && part.p_offset == 0) bias_ = start - part.p_vaddr;
+            // A segment with nothing from the file may have offset 0 too.
+            if (part.p_type == PT_LOAD && part.p_offset == 0 && part.p_filesz != 0)
+                bias_ = start - part.p_vaddr;
             if (part.p_type == PT_DYNAMIC) dynamic = part.p_vaddr;
         }
         if (dynamic != 0) entries_ = reinterpret_cast<const Elf64_Dyn*>(bias_ + dynamic);
