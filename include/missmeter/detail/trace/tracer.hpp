@@ -40,7 +40,7 @@ class tracer {
         code_cache::tables blocks;
         record_buffer::storage records;
         code_map::storage code;
-        signal_delivery::storage signals;
+        signal_delivery::storage delivery;
     };
     // The tables come first, then the tracer, its trampolines and the code cache.
     static constexpr std::size_t own_size = 1 << 16, trampolines_size = 1 << 16;
@@ -220,7 +220,7 @@ class tracer {
                        address_of(memory.stack + sizeof memory.stack)),
           translator_(shared_, cache_, trampolines_.addresses()),
           calls_(shared_, trampolines_, registry.handlers),
-          signals_(shared_, trampolines_, calls_, memory.signals),
+          signals_(shared_, trampolines_, calls_, memory.delivery),
           code_(memory.code, marks, registry.patched),
           waiting_loop_(code_) {
         flush_icache(trampolines_.addresses().to_tracer, fixed.at());
