@@ -12,6 +12,8 @@
 #include <support/raw_trace.hpp>
 #include <missmeter/budget.hpp>
 
+#include <future>
+
 namespace mm = missmeter;
 namespace sim = mm::detail::sim;
 
@@ -88,9 +90,7 @@ int of_code(const workload& chosen) {
     return misses ? 0 : 1;
 }
 
-}  // namespace
-
-int main(int argc, char** argv) {
+int run(int argc, char** argv) {
     const workload* const chosen = prepare(argc > 1 ? argv[1] : "reference");
     if (chosen == nullptr) return argc > 2 ? 2 : 0;
     const std::string_view how = argc > 2 ? argv[2] : "model";
@@ -99,3 +99,9 @@ int main(int argc, char** argv) {
            : how == "code"    ? of_code(*chosen)
                               : on_model(*chosen);
 }
+
+}  // namespace
+
+// Valgrind moves the first thread's thread-local data within its page, and limits its heap. Either would
+// change which lines share a set.
+int main(int argc, char** argv) { return std::async(std::launch::async, run, argc, argv).get(); }
