@@ -342,6 +342,7 @@ class tracer {
     [[nodiscard]] bool waits(std::span<const isa::instruction> block, const code_traits& traits) noexcept {
         const word pc = block.front().pc;
         if (missmeter_detail_threading_functions.wakes_or_waits(pc)) return true;
+        if (missmeter_detail_threading_functions.is_in_find_object(pc)) return false;
         // The vDSO waits only for the kernel to set its clock.
         const address_layout::startup_module* const within = code_.module_at(pc);
         const bool in_vdso = within != nullptr && within->range.begin == os::vdso_address();

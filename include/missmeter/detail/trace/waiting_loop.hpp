@@ -34,7 +34,7 @@ asm(".ifndef missmeter_detail_threading_functions\n"
     "_ZN3tbb6detail2r14waitERNS0_2d112wait_contextERNS2_18task_group_contextE, "
     "_ZNSt13__future_base12_Result_baseD2Ev, "
     "_ZNSt3__117__assoc_sub_state10__sub_waitERNS_11unique_lockINS_5mutexEEE, "
-    "_ZNSt3__117__assoc_sub_state4copyEv, _ZNSt3__117__assoc_sub_state4waitEv\n"
+    "_ZNSt3__117__assoc_sub_state4copyEv, _ZNSt3__117__assoc_sub_state4waitEv, _dl_find_object\n"
     ".weakref missmeter_detail_\\name, \\name\n"
     ".quad missmeter_detail_\\name\n"
     ".endr\n"
@@ -52,6 +52,7 @@ struct threading_functions {
     // These wait for a pool of OpenMP's or TBB's, or for a future, and leave no other sign if it is done
     // first.
     word for_pools[8];
+    word find_object;
 
     [[nodiscard]] bool is_join(word pc) const noexcept { return is_among(joins, pc); }
     [[nodiscard]] bool has(word pc) const noexcept {
@@ -59,6 +60,12 @@ struct threading_functions {
     }
     [[nodiscard]] bool wakes_or_waits(word pc) const noexcept {
         return is_join(pc) || is_among(others, pc) || pc == yield || is_among(for_pools, pc);
+    }
+    // The unwinder calls _dl_find_object, whose seqlock looks like a wait. In a static program, only the
+    // address shows that this is libc's code. The function and its helpers are longer than `reach`.
+    [[nodiscard]] bool is_in_find_object(word pc) const noexcept {
+        constexpr word reach = 1024;
+        return find_object != 0 && pc - find_object < reach;
     }
     // What a call of the function means in a loop that may be waiting.
     [[nodiscard]] loop_step::kind step_of(word pc) const noexcept {
