@@ -1,4 +1,5 @@
-# Cases in the suite "kernel" need more of Linux than qemu-user has, and those in "large" more memory than the guest.
+# Cases in the suite "kernel" need more of Linux than qemu-user has. Those in "large" need more memory than the
+# guest has, and those in "disk" a file system.
 set(portable changing_code_test.cpp closed_form_test.cpp control_test.cpp edge_test.cpp engine_test.cpp
              fetch_test.cpp memory_kinds_test.cpp prefetch_test.cpp property_test.cpp refusals_test.cpp sharing_test.cpp
              signals_test.cpp threads_test.cpp)
@@ -8,17 +9,17 @@ target_compile_options(sim_test PRIVATE -O1 -fnon-call-exceptions)
 
 set(guest_flags -DEMULATED -mbranch-protection=standard -fnon-call-exceptions)
 missmeter_guest_program(sim_guest_test SIMULATED SOURCES ${portable} FLAGS ${guest_flags})
-missmeter_guest_test("model: arm64 guest" PROGRAM sim_guest_test MEMORY 1024 ARGS --test-suite-exclude=large)
+missmeter_guest_test("model: arm64 guest" PROGRAM sim_guest_test MEMORY 1024 ARGS --test-suite-exclude=large,disk)
 # The guest is a Neoverse N1, which lacks SVE, PAC and BTI.
 missmeter_emulated_test("model: qemu-user -cpu max" PROGRAM sim_guest_test CPU max,pauth-impdef=on
-                        ARGS --test-suite-exclude=kernel,large)
+                        ARGS --test-suite-exclude=kernel,large,disk)
 # Apart, as qemu-user is slow to fork once it has had so much memory.
 missmeter_emulated_test("model: qemu-user, large cases" PROGRAM sim_guest_test CPU neoverse-n1 ARGS --test-suite=large)
 # The edges of the library rest on built-in functions whose meaning differs by compiler.
 missmeter_guest_program(sim_clang_guest_test SIMULATED HEADER_ONLY CLANG 19 SOURCES ${portable}
                         FLAGS ${guest_flags} -O1)
 missmeter_emulated_test("model: qemu-user, built by Clang" PROGRAM sim_clang_guest_test CPU max,pauth-impdef=on
-                        ARGS --test-suite-exclude=kernel,large)
+                        ARGS --test-suite-exclude=kernel,large,disk)
 
 missmeter_test(sim_modules ENGINE configured_simulated SOURCES modules_test.cpp LIBRARIES Threads::Threads ${CMAKE_DL_LIBS})
 function(sim_plugin macro engine)

@@ -289,7 +289,7 @@ TEST_CASE("the kernel's copies warm and evict, and are in no count") {
     for (const int each : {file, sockets[0], sockets[1]}) close(each);
 }
 
-TEST_CASE("a read with O_DIRECT evicts its buffer" * doctest::test_suite("kernel")) {
+TEST_CASE("a read with O_DIRECT evicts its buffer" * doctest::test_suite("disk")) {
     const int file = open("/proc/self/exe", O_RDONLY | O_DIRECT);
     char* const start = fresh_window();
     if (pread(file, start, window, 0) != window) MISSMETER_SKIP("the file system has no O_DIRECT");
