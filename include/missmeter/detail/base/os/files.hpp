@@ -9,7 +9,6 @@
 
 #if MISSMETER_DETAIL_LINUX
 
-#include <elf.h>
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -109,21 +108,6 @@ struct file_version {
     const open_file file(path, O_RDONLY | O_NONBLOCK);
     if (!file) return errno == ENOENT ? 0 : errno;
     return read_rest(file.number(), 0, most, text);
-}
-
-// Whether the file is an ELF file with a section of this name.
-[[nodiscard]] inline bool has_section(std::string_view path, std::string_view name) {
-    const open_file file(own_string(path), O_RDONLY);
-    const auto read = [&file](void* into, std::size_t size, std::uint64_t offset) {
-        return ::pread(file.number(), into, size, static_cast<off_t>(offset)) > 0;
-    };
-    Elf64_Ehdr header{};
-    Elf64_Shdr table{};
-    char names[4096] = {};
-    return read(&header, sizeof header, 0) &&
-           read(&table, sizeof table, header.e_shoff + header.e_shstrndx * sizeof table) &&
-           read(names, std::min<std::size_t>(table.sh_size, sizeof names), table.sh_offset) &&
-           std::string_view(names, sizeof names).find(name) != std::string_view::npos;
 }
 
 // Empty if the path is not a symbolic link.
