@@ -26,6 +26,7 @@
 #
 # if(MISSMETER_SLOW_TESTS)
 #     Goes around benchmarks and around tests that run a compiler, CMake, valgrind or the arm64 guest.
+#     Cases in the doctest suite "large" count among them.
 #     CI runs those in its first configuration only. Without them, programs are built unoptimised, which takes
 #     half as long, unless they are simulated or set their own level.
 

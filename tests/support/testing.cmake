@@ -16,9 +16,13 @@ endfunction()
 # CTest asks the executable for its cases each time it starts, so the list is never stale.
 function(missmeter_register_cases target)
     set(script "${CMAKE_CURRENT_BINARY_DIR}/${target}_cases.cmake")
+    set(filter "")
+    if(NOT MISSMETER_SLOW_TESTS)
+        set(filter --test-suite-exclude=large)
+    endif()
     file(GENERATE OUTPUT "${script}" CONTENT "
         include([[${CMAKE_CURRENT_FUNCTION_LIST_DIR}/add_cases.cmake]])
-        add_cases(${target} [[$<TARGET_FILE:${target}>]])\n")
+        add_cases(${target} [[$<TARGET_FILE:${target}>]] ${filter})\n")
     set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES "${script}")
 endfunction()
 
