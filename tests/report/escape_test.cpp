@@ -24,8 +24,8 @@ TEST_CASE("a terminal gets no control character, reordering mark or broken UTF-8
 }
 
 TEST_CASE("JSON strings") {
-    CHECK(json_string("say \"hi\"\\\n") == R"("say \"hi\"\\\n")");
-    CHECK(json_string("\x1b\xff节") == "\"\\u001b\\ufffd节\"");
+    CHECK(scalar("say \"hi\"\\\n").json() == R"("say \"hi\"\\\n")");
+    CHECK(scalar("\x1b\xff节").json() == "\"\\u001b\\ufffd节\"");
     CHECK(scalar("").json() == "\"\"");
     CHECK(scalar(std::numeric_limits<double>::infinity()).json() == "null");
     CHECK(scalar(std::numeric_limits<double>::quiet_NaN()).csv().empty());
@@ -51,7 +51,7 @@ TEST_CASE("random bytes come out as valid UTF-8 without controls") {
         std::string text(random() % 12, ' ');
         for (char& each : text) each = static_cast<char>(random());
         bool clean = true;
-        for_each_character(printable(text) + json_string(text), [&](const character& each) {
+        for_each_character(concat({printable(text), scalar(text).json()}), [&](const character& each) {
             clean = clean && each.valid && !is_control(each.code);
         });
         REQUIRE(clean);

@@ -149,12 +149,9 @@ class scalar {
     // A value that is JSON already; null if it is empty.
     [[nodiscard]] static scalar verbatim(std::string_view json) { return {json, false}; }
 
-    [[gnu::noinline]] void append_json(own_string& out) const {
-        if (is_text_) return append(out, {"\"", escaped(text_, escaping::json), "\""});
-        append(out, {text_.empty() ? "null" : std::string_view(text_)});
-    }
-    [[nodiscard]] std::string json() const {
-        return is_text_ ? json_string(text_) : text_.empty() ? "null" : std::string(text_);
+    [[nodiscard, gnu::noinline]] own_string json() const {
+        if (is_text_) return joined({"\"", escaped(text_, escaping::json), "\""});
+        return text_.empty() ? "null" : text_;
     }
     [[nodiscard]] std::string csv() const { return is_text_ ? csv_field(text_) : std::string(text_); }
 
@@ -181,7 +178,7 @@ class json_writer {
 
     [[gnu::noinline]] void add(std::string_view key, const scalar& value) {
         begin_member(key);
-        value.append_json(text_);
+        append(text_, {value.json()});
     }
     [[gnu::noinline]] void open_object(const scalar& key = "", json_layout layout = json_layout::indented) {
         begin_member(key);
@@ -221,9 +218,7 @@ class json_writer {
         const level inside = levels_.back();
         if (!std::exchange(empty_, false)) append(text_, {inside.layout == json_layout::tight ? ", " : ","});
         add_space(inside.layout);
-        if (inside.closer != '}') return;
-        key.append_json(text_);
-        append(text_, {": "});
+        if (inside.closer == '}') append(text_, {key.json(), ": "});
     }
     [[gnu::noinline]] void add_space(json_layout layout) {
         if (layout != json_layout::tight) text_ += layout == json_layout::padded ? ' ' : '\n';

@@ -259,10 +259,6 @@ class escaped_code {
     return concat({"\"", escaped(text.substr(0, most)), text.size() > most ? "...\"" : "\""});
 }
 
-[[nodiscard]] MISSMETER_DETAIL_COLD inline std::string json_string(std::string_view text) {
-    return concat({"\"", escaped(text, escaping::json), "\""});
-}
-
 // An RFC 4180 field. An apostrophe goes before what a spreadsheet would run as a formula.
 [[nodiscard]] MISSMETER_DETAIL_COLD inline std::string csv_field(std::string_view text) {
     const std::string shown = printable(text, true);
