@@ -297,7 +297,7 @@ TEST_CASE("a read with O_DIRECT evicts its buffer" * doctest::test_suite("disk")
     close(file);
 }
 
-TEST_CASE("reports and checks name a large copy") {
+TEST_CASE("reports and checks name a large copy" * doctest::test_suite("kernel")) {
     const buffer target(mm::mib(4));
     const int file = file_of(scanned_size);
     for (const std::size_t size : {std::size_t{4096}, scanned_size}) {

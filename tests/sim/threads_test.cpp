@@ -52,22 +52,10 @@ class sweeping_pool {
     std::thread thread_;
 };
 
-int thread_count() {
-    int count = 0;
-    mm::detail::os::for_each_thread([&count](int /*id*/) { return ++count != 0; });
-    return count;
-}
-const int threads_at_start = thread_count();
-
-// qemu-user lets a join return while its thread still runs, and the next group would find that unfollowed.
-void wait_for_joined_threads() {
-    for (int tries = 0; tries < 2000 && thread_count() > threads_at_start; ++tries) usleep(1000);
-}
-
 }  // namespace
 
-TEST_CASE("all_threads gives each thread caches of its own, and the same counts on every run") {
-    wait_for_joined_threads();
+TEST_CASE("all_threads gives each thread caches of its own, and the same counts on every run" *
+          doctest::test_suite("kernel")) {
     const buffer memory(mm::mib(1));
     const auto divided = [&] {
         std::thread threads[3];
@@ -91,8 +79,8 @@ TEST_CASE("all_threads gives each thread caches of its own, and the same counts 
     CHECK(mm::measure({.covers = mm::all_threads, .repeats = 2}, divided).threads() == 0);
 }
 
-TEST_CASE("a pool that a set-up step started is followed, in later measurements too") {
-    wait_for_joined_threads();
+TEST_CASE("a pool that a set-up step started is followed, in later measurements too" *
+          doctest::test_suite("kernel")) {
     const sweep work;
     std::optional<sweeping_pool> pool;
     const auto twice = [&] { pool->run(), pool->run(); };
@@ -107,8 +95,8 @@ TEST_CASE("a pool that a set-up step started is followed, in later measurements 
     CHECK_FALSE(may_pass_a_budget(mm::measure(twice)));
 }
 
-TEST_CASE("a followed thread that takes its work by plain loads, and spins, is counted") {
-    wait_for_joined_threads();
+TEST_CASE("a followed thread that takes its work by plain loads, and spins, is counted" *
+          doctest::test_suite("kernel")) {
     const sweep work;
     std::atomic<int> step = 0;
     std::thread spinner;
@@ -148,9 +136,9 @@ TEST_CASE("a thread that ran unfollowed makes the count partial" * doctest::test
     CHECK(passed);
 }
 
-TEST_CASE("work that leaves a followed thread's sight makes the count partial") {
+TEST_CASE("work that leaves a followed thread's sight makes the count partial" *
+          doctest::test_suite("kernel")) {
     const auto on_a_thread = [](auto work) {
-        wait_for_joined_threads();
         return mm::measure({.covers = mm::all_threads}, [work] { std::thread(work).join(); })[mm::l1d_misses];
     };
     CHECK(on_a_thread([] {}).complete());
