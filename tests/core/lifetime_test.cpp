@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include <atomic>
 #include <cstdlib>
 #include <optional>
 #include <thread>
@@ -94,6 +95,20 @@ TEST_CASE("a request to cancel the thread waits until it has left the library") 
     REQUIRE(pthread_create(&thread, nullptr, measures, &counted) == 0);
     pthread_join(thread, &result);
     CHECK((counted && result == PTHREAD_CANCELED));
+}
+
+TEST_CASE("a forked child can use the library's heap, though another thread was using it") {
+    const auto allocates = [] { return mm::detail::own_string(100, 'x').back() == 'x'; };
+    REQUIRE(allocates());
+    std::atomic<bool> done = false;
+    std::thread other([&] {
+        while (!done) allocates();
+    });
+    bool allocated = true;
+    for (int child = 0; child < 200 && allocated; ++child) allocated = core_test::holds_in_child(allocates);
+    done = true;
+    other.join();
+    CHECK(allocated);
 }
 
 #ifdef __x86_64__
