@@ -1,6 +1,7 @@
 #pragma once
 
 #include <missmeter/missmeter.hpp>
+#include <missmeter/detail/perf/open_counter.hpp>
 
 #include <cstdlib>
 #include <vector>
