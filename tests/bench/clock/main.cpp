@@ -61,7 +61,7 @@ double false_transfers(const job& work) {
     const mm::explanation found = mm::explain({.covers = mm::all_threads}, work);
     if (!found.falsely_shared_lines()) throw std::runtime_error("the model did not follow every thread");
     std::uint64_t transfers = 0;
-    for (const auto& lines : mm::detail::data_of(found).sharing)
+    for (const auto& lines : mm::detail::data_of(found).profile.sharing)
         transfers += lines.is_false ? lines.transfers : 0;
     return static_cast<double>(transfers);
 }
