@@ -3,6 +3,7 @@
 #include <x86_guest/cases/rival.hpp>
 #include <x86_guest/cases/work.hpp>
 
+#include <cpuid.h>
 #include <missmeter/budget.hpp>
 
 namespace guest {
@@ -23,6 +24,12 @@ void require_the_path_to_be_true(const mm::group& counters) {
     REQUIRE(direct == (reads == 0));
     REQUIRE(direct == (seen.outside.in_user_mode(only(total_rdpmc)) != 0));
     REQUIRE(direct == counters.why_not_direct().empty());
+}
+
+bool has_hypervisor() {
+    unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+    __cpuid(1, eax, ebx, ecx, edx);
+    return ecx >> 31U != 0;
 }
 
 TEST_SUITE_BEGIN("counting");
@@ -97,15 +104,17 @@ TEST_CASE("a second open of the default group takes no busy wait") {
     on_each_core_type(open_twice);
 }
 
-TEST_CASE("remote_dram_reads is a true zero on one node") {
+TEST_CASE("remote_dram_reads is a true zero on one node of bare metal") {
     pin(0);
     if (!mm::group{mm::remote_dram_reads}) return;
     const conflicting_lines memory;
     const mm::reading counts =
         mm::measure({mm::remote_dram_reads}, {.start = mm::start::warm}, [&] { memory.load(30); });
     INFO(counts[mm::remote_dram_reads].why());
-    CHECK(bool{counts[mm::remote_dram_reads] == 0});
-    CHECK(mm::check(counts, mm::accept_narrowed(mm::remote_dram_reads <= 0)).passed());
+    // A guest's one node may span several of its host's.
+    const bool bare_metal = !has_hypervisor();
+    CHECK(bool{counts[mm::remote_dram_reads] == 0} == bare_metal);
+    CHECK(mm::check(counts, mm::accept_narrowed(mm::remote_dram_reads <= 0)).passed() == bare_metal);
 }
 
 TEST_CASE("a tally of scopes holds their calls and little else") {
