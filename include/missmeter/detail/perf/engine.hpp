@@ -27,17 +27,17 @@ class region_coverage {
         } else if (group.core_parts() > 1 && covers == target_kind::whole_machine) {
             cores = coverage_of_all(first, group.core_parts());
         } else if (group.core_parts() > 1) {
-            // Several threads have no one part at a time, but a loss shows where only one part ran.
+            // Where only one part ran, no other made up for what it lost. Several threads have no one part at
+            // a time, so for them that is the only sign.
             std::size_t ran = 0;
             for (std::size_t i = group.first_core_part; i < group.parts.size(); ++i)
                 ran += part_ran(i) ? 1U : 0U;
             const std::size_t noted = group.first_core_part;
             const bool was_read =
                 start[noted].lost != kernel_snapshot::failed && end[noted].lost != kernel_snapshot::failed;
-            const bool ends_counted = covers == target_kind::this_thread
-                                          ? was_read && start[noted].some_part_ran && end[noted].some_part_ran
-                                          : ran > 1;
-            cores = coverage_of_alternatives(first, group.core_parts(), ends_counted);
+            const bool ends_counted = covers != target_kind::this_thread ||
+                                      (was_read && start[noted].some_part_ran && end[noted].some_part_ran);
+            cores = coverage_of_alternatives(first, group.core_parts(), ran > 1 && ends_counted);
         }
     }
 
