@@ -132,6 +132,23 @@ TEST_CASE("a rotation at any point of a hybrid group's snapshots leaves no compl
     CHECK(complete != 0);
 }
 
+TEST_CASE("a loss that is shorter than a hybrid group's snapshots is not taken for a migration") {
+    fakepmu::options slow_reads = hybrid();
+    slow_reads.ns_per_read = 100;
+    const cpu host(slow_reads, "adl_p");
+    const mm::group counters{mm::instructions, mm::llc_misses};
+    mm::detail::perf::kernel_group rival({}, mm::detail::os::owner::calling_thread());
+    for (std::uint64_t i = 0; i < 8; ++i) REQUIRE(rival.add({.config = 0x7801 + i}, false) == 0);
+    rival.start();
+    const auto rotate = [&] {
+        mm::detail::perf::kernel_snapshot ignored;
+        fakepmu::rotate_before_read(1);
+        rival.read_totals(ignored);
+    };
+    const mm::reading seen = counters.measure([&] { rotate(), fakepmu::add(1, 1'000'000), rotate(); });
+    CHECK(seen[mm::instructions].partial());
+}
+
 TEST_CASE("groups that fit a core type together do not pause each other") {
     const cpu host(hybrid(), "mtl_p");
     const mm::group outer;
