@@ -3,8 +3,8 @@
 #include <missmeter/detail/base/cause.hpp>
 #include <missmeter/detail/base/os/process.hpp>
 #include <missmeter/detail/model/totals.hpp>
+#include <missmeter/detail/trace/follower.hpp>
 #include <missmeter/detail/trace/process.hpp>
-#include <missmeter/detail/trace/threads.hpp>
 #include <missmeter/detail/trace/tracer.hpp>
 #include <missmeter/detail/trace/untraced.hpp>
 
