@@ -9,12 +9,6 @@
 #include <missmeter/budget.hpp>
 #include <missmeter/missmeter.hpp>
 
-#include <algorithm>
-#include <cstdint>
-#include <new>
-#include <optional>
-#include <string>
-
 namespace missmeter {
 namespace detail {
 

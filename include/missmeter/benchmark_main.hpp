@@ -5,8 +5,6 @@
 #include <missmeter/benchmark.hpp>
 #include <missmeter/budget.hpp>
 
-#include <cstdint>
-
 namespace missmeter {
 
 struct benchmark_options {

@@ -7,14 +7,7 @@
 #include <missmeter/detail/base/os/own_memory.hpp>
 
 #include <array>
-#include <cstdint>
 #include <iosfwd>
-#include <optional>
-#include <span>
-#include <string>
-#include <string_view>
-#include <type_traits>
-#include <utility>
 
 // What only the file that holds a check knows of its own build. A compiled library has other flags.
 #if defined(__x86_64__) && defined(__AVX512F__)

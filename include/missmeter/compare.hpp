@@ -3,13 +3,9 @@
 // Profiles, which outlast their program, what changed between two, and their page. explain.hpp includes this.
 #include <missmeter/event.hpp>
 #include <missmeter/reading.hpp>
-#include <missmeter/detail/base/build.hpp>
 
-#include <cstdint>
 #include <iosfwd>
 #include <memory>
-#include <string>
-#include <utility>
 #include <vector>
 
 namespace missmeter {

@@ -4,11 +4,8 @@
 #include <missmeter/missmeter.hpp>
 #include <missmeter/options.hpp>
 
-#include <cstdint>
 #include <iosfwd>
 #include <memory>
-#include <string>
-#include <string_view>
 
 // What this machine can count, and whether the counts are right. See docs/doctor.md.
 namespace missmeter {

@@ -1,14 +1,7 @@
 #pragma once
 
 // What can be counted: the portable events, raw and generic ones, and lists of them.
-#include <missmeter/detail/base/build.hpp>
 #include <missmeter/detail/base/numbers.hpp>
-
-#include <cstddef>
-#include <cstdint>
-#include <initializer_list>
-#include <string>
-#include <string_view>
 
 namespace missmeter {
 namespace detail {

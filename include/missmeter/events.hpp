@@ -4,11 +4,6 @@
 #include <missmeter/reading.hpp>
 #include <missmeter/detail/events/machine.hpp>
 
-#include <cstddef>
-#include <string>
-#include <string_view>
-#include <utility>
-
 // Events from text, and the CPU tables at compile time. See docs/events.md.
 namespace missmeter {
 

@@ -10,16 +10,9 @@
 #include <missmeter/detail/measure/bracket.hpp>
 #include <missmeter/detail/model/site_figures.hpp>
 
-#include <cstddef>
-#include <cstdint>
 #include <iosfwd>
 #include <iterator>
 #include <memory>
-#include <optional>
-#include <string>
-#include <string_view>
-#include <type_traits>
-#include <utility>
 #include <vector>
 
 namespace missmeter {

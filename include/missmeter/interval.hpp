@@ -5,10 +5,7 @@
 #include <missmeter/report.hpp>
 
 #include <chrono>
-#include <initializer_list>
 #include <iosfwd>
-#include <optional>
-#include <string>
 #include <vector>
 
 // Differences and rates for one interval after another, as perf stat -I gives. See docs/rates.md.

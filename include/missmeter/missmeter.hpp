@@ -4,11 +4,6 @@
 #include <missmeter/reading.hpp>
 #include <missmeter/detail/measure/bracket.hpp>
 
-#include <cstdint>
-#include <initializer_list>
-#include <string>
-#include <string_view>
-
 // Bracket a region and read the cache and TLB misses it caused.
 namespace missmeter {
 inline namespace MISSMETER_DETAIL_BUILD {

@@ -1,10 +1,6 @@
 #pragma once
 
 #include <missmeter/options.hpp>
-#include <missmeter/detail/base/build.hpp>
-
-#include <string>
-#include <string_view>
 
 // Geometries and cores of real CPUs, for the .model option. The policies are not theirs: the model stays LRU.
 // See docs/model.md.

@@ -3,8 +3,6 @@
 // The options of groups and tallies, and the machine that is modelled.
 #include <missmeter/event.hpp>
 
-#include <cstdint>
-
 namespace missmeter {
 
 struct bytes {

@@ -3,21 +3,15 @@
 // What a measurement gives: a reading, its counts, and the ratios that are made from them.
 #include <missmeter/event.hpp>
 #include <missmeter/options.hpp>
-#include <missmeter/detail/base/build.hpp>
 #include <missmeter/detail/base/cause.hpp>
 #include <missmeter/detail/base/numbers.hpp>
 
 #include <array>
 #include <atomic>
 #include <compare>
-#include <cstddef>
-#include <cstdint>
 #include <cstdio>
 #include <cstdlib>
 #include <stdexcept>
-#include <string>
-#include <string_view>
-#include <type_traits>
 
 namespace missmeter {
 namespace detail {

@@ -6,9 +6,6 @@
 #include <missmeter/report.hpp>
 #include <missmeter/detail/base/cause.hpp>
 
-#include <cstdint>
-#include <string>
-#include <string_view>
 #include <vector>
 
 namespace missmeter {

@@ -1,13 +1,8 @@
 #pragma once
 
 #include <missmeter/options.hpp>
-#include <missmeter/detail/base/build.hpp>
 #include <missmeter/detail/measure/bracket.hpp>
 #include <missmeter/detail/region/call.hpp>
-
-#include <cstddef>
-#include <cstdint>
-#include <string_view>
 
 // MISSMETER_REGION without the reports, for a shorter header-only build. Some file of the program includes
 // region.hpp. See docs/regions.md.

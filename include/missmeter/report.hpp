@@ -4,10 +4,7 @@
 #include <missmeter/missmeter.hpp>
 #include <missmeter/reading.hpp>
 
-#include <cstdint>
 #include <iosfwd>
-#include <string>
-#include <string_view>
 #include <vector>
 
 namespace missmeter {

@@ -7,8 +7,6 @@
 
 #include <chrono>
 #include <iosfwd>
-#include <optional>
-#include <string>
 #include <vector>
 
 // Memory traffic in bytes and bytes a second, with what it leaves out. See docs/rates.md.

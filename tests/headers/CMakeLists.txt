@@ -20,7 +20,7 @@ all_headers_compile("for the model, without exceptions or RTTI" ${compiler} -DMI
 
 foreach(macro -UMISSMETER_SIMULATED -DMISSMETER_SIMULATED)
     add_test(NAME "headers: the public ones compile off Linux, ${macro}"
-             COMMAND "${here}/compile" public ${compiler} -DMISSMETER_DETAIL_LINUX=0 ${macro})
+             COMMAND "${here}/compile" public ${compiler} -DMISSMETER_DETAIL_LINUX=0 "-I${here}/no_linux" ${macro})
 endforeach()
 missmeter_test(off_linux SOURCES elsewhere.cpp)
 target_compile_definitions(off_linux PRIVATE MISSMETER_DETAIL_LINUX=0)

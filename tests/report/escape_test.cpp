@@ -11,16 +11,16 @@
 using namespace missmeter::detail;
 
 TEST_CASE("a terminal gets no control character, reordering mark or broken UTF-8") {
-    CHECK(printable("a\x1b[2J\n\r\t\x7f") == "a\\x1b[2J\\n\\x0d\\x09\\x7f");
-    CHECK(printable(std::string("a\0b", 3)) == "a\\x00b");
-    CHECK(printable("\xc2\x9b") == "\\u009b");
-    CHECK(printable(std::string{'\xe2', '\x80', '\xae'}) == "\\u202e");
-    CHECK(printable("größe 节点 🚀") == "größe 节点 🚀");
-    CHECK(printable("\xff") == "\\xff");
-    CHECK(printable("\xe8\x8a") == "\\xe8\\x8a");                    // cut short
-    CHECK(printable("\xe0\x80\x8a") == "\\xe0\\x80\\x8a");           // an overlong newline
-    CHECK(printable("\xed\xa0\x80") == "\\xed\\xa0\\x80");           // a surrogate
-    CHECK(printable("\xf4\x90\x80\x80") == "\\xf4\\x90\\x80\\x80");  // past U+10FFFF
+    CHECK(escaped("a\x1b[2J\n\r\t\x7f") == "a\\x1b[2J\\n\\x0d\\x09\\x7f");
+    CHECK(escaped(std::string("a\0b", 3)) == "a\\x00b");
+    CHECK(escaped("\xc2\x9b") == "\\u009b");
+    CHECK(escaped(std::string{'\xe2', '\x80', '\xae'}) == "\\u202e");
+    CHECK(escaped("größe 节点 🚀") == "größe 节点 🚀");
+    CHECK(escaped("\xff") == "\\xff");
+    CHECK(escaped("\xe8\x8a") == "\\xe8\\x8a");                    // cut short
+    CHECK(escaped("\xe0\x80\x8a") == "\\xe0\\x80\\x8a");           // an overlong newline
+    CHECK(escaped("\xed\xa0\x80") == "\\xed\\xa0\\x80");           // a surrogate
+    CHECK(escaped("\xf4\x90\x80\x80") == "\\xf4\\x90\\x80\\x80");  // past U+10FFFF
 }
 
 TEST_CASE("JSON strings") {
@@ -51,7 +51,7 @@ TEST_CASE("random bytes come out as valid UTF-8 without controls") {
         std::string text(random() % 12, ' ');
         for (char& each : text) each = static_cast<char>(random());
         bool clean = true;
-        for_each_character(concat({printable(text), scalar(text).json()}), [&](const character& each) {
+        for_each_character(joined({escaped(text), scalar(text).json()}), [&](const character& each) {
             clean = clean && each.valid && !is_control(each.code);
         });
         REQUIRE(clean);

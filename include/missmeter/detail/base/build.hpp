@@ -2,6 +2,20 @@
 
 #include <missmeter/version.hpp>
 
+// Every header reaches this one, and so need not name these again.
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <initializer_list>
+#include <new>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+
 // 1 where missmeter can count. Elsewhere the same code compiles, and every count is absent.
 #ifndef MISSMETER_DETAIL_LINUX
 #if defined(__linux__) && (defined(__x86_64__) || defined(__aarch64__)) && defined(__LP64__)
@@ -16,6 +30,18 @@
 // Gives each executable or shared library its own copy, whatever its visibility flags.
 #define MISSMETER_DETAIL_PER_MODULE [[gnu::visibility("hidden")]]
 
+// These go around code that opens counters, judges or writes text. Optimising it fully would be most of what
+// the library costs to compile. GCC inlines none of it into other code, so nothing hot may be in there.
+// Before GCC 12, the pragma also drops flags of the command line.
+#if !defined(__clang__) && __GNUC__ >= 12 && defined(__OPTIMIZE__)
+#define MISSMETER_DETAIL_BEGIN_COLD _Pragma("GCC push_options") _Pragma("GCC optimize(\"Og\")")
+#define MISSMETER_DETAIL_END_COLD _Pragma("GCC pop_options")
+#else
+#define MISSMETER_DETAIL_BEGIN_COLD
+#define MISSMETER_DETAIL_END_COLD
+#endif
+
+// For a rare path of hot code, which must not take its caller's registers.
 #define MISSMETER_DETAIL_COLD [[gnu::cold, gnu::noinline]]
 #define MISSMETER_DETAIL_HOT [[gnu::always_inline]]
 

@@ -1,14 +1,7 @@
 #pragma once
 
 // Why a number is missing, and the reasons that do not belong to one engine.
-#include <missmeter/detail/base/build.hpp>
 #include <missmeter/detail/base/os/own_memory.hpp>
-
-#include <cstddef>
-#include <cstdint>
-#include <cstring>
-#include <string>
-#include <string_view>
 
 namespace missmeter::detail {
 
@@ -32,11 +25,11 @@ class cause {
     constexpr cause(const reason& kind) noexcept : reason_(&kind) {}
 
     // Fills the next {}. The text may be the user's, so it is cut to fit and made printable.
-    [[nodiscard]] cause with(std::string_view text) const noexcept;
-    [[nodiscard]] cause with(long long number) const noexcept;
+    cause with(std::string_view text) const noexcept;
+    cause with(long long number) const noexcept;
 
     // Records the system call that failed.
-    [[nodiscard]] constexpr cause from(const char* call, int error) const noexcept {
+    constexpr cause from(const char* call, int error) const noexcept {
         cause result = *this;
         result.call_ = call;
         result.error_ = error;
@@ -44,19 +37,19 @@ class cause {
     }
 
     constexpr explicit operator bool() const noexcept { return reason_ != nullptr; }
-    [[nodiscard]] constexpr const reason* kind() const noexcept { return reason_; }
-    [[nodiscard]] constexpr const char* id() const noexcept { return reason_ != nullptr ? reason_->id : ""; }
-    [[nodiscard]] constexpr int error() const noexcept { return error_; }
+    constexpr const reason* kind() const noexcept { return reason_; }
+    constexpr const char* id() const noexcept { return reason_ != nullptr ? reason_->id : ""; }
+    constexpr int error() const noexcept { return error_; }
     // This compares ids, because each shared library may hold its own copy of a reason.
-    [[nodiscard]] bool is(const reason& kind) const noexcept { return std::strcmp(id(), kind.id) == 0; }
+    bool is(const reason& kind) const noexcept { return std::strcmp(id(), kind.id) == 0; }
 
     // "this KVM guest has no PMU (perf_event_open: ENOENT)"
-    [[nodiscard]] std::string what() const;
-    [[nodiscard]] std::string fix() const;
+    std::string what() const;
+    std::string fix() const;
     // Both, on two lines.
-    [[nodiscard]] std::string text() const;
+    std::string text() const;
     // The same as text(), off the program's heap.
-    [[nodiscard]] own_string own_text() const;
+    own_string own_text() const;
     // Writes the phrase alone, cut to fit, where nothing may be allocated.
     void write_what(char* text, std::size_t size) const noexcept;
 
@@ -64,7 +57,7 @@ class cause {
 
   private:
     // Moves `field` past the fields that the phrase uses.
-    [[nodiscard]] own_string phrase(const char*& field) const;
+    own_string phrase(const char*& field) const;
 
     const reason* reason_ = nullptr;
     const char* call_ = nullptr;

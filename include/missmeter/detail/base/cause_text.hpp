@@ -5,12 +5,9 @@
 #include <missmeter/detail/base/text.hpp>
 
 #include <cerrno>
-#include <cstddef>
-#include <cstring>
-#include <string>
-#include <string_view>
 
 namespace missmeter::detail {
+MISSMETER_DETAIL_BEGIN_COLD
 
 // Passes each character of the pattern to `append`, with the next field in place of each {}. `field` points
 // into text in which a newline ends each field, and is moved past those that were used.
@@ -27,14 +24,14 @@ void fill_pattern(const char* pattern, const char*& field, Append append) {
     }
 }
 
-[[nodiscard, gnu::noinline]] inline own_string filled_pattern(const char* pattern, const char*& field) {
+inline own_string filled_pattern(const char* pattern, const char*& field) {
     own_string text;
     fill_pattern(pattern, field, [&text](char next) { text += next; });
     return text;
 }
 
 // People search for ENOENT, and its strerror text, which is about files, would mislead them.
-[[nodiscard]] inline const char* errno_name(int error) noexcept {
+inline const char* errno_name(int error) noexcept {
     switch (error) {
         case E2BIG: return "E2BIG";
         case EACCES: return "EACCES";
@@ -125,4 +122,5 @@ MISSMETER_DETAIL_INLINE void cause::write_what(char* text, std::size_t size) con
     text[length] = '\0';
 }
 
+MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter::detail

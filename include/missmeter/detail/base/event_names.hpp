@@ -4,12 +4,11 @@
 #include <missmeter/event.hpp>
 #include <missmeter/detail/base/text.hpp>
 
-#include <cstddef>
 #include <cstdio>
 #include <iterator>
-#include <string>
 
 namespace missmeter::detail {
+MISSMETER_DETAIL_BEGIN_COLD
 
 // In the order of the enum.
 inline constexpr const char* meaning_names[meaning_count] = {
@@ -39,7 +38,7 @@ inline constexpr const char* generic_cache_names[] = {"L1-dcache", "L1-icache", 
 inline constexpr const char* generic_cache_suffixes[][2] = {
     {"-loads", "-load-misses"}, {"-stores", "-store-misses"}, {"-prefetches", "-prefetch-misses"}};
 
-[[nodiscard]] inline own_string name_without_mode(const event_data& e) {
+inline own_string name_without_mode(const event_data& e) {
     const auto config = static_cast<unsigned long long>(e.config);
     const auto config1 = static_cast<unsigned long long>(e.config1);
     const char* pmu = "cpu";
@@ -81,7 +80,7 @@ inline constexpr const char* generic_cache_suffixes[][2] = {
     return text;
 }
 
-[[nodiscard, gnu::noinline]] inline own_string name_with_mode(const event& e) {
+inline own_string name_with_mode(const event& e) {
     const char* const suffixes[] = {"", ":u", ":k", ":uk"};
     return joined({name_without_mode(data_of(e)), suffixes[static_cast<std::size_t>(data_of(e).mode)]});
 }
@@ -94,4 +93,5 @@ MISSMETER_DETAIL_INLINE std::string to_string(const event& e) {
     return std::string(detail::name_with_mode(e));
 }
 
+MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter

@@ -5,13 +5,10 @@
 #include <missmeter/detail/base/os/own_memory.hpp>
 #include <missmeter/detail/base/text.hpp>
 
-#include <algorithm>
 #include <charconv>
-#include <cstddef>
-#include <cstdint>
-#include <string_view>
 
 namespace missmeter::detail {
+MISSMETER_DETAIL_BEGIN_COLD
 
 class json_reader {
   public:
@@ -25,13 +22,13 @@ class json_reader {
         if (!trimmed(document).empty()) fail(trimmed(document), "there is more text after the end");
     }
 
-    [[nodiscard]] value root() const noexcept { return root_; }
+    value root() const noexcept { return root_; }
     // "12: this is not a whole number", or empty.
-    [[nodiscard]] const own_string& fault() const noexcept { return fault_; }
+    const own_string& fault() const noexcept { return fault_; }
 
-    MISSMETER_DETAIL_COLD void fail(value at, std::string_view what) {
+    void fail(value at, std::string_view what) {
         if (!fault_.empty()) return;
-        fault_ = joined({decimal(1 + std::count(document_.data(), at.data(), '\n')), ": ", what});
+        fault_ = joined({1 + std::count(document_.data(), at.data(), '\n'), ": ", what});
     }
 
     // Calls visit(value) for each item of an array.
@@ -41,7 +38,7 @@ class json_reader {
         while (has_more(array)) visit(take_value(array, 0));
     }
 
-    [[nodiscard, gnu::noinline]] value member(value object, std::string_view key) {
+    value member(value object, std::string_view key) {
         value rest = object;
         for (open(rest, '{', "this is not an object"); has_more(rest);) {
             const value name = take_value(rest, 0);
@@ -53,21 +50,21 @@ class json_reader {
         return object.substr(0, 0);
     }
 
-    [[nodiscard, gnu::noinline]] std::uint64_t whole_number(value number, std::uint64_t most = UINT64_MAX) {
+    std::uint64_t whole_number(value number, std::uint64_t most = UINT64_MAX) {
         std::uint64_t found = 0;
         const char* const end = number.data() + number.size();
         const auto result = std::from_chars(number.data(), end, found);
         if (result.ec != std::errc{} || result.ptr != end) fail(number, "this is not a whole number");
-        if (found > most) fail(number, joined({"this number is above ", decimal(most)}));
+        if (found > most) fail(number, joined({"this number is above ", most}));
         return fault_.empty() ? found : 0;
     }
 
-    [[nodiscard]] bool boolean(value word) {
+    bool boolean(value word) {
         if (word != "true" && word != "false") fail(word, "this is neither true nor false");
         return word == "true";
     }
 
-    [[nodiscard, gnu::noinline]] own_string text(value string) {
+    own_string text(value string) {
         own_string out;
         if (!open(string, '"', "this is not a string")) return out;
         for (string.remove_suffix(1); !string.empty();) {
@@ -99,7 +96,7 @@ class json_reader {
         return fault_.empty();
     }
     // Within an array or object whose syntax is known to be right.
-    [[nodiscard]] bool has_more(std::string_view& rest) const noexcept {
+    bool has_more(std::string_view& rest) const noexcept {
         take(rest, ',');
         return fault_.empty() && rest.size() > 1;
     }
@@ -108,7 +105,7 @@ class json_reader {
     }
 
     // NOLINTNEXTLINE(misc-no-recursion): `deepest` bounds it
-    [[gnu::noinline]] value take_value(std::string_view& rest, unsigned depth) {
+    value take_value(std::string_view& rest, unsigned depth) {
         skip_spaces(rest);
         const std::string_view start = rest;
         if (depth > deepest) {
@@ -139,7 +136,7 @@ class json_reader {
         expect(rest, found, what);
     }
 
-    [[nodiscard]] static bool is_number(std::string_view word) noexcept {
+    static bool is_number(std::string_view word) noexcept {
         const auto take_digits = [&word] {
             const std::size_t digits = std::min(word.find_first_not_of("0123456789"), word.size());
             word.remove_prefix(digits);
@@ -201,4 +198,5 @@ class json_reader {
     value root_;
 };
 
+MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter::detail

@@ -2,12 +2,9 @@
 
 // The values that readings are made of: safe floating point, comparisons of numbers that may be missing, a
 // vector that never allocates, and what stands behind a count.
+#include <missmeter/detail/base/build.hpp>
+
 #include <compare>
-#include <cstddef>
-#include <cstdint>
-#include <cstring>
-#include <new>
-#include <type_traits>
 
 namespace missmeter::detail {
 
@@ -17,32 +14,28 @@ namespace missmeter::detail {
 inline constexpr std::uint64_t bits_of_infinity = std::uint64_t{0x7ff} << 52U;
 
 // Without the sign. The numbers are passed by reference, as Clang applies its assumption to parameters.
-[[nodiscard]] inline std::uint64_t magnitude_bits(const double& value) noexcept {
+inline std::uint64_t magnitude_bits(const double& value) noexcept {
     const volatile auto bits = __builtin_bit_cast(std::uint64_t, value);
     return bits << 1U >> 1U;
 }
-[[nodiscard]] inline bool is_finite(const double& value) noexcept {
-    return magnitude_bits(value) < bits_of_infinity;
-}
-[[nodiscard]] inline bool is_nan(const double& value) noexcept {
-    return magnitude_bits(value) > bits_of_infinity;
-}
+inline bool is_finite(const double& value) noexcept { return magnitude_bits(value) < bits_of_infinity; }
+inline bool is_nan(const double& value) noexcept { return magnitude_bits(value) > bits_of_infinity; }
 
-[[nodiscard]] inline double not_a_number() noexcept {
+inline double not_a_number() noexcept {
     const volatile std::uint64_t hidden = bits_of_infinity | std::uint64_t{1} << 51U;
     const std::uint64_t bits = hidden;
     return __builtin_bit_cast(double, bits);
 }
 
 // Correctly rounded, so that 29 divided by 100 is the literal 0.29.
-[[nodiscard]] inline double divided(double dividend, const double& divisor) noexcept {
+inline double divided(double dividend, const double& divisor) noexcept {
     const volatile double hidden = divisor;
     return dividend / hidden;
 }
 
 // Of a finite value and any limit.
 template <class Real>
-[[nodiscard]] std::partial_ordering compared(Real value, const Real& limit) noexcept {
+std::partial_ordering compared(Real value, const Real& limit) noexcept {
     return is_nan(static_cast<double>(limit)) ? std::partial_ordering::unordered : value <=> limit;
 }
 
@@ -61,15 +54,15 @@ concept comparable_with = number<T> || std::is_same_v<T, Value>;
 template <class Value>
 class like_nan {
     template <comparable_with<Value> T>
-    [[nodiscard]] friend std::partial_ordering operator<=>(const Value& a, const T& b) noexcept {
+    friend std::partial_ordering operator<=>(const Value& a, const T& b) noexcept {
         return order(a, b);
     }
     template <comparable_with<Value> T>
-    [[nodiscard]] friend bool operator==(const Value& a, const T& b) noexcept {
+    friend bool operator==(const Value& a, const T& b) noexcept {
         return std::is_eq(order(a, b));
     }
     template <number T>
-    [[nodiscard]] friend bool operator==(const T& a, const Value& b) noexcept {
+    friend bool operator==(const T& a, const Value& b) noexcept {
         return std::is_eq(order(b, a));
     }
     // With a looser constraint here, Clang 14 would prefer the negation of the == above.
@@ -139,25 +132,23 @@ class bounded_vector {
     }
     void truncate(std::size_t size) noexcept { size_ = size < size_ ? size : size_; }
 
-    [[nodiscard]] std::size_t size() const noexcept { return size_; }
-    [[nodiscard]] bool empty() const noexcept { return size_ == 0; }
-    [[nodiscard]] bool full() const noexcept { return size_ == Capacity; }
-    [[nodiscard]] T* begin() noexcept { return static_cast<T*>(static_cast<void*>(storage_)); }
-    [[nodiscard]] const T* begin() const noexcept {
-        return static_cast<const T*>(static_cast<const void*>(storage_));
-    }
-    [[nodiscard]] T* end() noexcept { return begin() + size_; }
-    [[nodiscard]] const T* end() const noexcept { return begin() + size_; }
-    [[nodiscard]] T& operator[](std::size_t index) noexcept { return begin()[index]; }
-    [[nodiscard]] const T& operator[](std::size_t index) const noexcept { return begin()[index]; }
+    std::size_t size() const noexcept { return size_; }
+    bool empty() const noexcept { return size_ == 0; }
+    bool full() const noexcept { return size_ == Capacity; }
+    T* begin() noexcept { return static_cast<T*>(static_cast<void*>(storage_)); }
+    const T* begin() const noexcept { return static_cast<const T*>(static_cast<const void*>(storage_)); }
+    T* end() noexcept { return begin() + size_; }
+    const T* end() const noexcept { return begin() + size_; }
+    T& operator[](std::size_t index) noexcept { return begin()[index]; }
+    const T& operator[](std::size_t index) const noexcept { return begin()[index]; }
 
     // size() when there is no such item.
-    [[nodiscard]] std::size_t index_of(const T& item) const noexcept {
+    std::size_t index_of(const T& item) const noexcept {
         std::size_t index = 0;
         while (index < size_ && !(begin()[index] == item)) ++index;
         return index;
     }
-    [[nodiscard]] bool contains(const T& item) const noexcept { return index_of(item) < size_; }
+    bool contains(const T& item) const noexcept { return index_of(item) < size_; }
 
   private:
     std::size_t size_ = 0;
@@ -176,10 +167,10 @@ enum class traits : std::uint8_t {
     trap = 1U << 6U,  // known to mislead: never chosen, and flagged when asked for by name or number
 };
 
-[[nodiscard]] constexpr traits operator|(traits a, traits b) noexcept {
+constexpr traits operator|(traits a, traits b) noexcept {
     return static_cast<traits>(static_cast<unsigned>(a) | static_cast<unsigned>(b));
 }
-[[nodiscard]] constexpr bool has(traits set, traits wanted) noexcept { return (set | wanted) == set; }
+constexpr bool has(traits set, traits wanted) noexcept { return (set | wanted) == set; }
 
 // What really stands behind a number. Always has static storage, so that counts can point to it.
 struct definition {

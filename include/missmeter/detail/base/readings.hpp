@@ -10,13 +10,7 @@
 #include <missmeter/detail/base/numbers.hpp>
 #include <missmeter/detail/base/text.hpp>
 
-#include <algorithm>
-#include <cstddef>
-#include <cstdint>
 #include <iterator>
-#include <span>
-#include <string>
-#include <string_view>
 #include <vector>
 
 namespace missmeter::detail {
@@ -25,7 +19,7 @@ namespace missmeter::detail {
 using differences = std::uint64_t[2 * max_events];
 
 // Whether the model's count depends on its core_model.
-[[nodiscard]] inline bool uses_core(const event& e) noexcept {
+inline bool uses_core(const event& e) noexcept {
     return data_of(e).kind == event_kind::portable &&
            (meaning_of(e) == meaning::cycles || meaning_of(e) == meaning::memory_stall_cycles);
 }
@@ -49,7 +43,7 @@ inline void make_blank(reading& result, const event_list& events, privilege grou
     }
 }
 
-[[nodiscard]] inline bool is_planned(const count& blank) noexcept { return data_of(blank).planned; }
+inline bool is_planned(const count& blank) noexcept { return data_of(blank).planned; }
 
 // A count that is absent for a cause of its own keeps that cause.
 inline void make_absent(reading& result, const cause& why) noexcept {
@@ -60,8 +54,7 @@ inline void make_absent(reading& result, const cause& why) noexcept {
 }
 
 // A reading of these events, for which no engine was asked.
-[[nodiscard]] inline reading refused_reading(const event_list& events, privilege group_mode,
-                                             const cause& why) noexcept {
+inline reading refused_reading(const event_list& events, privilege group_mode, const cause& why) noexcept {
     reading result;
     make_blank(result, events, group_mode, {});
     make_absent(result, why);
@@ -69,19 +62,19 @@ inline void make_absent(reading& result, const cause& why) noexcept {
 }
 
 // A reading with no counts, in which every event is absent for one reason.
-[[nodiscard]] inline reading empty_reading(const reason& why) noexcept {
+inline reading empty_reading(const reason& why) noexcept {
     reading result;
     data_of(result).unlisted = &why;
     return result;
 }
 
-[[nodiscard]] constexpr const char* describe(privilege mode) noexcept {
+constexpr const char* describe(privilege mode) noexcept {
     if (mode == privilege::user_and_kernel) return "user and kernel mode";
     return mode == privilege::kernel ? "kernel mode" : "user mode";
 }
 
 // "loads, stores, prefetch, speculative"; empty when nothing is known.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string description_of(traits set) {
+MISSMETER_DETAIL_COLD inline own_string description_of(traits set) {
     own_string text;
     unsigned bit = 1;
     for (const char* name : {"loads", "stores", "prefetch", "code", "retired", "speculative", "misleading"}) {
@@ -92,7 +85,7 @@ inline void make_absent(reading& result, const cause& why) noexcept {
 }
 
 // "MEM_LOAD_RETIRED.L3_MISS (loads, retired; errata HSD25)"
-[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string description_of(const definition& defined) {
+MISSMETER_DETAIL_COLD inline own_string description_of(const definition& defined) {
     own_string remarks = description_of(defined.includes);
     if (defined.note != nullptr) add_item(remarks, "; ", defined.note);
     if (defined.errata != nullptr) add_item(remarks, "; ", joined({"errata ", defined.errata}));
@@ -100,16 +93,16 @@ inline void make_absent(reading& result, const cause& why) noexcept {
 }
 
 // "32 KiB"; only exact multiples get a unit, so that a geometry is never rounded.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string description_of(bytes size) {
-    if (size.value == 0 || size.value % kib(1).value != 0) return joined({decimal(size.value), " B"});
-    if (size.value % mib(1).value != 0) return joined({decimal(size.value >> 10U), " KiB"});
-    return joined({decimal(size.value >> 20U), " MiB"});
+MISSMETER_DETAIL_COLD inline own_string description_of(bytes size) {
+    if (size.value == 0 || size.value % kib(1).value != 0) return joined({size.value, " B"});
+    if (size.value % mib(1).value != 0) return joined({size.value >> 10U, " KiB"});
+    return joined({size.value >> 20U, " MiB"});
 }
 
-[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string description_of(const cache_model& model) {
+MISSMETER_DETAIL_COLD inline own_string description_of(const cache_model& model) {
     own_string text;
     const auto level = [&text](const char* name, std::string_view size, std::uint32_t ways) {
-        append(text, {name, size, " ", decimal(ways), "-way, "});
+        append(text, {name, size, " ", ways, "-way, "});
     };
     if (model.l1d.size.value != 0) level("L1D ", description_of(model.l1d.size), model.l1d.ways);
     if (model.l1i != cache_model{}.l1i) level("L1I ", description_of(model.l1i.size), model.l1i.ways);
@@ -123,7 +116,7 @@ inline void make_absent(reading& result, const cause& why) noexcept {
 }
 
 // "cycles estimated with width 5, window 256, queues 64/16, ..."
-[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string description_of(const core_model& core) {
+MISSMETER_DETAIL_COLD inline own_string description_of(const core_model& core) {
     constexpr struct {
         const char* label;
         unsigned fields;
@@ -132,13 +125,13 @@ inline void make_absent(reading& result, const cause& why) noexcept {
     const auto figures = figures_of(core);
     own_string text = "cycles estimated with";
     for (std::size_t next = 0; const auto& [label, fields] : groups) {
-        for (unsigned i = 0; i < fields; ++i) append(text, {i == 0 ? label : "/", decimal(figures[next++])});
+        for (unsigned i = 0; i < fields; ++i) append(text, {i == 0 ? label : "/", figures[next++]});
     }
     return text;
 }
 
 // The names of the core types, or the model's geometry.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string cpus_or_geometry_of(const source& from) {
+MISSMETER_DETAIL_COLD inline own_string cpus_or_geometry_of(const source& from) {
     if (from.uses_core) return joined({description_of(from.model), "; ", description_of(from.model.core)});
     if (from.engine == engine_kind::simulated) return description_of(from.model);
     own_string text;
@@ -149,7 +142,7 @@ inline void make_absent(reading& result, const cause& why) noexcept {
 }
 
 // "hardware: Zen 4", or "simulated: L1D 32 KiB 8-way, ..."
-[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string description_of(const source& from) {
+MISSMETER_DETAIL_COLD inline own_string description_of(const source& from) {
     if (from.engine == engine_kind::none) return "nothing measured";
     own_string text = from.engine == engine_kind::simulated ? "simulated" : "hardware";
     add_item(text, ": ", cpus_or_geometry_of(from));
@@ -157,36 +150,34 @@ inline void make_absent(reading& result, const cause& why) noexcept {
 }
 
 // "thread 4711 only", "all threads of the process", ...
-[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string threads_covered_by(const source& from) {
+MISSMETER_DETAIL_COLD inline own_string threads_covered_by(const source& from) {
     const target_data& covered = data_of(from.covers);
     switch (covered.kind) {
         case target_kind::all_threads: return "all threads of the process";
-        case target_kind::one_cpu: return joined({"everything on CPU ", decimal(covered.cpu)});
+        case target_kind::one_cpu: return joined({"everything on CPU ", covered.cpu});
         case target_kind::whole_machine: return "everything on all CPUs";
         case target_kind::this_thread: break;
     }
     if (from.thread == 0) return "each call's own thread only";
-    return joined({"thread ", decimal(from.thread), " only"});
+    return joined({"thread ", from.thread, " only"});
 }
 
 // The same words for a report, which is on the program's heap.
 template <class Value>
 requires requires(const Value& value) { description_of(value); }
-[[nodiscard]] MISSMETER_DETAIL_COLD std::string describe(const Value& value) {
-    return std::string(description_of(value));
-}
-[[nodiscard]] MISSMETER_DETAIL_COLD inline std::string describe_threads(const source& from) {
+MISSMETER_DETAIL_COLD std::string describe(const Value& value) { return std::string(description_of(value)); }
+MISSMETER_DETAIL_COLD inline std::string describe_threads(const source& from) {
     return std::string(threads_covered_by(from));
 }
 
-[[nodiscard]] inline const char* dead_event_of(const caveat_set& caveats) noexcept {
+inline const char* dead_event_of(const caveat_set& caveats) noexcept {
     const char* const name = data_of(caveats).dead_event;
     return name != nullptr ? name : "the usual event";
 }
 
 // Why a count is narrowed or cheaper.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline cause why_less_was_counted(const caveat_set& caveats,
-                                                                      const reason& usually) noexcept {
+MISSMETER_DETAIL_COLD inline cause why_less_was_counted(const caveat_set& caveats,
+                                                        const reason& usually) noexcept {
     if (caveats.has(caveat::stand_in)) return cause(reasons::dead_event).with(dead_event_of(caveats));
     return usually;
 }
@@ -211,17 +202,17 @@ struct note {
     std::string text;   // begins with the label, and may go on over further lines
 };
 
-[[nodiscard]] MISSMETER_DETAIL_COLD inline note note_of(const char* label, const cause& why) {
-    return {why.id(), label, concat({label, ": ", why.text()})};
+MISSMETER_DETAIL_COLD inline note note_of(const char* label, const cause& why) {
+    return {why.id(), label, joined({label, ": ", why.text()})};
 }
 
 // "llc_misses: not counted: ..."
-[[nodiscard]] MISSMETER_DETAIL_COLD inline std::string about(const event& subject, const std::string& text) {
-    return data_of(subject).kind == event_kind::derived ? text : concat({to_string(subject), ": ", text});
+MISSMETER_DETAIL_COLD inline own_string about(const event& subject, const own_string& text) {
+    return data_of(subject).kind == event_kind::derived ? text : joined({to_string(subject), ": ", text});
 }
 
 // "narrowed; errata"
-[[nodiscard]] MISSMETER_DETAIL_COLD inline std::string labels_of(const std::vector<note>& notes) {
+MISSMETER_DETAIL_COLD inline std::string labels_of(const std::vector<note>& notes) {
     std::string text;
     for (const note& each : notes) {
         if (text.find(each.label) == std::string::npos)
@@ -231,8 +222,8 @@ struct note {
 }
 
 // This is the one place where caveats are worded. With the shares of a count, it names the vendor's events.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline std::vector<note> notes_of(const caveat_set& caveats,
-                                                                      std::span<const share> shares = {}) {
+MISSMETER_DETAIL_COLD inline std::vector<note> notes_of(const caveat_set& caveats,
+                                                        std::span<const share> shares = {}) {
     std::vector<note> notes;
     for_each_doubt(caveats,
                    [&notes](const char* label, const cause& why) { notes.push_back(note_of(label, why)); });
@@ -243,23 +234,23 @@ struct note {
             if (part.defined != nullptr) add_item(used, " + ", part.defined->name);
         }
         notes.push_back({"stand_in", "stand-in",
-                         concat({"stand-in: ", dead_event_of(caveats), " does not count on this machine, so ",
-                                 used.empty() ? std::string_view("another") : used, " was counted."})});
+                         joined({"stand-in: ", dead_event_of(caveats), " does not count on this machine, so ",
+                                 used.empty() ? "another" : used, " was counted."})});
     }
 
     const auto add_vendor_notes = [&notes](const std::string& subject, bool misleads, const char* why,
                                            const char* errata) {
         if (why == nullptr) why = "it does not count what its name says";
         if (misleads)
-            notes.push_back({"misleading", "misleading", concat({"misleading: ", subject, ": ", why, "."})});
+            notes.push_back({"misleading", "misleading", joined({"misleading: ", subject, ": ", why, "."})});
         if (errata != nullptr)
             notes.push_back(
-                {"errata", "errata", concat({"errata: the vendor lists ", errata, " for ", subject, "."})});
+                {"errata", "errata", joined({"errata: the vendor lists ", errata, " for ", subject, "."})});
     };
     const std::size_t general_notes = notes.size();
     for (const share& part : shares) {
         if (part.defined == nullptr) continue;
-        add_vendor_notes(concat({part.defined->name, " on ", part.cpu != nullptr ? part.cpu : "this CPU"}),
+        add_vendor_notes(joined({part.defined->name, " on ", part.cpu != nullptr ? part.cpu : "this CPU"}),
                          has(part.defined->includes, traits::trap), part.defined->note, part.defined->errata);
     }
     // A number that was made from others no longer knows their events.
@@ -270,7 +261,7 @@ struct note {
 }
 
 // The text of count::why().
-[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string why_of(const count& measured) {
+MISSMETER_DETAIL_COLD inline own_string why_of(const count& measured) {
     const count_data& data = data_of(measured);
     own_string text;
     const auto add = [&text](std::string_view label, const cause& why) {
@@ -291,7 +282,7 @@ struct note {
 }
 
 // The text of count::meaning().
-[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string description_of(const count& measured) {
+MISSMETER_DETAIL_COLD inline own_string description_of(const count& measured) {
     const count_data& data = data_of(measured);
     const own_string asked = name_with_mode(data.counted);
     own_string text;
@@ -429,8 +420,7 @@ MISSMETER_DETAIL_INLINE std::string count::meaning() const {
 }
 
 MISSMETER_DETAIL_INLINE std::string ratio::why() const {
-    return data_.missing ? detail::about(data_.subject, detail::note_of("no value", data_.missing).text)
-                         : std::string();
+    return data_.missing ? detail::about(data_.subject, detail::note_of("no value", data_.missing).text) : "";
 }
 
 MISSMETER_DETAIL_INLINE count reading::operator[](const event& wanted) const noexcept {

@@ -1,22 +1,14 @@
 #pragma once
 
 // The forms that reports take: coloured text, aligned tables, and JSON.
-#include <missmeter/detail/base/build.hpp>
 #include <missmeter/detail/base/numbers.hpp>
 #include <missmeter/detail/base/os/process.hpp>
 #include <missmeter/detail/base/text.hpp>
 
-#include <algorithm>
 #include <concepts>
-#include <cstddef>
-#include <cstdint>
 #include <cstdio>
 #include <cstdlib>
-#include <optional>
 #include <ostream>
-#include <string>
-#include <string_view>
-#include <utility>
 #include <vector>
 
 #ifndef MISSMETER_DISABLE
@@ -24,20 +16,21 @@
 #endif
 
 namespace missmeter::detail {
+MISSMETER_DETAIL_BEGIN_COLD
 
 enum class colour : bool { off, on };
 enum class style : std::uint8_t { plain, heading, faint, warning, bar };
 
-[[nodiscard]] inline colour colour_for(std::FILE* file) noexcept {
+inline colour colour_for(std::FILE* file) noexcept {
     const char* const terminal = std::getenv("TERM");
     const bool dumb = terminal != nullptr && std::string_view(terminal) == "dumb";
     return colour{std::getenv("NO_COLOR") == nullptr && !dumb && os::is_terminal(file)};
 }
 
-[[nodiscard]] MISSMETER_DETAIL_COLD inline std::string styled(std::string_view text, style look, colour use) {
-    if (use == colour::off || look == style::plain || text.empty()) return std::string(text);
+inline own_string styled(std::string_view text, style look, colour use) {
+    if (use == colour::off || look == style::plain || text.empty()) return own_string(text);
     const char* const codes[] = {"", "\x1b[1m", "\x1b[2m", "\x1b[1;33m", "\x1b[36m"};
-    return concat({codes[static_cast<std::size_t>(look)], text, "\x1b[0m"});
+    return joined({codes[static_cast<std::size_t>(look)], text, "\x1b[0m"});
 }
 
 // Ignores the stream's locale and flags, and uses up its width as any other << does.
@@ -48,7 +41,7 @@ inline std::ostream& write_text(std::ostream& out, std::string_view text) {
 
 inline namespace MISSMETER_DETAIL_STREAMS {
 
-[[nodiscard]] inline colour colour_of([[maybe_unused]] std::ostream& out) {
+inline colour colour_of([[maybe_unused]] std::ostream& out) {
 #ifndef MISSMETER_DISABLE
     std::FILE* const file = &out == &std::cout                         ? stdout
                             : &out == &std::cerr || &out == &std::clog ? stderr
@@ -64,27 +57,27 @@ inline namespace MISSMETER_DETAIL_STREAMS {
 enum class align : bool { left, right };
 
 struct cell {
-    std::string text{};
+    own_string text{};
     style look = style::plain;
 };
 
 // `share` is from 0 to 1. ASCII, because terminals disagree on the width of block characters.
-[[nodiscard]] inline cell bar(double share, std::size_t width) {
+inline cell bar(double share, std::size_t width) {
     const auto halves = static_cast<std::size_t>(2 * share * static_cast<double>(width));
-    return {std::string((halves + 1) / 2, '#'), style::bar};
+    return {own_string((halves + 1) / 2, '#'), style::bar};
 }
 
 // Aligned columns under a row of headings. Every cell is made printable, so it may hold any text.
 class text_table {
   public:
     // A column is left out if all its cells are empty.
-    MISSMETER_DETAIL_COLD void add_column(std::string_view heading, align side, std::vector<cell> cells) {
+    void add_column(std::string_view heading, align side, std::vector<cell> cells) {
         if (std::all_of(cells.begin(), cells.end(), [](const cell& each) { return each.text.empty(); }))
             return;
-        cells.insert(cells.begin(), {std::string(heading), style::heading});
+        cells.insert(cells.begin(), {own_string(heading), style::heading});
         std::size_t width = 0;
         for (cell& each : cells) {
-            each.text = printable(each.text);
+            each.text = escaped(each.text);
             width = std::max(width, display_width(each.text));
         }
         rows_ = std::max(rows_, cells.size());
@@ -94,8 +87,8 @@ class text_table {
     }
 
     // Each line ends in a newline, and none in a space.
-    [[nodiscard]] MISSMETER_DETAIL_COLD std::string text(colour use = colour::off) const {
-        std::string out;
+    own_string text(colour use = colour::off) const {
+        own_string out;
         for (std::size_t row = 0; row < rows_; ++row) {
             std::size_t end = 0;
             std::size_t written = 0;
@@ -138,7 +131,7 @@ class scalar {
     scalar(bool value) : scalar(value ? "true" : "false", false) {}
     template <std::integral T>
     scalar(T value) : scalar(decimal(value), false) {}
-    [[gnu::noinline]] scalar(double value) : scalar(is_finite(value) ? formatted_number(value) : "", false) {}
+    scalar(double value) : scalar(is_finite(value) ? formatted_number(value) : "", false) {}
     scalar(std::string_view text) : scalar(text, true) {}
     scalar(const std::string& text) : scalar(text, true) {}
     scalar(const own_string& text) : scalar(text, true) {}
@@ -147,16 +140,16 @@ class scalar {
     scalar(const std::optional<T>& value) : scalar(value ? scalar(*value) : scalar()) {}
 
     // A value that is JSON already; null if it is empty.
-    [[nodiscard]] static scalar verbatim(std::string_view json) { return {json, false}; }
+    static scalar verbatim(std::string_view json) { return {json, false}; }
 
-    [[nodiscard, gnu::noinline]] own_string json() const {
+    own_string json() const {
         if (is_text_) return joined({"\"", escaped(text_, escaping::json), "\""});
         return text_.empty() ? "null" : text_;
     }
-    [[nodiscard]] std::string csv() const { return is_text_ ? csv_field(text_) : std::string(text_); }
+    own_string csv() const { return is_text_ ? csv_field(text_) : own_string(text_); }
 
   private:
-    [[gnu::noinline]] scalar(std::string_view text, bool is_text) : text_(text), is_text_(is_text) {}
+    scalar(std::string_view text, bool is_text) : text_(text), is_text_(is_text) {}
 
     own_string text_;
     bool is_text_ = false;
@@ -176,19 +169,19 @@ class json_writer {
     json_writer() : json_writer(json_layout::indented) {}
     explicit json_writer(json_layout layout) { open('{', '}', layout); }
 
-    [[gnu::noinline]] void add(std::string_view key, const scalar& value) {
+    void add(std::string_view key, const scalar& value) {
         begin_member(key);
         append(text_, {value.json()});
     }
-    [[gnu::noinline]] void open_object(const scalar& key = "", json_layout layout = json_layout::indented) {
+    void open_object(const scalar& key = "", json_layout layout = json_layout::indented) {
         begin_member(key);
         open('{', '}', layout);
     }
-    [[gnu::noinline]] void open_array(std::string_view key, json_layout layout = json_layout::indented) {
+    void open_array(std::string_view key, json_layout layout = json_layout::indented) {
         begin_member(key);
         open('[', ']', layout);
     }
-    [[gnu::noinline]] void close() {
+    void close() {
         const level closed = levels_.back();
         levels_.pop_back();
         if (!empty_ || closed.layout == json_layout::lines) add_space(closed.layout);
@@ -197,11 +190,11 @@ class json_writer {
     }
 
     // These close whatever is open. The first stays off the program's heap, and adds no newline.
-    [[nodiscard]] const own_string& closed() {
+    const own_string& closed() {
         while (!levels_.empty()) close();
         return text_;
     }
-    [[nodiscard]] std::string finish() { return concat({closed(), "\n"}); }
+    std::string finish() { return joined({closed(), "\n"}); }
 
   private:
     struct level {
@@ -209,18 +202,18 @@ class json_writer {
         json_layout layout;
     };
 
-    [[gnu::noinline]] void open(char opener, char closer, json_layout layout) {
+    void open(char opener, char closer, json_layout layout) {
         text_ += opener;
         levels_.push_back({closer, layout});
         empty_ = true;
     }
-    [[gnu::noinline]] void begin_member(const scalar& key) {
+    void begin_member(const scalar& key) {
         const level inside = levels_.back();
         if (!std::exchange(empty_, false)) append(text_, {inside.layout == json_layout::tight ? ", " : ","});
         add_space(inside.layout);
         if (inside.closer == '}') append(text_, {key.json(), ": "});
     }
-    [[gnu::noinline]] void add_space(json_layout layout) {
+    void add_space(json_layout layout) {
         if (layout != json_layout::tight) text_ += layout == json_layout::padded ? ' ' : '\n';
         if (layout == json_layout::indented) text_.append(2 * levels_.size(), ' ');
     }
@@ -230,4 +223,5 @@ class json_writer {
     bool empty_ = true;
 };
 
+MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter::detail

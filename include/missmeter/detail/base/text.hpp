@@ -1,104 +1,84 @@
 #pragma once
 
 // Text: joining and splitting it, numbers that read the same in every locale, UTF-8, and escapes.
-//
-// Wording that a check may need is built in an own_string, which leaves the program's heap alone. It becomes
-// a std::string only where the program asks for it.
-#include <missmeter/detail/base/build.hpp>
 #include <missmeter/detail/base/os/own_memory.hpp>
 
-#include <algorithm>
 #include <charconv>
 #include <concepts>
-#include <cstddef>
-#include <cstdint>
 #include <cstdio>
-#include <initializer_list>
-#include <span>
-#include <string>
-#include <string_view>
-#include <type_traits>
-#include <utility>
 #include <vector>
 
 namespace missmeter::detail {
+MISSMETER_DETAIL_BEGIN_COLD
 
-// C++20 has no operator+ for a string_view, and one call compiles faster than a chain of them.
-[[gnu::noinline]] inline void append(own_string& text, std::initializer_list<std::string_view> parts) {
-    for (const std::string_view part : parts) text += part;
+// A part for append or joined: text, or a whole number. It allocates nothing.
+class text_part {
+  public:
+    template <string_like Text>
+    text_part(const Text& text) noexcept : text_(text) {}
+    template <std::integral Number>
+    text_part(Number value) noexcept {
+        static_assert(!std::is_same_v<Number, char> && !std::is_same_v<Number, bool>);
+        write(
+            static_cast<std::conditional_t<std::is_signed_v<Number>, long long, unsigned long long>>(value));
+    }
+    text_part(const text_part&) = delete;
+    std::string_view text() const noexcept { return text_; }
+
+  private:
+    void write(auto value) noexcept {
+        text_ = {digits_, std::to_chars(digits_, std::end(digits_), value).ptr};
+    }
+
+    std::string_view text_;
+    char digits_[20];
+};
+
+// One call compiles faster than a chain of operator+.
+inline void append(own_string& text, std::initializer_list<text_part> parts) {
+    for (const text_part& part : parts) text += part.text();
 }
 
-[[nodiscard, gnu::noinline]] inline own_string joined(std::initializer_list<std::string_view> parts) {
+inline own_string joined(std::initializer_list<text_part> parts) {
     own_string text;
     append(text, parts);
     return text;
 }
 
-// The same as joined, on the program's heap.
-[[nodiscard, gnu::noinline]] inline std::string concat(std::initializer_list<std::string_view> parts) {
-    std::string text;
-    for (const std::string_view part : parts) text += part;
-    return text;
-}
-
 // Adds an item to a list. An empty item is left out.
-[[gnu::noinline]] inline void add_item(own_string& list, std::string_view separator, std::string_view item) {
+inline void add_item(own_string& list, std::string_view separator, std::string_view item) {
     if (!item.empty()) append(list, {list.empty() ? "" : separator, item});
 }
 
 inline void add_paragraph(own_string& text, std::string_view more) { add_item(text, "\n", more); }
 
 // Removes the text up to the first separator, and that too, and returns the text.
-[[nodiscard, gnu::noinline]] inline std::string_view take_until(std::string_view& text,
-                                                                char separator) noexcept {
+inline std::string_view take_until(std::string_view& text, char separator) noexcept {
     const std::string_view first = text.substr(0, text.find(separator));
     text.remove_prefix(first.size() + (first.size() < text.size() ? 1 : 0));
     return first;
 }
 
-[[nodiscard]] constexpr std::string_view trimmed(std::string_view text) noexcept {
+constexpr std::string_view trimmed(std::string_view text) noexcept {
     constexpr std::string_view spaces = " \t\n\v\f\r";
     text.remove_prefix(std::min(text.find_first_not_of(spaces), text.size()));
     return text.substr(0, text.find_last_not_of(spaces) + 1);
 }
 
-// A whole number as a part for joined or concat, with no allocation.
-class decimal {
-  public:
-    template <std::integral Number>
-    explicit decimal(Number value) noexcept {
-        write<std::conditional_t<std::is_signed_v<Number>, long long, unsigned long long>>(value);
-    }
-    operator std::string_view() const noexcept { return {text_, size_}; }
-
-  private:
-    template <class Widest>
-    [[gnu::noinline]] void write(Widest value) noexcept {
-        size_ = static_cast<std::size_t>(std::to_chars(text_, text_ + sizeof text_, value).ptr - text_);
-    }
-
-    char text_[20] = {};
-    std::size_t size_ = 0;
-};
+inline own_string decimal(const text_part& number) { return number.text(); }
 
 // The format is that of std::to_chars.
 template <class... Format>
-[[nodiscard, gnu::noinline]] own_string formatted_number(double value, Format... format) {
+own_string formatted_number(double value, Format... format) {
     char text[336];  // the largest double has 309 digits
     return {text,
             static_cast<std::size_t>(std::to_chars(text, text + sizeof text, value, format...).ptr - text)};
 }
 
-template <class... Format>
-[[nodiscard, gnu::noinline]] std::string digits_of(double value, Format... format) {
-    return std::string(formatted_number(value, format...));
-}
-
 // "1,234,567"
-[[nodiscard]] MISSMETER_DETAIL_COLD inline std::string grouped(std::uint64_t value) {
-    const decimal number(value);
-    const std::string_view digits = number;
-    std::string text;
+inline own_string grouped(std::uint64_t value) {
+    const own_string digits = decimal(value);
+    own_string text;
     for (std::size_t i = 0; i < digits.size(); ++i) {
         if (i != 0 && (digits.size() - i) % 3 == 0) text += ',';
         text += digits[i];
@@ -107,25 +87,25 @@ template <class... Format>
 }
 
 // "1 call", "2,000 calls"
-[[nodiscard]] MISSMETER_DETAIL_COLD inline std::string quantity(std::uint64_t value, const char* noun) {
-    return concat({grouped(value), " ", noun, value == 1 ? "" : "s"});
+inline own_string quantity(std::uint64_t value, const char* noun) {
+    return joined({grouped(value), " ", noun, value == 1 ? "" : "s"});
 }
 
 // For people: "1,235", "12.35", "0.125", "0.0020", "3.1e-05". Only zero reads as "0".
-[[nodiscard]] MISSMETER_DETAIL_COLD inline std::string rounded(double value) {
+inline own_string rounded(double value) {
     if (value == 0) return "0";
-    if (value < 0.001 || value >= 1e18) return digits_of(value, std::chars_format::scientific, 1);
+    if (value < 0.001 || value >= 1e18) return formatted_number(value, std::chars_format::scientific, 1);
     if (value < 999.995) {
-        return digits_of(value, std::chars_format::fixed, value < 0.01 ? 4 : value < 1 ? 3 : 2);
+        return formatted_number(value, std::chars_format::fixed, value < 0.01 ? 4 : value < 1 ? 3 : 2);
     }
-    return grouped(std::stoull(digits_of(value, std::chars_format::fixed, 0)));
+    return grouped(std::stoull(formatted_number(value, std::chars_format::fixed, 0)));
 }
 
 // "12.5%". A share that is not quite none, or not quite all, never reads as if it were.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline std::string percent(double share) {
+inline own_string percent(double share) {
     if (share > 0 && share < 0.001) return "<0.1%";
     if (share < 1 && share > 0.999) return ">99.9%";
-    return concat({formatted_number(100 * share, std::chars_format::fixed, 1), "%"});
+    return joined({formatted_number(100 * share, std::chars_format::fixed, 1), "%"});
 }
 
 // What a report must know of UTF-8. The answers of mbrtowc and wcwidth depend on the locale.
@@ -137,7 +117,7 @@ struct character {
 };
 
 // `text` must not be empty.
-[[nodiscard]] constexpr character first_character(std::string_view text) noexcept {
+constexpr character first_character(std::string_view text) noexcept {
     const auto lead = static_cast<unsigned char>(text[0]);
     const character single{text.substr(0, 1), lead, lead < 0x80};
     const std::size_t size = lead >= 0xf0 ? 4 : lead >= 0xe0 ? 3 : 2;
@@ -166,13 +146,13 @@ struct code_range {
     char32_t last;
 };
 
-[[nodiscard]] inline bool is_among(std::span<const code_range> ranges, char32_t code) noexcept {
+inline bool is_among(std::span<const code_range> ranges, char32_t code) noexcept {
     return std::any_of(ranges.begin(), ranges.end(),
                        [code](const code_range& range) { return code >= range.first && code <= range.last; });
 }
 
 // Characters that act on a terminal, break a line, or reorder the text around them.
-[[nodiscard]] inline bool is_control(char32_t code) noexcept {
+inline bool is_control(char32_t code) noexcept {
     static constexpr code_range controls[] = {{0, 0x1f},        {0x7f, 0x9f},     {0x61c, 0x61c},
                                               {0x200e, 0x200f}, {0x2028, 0x202e}, {0x2066, 0x2069}};
     return is_among(controls, code);
@@ -180,7 +160,7 @@ struct code_range {
 
 // The cells that a terminal gives to printable text: two for East Asian wide characters and emoji, and none
 // for the common combining marks.
-[[nodiscard]] inline std::size_t display_width(std::string_view text) noexcept {
+inline std::size_t display_width(std::string_view text) noexcept {
     static constexpr code_range combining[] = {
         {0x300, 0x36f},   {0x483, 0x489},   {0x591, 0x5bd},   {0x610, 0x61a},   {0x64b, 0x65f},
         {0x941, 0x948},   {0x94d, 0x94d},   {0xe31, 0xe31},   {0xe34, 0xe3a},   {0xe47, 0xe4e},
@@ -218,7 +198,7 @@ class escaped_code {
         std::snprintf(text_, sizeof text_, as_byte ? "\\x%02x" : "\\u%04x", static_cast<unsigned>(code));
     }
 
-    [[gnu::noinline]] escaped_code(const character& each, escaping rule) noexcept {
+    escaped_code(const character& each, escaping rule) noexcept {
         const bool quoted = rule == escaping::json || rule == escaping::field;
         if (each.code == '\n') {
             std::string_view(rule == escaping::lines ? "\n" : "\\n").copy(text_, 2);
@@ -234,43 +214,37 @@ class escaped_code {
         }
     }
 
-    [[nodiscard]] std::string_view text() const noexcept { return text_; }
+    std::string_view text() const noexcept { return text_; }
 
   private:
     char text_[16] = {};
 };
 
-[[nodiscard, gnu::noinline]] inline own_string escaped(std::string_view text,
-                                                       escaping rule = escaping::one_line) {
+inline own_string escaped(std::string_view text, escaping rule = escaping::one_line) {
     own_string out;
     for_each_character(text, [&](const character& each) { out += escaped_code(each, rule).text(); });
     return out;
 }
 
-[[nodiscard]] MISSMETER_DETAIL_COLD inline std::string printable(std::string_view text,
-                                                                 bool keep_newlines = false) {
-    return std::string(escaped(text, keep_newlines ? escaping::lines : escaping::one_line));
-}
-
 // What the user typed, for an error message: short, printable and in quotes.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline std::string quotation_of(std::string_view typed) {
+inline own_string quotation_of(std::string_view typed) {
     constexpr std::size_t most = 100;
     const std::string_view text = trimmed(typed);
-    return concat({"\"", escaped(text.substr(0, most)), text.size() > most ? "...\"" : "\""});
+    return joined({"\"", escaped(text.substr(0, most)), text.size() > most ? "...\"" : "\""});
 }
 
 // An RFC 4180 field. An apostrophe goes before what a spreadsheet would run as a formula.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline std::string csv_field(std::string_view text) {
-    const std::string shown = printable(text, true);
+inline own_string csv_field(std::string_view text) {
+    const own_string shown = escaped(text, escaping::lines);
     const bool quoted = shown.find_first_of("\",;\n ") != std::string::npos;
     const std::size_t first = shown.find_first_not_of(" \n");
-    std::string out(quoted ? 1 : 0, '"');
+    own_string out(quoted ? 1 : 0, '"');
     if (first != std::string::npos && first == shown.find_first_of("=+-@")) out += '\'';
     for (const char each : shown) out.append(each == '"' ? 2 : 1, each);
     return out.append(quoted ? 1 : 0, '"');
 }
 
-[[nodiscard]] constexpr bool is_space(char c) noexcept { return c == ' ' || (c >= '\t' && c <= '\r'); }
+constexpr bool is_space(char c) noexcept { return c == ' ' || (c >= '\t' && c <= '\r'); }
 
 // A name in lower case and without spaces, - or _, for lenient matching. Every real name fits the capacity.
 class folded_name {
@@ -284,13 +258,11 @@ class folded_name {
         }
     }
 
-    [[nodiscard]] constexpr std::string_view text() const noexcept { return {text_, size_}; }
-    [[nodiscard]] constexpr bool is(std::string_view name) const noexcept {
-        return text() == folded_name(name).text();
-    }
+    constexpr std::string_view text() const noexcept { return {text_, size_}; }
+    constexpr bool is(std::string_view name) const noexcept { return text() == folded_name(name).text(); }
 
     // Returns the Levenshtein distance.
-    [[nodiscard]] std::size_t distance_to(std::string_view name) const noexcept {
+    std::size_t distance_to(std::string_view name) const noexcept {
         const folded_name other(name);
         std::size_t costs[capacity + 1];
         for (std::size_t j = 0; j <= size_; ++j) costs[j] = j;
@@ -310,4 +282,5 @@ class folded_name {
     std::size_t size_ = 0;
 };
 
+MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter::detail

@@ -7,10 +7,7 @@
 #include <missmeter/detail/check/test_run.hpp>
 
 #include <atomic>
-#include <cstdint>
 #include <cstdio>
-#include <string>
-#include <string_view>
 
 namespace missmeter::detail {
 
@@ -30,8 +27,7 @@ struct assertion {
 
 // Every framework exits with 0 after some skips, which CTest would show as a pass. So a check skips only once
 // the process is sure to exit with the status of a skip.
-[[nodiscard]] inline assertion assertion_for(const char* file, int line, const char* source_text,
-                                             const verdict& found) {
+inline assertion assertion_for(const char* file, int line, const char* source_text, const verdict& found) {
     if (found.passed()) {
         const std::string_view remarks = data_of(found).remarks.view();
         if (!data_of(found).simulated) return {assertion::action::pass, std::string(remarks)};

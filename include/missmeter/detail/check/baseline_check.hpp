@@ -9,22 +9,15 @@
 #include <missmeter/detail/check/session.hpp>
 #include <missmeter/detail/check/summary.hpp>
 
-#include <algorithm>
-#include <cstddef>
-#include <cstdint>
 #include <cstdio>
-#include <new>
-#include <optional>
-#include <string_view>
-#include <utility>
 
 namespace missmeter::detail {
+MISSMETER_DETAIL_BEGIN_COLD
 
 #if MISSMETER_DETAIL_LINUX
 
 // How far a count may move. A few misses are a large share of a tiny count, and are not worth a failure.
-[[nodiscard]] inline std::uint64_t margin_of(std::uint64_t stored, double tolerance,
-                                             bool simulated) noexcept {
+inline std::uint64_t margin_of(std::uint64_t stored, double tolerance, bool simulated) noexcept {
     if (tolerance == 0) return 0;
     // The last factor undoes rounding: 0.29 * 100 falls short of 29.
     const double share = std::min(static_cast<double>(stored) * tolerance * (1 + 1e-15), 1e19);
@@ -32,16 +25,15 @@ namespace missmeter::detail {
 }
 
 // "+31 (+3.1%)"
-[[nodiscard]] inline own_string change_from(std::uint64_t before, std::uint64_t now) {
+inline own_string change_from(std::uint64_t before, std::uint64_t now) {
     if (now == before) return "none";
-    own_string text =
-        now > before ? joined({"+", decimal(now - before)}) : joined({"-", decimal(before - now)});
+    own_string text = now > before ? joined({"+", now - before}) : joined({"-", before - now});
     if (before == 0) return text;
     const double ratio = static_cast<double>(now) / static_cast<double>(before);
     return joined({text, " (", wording::signed_percent(100 * (ratio - 1)), ")"});
 }
 
-[[nodiscard]] inline own_string shell_word(std::string_view text) {
+inline own_string shell_word(std::string_view text) {
     const auto plain = [](char each) {
         return (each >= '+' && each <= ':') || (each >= 'a' && each <= 'z') || (each >= 'A' && each <= 'Z') ||
                each == '_' || each == '=';
@@ -53,9 +45,7 @@ namespace missmeter::detail {
 }
 
 // Runs this test again, as it was run now, and records.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string command_to_record(const call_site& site,
-                                                                        engine_kind engine,
-                                                                        const own_string& path) {
+inline own_string command_to_record(const call_site& site, engine_kind engine, const own_string& path) {
     own_string command = "MISSMETER_UPDATE_BASELINES=1 ";
     if (path.empty() || path != site.baselines)
         append(command, {"MISSMETER_BASELINES=", path.empty() ? "baselines.txt" : shell_word(path), " "});
@@ -74,21 +64,18 @@ namespace missmeter::detail {
 }
 
 // missmeter-compare sets this in both of its runs: the names whose rise is accepted, each between newlines.
-[[nodiscard]] inline std::string_view accepted_names() noexcept {
-    return value_of("MISSMETER_DETAIL_ACCEPTED");
-}
-[[nodiscard]] inline bool compares_commits() noexcept { return !accepted_names().empty(); }
+inline std::string_view accepted_names() noexcept { return value_of("MISSMETER_DETAIL_ACCEPTED"); }
+inline bool compares_commits() noexcept { return !accepted_names().empty(); }
 
 // Empty if there is none. missmeter-compare names a folder, as tests with files of their own may share names.
-[[nodiscard]] inline own_string baseline_path(const call_site& site, run_state& run) {
+inline own_string baseline_path(const call_site& site, run_state& run) {
     const std::string_view chosen = value_of("MISSMETER_BASELINES");
     if (compares_commits()) return joined({chosen, "/", summary::id_of(run.test_at(site)), ".txt"});
     return absolute(chosen.empty() ? site.baselines : chosen);
 }
 
 // "<name>-<hash>", for a file that belongs to the entry with this key.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string file_name_for(std::string_view key,
-                                                                    std::string_view identity) {
+inline own_string file_name_for(std::string_view key, std::string_view identity) {
     const std::string_view quoted = baseline_format::fields_of(key)[baseline_format::field::name];
     own_string name(quoted.substr(1, std::min<std::size_t>(quoted.size() - 2, 64)));
     for (char& each : name) {
@@ -99,11 +86,11 @@ namespace missmeter::detail {
 }
 
 // Keys that differ only in their event have one profile.
-[[nodiscard]] inline std::string_view key_of_profile(std::string_view key) noexcept {
+inline std::string_view key_of_profile(std::string_view key) noexcept {
     return baseline_format::key_before(key, baseline_format::field::event);
 }
 
-[[nodiscard]] inline own_string profile_path(std::string_view baselines, std::string_view key) {
+inline own_string profile_path(std::string_view baselines, std::string_view key) {
     return joined({baselines, ".profiles/", file_name_for(key, key_of_profile(key)), ".json"});
 }
 
@@ -120,27 +107,25 @@ class baseline_store final : public baseline_writer {
     ctest_claims other_tests;
 
     // The copy lasts as long as the process, so that a budget needs no destructor.
-    [[nodiscard]] std::string_view lasting_copy(std::string_view name) {
+    std::string_view lasting_copy(std::string_view name) {
         return names_.try_emplace(own_string(name)).first->first;
     }
 
-    [[nodiscard]] baseline_file& file_at(const own_string& path) {
-        return files_.try_emplace(path, path).first->second;
-    }
+    baseline_file& file_at(const own_string& path) { return files_.try_emplace(path, path).first->second; }
 
-    [[nodiscard]] std::size_t entries() const noexcept override {
+    std::size_t entries() const noexcept override {
         std::size_t total = 0;
         for (const auto& [path, file] : files_) total += file.contents().entries().size();
         return total;
     }
 
-    [[nodiscard]] own_string flush() override {
+    own_string flush() override {
         own_string faults;
         for (auto& [path, file] : files_) add_paragraph(faults, file.write());
         return faults;
     }
 
-    MISSMETER_DETAIL_COLD void take_over(std::string_view message, const run_state& run) override {
+    void take_over(std::string_view message, const run_state& run) override {
         const std::string_view line = take_until(message, '\n');
         baseline_file& file = file_at(own_string(message));
         // The case has reported any fault.
@@ -149,7 +134,7 @@ class baseline_store final : public baseline_writer {
         other_tests.catch_up(run);
     }
 
-    MISSMETER_DETAIL_COLD void prune(session& state) override {
+    void prune(session& state) override {
         own_map<recorded_in_run> by_file;
         for (std::string_view rest : state.run.log().keys_after(run_state::recorded)) {
             const std::string_view key = take_until(rest, '\n');
@@ -166,7 +151,7 @@ class baseline_store final : public baseline_writer {
                 if (file.refresh().empty() && file.contents().starting_with(key_of_profile(key)).empty())
                     os::remove_file(profile_path(path, key));
             }
-            os::print(stderr, {joined({"missmeter: pruned ", decimal(dropped.size()),
+            os::print(stderr, {joined({"missmeter: pruned ", dropped.size(),
                                        dropped.size() == 1 ? " stale entry" : " stale entries", " from ",
                                        escaped(path), ".\n"})});
         }
@@ -185,7 +170,7 @@ class baseline_check {
         if (asked.stored.decided_by) decider_ = all.measured[*asked.stored.decided_by].event();
     }
 
-    MISSMETER_DETAIL_COLD void run() {
+    void run() {
         if (const own_string fault = prepare(); !fault.empty()) {
             refuse({}, outcome::invalid, fault);
             if (path_.empty()) advise("Or record into a file with: ");
@@ -225,7 +210,7 @@ class baseline_check {
     };
 
     // Returns why the check cannot be made, or nothing.
-    MISSMETER_DETAIL_COLD own_string prepare() {
+    own_string prepare() {
         if (all_.engine() == engine_kind::none) return {};
         if (path_.empty())
             return "there is no baseline file. Give missmeter_add_test BASELINES <file>, or set "
@@ -234,7 +219,7 @@ class baseline_check {
         const own_string identity =
             joined({run_state::checked, engine_name(all_.engine()), " ", name_, path_});
         claims& log = run_.log();
-        const own_string place = joined({all_.site.file, ":", decimal(all_.site.line)});
+        const own_string place = joined({all_.site.file, ":", all_.site.line});
         const claims::claim& claim = log.add(identity, place);
         occurrence_ = claim.times - 1;
         if (log.error() != 0)
@@ -257,7 +242,7 @@ class baseline_check {
         return joined({fault, fault.empty() ? "" : "."});
     }
 
-    MISSMETER_DETAIL_COLD void check(const count& measured) {
+    void check(const count& measured) {
         const own_string doubt = doubt_about(measured, asked_.accepts_narrowed);
         if (measured.absent() || file_ == nullptr) return leave_unmeasured(measured, doubt);
         all_.last_cause = {};
@@ -289,7 +274,7 @@ class baseline_check {
         conclude(std::move(next));
     }
 
-    [[nodiscard]] std::optional<baseline_format::stored_count> stored_under(std::string_view key) const {
+    std::optional<baseline_format::stored_count> stored_under(std::string_view key) const {
         const auto found = file_->contents().starting_with(key);
         if (found.empty()) return std::nullopt;
         return baseline_format::count_in(baseline_format::fields_of(found[0].text));
@@ -297,8 +282,7 @@ class baseline_check {
 
     // A filter can decide whether cases share a process. An entry that differs only in that condition can
     // pass a count. It cannot fail one, as the sharing may be the cause.
-    [[nodiscard]] std::optional<baseline_format::stored_count> held_however_cases_ran(
-        const count& measured) const {
+    std::optional<baseline_format::stored_count> held_however_cases_ran(const count& measured) const {
         if (other_cases_have_run == nullptr) return std::nullopt;
         const auto other =
             stored_under(baseline_key(asked_.stored, all_.measured, measured, all_.site, !shared_));
@@ -309,8 +293,7 @@ class baseline_check {
     }
 
     // `doubt` says why the count may be too low, and so can prove only a regression.
-    MISSMETER_DETAIL_COLD void compare(const baseline_format::stored_count& stored, const own_string& doubt,
-                                       draft& next) {
+    void compare(const baseline_format::stored_count& stored, const own_string& doubt, draft& next) {
         using wording::add_line;
         const count& measured = next.row.measured;
         const std::uint64_t now = seen(measured);
@@ -323,7 +306,7 @@ class baseline_check {
         own_string& text = next.lines;
         add_line(text, "baseline", decimal(stored.median));
         if (!measured.simulated() && stored.min != stored.max)
-            append(text, {", of runs from ", decimal(stored.min), " to ", decimal(stored.max)});
+            append(text, {", of runs from ", stored.min, " to ", stored.max});
         add_line(text, "measured", wording::amount_of(measured));
         if (doubt.empty() || rise != 0) add_line(text, "change", change_from(stored.median, now));
         if (measured.runs() > 1) add_line(text, "spread", wording::spread_of(measured));
@@ -367,7 +350,7 @@ class baseline_check {
         if (!all_.measured.simulated()) all = {median, seen(measured.min()), seen(measured.max())};
         // Each pass will be held to this entry, so it takes the highest.
         const own_string passes = joined({run_state::counted, key, path_, "\n"});
-        const bool is_new = run_.log().add(joined({passes, decimal(median)})).times == 1;
+        const bool is_new = run_.log().add(joined({passes, median})).times == 1;
         for (const std::string_view each : run_.log().keys_after(passes)) {
             const std::uint64_t pass = whole_number_in(each).value_or(median);
             all = {std::max(all.median, pass), std::min(all.min, pass), std::max(all.max, pass)};
@@ -375,7 +358,7 @@ class baseline_check {
         if (measured.simulated() && all.max - all.min > margin_of(all.max, asked_.stored.tolerance, true)) {
             next.remarkable = true;
             wording::add_line(next.lines, "passes",
-                              joined({"they differ, and only the highest is held: ", decimal(all.median)}));
+                              joined({"they differ, and only the highest is held: ", all.median}));
         }
         raises_entry_ = raises_entry_ || (is_new && median == all.median);
         all.c_library = c_library_;
@@ -391,36 +374,36 @@ class baseline_check {
         wording::add_line(next.lines, "measured", wording::amount_of(measured));
     }
 
-    [[nodiscard]] bool has_profiles() const noexcept {
+    bool has_profiles() const noexcept {
         return all_.switches.explain && asked_.stored.profiles != nullptr && all_.measured.simulated();
     }
 
     // The profile keeps the counts that were recorded with it, so that a stale one is never used.
-    [[nodiscard]] static own_string count_in_profile(const judged_count& row, std::uint64_t value) {
-        return joined({" ", row.event, "=", decimal(value), " "});
+    static own_string count_in_profile(const judged_count& row, std::uint64_t value) {
+        return joined({" ", row.event, "=", value, " "});
     }
 
     // Empty unless the summary is a file, beside which the page can lie.
-    [[nodiscard]] MISSMETER_DETAIL_COLD own_string page_path() const {
+    own_string page_path() const {
         const own_string table = absolute(value_of("MISSMETER_SUMMARY"));
         if (table.empty() || os::is_stream(table)) return {};
         const own_string key = first_key();
         return joined({table, ".pages/", file_name_for(key, profile_path(path_, key)), ".html"});
     }
 
-    [[nodiscard]] own_string first_key() const {
+    own_string first_key() const {
         return baseline_key(asked_.stored, all_.measured, *all_.measured.begin(), all_.site, shared_);
     }
 
     // The counts stand without it, so a failure is only told.
-    MISSMETER_DETAIL_COLD void keep_profile() {
+    void keep_profile() {
         const own_string fault =
             asked_.stored.profiles({all_.measured, profile_path(path_, first_key()), recorded_, nullptr});
         if (!fault.empty()) os::print(stderr, {"missmeter: no profile was kept for ", name_, ": ", fault});
     }
 
     // For the first regressed event that the profile has.
-    MISSMETER_DETAIL_COLD void find_growth(std::uint64_t stored, judged_count& row) {
+    void find_growth(std::uint64_t stored, judged_count& row) {
         if (has_asked_profile_) return;
         const event failed = row.measured.event();
         const own_string page = page_path();
@@ -458,7 +441,7 @@ class baseline_check {
     }
 
     // A trailer may give the name as it is, or in the quotes of a baseline file.
-    [[nodiscard]] bool is_accepted() const {
+    bool is_accepted() const {
         const auto has = [](std::string_view name) {
             return !name.empty() && accepted_names().find(joined({"\n", name, "\n"})) != name.npos;
         };
@@ -471,7 +454,7 @@ class baseline_check {
         refuse(measured, result, all_.repeats_cause(measured, result) ? "the same" : doubt);
     }
 
-    MISSMETER_DETAIL_COLD void refuse(const count& measured, outcome result, std::string_view why) {
+    void refuse(const count& measured, outcome result, std::string_view why) {
         draft next = draft_for(measured);
         next.row.result = result;
         next.row.word = result == outcome::invalid ? "invalid" : "unmeasured";
@@ -479,7 +462,7 @@ class baseline_check {
         conclude(std::move(next));
     }
 
-    [[nodiscard]] draft draft_for(const count& measured) const {
+    draft draft_for(const count& measured) const {
         draft next{{.baseline = &asked_.stored, .occurrence = occurrence_, .measured = measured}};
         const event counted = measured.event();
         if (data_of(counted).kind != event_kind::derived) next.row.event = name_with_mode(counted);
@@ -490,7 +473,7 @@ class baseline_check {
         return next;
     }
 
-    MISSMETER_DETAIL_COLD void conclude(draft next) {
+    void conclude(draft next) {
         const own_string ending = joined({next.row.word, next.lines});
         const own_string account =
             joined({"baseline ", name_, next.row.event.empty() ? "" : ", ", next.row.event, ": ", ending});
@@ -501,7 +484,7 @@ class baseline_check {
         if (next.remarkable) add_paragraph(all_.remarks, account);
     }
 
-    MISSMETER_DETAIL_COLD own_string advise(const char* lead) {
+    own_string advise(const char* lead) {
         own_string advice = joined({lead, command_to_record(all_.site, all_.engine(), path_)});
         add_paragraph(all_.text, advice);
         return advice;
@@ -532,13 +515,13 @@ class baseline_check {
 
 #endif
 
-MISSMETER_DETAIL_COLD inline void judge_baseline(const budget_data& asked, judgement& all) {
+inline void judge_baseline(const budget_data& asked, judgement& all) {
     const baseline_request& request = asked.stored;
     own_string mistake;
     if (!is_finite(request.tolerance) || request.tolerance < 0)
         mistake = "the tolerance must be finite and not negative";
     if (request.name.size() > baseline_format::longest_name)
-        mistake = joined({"a name holds at most ", decimal(baseline_format::longest_name), " bytes"});
+        mistake = joined({"a name holds at most ", baseline_format::longest_name, " bytes"});
     if (!mistake.empty()) {
         own_string account =
             joined({"baseline ", baseline_format::in_quotes(request.name.substr(0, 100)), ": invalid"});
@@ -554,4 +537,5 @@ MISSMETER_DETAIL_COLD inline void judge_baseline(const budget_data& asked, judge
     }
 }
 
+MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter::detail

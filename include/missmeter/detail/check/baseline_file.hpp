@@ -14,17 +14,11 @@
 #include <gnu/libc-version.h>
 #endif
 
-#include <algorithm>
 #include <array>
 #include <cerrno>
-#include <cstddef>
-#include <cstdint>
-#include <optional>
-#include <span>
-#include <string_view>
-#include <utility>
 
 namespace missmeter::detail {
+MISSMETER_DETAIL_BEGIN_COLD
 namespace baseline_format {
 
 inline constexpr std::string_view header_start = "missmeter baselines, version ";
@@ -68,18 +62,18 @@ struct entry {
     std::size_t line = 0;
 };
 
-[[nodiscard]] inline own_string in_quotes(std::string_view text) {
+inline own_string in_quotes(std::string_view text) {
     return joined({"\"", escaped(text, escaping::field), "\""});
 }
 
-[[nodiscard]] inline fields fields_of(std::string_view text) noexcept {
+inline fields fields_of(std::string_view text) noexcept {
     fields found;
     for (std::string_view& each : found) each = trimmed(take_until(text, '|'));
     return found;
 }
 
 // The key up to that field, without it.
-[[nodiscard]] inline std::string_view key_before(std::string_view text, field::index stop) noexcept {
+inline std::string_view key_before(std::string_view text, field::index stop) noexcept {
     std::size_t size = 0;
     for (unsigned i = 0; i < stop; ++i) size = text.find('|', size) + 2;
     return text.substr(0, size);
@@ -89,18 +83,16 @@ struct entry {
 // some.
 inline constexpr std::string_view before_c_library = " with ";
 
-[[nodiscard]] inline std::string_view quoted_test_in(const fields& line) noexcept {
+inline std::string_view quoted_test_in(const fields& line) noexcept {
     return line[field::test].substr(0, line[field::test].rfind('"') + 1);
 }
 
-[[nodiscard]] inline own_string line_of(std::string_view key, const stored_count& value,
-                                        std::string_view test) {
-    return joined({key, decimal(value.median), separator, decimal(value.min), "..", decimal(value.max),
-                   separator, in_quotes(test), value.c_library.empty() ? "" : before_c_library,
-                   value.c_library, separator, "end"});
+inline own_string line_of(std::string_view key, const stored_count& value, std::string_view test) {
+    return joined({key, value.median, separator, value.min, "..", value.max, separator, in_quotes(test),
+                   value.c_library.empty() ? "" : before_c_library, value.c_library, separator, "end"});
 }
 
-[[nodiscard]] inline std::optional<stored_count> count_in(const fields& line) noexcept {
+inline std::optional<stored_count> count_in(const fields& line) noexcept {
     const std::string_view range = line[field::range];
     const std::size_t dots = range.find("..");
     if (dots == range.npos) return std::nullopt;
@@ -122,7 +114,7 @@ class contents {
     ~contents() = default;
 
     // Returns "<line>: <what is wrong>", or nothing.
-    [[nodiscard]] MISSMETER_DETAIL_COLD own_string parse(own_string text) {
+    own_string parse(own_string text) {
         text_ = std::move(text);
         entries_.clear();
         respaced_.clear();
@@ -134,14 +126,14 @@ class contents {
             const std::string_view line = trimmed(take_until(rest, '\n'));
             if (line.empty()) continue;
             const char* const fault = fault_in(line, number, has_header);
-            if (fault != nullptr) return joined({decimal(number), ": ", fault});
+            if (fault != nullptr) return joined({number, ": ", fault});
         }
         return sort();
     }
 
-    [[nodiscard]] std::span<const entry> entries() const noexcept { return entries_; }
+    std::span<const entry> entries() const noexcept { return entries_; }
 
-    [[nodiscard]] std::span<const entry> starting_with(std::string_view start) const noexcept {
+    std::span<const entry> starting_with(std::string_view start) const noexcept {
         const auto first = std::partition_point(entries_.begin(), entries_.end(),
                                                 [start](const entry& each) { return each.key < start; });
         auto last = first;
@@ -150,8 +142,8 @@ class contents {
     }
 
     // A file with these sorted lines. Git merges changes to neighbours only if another line lies between.
-    [[nodiscard]] own_string text_with(std::span<const std::string_view> lines) const {
-        own_string text = joined({header_start, decimal(version), line_end_});
+    own_string text_with(std::span<const std::string_view> lines) const {
+        own_string text = joined({header_start, version, line_end_});
         std::string_view group;
         for (const std::string_view line : lines) {
             if (group.empty() || !line.starts_with(group)) {
@@ -216,8 +208,7 @@ class contents {
             if (kept == 0 || entries_[kept - 1].key != each.key) {
                 entries_[kept++] = each;
             } else if (const entry& other = entries_[kept - 1]; other.text != each.text) {
-                return joined({decimal(std::max(each.line, other.line)), ": line ",
-                               decimal(std::min(each.line, other.line)),
+                return joined({std::max(each.line, other.line), ": line ", std::min(each.line, other.line),
                                " has the same name, conditions and event. Delete one of the two"});
             }
         }
@@ -236,7 +227,7 @@ class contents {
 // What a stored count depends on, as the fields of its key.
 
 // The one that the program runs with, which need not be the one that it was built with.
-[[nodiscard]] inline own_string running_c_library() {
+inline own_string running_c_library() {
 #ifdef __GLIBC__
     return joined({"glibc ", ::gnu_get_libc_version()});
 #else
@@ -247,8 +238,7 @@ class contents {
 inline constexpr std::string_view after_iterations = " warm iterations";
 
 // The fewest that the name has in any entry, or 0.
-[[nodiscard]] inline std::uint64_t iterations_in(const baseline_format::contents& file,
-                                                 std::string_view name) {
+inline std::uint64_t iterations_in(const baseline_format::contents& file, std::string_view name) {
     std::uint64_t fewest = 0;
     for (const baseline_format::entry& each :
          file.starting_with(joined({baseline_format::in_quotes(name), baseline_format::separator}))) {
@@ -259,17 +249,17 @@ inline constexpr std::string_view after_iterations = " warm iterations";
     return fewest;
 }
 
-[[nodiscard]] inline own_string region_of(const reading_data& result, std::uint64_t iterations) {
+inline own_string region_of(const reading_data& result, std::uint64_t iterations) {
     const bool one_thread = result.from.covers == this_thread;
     const char* const warmth = result.run.start == start::cold ? "cold" : "warm";
-    const own_string start = iterations != 0        ? joined({decimal(iterations), after_iterations})
+    const own_string start = iterations != 0        ? joined({iterations, after_iterations})
                              : result.run.runs == 0 ? "group"
                                                     : warmth;
     return joined({start, ", ", one_thread ? "one thread" : threads_covered_by(result.from)});
 }
 
 // This leaves out the notes and errata of count::meaning(), whose wording may change.
-[[nodiscard]] inline own_string lasting_meaning_of(const count& measured) {
+inline own_string lasting_meaning_of(const count& measured) {
     own_string text;
     for (const share& part : data_of(measured).shares) {
         if (part.defined != nullptr) add_item(text, " + ", part.defined->name);
@@ -280,11 +270,8 @@ inline constexpr std::string_view after_iterations = " warm iterations";
     return text;
 }
 
-[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string baseline_key(const baseline_request& asked,
-                                                                   const reading& result,
-                                                                   const count& measured,
-                                                                   const call_site& site,
-                                                                   bool cases_share_process) {
+inline own_string baseline_key(const baseline_request& asked, const reading& result, const count& measured,
+                               const call_site& site, bool cases_share_process) {
     const reading_data& data = data_of(result);
     own_string key = joined({baseline_format::in_quotes(asked.name), baseline_format::separator});
     const auto add = [&key](std::string_view part) {
@@ -311,8 +298,8 @@ struct nearest_entry {
 };
 
 // Of the entries for the key's event.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline std::optional<nearest_entry> nearest_to(
-    std::string_view key, std::span<const baseline_format::entry> namesakes) {
+inline std::optional<nearest_entry> nearest_to(std::string_view key,
+                                               std::span<const baseline_format::entry> namesakes) {
     namespace field = baseline_format::field;
     constexpr const char* labels[field::median] = {"name",     "engine",       "architecture",
                                                    "compiler", "optimisation", "CPU or geometry",
@@ -340,7 +327,7 @@ struct nearest_entry {
 }
 
 // The part of a key that the build and the machine decide. A test chooses the rest, a model's geometry too.
-[[nodiscard]] inline std::string_view build_in(std::string_view key) noexcept {
+inline std::string_view build_in(std::string_view key) noexcept {
     namespace field = baseline_format::field;
     const std::size_t name_size = baseline_format::key_before(key, field::engine).size();
     const bool simulated = key.substr(name_size).starts_with(engine_name(engine_kind::simulated));
@@ -358,7 +345,7 @@ class recorded_in_run {
     }
 
     // Whether one of the run's tests, in the same build, once recorded the entry and now did not.
-    [[nodiscard]] bool shows_stale(const baseline_format::entry& old) const {
+    bool shows_stale(const baseline_format::entry& old) const {
         if (keys_.empty() || keys_.contains(old.key)) return false;
         const std::string_view test = baseline_format::quoted_test_in(baseline_format::fields_of(old.text));
         return builds_and_tests_.contains(joined({build_in(old.key), test}));
@@ -376,12 +363,12 @@ class baseline_file {
     explicit baseline_file(own_string path) noexcept : path_(std::move(path)) {}
 
     // Reads the file if it has changed.
-    [[nodiscard]] const own_string& refresh() {
+    const own_string& refresh() {
         if (version_ != os::version_of(path_)) read();
         return fault_;
     }
 
-    [[nodiscard]] const baseline_format::contents& contents() const noexcept { return contents_; }
+    const baseline_format::contents& contents() const noexcept { return contents_; }
 
     void record(const own_string& line) {
         const std::string_view key = baseline_format::key_before(line, baseline_format::field::median);
@@ -393,15 +380,14 @@ class baseline_file {
             waiting_.try_emplace(own_string(key), line);
     }
 
-    [[nodiscard]] own_string write() {
+    own_string write() {
         own_vector<own_string> dropped;
         return waiting_.empty() ? own_string() : rewrite({}, dropped);
     }
 
     // Writes the waiting lines, and drops the entries that the run shows to be stale. Their keys go to
     // `dropped`.
-    [[nodiscard]] MISSMETER_DETAIL_COLD own_string rewrite(const recorded_in_run& run,
-                                                           own_vector<own_string>& dropped) {
+    own_string rewrite(const recorded_in_run& run, own_vector<own_string>& dropped) {
         const own_map<own_string> fresh = std::exchange(waiting_, {});
         os::file_replacement replacement(path_);
         if (replacement.error() != 0) return file_fault("write", path_, replacement.error());
@@ -434,7 +420,7 @@ class baseline_file {
     }
 
   private:
-    MISSMETER_DETAIL_COLD void read() {
+    void read() {
         version_ = os::version_of(path_);
         own_string text;
         const int error = os::read_whole(path_, baseline_format::largest_file, text);
@@ -447,9 +433,9 @@ class baseline_file {
         }
     }
 
-    [[nodiscard]] own_string too_large() const {
+    own_string too_large() const {
         return joined({escaped(path_), ": a baseline file holds at most ",
-                       decimal(baseline_format::largest_file >> 20U), " MiB. Give each test its own"});
+                       baseline_format::largest_file >> 20U, " MiB. Give each test its own"});
     }
 
     own_string path_;
@@ -461,4 +447,5 @@ class baseline_file {
 
 #endif
 
+MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter::detail

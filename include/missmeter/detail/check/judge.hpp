@@ -7,18 +7,12 @@
 #include <missmeter/detail/base/text.hpp>
 #include <missmeter/detail/check/run_state.hpp>
 
-#include <algorithm>
 #include <charconv>
 #include <cmath>
 #include <compare>
-#include <cstddef>
-#include <cstdint>
-#include <initializer_list>
-#include <optional>
-#include <string_view>
-#include <utility>
 
 namespace missmeter::detail {
+MISSMETER_DETAIL_BEGIN_COLD
 
 // One count, held to one limit or baseline: a row of the summary.
 struct judged_count {
@@ -53,12 +47,12 @@ struct judgement {
     own_vector<judged_count> comparisons{};
     cause last_cause{};  // why the machine gave no count for the latest comparison
 
-    [[nodiscard]] engine_kind engine() const noexcept { return data_of(measured).from.engine; }
-    [[nodiscard]] bool applies(const budget_data& limits) const noexcept {
+    engine_kind engine() const noexcept { return data_of(measured).from.engine; }
+    bool applies(const budget_data& limits) const noexcept {
         if (engine() == engine_kind::none) return true;
         return measured.simulated() ? limits.on_model : limits.on_hardware;
     }
-    [[nodiscard]] bool skipped() const noexcept {
+    bool skipped() const noexcept {
         return result == outcome::excused ||
                (result == outcome::unmeasured && switches.skip_unmeasured && !switches.never_skip);
     }
@@ -67,20 +61,20 @@ struct judgement {
         result = std::max(result, found);
         add_paragraph(text, account);
     }
-    MISSMETER_DETAIL_COLD void add_row(judged_count row, std::string_view account) {
+    void add_row(judged_count row, std::string_view account) {
         add(row.decides ? row.result : outcome::passed, account);
         comparisons.push_back(std::move(row));
     }
 
     // Whether the machine gave no count, for the same cause as with the count before.
-    [[nodiscard]] bool repeats_cause(const count& next, outcome found) {
+    bool repeats_cause(const count& next, outcome found) {
         const bool lacking = next.absent() && found == outcome::unmeasured;
         const cause now = lacking ? data_of(next).missing : cause();
         return std::exchange(last_cause, now) == now && lacking;
     }
 };
 
-[[nodiscard]] inline const char* engine_name(engine_kind engine) noexcept {
+inline const char* engine_name(engine_kind engine) noexcept {
     if (engine == engine_kind::none) return "none";
     return engine == engine_kind::simulated ? "simulated" : "hardware";
 }
@@ -97,23 +91,22 @@ struct finding {
     bool straddles = false;     // some repeats would have given the other verdict
 };
 
-[[nodiscard]] inline std::uint64_t seen(const count& measured) noexcept { return data_of(measured).value; }
+inline std::uint64_t seen(const count& measured) noexcept { return data_of(measured).value; }
 
 // What the number of a bound is multiplied by to give a count.
-[[nodiscard]] inline double scale_of(const budget_data& limits, const bound& end) noexcept {
+inline double scale_of(const budget_data& limits, const bound& end) noexcept {
     return end.baseline ? static_cast<double>(seen(*end.baseline)) : limits.items.value_or(1);
 }
 
 // Divides, because 29 / 100.0 is the literal 0.29 while 0.29 * 100 falls short of 29.
-[[nodiscard]] inline bool within(std::uint64_t value, double scale, const bound& end, side which) noexcept {
+inline bool within(std::uint64_t value, double scale, const bound& end, side which) noexcept {
     const auto real = static_cast<double>(value);
     const std::partial_ordering order = scale > 0 ? divided(real, scale) <=> end.number : real <=> 0.0;
     if (std::is_eq(order)) return !end.strict;
     return which == side::upper ? std::is_lt(order) : std::is_gt(order);
 }
 
-[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string mistake_in(const budget_data& limits,
-                                                                 const count& measured) {
+inline own_string mistake_in(const budget_data& limits, const count& measured) {
     if (limits.items && !(is_finite(*limits.items) && *limits.items > 0)) {
         return "the number of items must be finite and above zero";
     }
@@ -141,7 +134,7 @@ struct finding {
 }
 
 // The caveats that say that some kinds of access were not counted.
-[[nodiscard]] inline caveat_set left_out_of(const count& measured) noexcept {
+inline caveat_set left_out_of(const count& measured) noexcept {
     caveat_set found;
     for (const caveat each : {caveat::narrowed, caveat::cheaper_event}) {
         if (measured.caveats().has(each)) found |= each;
@@ -150,14 +143,13 @@ struct finding {
 }
 
 // Whether the count has all that its event stands for on this CPU.
-[[nodiscard]] inline bool is_exact(const count& measured) noexcept {
+inline bool is_exact(const count& measured) noexcept {
     const caveat_set caveats = measured.caveats();
     return measured.complete() && !caveats.has(caveat::unproven_zero) && !caveats.has(caveat::shared_work);
 }
 
 // Why the true number may be higher than this one; empty if it is exact.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string doubt_about(const count& measured,
-                                                                  bool accept_narrowed) {
+inline own_string doubt_about(const count& measured, bool accept_narrowed) {
     if (!is_exact(measured)) return why_of(measured);
     if (left_out_of(measured).empty() || accept_narrowed) return {};
     return joined(
@@ -166,12 +158,12 @@ struct finding {
 }
 
 // Whether the count would be missing on every machine, so that a skip would hide a broken test for good.
-[[nodiscard]] inline bool misused(const count& measured) {
+inline bool misused(const count& measured) {
     return measured.absent() && data_of(measured).missing.kind()->lies_in == origin::program;
 }
 
-[[nodiscard]] MISSMETER_DETAIL_COLD inline bool straddles(const budget_data& limits, const count& measured,
-                                                          const bound& end, side which) noexcept {
+inline bool straddles(const budget_data& limits, const count& measured, const bound& end,
+                      side which) noexcept {
     const auto holds = [&](const count& ours, const count& theirs) {
         const double scale = end.baseline ? static_cast<double>(seen(theirs)) : scale_of(limits, end);
         return within(seen(ours), scale, end, which);
@@ -180,8 +172,7 @@ struct finding {
     return holds(measured.min(), baseline.max()) != holds(measured.max(), baseline.min());
 }
 
-[[nodiscard]] MISSMETER_DETAIL_COLD inline finding judge(const budget_data& limits, const count& measured,
-                                                         const bound& end, side which) {
+inline finding judge(const budget_data& limits, const count& measured, const bound& end, side which) {
     // Part of an event says nothing about a baseline of all of it, nor the other way round.
     const bool unlike = end.baseline && end.baseline->event() == measured.event() && !measured.absent() &&
                         !end.baseline->absent() && left_out_of(*end.baseline) != left_out_of(measured);
@@ -209,7 +200,7 @@ struct finding {
 }
 
 // Repeats are judged by their median, which is what a count holds.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline finding judge(const budget_data& limits, const count& measured) {
+inline finding judge(const budget_data& limits, const count& measured) {
     if (own_string mistake = mistake_in(limits, measured); !mistake.empty()) {
         return {outcome::invalid, std::move(mistake)};
     }
@@ -222,7 +213,7 @@ struct finding {
 
 // The limit that was broken, or else the upper one, as a count. There is none if it rests on an inexact
 // count.
-[[nodiscard]] inline std::optional<double> deciding_limit(const budget_data& limits, const finding& found) {
+inline std::optional<double> deciding_limit(const budget_data& limits, const finding& found) {
     const bool too_low = found.result == outcome::failed && found.broken == side::lower;
     const std::optional<bound>& end = too_low || !limits.upper ? limits.lower : limits.upper;
     if (!end || found.result == outcome::invalid || (end->baseline && !end->baseline->complete())) return {};
@@ -233,7 +224,7 @@ struct finding {
 namespace wording {
 
 // Whole numbers in full, others to so many significant digits.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string figure(double value, int digits = 4) {
+inline own_string figure(double value, int digits = 4) {
     const bool in_full = is_finite(value) && std::abs(value) < 1e18 &&
                          (value == std::floor(value) || value >= std::pow(10, digits));
     return in_full ? formatted_number(value, std::chars_format::fixed, 0)
@@ -241,14 +232,14 @@ namespace wording {
 }
 
 // "+3.1%". Only no change reads as zero.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string signed_percent(double percent) {
+inline own_string signed_percent(double percent) {
     if (percent == 0) return "0%";
     const double size = std::abs(percent);
     return joined({percent > 0 ? "+" : "-",
                    size < 0.1 ? figure(size, 1) : formatted_number(size, std::chars_format::fixed, 1), "%"});
 }
 
-[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string limit_of(const budget_data& limits, const bound& end) {
+inline own_string limit_of(const budget_data& limits, const bound& end) {
     if (!end.baseline) return figure(end.number, 10);
     const event other = end.baseline->event();
     const bool named = other != limits.counted && data_of(other).kind != event_kind::derived;
@@ -258,7 +249,7 @@ namespace wording {
 }
 
 // "100 <= l1d_misses <= 5000"
-[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string statement_of(const budget_data& limits) {
+inline own_string statement_of(const budget_data& limits) {
     own_string text = name_with_mode(limits.counted);
     if (limits.items) append(text, {".per(", figure(*limits.items, 6), ")"});
     if (limits.upper) append(text, {limits.upper->strict ? " < " : " <= ", limit_of(limits, *limits.upper)});
@@ -269,7 +260,7 @@ namespace wording {
 }
 
 // Adds a labelled line. Further lines of the value stay in its column.
-MISSMETER_DETAIL_COLD inline void add_line(own_string& text, std::string_view label, std::string_view value) {
+inline void add_line(own_string& text, std::string_view label, std::string_view value) {
     constexpr std::string_view indent = "            ";
     append(text, {"\n  ", label, indent.substr(2 + label.size())});
     for (std::size_t end = value.find('\n'); end != value.npos; end = value.find('\n')) {
@@ -279,18 +270,18 @@ MISSMETER_DETAIL_COLD inline void add_line(own_string& text, std::string_view la
     append(text, {value});
 }
 
-[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string amount_of(const count& measured) {
-    return joined({measured.partial() ? "at least " : "", decimal(seen(measured)),
-                   measured.narrowed() ? " (loads only)" : ""});
+inline own_string amount_of(const count& measured) {
+    return joined(
+        {measured.partial() ? "at least " : "", seen(measured), measured.narrowed() ? " (loads only)" : ""});
 }
 
-[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string spread_of(const count& measured) {
-    return joined({"min ", decimal(seen(measured.min())), ", median ", decimal(seen(measured)), ", max ",
-                   decimal(seen(measured.max())), " in ", decimal(measured.runs()), " runs"});
+inline own_string spread_of(const count& measured) {
+    return joined({"min ", seen(measured.min()), ", median ", seen(measured), ", max ", seen(measured.max()),
+                   " in ", measured.runs(), " runs"});
 }
 
 // "5000, exceeded by 1500 (30%)"
-[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string distance_of(double value, double limit, side broken) {
+inline own_string distance_of(double value, double limit, side broken) {
     const double gap = std::abs(value - limit);
     own_string text =
         joined({figure(limit, 6), broken == side::upper ? ", exceeded by " : ", missed by ", figure(gap)});
@@ -299,16 +290,14 @@ MISSMETER_DETAIL_COLD inline void add_line(own_string& text, std::string_view la
     return joined({text, " (", figure(100 * gap / limit, 2), "%)"});
 }
 
-[[nodiscard]] inline const char* name_of(const finding& found) noexcept {
+inline const char* name_of(const finding& found) noexcept {
     if (found.result == outcome::failed)
         return found.broken == side::upper ? "over budget" : "under its lower limit";
     if (found.result == outcome::invalid) return "invalid budget";
     return found.result == outcome::passed ? "passed" : "unmeasured";
 }
 
-[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string account_of(const budget_data& limits,
-                                                                 const count& measured,
-                                                                 const finding& found) {
+inline own_string account_of(const budget_data& limits, const count& measured, const finding& found) {
     own_string text = joined({statement_of(limits), ": ", name_of(found)});
     if (found.result == outcome::invalid || measured.absent()) {
         add_line(text, "cause", found.why);
@@ -332,15 +321,14 @@ MISSMETER_DETAIL_COLD inline void add_line(own_string& text, std::string_view la
     if (found.result == outcome::passed && !found.straddles) return text;
 
     if (const count floor = measured.floor())
-        add_line(text, "floor", joined({decimal(seen(floor)), " for an empty region, not subtracted"}));
+        add_line(text, "floor", joined({seen(floor), " for an empty region, not subtracted"}));
     add_line(text, "event", description_of(measured));
     if (!found.why.empty()) add_line(text, found.result == outcome::failed ? "caveat" : "cause", found.why);
     return text;
 }
 
 // A tighter upper limit to paste in; empty unless the present one is at least twice as high.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string slack_in(const budget_data& limits,
-                                                               const count& measured) {
+inline own_string slack_in(const budget_data& limits, const count& measured) {
     if (!limits.upper || scale_of(limits, *limits.upper) <= 0) return {};
     const auto worst = static_cast<double>(seen(measured.max()));
     const double with_margin = std::max(worst * (measured.simulated() ? 1.1 : 1.25), worst + 10);
@@ -355,7 +343,7 @@ MISSMETER_DETAIL_COLD inline void add_line(own_string& text, std::string_view la
 }
 
 // How and where the reading was taken.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string circumstances_of(const reading& result, bool failed) {
+inline own_string circumstances_of(const reading& result, bool failed) {
     const procedure& run = data_of(result).run;
     const source& from = data_of(result).from;
     own_string text = joined({"source: ", description_of(from)});
@@ -363,8 +351,8 @@ MISSMETER_DETAIL_COLD inline void add_line(own_string& text, std::string_view la
     append(text, {"\nregion: ", threads_covered_by(from)});
     if (run.runs != 0) append(text, {run.start == start::cold ? ", cold" : ", warm", " start, "});
     if (run.runs == 1) append(text, {"one run"});
-    if (run.runs > 1) append(text, {decimal(run.runs), " runs"});
-    if (run.passes > 1) append(text, {" in each of ", decimal(run.passes), " passes"});
+    if (run.runs > 1) append(text, {run.runs, " runs"});
+    if (run.passes > 1) append(text, {" in each of ", run.passes, " passes"});
     if (run.nothing_warmed) append(text, {"\nnothing warmed: ", cause(reasons::nothing_warmed).own_text()});
     if (failed && !result.simulated() && run.runs == 1)
         add_paragraph(text, "note: one run on hardware can be noise. With .repeats, the median decides.");
@@ -372,4 +360,5 @@ MISSMETER_DETAIL_COLD inline void add_line(own_string& text, std::string_view la
 }
 
 }  // namespace wording
+MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter::detail

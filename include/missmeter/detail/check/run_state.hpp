@@ -9,25 +9,19 @@
 #include <missmeter/detail/base/text.hpp>
 #include <missmeter/detail/check/test_run.hpp>
 
-#include <algorithm>
 #include <cerrno>
 #include <charconv>
-#include <cstddef>
-#include <cstdint>
 #include <cstdlib>
 #include <map>
-#include <optional>
-#include <string_view>
-#include <utility>
 
 namespace missmeter::detail {
+MISSMETER_DETAIL_BEGIN_COLD
 
 template <class Value>
 using own_map = std::map<own_string, Value, std::less<>, own_allocator<std::pair<const own_string, Value>>>;
 
 // Absent unless the whole text is digits.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline std::optional<std::uint64_t> whole_number_in(
-    std::string_view text) noexcept {
+inline std::optional<std::uint64_t> whole_number_in(std::string_view text) noexcept {
     std::uint64_t value = 0;
     const char* const last = text.data() + text.size();
     const auto result = std::from_chars(text.data(), last, value);
@@ -36,7 +30,7 @@ using own_map = std::map<own_string, Value, std::less<>, own_allocator<std::pair
 }
 
 // Empty if the variable is not set.
-[[nodiscard]] inline std::string_view value_of(const char* variable) noexcept {
+inline std::string_view value_of(const char* variable) noexcept {
     const char* const value = std::getenv(variable);
     return value != nullptr ? value : "";
 }
@@ -53,8 +47,7 @@ struct budget_switches {
     own_string mistake{};  // names a variable that is neither on nor off
 
     // A hardware program of missmeter_add_test skips under CTest, even in the tests that discovery adds.
-    [[nodiscard]] MISSMETER_DETAIL_COLD static budget_switches from_environment(
-        [[maybe_unused]] bool is_hardware_test) {
+    static budget_switches from_environment([[maybe_unused]] bool is_hardware_test) {
         budget_switches set;
         constexpr const char* skip = "MISSMETER_SKIP_UNMEASURED";
         set.skip_unmeasured = set.read(skip);
@@ -86,7 +79,7 @@ struct budget_switches {
 
 #if MISSMETER_DETAIL_LINUX
 
-[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string absolute(std::string_view path) {
+inline own_string absolute(std::string_view path) {
     if (path.empty() || path.starts_with('/')) return own_string(path);
     return joined({os::working_directory(), "/", path});
 }
@@ -105,9 +98,9 @@ class claims {
         log_ = descriptor;
         inode_ = os::inode_of(log_);
     }
-    [[nodiscard]] int descriptor() const noexcept { return log_; }
+    int descriptor() const noexcept { return log_; }
 
-    MISSMETER_DETAIL_COLD const claim& add(std::string_view key, std::string_view owner = {}) {
+    const claim& add(std::string_view key, std::string_view owner = {}) {
         // A test may have closed the descriptor, and opened a file of its own.
         if (log_ >= 0 && os::inode_of(log_) != inode_) note(EBADF);
         if (log_ >= 0 && error_ == 0) {
@@ -122,30 +115,30 @@ class claims {
 
     void post(std::string_view message) { add({}, message); }
     // In the order of their posting, each with a null after it.
-    [[nodiscard]] own_string take_messages() {
+    own_string take_messages() {
         catch_up();
         return std::exchange(messages_, {});
     }
 
     // A process that is forked after this has none of the log left to read.
-    MISSMETER_DETAIL_COLD void catch_up() {
+    void catch_up() {
         if (log_ < 0 || error_ != 0) return;
         const os::file_lock lock(log_);
         read_news();
     }
 
     // The rest of each key that has this start, in order.
-    [[nodiscard]] MISSMETER_DETAIL_COLD own_vector<std::string_view> keys_after(std::string_view start) {
+    own_vector<std::string_view> keys_after(std::string_view start) {
         catch_up();
         own_vector<std::string_view> found;
         for (auto at = all_.lower_bound(start); at != all_.end() && at->first.starts_with(start); ++at)
             found.push_back(std::string_view(at->first).substr(start.size()));
         return found;
     }
-    [[nodiscard]] bool has(std::string_view start) { return !keys_after(start).empty(); }
+    bool has(std::string_view start) { return !keys_after(start).empty(); }
 
     // The errno of the first failure to use the log, or 0.
-    [[nodiscard]] int error() const noexcept { return error_; }
+    int error() const noexcept { return error_; }
     void note(int error) noexcept {
         if (error_ == 0) error_ = error;
     }
@@ -153,7 +146,7 @@ class claims {
   private:
     static constexpr std::string_view null{"\0", 1};
 
-    MISSMETER_DETAIL_COLD void read_news() {
+    void read_news() {
         own_string news;
         note(os::read_rest(log_, read_so_far_, SIZE_MAX, news));
         read_so_far_ += news.size();
@@ -163,7 +156,7 @@ class claims {
         }
     }
 
-    MISSMETER_DETAIL_COLD const claim& remember(std::string_view key, std::string_view owner) {
+    const claim& remember(std::string_view key, std::string_view owner) {
         if (key.empty()) append(messages_, {owner, null});
         claim& found = all_[own_string(key)];
         if (found.times++ == 0) found.first_owner = owner;
@@ -204,20 +197,18 @@ class run_state {
     }
 
     // The process that started the test, such as ctest.
-    [[nodiscard]] own_string parent() const { return parent_.empty() ? os::identity_of_parent() : parent_; }
+    own_string parent() const { return parent_.empty() ? os::identity_of_parent() : parent_; }
 
     // Those that may change what a case does, each followed by a null. A framework's do not.
-    [[nodiscard]] own_string arguments() const {
-        return log_.descriptor() >= 0 ? own_string() : os::program_arguments();
-    }
+    own_string arguments() const { return log_.descriptor() >= 0 ? own_string() : os::program_arguments(); }
 
-    [[nodiscard]] std::string_view test_at(const call_site& site) {
+    std::string_view test_at(const call_site& site) {
         if (*site.test != '\0') return site.test;
         if (program_.empty()) program_ = os::program_path();
         return std::string_view(program_).substr(program_.rfind('/') + 1);
     }
 
-    [[nodiscard]] claims& log() noexcept { return log_; }
+    claims& log() noexcept { return log_; }
 
   private:
     claims log_;
@@ -228,10 +219,10 @@ class run_state {
 // The claims of all the tests in one run of ctest, in a file that missmeter_add_test names.
 class ctest_claims {
   public:
-    [[nodiscard]] static std::string_view path() noexcept { return value_of("MISSMETER_DETAIL_CLAIMS"); }
+    static std::string_view path() noexcept { return value_of("MISSMETER_DETAIL_CLAIMS"); }
 
     // Returns the first test to make the claim. Outside ctest, that is the test itself.
-    [[nodiscard]] own_string add(const run_state& run, std::string_view key, std::string_view test) {
+    own_string add(const run_state& run, std::string_view key, std::string_view test) {
         if (path().empty()) return own_string(test);
         catch_up(run);
         return log_.add(joined({run_, key}), test).first_owner;
@@ -262,4 +253,5 @@ class ctest_claims {
 
 #endif
 
+MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter::detail

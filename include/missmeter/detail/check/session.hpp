@@ -12,14 +12,11 @@
 #if MISSMETER_DETAIL_LINUX
 
 #include <bit>
-#include <cstddef>
-#include <cstdint>
 #include <cstdio>
 #include <mutex>
-#include <new>
-#include <string_view>
 
 namespace missmeter::detail {
+MISSMETER_DETAIL_BEGIN_COLD
 
 class session;
 
@@ -27,9 +24,9 @@ class session;
 // none of their code.
 class baseline_writer {
   public:
-    [[nodiscard]] virtual std::size_t entries() const noexcept = 0;
+    virtual std::size_t entries() const noexcept = 0;
     // Returns what went wrong, or nothing.
-    [[nodiscard]] virtual own_string flush() = 0;
+    virtual own_string flush() = 0;
     // Takes a message in which a case's process names a file, and perhaps a line to record in it.
     virtual void take_over(std::string_view message, const run_state& run) = 0;
     // Drops the entries that the run shows to be stale.
@@ -56,7 +53,7 @@ class session {
 
     // Gives a check's comparisons to the summary, and writes what is due. Failing to is a failure of the
     // check.
-    MISSMETER_DETAIL_COLD void finish_check(judgement& all) {
+    void finish_check(judgement& all) {
         last_checker_ = os::process_id();
         os::last_step = finish_process;
         // The baselines come first, so that nothing says "recorded" of what was not.
@@ -73,7 +70,7 @@ class session {
 
     // For a runner, after a case. Its next cases inherit the files as it has read them, and so neither read
     // nor write a whole file each.
-    MISSMETER_DETAIL_COLD void take_over() {
+    void take_over() {
         const own_string messages = run.log().take_messages();
         if (messages.empty()) return;
         last_checker_ = os::process_id();
@@ -90,7 +87,7 @@ class session {
     }
 
     // `incomplete` says why the run cannot tell which entries are stale, or is null.
-    MISSMETER_DETAIL_COLD void finish_run(const char* incomplete) {
+    void finish_run(const char* incomplete) {
         os::last_step = finish_process;
         flush(true);
         run_finished_ = true;
@@ -103,7 +100,7 @@ class session {
     }
 
     // For a fault that no check is there to report. An empty one is none.
-    MISSMETER_DETAIL_COLD void complain(std::string_view fault) {
+    void complain(std::string_view fault) {
         if (fault.empty()) return;
         os::print(stderr, {"missmeter: ", fault, ".\n"});
         exit_fails_ = true;
@@ -111,7 +108,7 @@ class session {
     }
 
   private:
-    MISSMETER_DETAIL_COLD static session& instance() {
+    static session& instance() {
         // It is never destroyed, since a check may run in a static destructor.
         static auto* const only = ::new (os::allocate_own(sizeof(session))) session;
         return *only;
@@ -127,19 +124,19 @@ class session {
 
     bool wants_pruning() { return baselines != nullptr && run.log().has(run_state::recorded); }
 
-    MISSMETER_DETAIL_COLD own_string flush_baselines() {
+    own_string flush_baselines() {
         own_string fault = baselines != nullptr ? baselines->flush() : own_string();
         write_failed_ = !fault.empty();
         if (write_failed_) run.log().add(run_state::a_baseline_was_left);
         return fault;
     }
 
-    MISSMETER_DETAIL_COLD void flush(bool run_ends) {
+    void flush(bool run_ends) {
         complain(flush_baselines());
         complain(summary_.flush(run_ends));
     }
 
-    MISSMETER_DETAIL_COLD static void finish_process() {
+    static void finish_process() {
         const turn now;
         session& state = now.state;
         // A child of fork leaves its parent's work to the parent.
@@ -158,7 +155,7 @@ class session {
         if (state.exit_fails_) os::exit_as_failed();
     }
 
-    MISSMETER_DETAIL_COLD static void finish_run_of_one_process(int exit_status) {
+    static void finish_run_of_one_process(int exit_status) {
         const turn now;
         const char* incomplete = nullptr;
         if (!os::program_arguments().empty() || !value_of("GTEST_FILTER").empty() ||
@@ -178,6 +175,7 @@ class session {
     bool write_failed_ = false;  // the next check then finds out at once whether it was recorded
 };
 
+MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter::detail
 
 #endif

@@ -12,21 +12,16 @@
 #include <missmeter/detail/check/judge.hpp>
 #include <missmeter/detail/check/run_state.hpp>
 
-#include <algorithm>
 #include <charconv>
 #include <cmath>
-#include <cstddef>
-#include <cstdint>
 #include <cstdio>
 #include <cstdlib>
 #include <iterator>
-#include <optional>
-#include <string_view>
-#include <utility>
 
 namespace missmeter::detail {
+MISSMETER_DETAIL_BEGIN_COLD
 
-[[nodiscard]] inline std::string_view path_in_workspace(std::string_view path) noexcept {
+inline std::string_view path_in_workspace(std::string_view path) noexcept {
     std::string_view workspace = value_of("GITHUB_WORKSPACE");
     if (workspace.ends_with('/')) workspace.remove_suffix(1);
     if (!workspace.empty() && path.starts_with(workspace) && path.substr(workspace.size()).starts_with('/'))
@@ -35,8 +30,7 @@ namespace missmeter::detail {
     return path;
 }
 
-[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string percent_encoded(std::string_view text,
-                                                                      std::string_view reserved) {
+inline own_string percent_encoded(std::string_view text, std::string_view reserved) {
     own_string out;
     for (const char each : text) {
         char code[4] = {each};
@@ -48,7 +42,7 @@ namespace missmeter::detail {
 }
 
 // The first row that says what grew, or null.
-[[nodiscard]] inline const judged_count* grown_in(const judgement& all) noexcept {
+inline const judged_count* grown_in(const judgement& all) noexcept {
     for (const judged_count& each : all.comparisons) {
         if (!each.grew.empty()) return &each;
     }
@@ -56,7 +50,7 @@ namespace missmeter::detail {
 }
 
 // GitHub Actions shows a line of output that begins with ::error beside the source line that it names.
-MISSMETER_DETAIL_COLD inline void annotate(const judgement& all) {
+inline void annotate(const judgement& all) {
     if (value_of("GITHUB_ACTIONS") != "true") return;
     const judged_count* const grown = grown_in(all);
     const own_string failure = grown != nullptr ? joined({grown->grew, all.text}) : all.text;
@@ -64,7 +58,7 @@ MISSMETER_DETAIL_COLD inline void annotate(const judgement& all) {
     const std::string_view file = has_line ? std::string_view(grown->grew_in) : all.site.file;
     // The test may have left a line unfinished.
     os::print(stdout, {joined({"\n::error file=", percent_encoded(path_in_workspace(file), "%\r\n:,"),
-                               ",line=", decimal(has_line ? grown->grew_at : all.site.line),
+                               ",line=", has_line ? grown->grew_at : all.site.line,
                                ",title=missmeter::", percent_encoded(failure, "%\r\n"), "\n"})});
 }
 
@@ -77,7 +71,7 @@ enum class status : std::uint8_t { failed, invalid, unmeasured, skipped, passed,
 inline constexpr std::string_view status_names[] = {"failed",  "invalid", "unmeasured",
                                                     "skipped", "passed",  "shown"};
 
-[[nodiscard]] inline status status_of(const judged_count& row, bool skipped) noexcept {
+inline status status_of(const judged_count& row, bool skipped) noexcept {
     const outcome result = row.result;
     if (!row.decides) return status::shown;
     if (result == outcome::passed) return status::passed;
@@ -114,7 +108,7 @@ inline constexpr int baseline_decimals = 1;
 inline constexpr int limit_decimals = 3;
 
 // With no zeros at the end. Empty if there is no finite number.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string number_text(std::optional<double> value, int decimals) {
+inline own_string number_text(std::optional<double> value, int decimals) {
     if (!value || !is_finite(*value)) return {};
     own_string digits = formatted_number(*value, std::chars_format::fixed, decimals);
     digits.erase(digits.find_last_not_of('0') + 1);
@@ -123,14 +117,14 @@ inline constexpr int limit_decimals = 3;
 }
 
 // libc++ long had no from_chars for a double, and strtod's decimal point is the locale's. So it gets 125e-2.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline std::optional<double> number_in(std::string_view text) {
+inline std::optional<double> number_in(std::string_view text) {
     if (text == "null") return std::nullopt;
     const std::string_view whole = take_until(text, '.');
-    return std::strtod(joined({whole, text, "e-", decimal(text.size())}).c_str(), nullptr);
+    return std::strtod(joined({whole, text, "e-", text.size()}).c_str(), nullptr);
 }
 
 // Removes the next key or value from an object with no nesting, and returns it without its quotes.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline std::string_view take_token(std::string_view& rest) noexcept {
+inline std::string_view take_token(std::string_view& rest) noexcept {
     constexpr std::string_view punctuation = "{:, }";
     rest.remove_prefix(std::min(rest.find_first_not_of(punctuation), rest.size()));
     const bool quoted = rest.starts_with('"');
@@ -142,7 +136,7 @@ inline constexpr int limit_decimals = 3;
     return token;
 }
 
-[[nodiscard]] MISSMETER_DETAIL_COLD inline row row_in(std::string_view json) {
+inline row row_in(std::string_view json) {
     row found{json};
     while (!json.empty()) {
         const std::string_view key = take_token(json);
@@ -171,7 +165,7 @@ inline constexpr int limit_decimals = 3;
     return found;
 }
 
-[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string id_of(std::string_view identity) {
+inline own_string id_of(std::string_view identity) {
     std::uint64_t hash = 0xcbf29ce484222325U;  // FNV-1a
     for (const char each : identity) hash = (hash ^ static_cast<unsigned char>(each)) * 0x100000001b3U;
     char text[16];
@@ -179,14 +173,13 @@ inline constexpr int limit_decimals = 3;
 }
 
 // The row for one comparison of a check. Limits have no name, so `place` is the id of where the check stands.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string json_of(const judged_count& made, const judgement& all,
-                                                              std::string_view test, std::string_view place) {
+inline own_string json_of(const judged_count& made, const judgement& all, std::string_view test,
+                          std::string_view place) {
     const baseline_request* const stored = made.baseline;
     const char* const engine = engine_name(all.engine());
     const std::string_view file = path_in_workspace(all.site.file);
-    own_string name = stored != nullptr
-                          ? joined({stored->name})
-                          : joined({file.substr(file.rfind('/') + 1), ":", decimal(all.site.line)});
+    own_string name = stored != nullptr ? joined({stored->name})
+                                        : joined({file.substr(file.rfind('/') + 1), ":", all.site.line});
     const own_string id =
         stored != nullptr ? id_of(joined({"baseline ", engine, test, "/", name})) : joined({place});
     if (made.occurrence != 0) append(name, {" (", decimal(made.occurrence + 1), ")"});
@@ -233,7 +226,7 @@ inline constexpr int limit_decimals = 3;
     return json.closed();
 }
 
-[[nodiscard]] MISSMETER_DETAIL_COLD inline bool is_worse(const row& a, const row& b) noexcept {
+inline bool is_worse(const row& a, const row& b) noexcept {
     const auto change_of = [](const row& each) {
         if (each.result != status::failed) return each.change_percent.value_or(0);
         // A count that failed against zero has no percentage, and one below a lower limit has a negative one.
@@ -244,7 +237,7 @@ inline constexpr int limit_decimals = 3;
 }
 
 // A heap sort compiles to a fraction of the code of std::sort.
-MISSMETER_DETAIL_COLD inline void sort_rows(rows& all, bool (*before)(const row&, const row&)) {
+inline void sort_rows(rows& all, bool (*before)(const row&, const row&)) {
     std::make_heap(all.begin(), all.end(), before);
     std::sort_heap(all.begin(), all.end(), before);
 }
@@ -255,7 +248,7 @@ inline constexpr std::string_view json_start =
     "{\"format\": \"missmeter summary\", \"version\": 1, \"checks\": [\n";
 
 // The inside of a JSON string as the text of a cell. Control characters stay spelled out.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string cell_of(std::string_view json) {
+inline own_string cell_of(std::string_view json) {
     const auto in_word = [json](std::size_t at) {
         const char each = at < json.size() ? json[at] : ' ';
         return (each >= '0' && each <= '9') || (each >= 'a' && each <= 'z') || (each >= 'A' && each <= 'Z');
@@ -270,7 +263,7 @@ inline constexpr std::string_view json_start =
             cell += each == '&' ? "&amp;" : each == '<' ? "&lt;" : "&gt;";
         } else if (links || std::string_view("|\\`*[]~$").find(each) != json.npos ||
                    (each == '_' && !(in_word(i - 1) && in_word(i + 1)))) {
-            append(cell, {"&#", decimal(int{each}), ";"});
+            append(cell, {"&#", int{each}, ";"});
         } else {
             cell += each;
         }
@@ -280,18 +273,18 @@ inline constexpr std::string_view json_start =
     return would_be_linked ? joined({"<code>", cell, "</code>"}) : cell;
 }
 
-MISSMETER_DETAIL_COLD inline void add_table_row(own_string& text, const row& shown) {
+inline void add_table_row(own_string& text, const row& shown) {
     append(text, {"| ", cell_of(shown.name), " | ", cell_of(shown.event), " | ", shown.limit ? "limit " : "",
                   shown.limit ? number_text(shown.limit, limit_decimals)
                               : number_text(shown.baseline, baseline_decimals),
                   " | "});
-    if (shown.now) append(text, {decimal(*shown.now)});
-    if (shown.at_least) append(text, {"at least ", decimal(*shown.at_least)});
+    if (shown.now) append(text, {*shown.now});
+    if (shown.at_least) append(text, {"at least ", *shown.at_least});
     append(text, {shown.narrowed ? " (narrowed) | " : " | "});
     if (shown.change_percent) {
         append(text, {wording::signed_percent(*shown.change_percent)});
     } else if ((shown.baseline || shown.limit) && shown.now) {
-        append(text, {"+", decimal(*shown.now)});
+        append(text, {"+", *shown.now});
     }
     const char* const bold = shown.result < status::skipped ? "**" : "";
     append(text, {" | ", bold, shown.verdict, bold, shown.result == status::skipped ? " (skipped)" : ""});
@@ -299,7 +292,7 @@ MISSMETER_DETAIL_COLD inline void add_table_row(own_string& text, const row& sho
 }
 
 // Inside <pre>, GitHub reads no Markdown.
-MISSMETER_DETAIL_COLD inline void add_growth(own_string& text, const row& shown) {
+inline void add_growth(own_string& text, const row& shown) {
     append(text, {"\nWhat grew in ", cell_of(shown.name), ":\n\n<pre>\n"});
     for (std::size_t i = 0; i < shown.grew.size(); ++i) {
         char each = shown.grew[i];
@@ -314,21 +307,19 @@ MISSMETER_DETAIL_COLD inline void add_growth(own_string& text, const row& shown)
 }
 
 // From one marker to the other. Rows are left out once the text has `most` bytes.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string markdown_of(const rows& sorted, std::size_t most) {
+inline own_string markdown_of(const rows& sorted, std::size_t most) {
     std::size_t totals[std::size(status_names)] = {};
     for (const row& each : sorted) ++totals[static_cast<std::size_t>(each.result)];
     own_string text = joined({table_start, "\n\nmissmeter"});
     const char* before = ": ";
     for (std::size_t i = 0; i < std::size(totals); ++i) {
-        if (totals[i] != 0)
-            append(text, {std::exchange(before, ", "), decimal(totals[i]), " ", status_names[i]});
+        if (totals[i] != 0) append(text, {std::exchange(before, ", "), totals[i], " ", status_names[i]});
     }
     append(text, {".\n\n| Name | Event | Baseline or limit | Now | Change | Verdict | Test |\n",
                   "|---|---|--:|--:|--:|---|---|\n"});
     std::size_t shown = 0;
     while (shown < sorted.size() && text.size() < most) add_table_row(text, sorted[shown++]);
-    if (shown < sorted.size())
-        append(text, {"\nThe last ", decimal(sorted.size() - shown), " rows did not fit.\n"});
+    if (shown < sorted.size()) append(text, {"\nThe last ", sorted.size() - shown, " rows did not fit.\n"});
     for (const row& each : sorted) {
         if (!each.grew.empty() && text.size() < most) add_growth(text, each);
     }
@@ -336,7 +327,7 @@ MISSMETER_DETAIL_COLD inline void add_growth(own_string& text, const row& shown)
     return text;
 }
 
-[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string json_of(const rows& sorted) {
+inline own_string json_of(const rows& sorted) {
     json_writer json(json_layout::tight);
     json.add("format", "missmeter summary");
     json.add("version", 1);
@@ -345,12 +336,12 @@ MISSMETER_DETAIL_COLD inline void add_growth(own_string& text, const row& shown)
     return joined({json.closed(), "\n"});
 }
 
-[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string benchmark_of(const row& each) {
+inline own_string benchmark_of(const row& each) {
     return joined({each.test, ".", each.engine, ": ", each.name});
 }
 
 // Bencher Metric Format, version 0. It has no way to say that a count is missing, so those are left out.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string bencher_json_of(rows all) {
+inline own_string bencher_json_of(rows all) {
     sort_rows(all, [](const row& a, const row& b) {
         const int order = benchmark_of(a).compare(benchmark_of(b));
         return order != 0 ? order < 0 : is_worse(a, b);
@@ -380,8 +371,7 @@ MISSMETER_DETAIL_COLD inline void add_growth(own_string& text, const row& shown)
 }
 
 // Where the marker is a whole line, at or after `from`.
-[[nodiscard]] inline std::size_t find_line(std::string_view text, std::string_view marker,
-                                           std::size_t from) noexcept {
+inline std::size_t find_line(std::string_view text, std::string_view marker, std::size_t from) noexcept {
     std::size_t at = text.find(marker, from);
     while (at != text.npos && at != 0 && text[at - 1] != '\n') at = text.find(marker, at + 1);
     return at;
@@ -389,7 +379,7 @@ MISSMETER_DETAIL_COLD inline void add_growth(own_string& text, const row& shown)
 
 // The new rows, a line each, and the old ones of other checks. A check's first occurrence begins a new run of
 // it.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline rows merged(std::string_view old_json, std::string_view fresh) {
+inline rows merged(std::string_view old_json, std::string_view fresh) {
     rows all;
     own_map<bool> rerun;
     while (!fresh.empty()) {
@@ -408,7 +398,7 @@ MISSMETER_DETAIL_COLD inline void add_growth(own_string& text, const row& shown)
 }
 
 // Adds the rows to the table and to the two JSON files beside it. Returns what went wrong, or nothing.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string write(const own_string& path, std::string_view fresh) {
+inline own_string write(const own_string& path, std::string_view fresh) {
     constexpr std::size_t largest_file = std::size_t{1} << 30U;
     // The table is replaced last, so that its lock guards all three files.
     os::file_replacement table(path);
@@ -453,13 +443,13 @@ MISSMETER_DETAIL_COLD inline void add_growth(own_string& text, const row& shown)
 class collector {
   public:
     // `unwritten` says that the check's baselines could not be stored.
-    [[nodiscard]] MISSMETER_DETAIL_COLD own_string add(const judgement& all, bool unwritten, run_state& run) {
+    own_string add(const judgement& all, bool unwritten, run_state& run) {
         if (asked_path().empty()) return {};
         own_string fault;
         const std::string_view test = run.test_at(all.site);
         // Without a runner, one place may serve many processes that differ only in their arguments.
         const own_string place = id_of(joined({"limits ", engine_name(all.engine()), test, all.site.file, ":",
-                                               decimal(all.site.line), " ", run.arguments()}));
+                                               all.site.line, " ", run.arguments()}));
         const unsigned earlier = run.log().add(joined({run_state::checked, place})).times - 1;
         for (judged_count each : all.comparisons) {
             if (each.baseline == nullptr) {
@@ -479,7 +469,7 @@ class collector {
         return fault;
     }
 
-    [[nodiscard]] MISSMETER_DETAIL_COLD own_string add_row(std::string_view json) {
+    own_string add_row(std::string_view json) {
         const own_string path = asked_path();
         own_string fault = path != path_ ? flush(true) : own_string();
         path_ = path;
@@ -488,7 +478,7 @@ class collector {
     }
 
     // A stream cannot be rewritten, so it gets the table only at the end of the run.
-    [[nodiscard]] MISSMETER_DETAIL_COLD own_string flush(bool run_ends) {
+    own_string flush(bool run_ends) {
         if (waiting_.empty()) return {};
         if (!os::is_stream(path_)) return write(path_, std::exchange(waiting_, {}));
         if (!run_ends) return {};
@@ -508,4 +498,5 @@ class collector {
 
 #endif
 
+MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter::detail

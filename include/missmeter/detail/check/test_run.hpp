@@ -2,8 +2,6 @@
 
 #include <missmeter/detail/base/build.hpp>
 
-#include <string_view>
-
 // What the checks need to hear from a runner that forks a process for each test case.
 namespace missmeter::detail {
 

@@ -11,15 +11,12 @@
 
 #include <mutex>
 #include <ostream>
-#include <span>
-#include <string>
-#include <string_view>
-#include <utility>
 
 namespace missmeter {
+MISSMETER_DETAIL_BEGIN_COLD
 namespace detail {
 
-MISSMETER_DETAIL_COLD inline void judge_limits(const budget_data& limits, judgement& all) {
+inline void judge_limits(const budget_data& limits, judgement& all) {
     // A mistake in a budget for the other engine must not wait for a machine that has it.
     const count measured = all.applies(limits) ? all.measured[limits.counted] : count{};
     finding found = judge(limits, measured);
@@ -39,26 +36,26 @@ MISSMETER_DETAIL_COLD inline void judge_limits(const budget_data& limits, judgem
     if (all.switches.report_slack) add_paragraph(all.remarks, wording::slack_in(limits, measured));
 }
 
-MISSMETER_DETAIL_COLD inline void add_circumstances(judgement& all) {
+inline void add_circumstances(judgement& all) {
     add_paragraph(all.text, wording::circumstances_of(all.measured, all.result == outcome::failed));
     const procedure& run = data_of(all.measured).run;
     const count llc_lines = all.measured[llc_misses];
     if (is_large_copy(run, llc_lines)) {
         const own_string note = joined({"kernel copy: ", cause(reasons::kernel_copy).own_text(),
-                                        "\n  They copied ", decimal(run.copied_by_kernel), " bytes."});
+                                        "\n  They copied ", run.copied_by_kernel, " bytes."});
         add_paragraph(all.text, note);
         add_paragraph(all.remarks, note);
     }
     if (!suggests_first_touch(run.page_faults, llc_lines)) return;
     const own_string note = joined({"first touch: ", cause(reasons::first_touch).own_text(), "\n  It took ",
-                                    decimal(run.page_faults), " page faults."});
+                                    run.page_faults, " page faults."});
     add_paragraph(all.text, note);
     // On hardware, unwritten pages all share one page of zeros, so the pass itself is in doubt.
     if (!all.measured.simulated()) add_paragraph(all.remarks, note);
 }
 
 // A fault of the check as a whole. It gets a row, as the summary must not show only the check's passes.
-MISSMETER_DETAIL_COLD inline void add_fault(outcome result, std::string_view text, judgement& all) {
+inline void add_fault(outcome result, std::string_view text, judgement& all) {
     all.add_row({.result = result, .word = result == outcome::invalid ? "invalid" : "unmeasured"}, text);
 }
 
@@ -171,4 +168,5 @@ MISSMETER_DETAIL_INLINE std::ostream& operator<<(std::ostream& out, const verdic
     return out << detail::data_of(shown).text.view();
 }
 
+MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter

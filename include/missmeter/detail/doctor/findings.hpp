@@ -9,17 +9,13 @@
 #include <missmeter/detail/perf/open_counter.hpp>
 #include <missmeter/detail/perf/survey.hpp>
 
-#include <algorithm>
 #include <array>
-#include <cstddef>
-#include <cstdint>
 #include <cstdlib>
-#include <optional>
-#include <string>
 #include <vector>
 
 // What the doctor finds, as plain data, and how it examines a machine or a table.
 namespace missmeter::detail::doctor {
+MISSMETER_DETAIL_BEGIN_COLD
 
 // How one kind of core counts an event.
 struct vendor_event {
@@ -143,8 +139,7 @@ inline void decide_health(findings& found) {
 #if MISSMETER_DETAIL_LINUX
 
 // Tries a software event, so that the answer holds whether or not there is a PMU.
-[[nodiscard]] inline cause refusal_of(privilege mode, const perf::place& where,
-                                      const machine& host) noexcept {
+inline cause refusal_of(privilege mode, const perf::place& where, const machine& host) noexcept {
     counter_spec counter = perf::any_software_counter;
     counter.mode = mode;
     const int error = perf::error_alone(counter, where);
@@ -152,14 +147,14 @@ inline void decide_health(findings& found) {
 }
 
 // CAP_PERFMON, or CAP_SYS_ADMIN, which includes it.
-[[nodiscard]] inline bool has_perfmon_capability() {
+inline bool has_perfmon_capability() {
     constexpr std::uint64_t either = std::uint64_t{1} << 38U | std::uint64_t{1} << 21U;
     const std::string mask(os::small_file("/proc/self/status").value_after("CapEff:"));
     return (std::strtoull(mask.c_str(), nullptr, 16) & either) != 0;
 }
 
 // The CPU, its PMUs, and what this process may do with them.
-[[nodiscard]] inline host_findings examine_host() {
+inline host_findings examine_host() {
     host_findings found{.identity = ask_cpu().identity, .surveyed = survey_machine()};
     found.cpu_name = trimmed(os::small_file("/proc/cpuinfo").value_after("model name\t:"));
     for (const core_type& kind : found.surveyed.core_types) {
@@ -184,7 +179,7 @@ inline void decide_health(findings& found) {
 
 #endif
 
-[[nodiscard]] inline event_list portable_events(meaning last = meaning::wall_time) noexcept {
+inline event_list portable_events(meaning last = meaning::wall_time) noexcept {
     event_list events;
     for (std::size_t m = 0; m <= static_cast<std::size_t>(last); ++m)
         events.push_back(portable(static_cast<meaning>(m)));
@@ -192,7 +187,7 @@ inline void decide_health(findings& found) {
 }
 
 // Of event number `index` in the plan.
-[[nodiscard]] inline event_setup setup_of(const plan& made, std::size_t index) {
+inline event_setup setup_of(const plan& made, std::size_t index) {
     const planned_event& planned = made.events[index];
     event_setup result{planned.absent, planned.narrowed, planned.cheaper};
     for (std::size_t core = 0; core < max_core_types; ++core) {
@@ -202,11 +197,11 @@ inline void decide_health(findings& found) {
     return result;
 }
 
-[[nodiscard]] inline event_setup planned_alone(const event& e, const machine& computer) {
+inline event_setup planned_alone(const event& e, const machine& computer) {
     return setup_of(make_plan({{e}}, computer, {}), 0);
 }
 
-[[nodiscard]] inline event_setup setup_of(const count& counted) {
+inline event_setup setup_of(const count& counted) {
     const count_data& data = data_of(counted);
     event_setup result{data.planned ? cause{} : data.missing, data.caveats.has(caveat::narrowed),
                        data.caveats.has(caveat::cheaper_event)};
@@ -217,7 +212,7 @@ inline void decide_health(findings& found) {
     return result;
 }
 
-[[nodiscard]] constexpr event event_of(perf_name name) noexcept {
+constexpr event event_of(perf_name name) noexcept {
     constexpr std::uint32_t cache_bit = 1U << 24U;
     const auto number = static_cast<std::uint32_t>(name);
     const event_kind kind = (number & cache_bit) != 0 ? event_kind::generic_cache : event_kind::generic;
@@ -225,7 +220,7 @@ inline void decide_health(findings& found) {
 }
 
 // A table as it works on bare metal, under a current kernel, with no watchdog.
-[[nodiscard]] inline table_findings examine_table(const cpu_table& table) {
+inline table_findings examine_table(const cpu_table& table) {
     machine computer;
     computer.core_types.push_back(ideal_core(table));
     table_findings found{&table};
@@ -253,7 +248,7 @@ inline void decide_health(findings& found) {
 inline namespace MISSMETER_DETAIL_BUILD {
 
 // The median of some batches. Nothing unless every call was counted: one that is not costs less.
-[[nodiscard]] inline std::optional<double> time_empty_scope([[maybe_unused]] const group& counters) {
+inline std::optional<double> time_empty_scope([[maybe_unused]] const group& counters) {
 #if MISSMETER_DETAIL_LINUX
     constexpr int calls_per_batch = 100;
     std::array<nanoseconds, 15> batches{};
@@ -271,7 +266,7 @@ inline namespace MISSMETER_DETAIL_BUILD {
     return {};
 }
 
-[[nodiscard]] inline bracket_cost cost_of(const event_list& events, const group_options& how) {
+inline bracket_cost cost_of(const event_list& events, const group_options& how) {
     const group counters(events, how);
     const engine* const opened = engine_of(data_of(counters));
     if (opened == nullptr) return {events, read_path::none, why_no_engine(data_of(counters))};
@@ -285,7 +280,7 @@ inline namespace MISSMETER_DETAIL_BUILD {
 }
 
 // The events' own bracket, and the other one that a user of this machine may meet.
-[[nodiscard]] inline std::vector<bracket_cost> costs_of(const event_list& events, const cache_model& model) {
+inline std::vector<bracket_cost> costs_of(const event_list& events, const cache_model& model) {
     std::vector<bracket_cost> costs{cost_of(events, {.model = model})};
     if (costs[0].path == read_path::direct) costs.push_back(cost_of(events, {.force_read = true}));
     if (costs[0].path == read_path::none) {
@@ -296,8 +291,7 @@ inline namespace MISSMETER_DETAIL_BUILD {
 }
 
 // With no events, all portable ones are listed, and the headline events decide the health.
-[[nodiscard]] inline findings examine(const event_list& asked, bool with_self_test,
-                                      const cache_model& model) {
+inline findings examine(const event_list& asked, bool with_self_test, const cache_model& model) {
     const event_list listed = asked.empty() ? portable_events() : asked;
     const event_list deciding = asked.empty() ? headline_events() : asked;
     // This also finds an event that opens and never counts.
@@ -335,4 +329,5 @@ inline namespace MISSMETER_DETAIL_BUILD {
 }
 
 }  // namespace MISSMETER_DETAIL_BUILD
+MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter::detail::doctor

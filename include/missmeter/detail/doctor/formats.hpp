@@ -10,31 +10,27 @@
 #include <missmeter/detail/report/columns.hpp>
 #include <missmeter/detail/report/fields.hpp>
 
-#include <algorithm>
-#include <cstddef>
 #include <cstdio>
 #include <memory>
 #include <ostream>
-#include <string>
-#include <string_view>
-#include <utility>
 #include <vector>
 
 // The doctor's findings as text and as JSON, and the definitions of doctor.hpp.
 namespace missmeter {
+MISSMETER_DETAIL_BEGIN_COLD
 namespace detail::doctor {
 
-[[nodiscard]] constexpr const char* name_of(health state) noexcept {
+constexpr const char* name_of(health state) noexcept {
     constexpr const char* names[] = {"good", "limited", "unavailable", "faulty"};
     return names[static_cast<std::size_t>(state)];
 }
 
-[[nodiscard]] constexpr const char* name_of(read_path path) noexcept {
+constexpr const char* name_of(read_path path) noexcept {
     constexpr const char* names[] = {"none", "direct", "mixed", "read", "model"};
     return names[static_cast<std::size_t>(path)];
 }
 
-[[nodiscard]] constexpr const char* name_of(cpu_vendor vendor) noexcept {
+constexpr const char* name_of(cpu_vendor vendor) noexcept {
     constexpr const char* names[] = {"other", "Intel", "AMD", "Arm", "Apple"};
     return names[static_cast<std::size_t>(vendor)];
 }
@@ -43,12 +39,12 @@ namespace detail::doctor {
 class cause_list {
   public:
     // "[1]"
-    [[nodiscard]] std::string mark(const cause& why) { return mark_of(add_once(texts_, why.text())); }
+    std::string mark(const cause& why) { return mark_of(add_once(texts_, why.text())); }
 
-    [[nodiscard]] std::string text() const {
+    std::string text() const {
         std::string out;
         for (std::size_t i = 0; i < texts_.size(); ++i)
-            out += mark_of(i) + ' ' + printable(texts_[i], true) + '\n';
+            out += mark_of(i) + ' ' + escaped(texts_[i], escaping::lines) + '\n';
         return out;
     }
 
@@ -61,33 +57,33 @@ class cause_list {
 };
 
 // The raw codes that are added up, as parse_events reads them.
-[[nodiscard]] inline std::vector<std::string> codes_of(const vendor_event& counted) {
+inline std::vector<std::string> codes_of(const vendor_event& counted) {
     std::vector<std::string> codes;
     for (const row* part : rows_behind(counted.core, counted.defined))
         codes.push_back(to_string(raw(part->code.config, part->code.config1)));
     return codes;
 }
 
-[[nodiscard]] inline std::string sum_of_codes(const vendor_event& counted) {
+inline std::string sum_of_codes(const vendor_event& counted) {
     std::string text;
     for (const std::string& code : codes_of(counted)) text.append(text.empty() ? "" : " + ").append(code);
     return text;
 }
 
-[[nodiscard]] inline std::vector<std::string> names_of(const event_list& events) {
+inline std::vector<std::string> names_of(const event_list& events) {
     std::vector<std::string> names;
     for (const event& e : events) names.push_back(to_string(e));
     return names;
 }
 
 // "loads, retired; errata HSD25"
-[[nodiscard]] inline std::string remarks_on(const definition& defined) {
+inline std::string remarks_on(const definition& defined) {
     const std::string whole = describe(defined);
     const std::size_t name = std::string_view(defined.name).size();
     return whole.size() == name ? "" : whole.substr(name + 2, whole.size() - name - 3);
 }
 
-[[nodiscard]] inline cell cell_of(const event_setup& placed, const char* present, cause_list& causes) {
+inline cell cell_of(const event_setup& placed, const char* present, cause_list& causes) {
     if (placed.absent) return {"no " + causes.mark(placed.absent), style::warning};
     if (placed.narrowed)
         return {"loads " + causes.mark(why_less_was_counted(placed.caveats, reasons::narrowed)),
@@ -99,8 +95,7 @@ class cause_list {
 }
 
 // `present` is the word for an event that has its full meaning.
-[[nodiscard]] inline std::string text_of(const std::vector<event_finding>& events, const char* present,
-                                         colour use) {
+inline own_string text_of(const std::vector<event_finding>& events, const char* present, colour use) {
     cause_list causes;
     std::vector<cell> names, alone, together, behind;
     for (const event_finding& each : events) {
@@ -129,8 +124,7 @@ class cause_list {
 }
 
 // A line for each event.
-[[nodiscard]] inline std::string definitions_of(const std::vector<event_finding>& events, const char* heading,
-                                                colour use) {
+inline std::string definitions_of(const std::vector<event_finding>& events, const char* heading, colour use) {
     std::string out = styled(heading, style::heading, use) + '\n';
     for (const event_finding& each : events) {
         const vendor_event& counted = each.alone.events.front();
@@ -144,7 +138,7 @@ class cause_list {
 }
 
 // "llc_misses in beyond_llc: 0.0010 for each access, outside 0.484 to 16.00"
-[[nodiscard]] inline std::string text_of(const check& made, const event& tested) {
+inline own_string text_of(const check& made, const event& tested) {
     const std::string subject = to_string(tested) + " in " + name_of(made.loop) + ": ";
     if (!made.seen) return subject + made.unseen.text();
     return subject + rounded(*made.seen) + " for each access, " +
@@ -153,13 +147,13 @@ class cause_list {
 }
 
 // Of a part that stayed at 0.
-[[nodiscard]] inline std::string text_of(const sum_part& part, const event_result& test) {
+inline own_string text_of(const sum_part& part, const event_result& test) {
     const bool off = part.needs == stimulus::prefetcher && test.result == outcome::passed;
-    return concat({to_string(test.tested), ": its part ", part.name(), " stayed at 0",
+    return joined({to_string(test.tested), ": its part ", part.name(), " stayed at 0",
                    off ? ", and the sum is right without it: that prefetcher seems to be off.\n" : ".\n"});
 }
 
-[[nodiscard]] inline std::vector<cell> cells_of(test_loop which, const std::vector<event_result>& tests) {
+inline std::vector<cell> cells_of(test_loop which, const std::vector<event_result>& tests) {
     std::vector<cell> cells(tests.size());
     for (std::size_t row = 0; row < tests.size(); ++row) {
         for (const check& made : tests[row].checks) {
@@ -173,14 +167,14 @@ class cause_list {
 }
 
 // The self-test as a table, with each broken bound spelt out beneath.
-[[nodiscard]] inline std::string text_of(const core_result& core, colour use) {
+inline own_string text_of(const core_result& core, colour use) {
     std::string title = std::string("Self-test on ") + core.core;
     if (core.cpu) title.append(", CPU ").append(std::to_string(*core.cpu));
     const bool ran = std::any_of(core.events.begin(), core.events.end(),
                                  [](const event_result& test) { return !test.checks.empty(); });
     if (!ran)
         return styled(title + ": not run", style::warning, use) + "\n  " +
-               printable(core.events.front().why.text(), true) + '\n';
+               escaped(core.events.front().why.text(), escaping::lines) + '\n';
 
     cause_list causes;
     std::vector<cell> names, results;
@@ -211,16 +205,16 @@ class cause_list {
 }
 
 // "  CPU          AMD EPYC"
-[[nodiscard]] inline std::string labelled(std::string label, const std::string& value) {
+inline std::string labelled(std::string label, const std::string& value) {
     label.resize(14, ' ');
-    return "  " + label + printable(value) + '\n';
+    return "  " + label + escaped(value) + '\n';
 }
 
-[[nodiscard]] inline std::string describe_counters(const pmu_size& size) {
+inline std::string describe_counters(const pmu_size& size) {
     return std::to_string(size.general) + " general and " + std::to_string(size.fixed) + " fixed counters";
 }
 
-[[nodiscard]] inline std::string describe_cpu(const host_findings& host) {
+inline std::string describe_cpu(const host_findings& host) {
     const cpu_identity& cpu = host.identity;
     char numbers[80];
     std::snprintf(numbers, sizeof numbers,
@@ -233,7 +227,7 @@ class cause_list {
     return text;
 }
 
-[[nodiscard]] inline std::string text_of(const host_findings& host, colour use) {
+inline own_string text_of(const host_findings& host, colour use) {
     std::string out = styled("Machine", style::heading, use) + '\n' + labelled("CPU", describe_cpu(host));
     for (const auto& [kind, cpus] : host.cores) {
         const bool listed_pmu = kind.pmu_name[0] != '\0';
@@ -264,11 +258,11 @@ class cause_list {
     return out + '\n';
 }
 
-[[nodiscard]] inline std::string text_of(const bracket_cost& cost) {
+inline own_string text_of(const bracket_cost& cost) {
     const char* const paths[] = {"none: nothing is counted", "direct: no system call",
                                  "mixed: direct, and a system call for software events",
                                  "read: a system call at each end", "model"};
-    std::string out = "  " + printable(listed(names_of(cost.events), 6)) + '\n' +
+    std::string out = "  " + escaped(listed(names_of(cost.events), 6)) + '\n' +
                       labelled("  read path", paths[static_cast<std::size_t>(cost.path)]);
     if (cost.path == read_path::none) return out;
     if (const cause& why = cost.why_not_direct) {
@@ -278,16 +272,16 @@ class cause_list {
         if (id != "software_events" && id != "read_forced") out += labelled("", why.fix());
     }
     if (!cost.nanoseconds) return out + labelled("  cost", "not timed: the calls were not counted");
-    return out + labelled("  cost", digits_of(*cost.nanoseconds, std::chars_format::fixed, 0) +
+    return out + labelled("  cost", formatted_number(*cost.nanoseconds, std::chars_format::fixed, 0) +
                                         " ns for an empty mm::scope");
 }
 
 // "llc_misses: this KVM guest has no PMU ..."; empty when the health is good.
-[[nodiscard]] inline std::string why_not_good(const findings& found) {
+inline std::string why_not_good(const findings& found) {
     return (found.culprit ? to_string(*found.culprit) + ": " : "") + found.why.text();
 }
 
-[[nodiscard]] inline std::string verdict_of(const findings& found, colour use) {
+inline std::string verdict_of(const findings& found, colour use) {
     std::vector<std::string> names;
     for (const event_finding& each : found.events) {
         if (each.together) names.push_back(to_string(each.asked));
@@ -295,13 +289,13 @@ class cause_list {
     std::string out = styled(std::string("Health: ") + name_of(found.health),
                              found.why ? style::warning : style::heading, use) +
                       '\n';
-    if (found.why) return out + "  " + printable(why_not_good(found), true) + '\n';
-    out += "  Counting together: " + printable(listed(names)) + ".\n";
+    if (found.why) return out + "  " + escaped(why_not_good(found), escaping::lines) + '\n';
+    out += "  Counting together: " + escaped(listed(names)) + ".\n";
     return out + (found.self_test.empty() ? "  Whether the counts are right is for the self-test to say.\n"
                                           : "  Each passed the self-test.\n");
 }
 
-[[nodiscard]] inline std::string text_of(const findings& found, colour use) {
+inline own_string text_of(const findings& found, colour use) {
     std::string out = found.host
                           ? text_of(*found.host, use)
                           : styled("Engine", style::heading, use) + "\n  " + describe(found.from) + "\n\n";
@@ -312,7 +306,7 @@ class cause_list {
     return out + '\n' + verdict_of(found, use);
 }
 
-[[nodiscard]] inline std::string text_of(const table_findings& found, colour use) {
+inline own_string text_of(const table_findings& found, colour use) {
     const cpu_table& table = *found.table;
     std::string out = styled(std::string(table.id) + ": " + table.name, style::heading, use) + '\n';
     out += "  " + describe_counters(table.counters) + ". This is the table alone: nothing was opened.\n\n";
@@ -438,7 +432,7 @@ inline void add_self_test(json_writer& json, const core_result& core) {
     });
 }
 
-[[nodiscard]] inline std::string json_of(const findings& found) {
+inline std::string json_of(const findings& found) {
     const char* const engines[] = {nullptr, "hardware", "simulated"};
     json_writer json;
     json.add("schema", "missmeter.doctor");
@@ -462,7 +456,7 @@ inline void add_self_test(json_writer& json, const core_result& core) {
 }
 
 // `error` is empty if there is a table.
-[[nodiscard]] inline std::string json_of(const table_findings& found, const std::string& error) {
+inline std::string json_of(const table_findings& found, const std::string& error) {
     json_writer json;
     json.add("schema", "missmeter.table");
     json.add("schema_version", schema_version);
@@ -519,4 +513,5 @@ MISSMETER_DETAIL_INLINE checkup doctor(const doctor_options& options) {
 }
 
 }  // namespace MISSMETER_DETAIL_BUILD
+MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter

@@ -7,15 +7,12 @@
 #include <missmeter/detail/events/machine.hpp>
 #include <missmeter/detail/events/plan.hpp>
 
-#include <algorithm>
-#include <cstdint>
-#include <optional>
-#include <string_view>
 #include <vector>
 
 // What each event must count in each loop on any CPU, whatever its prefetchers and replacement policy, and
 // the verdict on what it did count. docs/doctor.md has the bounds as a table.
 namespace missmeter::detail::doctor {
+MISSMETER_DETAIL_BEGIN_COLD
 
 // The allowed range of events per access.
 struct bounds {
@@ -38,7 +35,7 @@ enum class subject : std::uint8_t {
     cycles
 };
 
-[[nodiscard]] constexpr subject subject_of(const event& e) noexcept {
+constexpr subject subject_of(const event& e) noexcept {
     if (data_of(e).kind != event_kind::portable || data_of(e).mode == privilege::kernel)
         return subject::untested;
     const auto is_one_of = [what = meaning_of(e)](auto... meanings) { return ((what == meanings) || ...); };
@@ -69,7 +66,7 @@ class expectation {
           adds_prefetches_(adds_prefetches) {}
 
     // Returns no bounds where real CPUs differ too much for any to hold.
-    [[nodiscard]] constexpr std::optional<bounds> of(subject watched) const noexcept {
+    constexpr std::optional<bounds> of(subject watched) const noexcept {
         switch (watched) {
             case subject::l1_fills:
             case subject::l2_fills:
@@ -97,17 +94,17 @@ class expectation {
     // A TLB miss also fetches page-table entries, a guest's and its host's, each with its neighbours.
     static constexpr double with_page_tables = 16;
 
-    [[nodiscard]] constexpr std::optional<bounds> only_in(test_loop which, bounds expected) const noexcept {
+    constexpr std::optional<bounds> only_in(test_loop which, bounds expected) const noexcept {
         return loop_ == which ? std::optional{expected} : std::nullopt;
     }
 
-    [[nodiscard]] constexpr bool sees_the_accesses() const noexcept {
+    constexpr bool sees_the_accesses() const noexcept {
         return has(includes_, loop_ == test_loop::stores_only ? traits::stores : traits::loads);
     }
 
     // A random access hits with a chance of at most held / span. The floor is half of the remaining misses,
     // in case there is an unlisted cache. A retired access counts at most once.
-    [[nodiscard]] constexpr std::optional<bounds> missing(bytes held, double most) const noexcept {
+    constexpr std::optional<bounds> missing(bytes held, double most) const noexcept {
         const std::uint64_t span = pattern_of(loop_, room_).span().value;
         if (2 * held.value > span + room_.page.value + room_.line.value) return {};
         const double sure = 1 - static_cast<double>(held.value) / static_cast<double>(span);
@@ -115,7 +112,7 @@ class expectation {
     }
 
     // A speculative event for loads may count the reads of a store's page walk.
-    [[nodiscard]] constexpr std::optional<bounds> of_other_kind() const noexcept {
+    constexpr std::optional<bounds> of_other_kind() const noexcept {
         if (loop_ == test_loop::stores_only && has(includes_, traits::speculative)) return {};
         return none;
     }
@@ -123,7 +120,7 @@ class expectation {
     // Every line enters L1D, but a prefetcher may hide each one from a demand event. A single event for an
     // outer level may leave out the prefetcher that does the work. A sum that adds one must see the lines,
     // whether that prefetcher is on or off; its floor is halved again, for the others that it may leave out.
-    [[nodiscard]] constexpr std::optional<bounds> of_lines_in_order(subject watched) const noexcept {
+    constexpr std::optional<bounds> of_lines_in_order(subject watched) const noexcept {
         if (watched == subject::l1_fills)
             return bounds{has(includes_, traits::prefetch) ? 0.5 : 0, with_prefetch};
         if (!adds_prefetches_) return {};
@@ -133,7 +130,7 @@ class expectation {
         return expected;
     }
 
-    [[nodiscard]] constexpr std::optional<bounds> of_cache(subject watched) const noexcept {
+    constexpr std::optional<bounds> of_cache(subject watched) const noexcept {
         switch (loop_) {
             case test_loop::in_l1: return none;
             case test_loop::in_l2:
@@ -152,7 +149,7 @@ class expectation {
         return {};
     }
 
-    [[nodiscard]] constexpr std::optional<bounds> of_tlb(subject watched) const noexcept {
+    constexpr std::optional<bounds> of_tlb(subject watched) const noexcept {
         if (loop_ == test_loop::in_l1) return none;
         if (loop_ == test_loop::page_stride || loop_ == test_loop::stores_only)
             return sees_the_accesses() ? missing(room_.tlb_reach, with_prefetch) : few;
@@ -161,7 +158,7 @@ class expectation {
         return loop_ == test_loop::in_l2 ? none : only_in(test_loop::loads_only, few);
     }
 
-    [[nodiscard]] constexpr std::optional<bounds> of_accesses() const noexcept {
+    constexpr std::optional<bounds> of_accesses() const noexcept {
         if (loop_ != test_loop::in_l1 && loop_ != test_loop::loads_only && loop_ != test_loop::stores_only)
             return {};
         if (!sees_the_accesses()) return optimised_ ? of_other_kind() : std::nullopt;
@@ -184,11 +181,11 @@ struct sum_part {
     std::optional<bool> counted{};  // in any loop; nothing if it could not be watched throughout
     cause unseen{};
 
-    [[nodiscard]] std::string_view name() const noexcept { return data_of(alone).vendor_name; }
+    std::string_view name() const noexcept { return data_of(alone).vendor_name; }
 };
 
 // The hardware events that a kind of core adds up for a definition. Empty if the kernel or the model chooses.
-[[nodiscard]] inline std::vector<const row*> rows_behind(const char* core, const definition* defined) {
+inline std::vector<const row*> rows_behind(const char* core, const definition* defined) {
     for (const cpu_table* table : tables::all) {
         if (core == nullptr || std::string_view(core) != table->name) continue;
         if (const row* const whole = table->find([&](const row& r) { return &r.defined == defined; })) {
@@ -200,7 +197,7 @@ struct sum_part {
 }
 
 // Empty unless the count is a sum.
-[[nodiscard]] inline std::vector<sum_part> parts_of(const count& counted) {
+inline std::vector<sum_part> parts_of(const count& counted) {
     const share& core = data_of(counted).shares[0];
     std::vector<sum_part> parts;
     for (const row* part : rows_behind(core.cpu, core.defined))
@@ -211,7 +208,7 @@ struct sum_part {
 
 enum class outcome : std::uint8_t { passed, failed, untested };
 
-[[nodiscard]] constexpr const char* name_of(outcome result) noexcept {
+constexpr const char* name_of(outcome result) noexcept {
     return result == outcome::passed ? "passed" : result == outcome::failed ? "failed" : "untested";
 }
 
@@ -222,16 +219,16 @@ struct check {
     std::optional<double> seen{};  // for each access
     cause unseen{};
 
-    [[nodiscard]] bool too_low() const noexcept { return seen && *seen < expected.least; }
-    [[nodiscard]] bool too_high() const noexcept { return seen && *seen > expected.most; }
-    [[nodiscard]] outcome result() const noexcept {
+    bool too_low() const noexcept { return seen && *seen < expected.least; }
+    bool too_high() const noexcept { return seen && *seen > expected.most; }
+    outcome result() const noexcept {
         return !seen ? outcome::untested : too_low() || too_high() ? outcome::failed : outcome::passed;
     }
 };
 
 // `counted` is of one run of the loop. Nothing if the event has no bounds there.
-[[nodiscard]] inline std::optional<check> check_of(const count& counted, test_loop which,
-                                                   const capacities& room, bool optimised) {
+inline std::optional<check> check_of(const count& counted, test_loop which, const capacities& room,
+                                     bool optimised) {
     const count_data& data = data_of(counted);
     const traits includes =
         data.shares[0].defined != nullptr ? data.shares[0].defined->includes : traits::none;
@@ -293,4 +290,5 @@ struct core_result {
     std::vector<event_result> events{};
 };
 
+MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter::detail::doctor

@@ -6,11 +6,6 @@
 #include <missmeter/detail/base/os/process.hpp>
 #include <missmeter/detail/events/cpu_table.hpp>
 
-#include <algorithm>
-#include <cstddef>
-#include <cstdint>
-#include <string>
-
 // The self-test's loops, which have a known number of misses. All are the same code, over different memory.
 namespace missmeter::detail {
 
@@ -68,7 +63,7 @@ struct capacities {
 
 inline constexpr bytes most_memory = mib(1024);
 
-[[nodiscard]] constexpr capacities capacities_of(const cache_model& model) noexcept {
+constexpr capacities capacities_of(const cache_model& model) noexcept {
     const bytes caches{model.l1d.size.value + model.l2.size.value + model.llc.size.value};
     const bytes reach{(std::uint64_t{model.l1_dtlb.entries} + model.l2_tlb.entries) * model.page_size.value};
     const bytes memory{std::clamp(8 * std::max(caches.value, reach.value), mib(1).value, most_memory.value)};
@@ -89,7 +84,7 @@ inline constexpr test_loop all_loops[] = {
     test_loop::in_l1,      test_loop::in_l2,       test_loop::beyond_llc, test_loop::page_stride,
     test_loop::loads_only, test_loop::stores_only, test_loop::stream};
 
-[[nodiscard]] constexpr const char* name_of(test_loop which) noexcept {
+constexpr const char* name_of(test_loop which) noexcept {
     constexpr const char* names[] = {"in_l1",      "in_l2",       "beyond_llc", "page_stride",
                                      "loads_only", "stores_only", "stream"};
     return names[static_cast<std::size_t>(which)];
@@ -106,10 +101,10 @@ struct access_pattern {
     bool in_order = false;
     bool stores = false;
 
-    [[nodiscard]] constexpr bytes span() const noexcept { return {stride.value * places}; }
+    constexpr bytes span() const noexcept { return {stride.value * places}; }
 };
 
-[[nodiscard]] constexpr access_pattern pattern_of(test_loop which, const capacities& room) noexcept {
+constexpr access_pattern pattern_of(test_loop which, const capacities& room) noexcept {
     const auto spread = [](std::uint64_t span, std::uint64_t stride) {
         return access_pattern{{stride}, std::max<std::uint64_t>(span / stride, 1)};
     };
@@ -129,14 +124,14 @@ struct access_pattern {
 }
 
 // A working set must be twice the capacity under test, or too few of its accesses are sure to miss.
-[[nodiscard]] inline cause unless_overflowed(bytes held, const capacities& room) noexcept {
+inline cause unless_overflowed(bytes held, const capacities& room) noexcept {
     if (room.memory.value >= 2 * held.value) return {};
     const auto in_mib = [](std::uint64_t size) { return static_cast<long long>(size / mib(1).value); };
     return cause(reasons::too_little_memory).with(in_mib(2 * held.value)).with(in_mib(room.memory.value));
 }
 
 // Returns a cause if the test loop would not do what its name says.
-[[nodiscard]] inline cause obstacle_to(test_loop which, const capacities& room) noexcept {
+inline cause obstacle_to(test_loop which, const capacities& room) noexcept {
     const bytes span = pattern_of(which, room).span();
     if (span.value > room.memory.value) return unless_overflowed(span, room);
     if (which == test_loop::in_l1) return {};
@@ -151,7 +146,7 @@ struct access_pattern {
 #if MISSMETER_DETAIL_LINUX
 
 // A guest may be told of smaller caches than it has, so the tests that must miss use the most memory allowed.
-[[nodiscard]] inline capacities capacities_of(int cpu, const cpu_table& table) {
+inline capacities capacities_of(int cpu, const cpu_table& table) {
     capacities found{.page = {os::page_size()}, .memory = most_memory};
     const std::string caches = "/sys/devices/system/cpu/cpu" + std::to_string(cpu) + "/cache/";
     os::for_each_entry(caches.c_str(), [&](const char* index) {
@@ -172,7 +167,7 @@ struct access_pattern {
     return found;
 }
 
-[[nodiscard]] inline bytes memory_to_spare() { return {std::min(most_memory.value, os::memory_to_spare())}; }
+inline bytes memory_to_spare() { return {std::min(most_memory.value, os::memory_to_spare())}; }
 
 // Sanitizers are turned off in the test loops, since their own accesses would be counted.
 #define MISSMETER_DETAIL_UNSANITIZED __attribute__((noinline, no_sanitize("address", "thread", "undefined")))
@@ -199,7 +194,7 @@ class arena {
         if (memory_ != nullptr) os::unmap(memory_, size_);
     }
 
-    [[nodiscard]] bytes size() const noexcept { return {size_}; }
+    bytes size() const noexcept { return {size_}; }
 
     // Writes a distinct value to each page. Unwritten pages share the zero page, and KSM may merge equal
     // ones.

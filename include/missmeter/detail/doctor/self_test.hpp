@@ -8,9 +8,6 @@
 #include <missmeter/detail/perf/open_counter.hpp>
 #include <missmeter/detail/perf/survey.hpp>
 
-#include <algorithm>
-#include <cstddef>
-#include <optional>
 #include <vector>
 
 // The self-test: runs the loops under the counters, on each kind of core.
@@ -28,8 +25,8 @@ inline constexpr int runs_per_loop = 5;
 
 // An engine and not mm::measure, which would hide the zeros of a dead counter.
 template <class Arena>
-[[nodiscard]] MISSMETER_DETAIL_EDGE reading median_run(engine& counters, Arena& memory, test_loop which,
-                                                       const capacities& room) {
+MISSMETER_DETAIL_EDGE reading median_run(engine& counters, Arena& memory, test_loop which,
+                                         const capacities& room) {
     [[maybe_unused]] const untraced bookkeeping;
     const auto once = [&] { memory.run(which, room); };
     const region_ref region = region_ref::to(once);
@@ -126,7 +123,7 @@ void test_core(const event_list& events, const cache_model& model, core_result& 
     }
 }
 
-[[nodiscard]] inline core_result untested(core_result core, const event_list& events, const cause& why) {
+inline core_result untested(core_result core, const event_list& events, const cause& why) {
     for (const event& e : events) core.events.push_back({.tested = e, .why = why});
     return core;
 }
@@ -134,7 +131,7 @@ void test_core(const event_list& events, const cache_model& model, core_result& 
 #if MISSMETER_DETAIL_COUNTS
 
 // The CPU that the thread is on if it is of this kind, or else one that is, and that the thread may use.
-[[nodiscard]] inline int cpu_of(const core_type& kind) noexcept {
+inline int cpu_of(const core_type& kind) noexcept {
     int chosen = os::current_cpu();
     if (perf::has_any_cpu(kind, [&](int cpu) { return cpu == chosen; })) return chosen;
     const os::affinity allowed;
@@ -144,7 +141,7 @@ void test_core(const event_list& events, const cache_model& model, core_result& 
 
 // One test for each kind of core that the thread may use. Tests put a fake in place of the arena.
 template <class Arena = arena>
-[[nodiscard]] std::vector<core_result> self_test(const event_list& events, const cache_model& model = {}) {
+std::vector<core_result> self_test(const event_list& events, const cache_model& model = {}) {
 #ifdef MISSMETER_SIMULATED
     core_result modelled{.room = capacities_of(model)};
     test_core<Arena>(events, model, modelled);
@@ -170,8 +167,7 @@ template <class Arena = arena>
 
 #else
 
-[[nodiscard]] inline std::vector<core_result> self_test(const event_list& events,
-                                                        const cache_model& /*model*/ = {}) {
+inline std::vector<core_result> self_test(const event_list& events, const cache_model& /*model*/ = {}) {
     return {untested({"nothing"}, events, engine::why_not_direct())};
 }
 

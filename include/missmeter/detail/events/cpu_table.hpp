@@ -3,11 +3,6 @@
 #include <missmeter/event.hpp>
 #include <missmeter/detail/base/numbers.hpp>
 
-#include <cstddef>
-#include <cstdint>
-#include <initializer_list>
-#include <string_view>
-
 // The types and helpers in which the CPU tables are written.
 namespace missmeter::detail {
 
@@ -34,10 +29,10 @@ struct row {
                   const char* errata = nullptr) noexcept
         : defined{parts, includes, note, errata}, serves(purpose) {}
 
-    [[nodiscard]] constexpr bool is_hardware_event() const noexcept { return counters != counter_mask{}; }
+    constexpr bool is_hardware_event() const noexcept { return counters != counter_mask{}; }
 
     // The event that asks for this row by its vendor name.
-    [[nodiscard]] constexpr event as_event() const noexcept {
+    constexpr event as_event() const noexcept {
         return event{{.kind = event_kind::vendor, .vendor_name = defined.name}};
     }
 
@@ -78,7 +73,7 @@ using block = std::initializer_list<Row>;
 enum class cpu_vendor : std::uint8_t { other, intel, amd, arm, apple };
 
 // Clears the mode and enable bits, which libpfm4's codes carry and Linux ignores.
-[[nodiscard]] constexpr encoding as_programmed(cpu_vendor vendor, encoding code) noexcept {
+constexpr encoding as_programmed(cpu_vendor vendor, encoding code) noexcept {
     if (vendor == cpu_vendor::arm) return {code.config & 0xffffU};
     return {code.config & ~std::uint64_t{0x530000}, code.config1};
 }
@@ -114,10 +109,10 @@ struct cpu_table {
     block<row> blocks[8];
     block<generic_row> generic_blocks[4];
 
-    [[nodiscard]] constexpr bool is_for_unknown_cpus() const noexcept { return matches.family == 0; }
+    constexpr bool is_for_unknown_cpus() const noexcept { return matches.family == 0; }
 
     template <class Predicate>
-    [[nodiscard]] constexpr const row* find(Predicate wanted) const {
+    constexpr const row* find(Predicate wanted) const {
         for (const block<row>& rows : blocks) {
             for (const row& r : rows) {
                 if (wanted(r)) return &r;
@@ -133,15 +128,15 @@ struct cpu_table {
         }
     }
 
-    [[nodiscard]] constexpr const row* named(std::string_view vendor_name) const noexcept {
+    constexpr const row* named(std::string_view vendor_name) const noexcept {
         return find([&](const row& r) { return r.is_hardware_event() && vendor_name == r.defined.name; });
     }
 
-    [[nodiscard]] constexpr const row* encoded_as(encoding code) const noexcept {
+    constexpr const row* encoded_as(encoding code) const noexcept {
         return find([&](const row& r) { return r.is_hardware_event() && r.code == code; });
     }
 
-    [[nodiscard]] constexpr const generic_row* generic(perf_name wanted) const noexcept {
+    constexpr const generic_row* generic(perf_name wanted) const noexcept {
         for (const block<generic_row>& rows : generic_blocks) {
             for (const generic_row& r : rows) {
                 if (r.name == wanted) return &r;
@@ -174,10 +169,10 @@ class row_parts {
         if (size_ != wanted) size_ = 0;
     }
 
-    [[nodiscard]] constexpr std::size_t size() const noexcept { return size_; }
-    [[nodiscard]] constexpr bool empty() const noexcept { return size_ == 0; }
-    [[nodiscard]] constexpr const row* const* begin() const noexcept { return parts_; }
-    [[nodiscard]] constexpr const row* const* end() const noexcept { return parts_ + size_; }
+    constexpr std::size_t size() const noexcept { return size_; }
+    constexpr bool empty() const noexcept { return size_ == 0; }
+    constexpr const row* const* begin() const noexcept { return parts_; }
+    constexpr const row* const* end() const noexcept { return parts_ + size_; }
 
   private:
     const row* parts_[capacity] = {};
@@ -185,7 +180,7 @@ class row_parts {
 };
 
 // The event that counts only the loads of `what`, or `what` itself.
-[[nodiscard]] constexpr meaning loads_of(meaning what) noexcept {
+constexpr meaning loads_of(meaning what) noexcept {
     if (what == meaning::l1d_misses) return meaning::l1d_load_misses;
     if (what == meaning::l2_misses) return meaning::l2_load_misses;
     if (what == meaning::llc_misses) return meaning::llc_load_misses;
@@ -193,7 +188,7 @@ class row_parts {
 }
 
 // Whether counting `what` with this row would leave out the stores that it stands for.
-[[nodiscard]] constexpr bool narrows(const row& r, meaning what) noexcept {
+constexpr bool narrows(const row& r, meaning what) noexcept {
     const bool covers_stores = loads_of(what) != what || what == meaning::l1_dtlb_misses ||
                                what == meaning::local_dram_reads || what == meaning::remote_dram_reads;
     return covers_stores && !has(r.defined.includes, traits::stores);
@@ -238,27 +233,27 @@ inline constexpr traits fetches = code | speculative;
 inline constexpr const char* no_note = nullptr;
 
 inline constexpr counter_mask any_counter = counter_mask::any_general;
-[[nodiscard]] constexpr counter_mask on_counters(unsigned first, unsigned last) noexcept {
+constexpr counter_mask on_counters(unsigned first, unsigned last) noexcept {
     return static_cast<counter_mask>((std::uint64_t{2} << last) - (std::uint64_t{1} << first));
 }
 
 // A umask above 0xff continues in bits 40-47.
-[[nodiscard]] constexpr encoding intel(std::uint64_t select, std::uint64_t umask) noexcept {
+constexpr encoding intel(std::uint64_t select, std::uint64_t umask) noexcept {
     return {select | (umask & 0xffU) << 8U | (umask >> 8U) << 40U};
 }
 // Counts the cycles in which the event occurs at least `threshold` times: Intel's counter mask.
-[[nodiscard]] constexpr encoding with_cmask(encoding event_code, std::uint64_t threshold) noexcept {
+constexpr encoding with_cmask(encoding event_code, std::uint64_t threshold) noexcept {
     return {event_code.config | threshold << 24U};
 }
 // The mask picks requests and responses, and goes to a register of its own.
-[[nodiscard]] constexpr encoding offcore(std::uint64_t select, std::uint64_t mask) noexcept {
+constexpr encoding offcore(std::uint64_t select, std::uint64_t mask) noexcept {
     return {select | 0x100U, mask};
 }
 // An event number above 0xff continues in bits 32-35.
-[[nodiscard]] constexpr encoding amd(std::uint64_t select, std::uint64_t umask) noexcept {
+constexpr encoding amd(std::uint64_t select, std::uint64_t umask) noexcept {
     return {(select & 0xffU) | umask << 8U | (select >> 8U) << 32U};
 }
-[[nodiscard]] constexpr encoding arm(std::uint64_t number) noexcept { return {number}; }
+constexpr encoding arm(std::uint64_t number) noexcept { return {number}; }
 
 // An unknown CPU counts only instructions, cycles, and the codes that the user gives.
 inline constexpr cpu_table unknown{"unknown", "unknown CPU", {}, {6}, {}, {}};

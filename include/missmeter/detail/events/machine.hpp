@@ -11,13 +11,9 @@
 #include <missmeter/detail/events/tables/intel_atom.hpp>
 #include <missmeter/detail/events/tables/intel_core.hpp>
 
-#include <algorithm>
-#include <cstddef>
-#include <cstdint>
-#include <string_view>
-
 // A computer as the planner sees it: which table each kind of core has, and what its PMU offers.
 namespace missmeter::detail {
+MISSMETER_DETAIL_BEGIN_COLD
 
 namespace tables {
 // A hybrid CPU's performance cores come before its others.
@@ -45,19 +41,19 @@ struct cpu_identity {
 };
 
 // `eax` is the result of CPUID leaf 1.
-[[nodiscard]] constexpr cpu_identity identity_from_signature(cpu_vendor vendor, std::uint32_t eax) noexcept {
+constexpr cpu_identity identity_from_signature(cpu_vendor vendor, std::uint32_t eax) noexcept {
     const unsigned family = eax >> 8U & 0xfU;
     const unsigned high_model = family == 6 || family == 0xf ? eax >> 12U & 0xf0U : 0;
     return {vendor, family == 0xf ? family + (eax >> 20U & 0xffU) : family, high_model | (eax >> 4U & 0xfU),
             eax & 0xfU};
 }
 
-[[nodiscard]] constexpr cpu_identity identity_from_midr(std::uint64_t midr) noexcept {
+constexpr cpu_identity identity_from_midr(std::uint64_t midr) noexcept {
     return {cpu_vendor::arm, static_cast<unsigned>(midr >> 24U & 0xffU),
             static_cast<unsigned>(midr >> 4U & 0xfffU)};
 }
 
-[[nodiscard]] constexpr bool matches(const cpu_match& match, const cpu_identity& cpu) noexcept {
+constexpr bool matches(const cpu_match& match, const cpu_identity& cpu) noexcept {
     const auto within = [](model_range range, unsigned n) { return range.first <= n && n <= range.last; };
     if (match.vendor != cpu.vendor || match.family != cpu.family || !within(match.steppings, cpu.stepping))
         return false;
@@ -66,7 +62,7 @@ struct cpu_identity {
 }
 
 // Returns a table of only the events that are the same on all of the vendor's CPUs.
-[[nodiscard]] constexpr const cpu_table& table_for_unknown(cpu_vendor vendor) noexcept {
+constexpr const cpu_table& table_for_unknown(cpu_vendor vendor) noexcept {
     for (const cpu_table* table : tables::all) {
         if (table->is_for_unknown_cpus() && table->matches.vendor == vendor) return *table;
     }
@@ -74,8 +70,7 @@ struct cpu_identity {
 }
 
 // For a hybrid model, core_role::only picks its first table, since some are sold with one kind of core.
-[[nodiscard]] constexpr const cpu_table& table_for(const cpu_identity& cpu,
-                                                   core_role role = core_role::only) noexcept {
+constexpr const cpu_table& table_for(const cpu_identity& cpu, core_role role = core_role::only) noexcept {
     for (const cpu_table* table : tables::all) {
         if (matches(table->matches, cpu) && (role == core_role::only || role == table->matches.role))
             return *table;
@@ -84,13 +79,13 @@ struct cpu_identity {
 }
 
 // The table for another kind of core in the same CPU. A uniform CPU's table is its own sibling.
-[[nodiscard]] constexpr const cpu_table& sibling_of(const cpu_table& table, core_role role) noexcept {
+constexpr const cpu_table& sibling_of(const cpu_table& table, core_role role) noexcept {
     const cpu_match& match = table.matches;
     if (match.role == core_role::only || role == core_role::only) return table;
     return table_for({match.vendor, match.family, match.models[0].first}, role);
 }
 
-[[nodiscard]] constexpr const cpu_table* table_with_id(std::string_view id) noexcept {
+constexpr const cpu_table* table_with_id(std::string_view id) noexcept {
     const folded_name typed(id);
     for (const cpu_table* table : tables::all) {
         if (typed.is(table->id)) return table;
@@ -99,7 +94,7 @@ struct cpu_identity {
 }
 
 // People type "skylake" as readily as "skl", so the start of a table's name counts too.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline const cpu_table& table_nearest_to(std::string_view id) noexcept {
+inline const cpu_table& table_nearest_to(std::string_view id) noexcept {
     const folded_name typed(id);
     const cpu_table* nearest = tables::all[0];
     std::size_t least = SIZE_MAX;
@@ -136,18 +131,18 @@ struct counter_spec {
 // The common events that an Arm PMU says it has: numbers 0 to 0x3f, and 0x4000 to 0x403f.
 class arm_event_list {
   public:
-    [[nodiscard]] static constexpr bool is_common(std::uint64_t number) noexcept {
+    static constexpr bool is_common(std::uint64_t number) noexcept {
         return (number & ~std::uint64_t{0x403f}) == 0;
     }
 
     constexpr void add(std::uint64_t number) noexcept {
         if (is_common(number)) words_[number >> 14U] |= std::uint64_t{1} << (number & 0x3fU);
     }
-    [[nodiscard]] constexpr bool contains(std::uint64_t number) const noexcept {
+    constexpr bool contains(std::uint64_t number) const noexcept {
         return is_common(number) && (words_[number >> 14U] >> (number & 0x3fU) & 1U) != 0;
     }
     // An empty list is one that could not be read.
-    [[nodiscard]] constexpr bool empty() const noexcept { return (words_[0] | words_[1]) == 0; }
+    constexpr bool empty() const noexcept { return (words_[0] | words_[1]) == 0; }
 
   private:
     std::uint64_t words_[2] = {};
@@ -173,7 +168,7 @@ struct core_type {
 };
 
 // Describes the table's core as it is on bare metal, under a current kernel.
-[[nodiscard]] constexpr core_type ideal_core(const cpu_table& table) noexcept {
+constexpr core_type ideal_core(const cpu_table& table) noexcept {
     core_type core{.takes_offcore_masks = true, .takes_wide_umasks = true};
     core.use(table);
     // The table for unknown Arm cores counts only what is listed.
@@ -241,4 +236,5 @@ inline constexpr reason not_countable{"not_countable", "this event stands for ar
                                       "Count the events that it was made from."};
 
 }  // namespace reasons
+MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter::detail

@@ -6,21 +6,14 @@
 #include <missmeter/detail/events/cpu_table.hpp>
 #include <missmeter/detail/events/machine.hpp>
 
-#include <algorithm>
 #include <charconv>
-#include <cstddef>
-#include <cstdint>
-#include <initializer_list>
 #include <iterator>
-#include <optional>
-#include <string>
-#include <string_view>
 #include <system_error>
-#include <utility>
 #include <vector>
 
 // Events from text: by any of their names, by raw code, or as perf's cpu/event=0x2e,umask=0x41/.
 namespace missmeter::detail {
+MISSMETER_DETAIL_BEGIN_COLD
 
 struct known_name {
     std::string spelling;
@@ -30,11 +23,11 @@ struct known_name {
 // Where two names fold to the same, the earlier one wins.
 using name_list = std::vector<known_name>;
 
-MISSMETER_DETAIL_COLD inline void add_name(name_list& names, std::string_view spelling, const event& named) {
+inline void add_name(name_list& names, std::string_view spelling, const event& named) {
     names.push_back({std::string(spelling), named});
 }
 
-MISSMETER_DETAIL_COLD inline void add_perf_names(name_list& names) {
+inline void add_perf_names(name_list& names) {
     static constexpr std::pair<const char*, event> aliases[] = {
         {"cycles", generic(0)},  {"branches", generic(4)}, {"duration_time", wall_time},
         {"faults", page_faults}, {"cs", context_switches}, {"migrations", cpu_migrations}};
@@ -47,7 +40,7 @@ MISSMETER_DETAIL_COLD inline void add_perf_names(name_list& names) {
         for (std::uint8_t operation = 0; operation < 3; ++operation) {
             for (std::uint8_t result = 0; result < 2; ++result) {
                 add_name(names,
-                         concat({generic_cache_names[cache], generic_cache_suffixes[operation][result]}),
+                         joined({generic_cache_names[cache], generic_cache_suffixes[operation][result]}),
                          generic_cache(static_cast<std::uint8_t>(cache), operation, result));
             }
         }
@@ -55,7 +48,7 @@ MISSMETER_DETAIL_COLD inline void add_perf_names(name_list& names) {
 }
 
 // Lists the portable names, perf's, and every table's, since one configuration may serve several machines.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline name_list all_names() {
+inline name_list all_names() {
     name_list names;
     for (std::size_t i = 0; i < meaning_count; ++i)
         add_name(names, meaning_names[i], portable(static_cast<meaning>(i)));
@@ -73,8 +66,7 @@ MISSMETER_DETAIL_COLD inline void add_perf_names(name_list& names) {
     return names;
 }
 
-[[nodiscard]] MISSMETER_DETAIL_COLD inline std::optional<event> find_name(const name_list& names,
-                                                                          std::string_view typed) {
+inline std::optional<event> find_name(const name_list& names, std::string_view typed) {
     // Our branch_misses would win over this, but stored reports know the event by perf's spelling.
     if (const event perfs = generic(5); trimmed(typed) == to_string(perfs)) return perfs;
     const folded_name folded(typed);
@@ -86,7 +78,7 @@ MISSMETER_DETAIL_COLD inline void add_perf_names(name_list& names) {
 
 // Returns our name for a PAPI, callgrind, vendor's or informal event name, or null. It serves only as a
 // suggestion, because the meanings are close but not equal.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline const char* counterpart_of(std::string_view typed) {
+inline const char* counterpart_of(std::string_view typed) {
     static constexpr std::string_view other_names[][5] = {
         {"l1d_misses", "l1_misses", "L1-dcache-misses", "PAPI_L1_DCM", "PAPI_L1_TCM"},
         {"l2_misses", "PAPI_L2_DCM", "PAPI_L2_TCM"},
@@ -116,9 +108,8 @@ MISSMETER_DETAIL_COLD inline void add_perf_names(name_list& names) {
 
 // Returns the spelling that is closest to what was typed. `items` must not be empty.
 template <class Item>
-[[nodiscard]] MISSMETER_DETAIL_COLD std::string_view nearest_of(const std::vector<Item>& items,
-                                                                std::string Item::*spelling,
-                                                                std::string_view typed) {
+std::string_view nearest_of(const std::vector<Item>& items, std::string Item::*spelling,
+                            std::string_view typed) {
     const folded_name folded(typed);
     std::string_view nearest;
     std::size_t least = SIZE_MAX;
@@ -143,7 +134,7 @@ struct pmu_format {
 };
 
 // These fields are assumed when sysfs lists none.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline std::vector<format_field> usual_fields(cpu_vendor vendor) {
+inline std::vector<format_field> usual_fields(cpu_vendor vendor) {
     if (vendor == cpu_vendor::arm) return {{"event", "config:0-15"}};
     std::vector<format_field> fields = {
         {"event", vendor == cpu_vendor::amd ? "config:0-7,32-35" : "config:0-7"},
@@ -158,8 +149,7 @@ struct pmu_format {
 enum class placement : std::uint8_t { done, too_large, unsupported };
 
 // Spreads the value over the field's ranges of bits, lowest first.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline placement place(std::uint64_t value, std::string_view bits,
-                                                           encoding& code) noexcept {
+inline placement place(std::uint64_t value, std::string_view bits, encoding& code) noexcept {
     if (!bits.starts_with("config:") && !bits.starts_with("config1:")) return placement::unsupported;
     std::uint64_t& word = bits.starts_with("config:") ? code.config : code.config1;
     const char* const end = bits.data() + bits.size();
@@ -176,7 +166,7 @@ enum class placement : std::uint8_t { done, too_large, unsupported };
 }
 
 // Splits at commas and line ends, but not between the slashes of cpu/.../. Empty items are dropped.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline std::vector<std::string_view> list_items(std::string_view text) {
+inline std::vector<std::string_view> list_items(std::string_view text) {
     std::vector<std::string_view> items;
     bool inside_slashes = false;
     for (std::size_t start = 0, end = 0; end <= text.size(); ++end) {
@@ -190,8 +180,7 @@ enum class placement : std::uint8_t { done, too_large, unsupported };
 }
 
 // Reads a number as perf does: in hexadecimal after 0x, and otherwise in `base`.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline std::optional<std::uint64_t> number_in(std::string_view text,
-                                                                                  int base) noexcept {
+inline std::optional<std::uint64_t> number_in(std::string_view text, int base) noexcept {
     if (text.starts_with("0x") || text.starts_with("0X")) {
         text.remove_prefix(2);
         base = 16;
@@ -209,7 +198,7 @@ class event_parser {
     explicit event_parser(format_source format) noexcept : format_(format) {}
 
     // Returns an empty list on failure, and error() then says why.
-    [[nodiscard]] MISSMETER_DETAIL_COLD event_list parse(std::string_view text) {
+    event_list parse(std::string_view text) {
         if (text.size() > max_event_text) {
             fail({"the list of events is ", decimal(text.size()), " bytes long, and the limit is ",
                   decimal(max_event_text)});
@@ -228,19 +217,18 @@ class event_parser {
         return error_.empty() ? events : event_list{};
     }
 
-    [[nodiscard]] const std::string& error() const noexcept { return error_; }
+    const std::string& error() const noexcept { return error_; }
 
   private:
     using result = std::optional<event>;
     static constexpr std::size_t npos = std::string_view::npos;
 
-    MISSMETER_DETAIL_COLD std::nullopt_t fail(std::initializer_list<std::string_view> why) {
-        error_ = concat(why);
+    std::nullopt_t fail(std::initializer_list<text_part> why) {
+        error_ = joined(why);
         return std::nullopt;
     }
 
-    [[nodiscard]] MISSMETER_DETAIL_COLD static std::optional<privilege> mode_named(
-        std::string_view modifier) noexcept {
+    static std::optional<privilege> mode_named(std::string_view modifier) noexcept {
         const folded_name folded(modifier);
         if (folded.is("u")) return privilege::user;
         if (folded.is("k")) return privilege::kernel;
@@ -253,7 +241,7 @@ class event_parser {
             {"unknown modifier ", quotation_of(modifier), " in ", quotation_of(item), "; use :u, :k or :uk"});
     }
 
-    [[nodiscard]] static result raw_code(std::string_view text) noexcept {
+    static result raw_code(std::string_view text) noexcept {
         const folded_name folded(text);
         if (folded.text().size() == folded_name::capacity) return std::nullopt;  // its last digits may be cut
         const auto code =
@@ -262,18 +250,18 @@ class event_parser {
     }
 
     // libpfm4 and PAPI write a colon where the vendors write a dot.
-    [[nodiscard]] static std::string dotted(std::string_view name) {
+    static std::string dotted(std::string_view name) {
         std::string text(name);
         std::replace(text.begin(), text.end(), ':', '.');
         return text;
     }
 
-    [[nodiscard]] MISSMETER_DETAIL_COLD result look_up(std::string_view name) const {
+    result look_up(std::string_view name) const {
         const result known = find_name(names_, dotted(name));
         return known ? known : raw_code(name);
     }
 
-    MISSMETER_DETAIL_COLD result parse_named(std::string_view item) {
+    result parse_named(std::string_view item) {
         const std::size_t colon = item.rfind(':');
         const auto mode = colon != npos ? mode_named(item.substr(colon + 1)) : std::nullopt;
         const std::string_view name = mode ? item.substr(0, colon) : item;
@@ -283,7 +271,7 @@ class event_parser {
 
         constexpr const char* by_code =
             "give its raw code, as r412e or cpu/event=0x2e,umask=0x41/, which `perf list --details` shows";
-        const std::string unknown = concat({"unknown event ", quotation_of(name), "; "});
+        const std::string unknown = joined({"unknown event ", quotation_of(name), "; "});
         const std::string meant = suggestion_for(name);
         if (meant.empty()) return fail({unknown, "for a vendor's event that no table has, ", by_code});
         // The tables hold few of a vendor's events, so a name with a dot may be right although another is
@@ -294,18 +282,18 @@ class event_parser {
     }
 
     // Empty if no name is near.
-    [[nodiscard]] MISSMETER_DETAIL_COLD std::string suggestion_for(std::string_view name) const {
+    std::string suggestion_for(std::string_view name) const {
         if (const char* const ours = counterpart_of(name)) return ours;
         if (const auto code = number_in(trimmed(name), 16)) return to_string(raw(*code));
         const std::size_t space = name.find(' ');
         if (space != npos && look_up(name.substr(0, space)))
-            return concat({"a comma after ", quotation_of(name.substr(0, space))});
+            return joined({"a comma after ", quotation_of(name.substr(0, space))});
         const std::string_view nearest = nearest_of(names_, &known_name::spelling, dotted(name));
         const folded_name typed(dotted(name));
         return std::string(typed.distance_to(nearest) <= 1 + typed.text().size() / 3 ? nearest : "");
     }
 
-    MISSMETER_DETAIL_COLD result parse_slashed(std::string_view item) {
+    result parse_slashed(std::string_view item) {
         const std::size_t open = item.find('/');
         const std::size_t close = item.find('/', open + 1);
         if (close == npos) return fail({quotation_of(item), " lacks its closing /"});
@@ -319,7 +307,7 @@ class event_parser {
         return fail({"in ", quotation_of(item), ": ", error_});
     }
 
-    MISSMETER_DETAIL_COLD result parse_pmu(std::string_view pmu, std::string_view terms) {
+    result parse_pmu(std::string_view pmu, std::string_view terms) {
         // The spellings that to_string gives to events that perf has no name for.
         struct plain_kind {
             const char* name;
@@ -350,8 +338,7 @@ class event_parser {
         return parse_terms(terms, event_kind::raw, format.fields);
     }
 
-    MISSMETER_DETAIL_COLD result parse_terms(std::string_view terms, event_kind kind,
-                                             const std::vector<format_field>& fields) {
+    result parse_terms(std::string_view terms, event_kind kind, const std::vector<format_field>& fields) {
         encoding code;
         std::vector<bool> given(fields.size());
         const std::vector<std::string_view> items = list_items(terms);
@@ -387,4 +374,5 @@ class event_parser {
     std::string error_;
 };
 
+MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter::detail

@@ -6,15 +6,12 @@
 #include <missmeter/detail/events/cpu_table.hpp>
 #include <missmeter/detail/events/machine.hpp>
 
-#include <algorithm>
 #include <bit>
-#include <cstddef>
-#include <cstdint>
 #include <cstdio>
-#include <string_view>
 
 // The planner's input and output, and the rules by which a PMU takes events.
 namespace missmeter::detail {
+MISSMETER_DETAIL_BEGIN_COLD
 
 inline constexpr std::size_t max_group_counters = 16;
 
@@ -28,11 +25,11 @@ inline constexpr std::uint64_t perf_reference_cycles = 9;
 // The numbering is Intel's. Arm's cycle counter uses `cycles`.
 enum class fixed_counter : std::uint8_t { instructions, cycles, reference_cycles };
 
-[[nodiscard]] constexpr counter_mask operator|(counter_mask set, fixed_counter also) noexcept {
+constexpr counter_mask operator|(counter_mask set, fixed_counter also) noexcept {
     return static_cast<counter_mask>(static_cast<std::uint64_t>(set) |
                                      std::uint64_t{1} << (32U + static_cast<unsigned>(also)));
 }
-[[nodiscard]] constexpr std::uint32_t general_counters_of(counter_mask set) noexcept {
+constexpr std::uint32_t general_counters_of(counter_mask set) noexcept {
     return static_cast<std::uint32_t>(set);
 }
 
@@ -43,10 +40,10 @@ struct counter_need {
     std::uint64_t offcore_mask = 0;  // 0 if none; events with the same mask share a register
     bool meets_smt_erratum = false;  // while it counts, Linux uses only half of the general counters
 
-    [[nodiscard]] constexpr bool is_restricted() const noexcept {
+    constexpr bool is_restricted() const noexcept {
         return general_counters_of(allowed) != general_counters_of(counter_mask::any_general);
     }
-    [[nodiscard]] constexpr bool may_use_a_fixed_counter() const noexcept {
+    constexpr bool may_use_a_fixed_counter() const noexcept {
         return static_cast<std::uint64_t>(allowed) != general_counters_of(allowed);
     }
 };
@@ -66,7 +63,7 @@ class counter_assignment {
     explicit counter_assignment(const pmu_room& room) noexcept : room_(room) {}
 
     // Returns false if the events so far do not fit together.
-    [[nodiscard]] MISSMETER_DETAIL_COLD bool add(const counter_need& need) noexcept {
+    [[nodiscard]] bool add(const counter_need& need) noexcept {
         if (need.meets_smt_erratum)
             room_.most_general = std::min(room_.most_general, room_.most_general_under_smt_erratum);
         if (need.offcore_mask != 0 && !masks_.contains(need.offcore_mask))
@@ -75,17 +72,17 @@ class counter_assignment {
         return ++events_ <= max_group_counters && assign(need, untried) && general_ <= room_.most_general &&
                masks_.size() <= room_.offcore_registers;
     }
-    [[nodiscard]] MISSMETER_DETAIL_COLD bool add(const need_list& needs) noexcept {
+    [[nodiscard]] bool add(const need_list& needs) noexcept {
         return std::all_of(needs.begin(), needs.end(),
                            [this](const counter_need& need) { return add(need); });
     }
 
-    [[nodiscard]] std::size_t general_counters_used() const noexcept { return general_; }
+    std::size_t general_counters_used() const noexcept { return general_; }
 
   private:
     // Finds a counter for the event, moving another event if necessary (bipartite matching). The fixed
     // counters have the highest numbers, and are tried first.
-    MISSMETER_DETAIL_COLD bool assign(const counter_need& need, std::uint64_t& untried) noexcept {
+    bool assign(const counter_need& need, std::uint64_t& untried) noexcept {
         while (const std::uint64_t candidates = static_cast<std::uint64_t>(need.allowed) & untried) {
             const int counter = 63 - std::countl_zero(candidates);
             untried &= ~(std::uint64_t{1} << counter);
@@ -146,7 +143,7 @@ enum class stimulus : std::uint8_t {
     another_core,  // the library's own loops run on one
 };
 
-[[nodiscard]] inline stimulus stimulus_of(const definition& defined) noexcept {
+inline stimulus stimulus_of(const definition& defined) noexcept {
     if (defined.includes == traits::prefetch) return stimulus::prefetcher;
     const bool shared = std::string_view(defined.name).find("OTHER_CORE") != std::string_view::npos;
     return shared ? stimulus::another_core : stimulus::loops;
@@ -166,13 +163,13 @@ struct planned_event {
 
 // Linux assigns counters in group order, so an unused last member (the guard) keeps the others off a last
 // counter that always reads 0. Its config1, which Linux ignores, tells it from any user's event.
-[[nodiscard]] constexpr bool is_dead_counter_guard(const counter_spec& counter) noexcept {
+constexpr bool is_dead_counter_guard(const counter_spec& counter) noexcept {
     return counter.type == pmu_type::hardware && counter.config1 == 1;
 }
 
 // Linux schedules last the events that could also use a fixed counter. If a member is one of those, the guard
 // counts the same event, finds the fixed counter taken, and so gets the last general one.
-[[nodiscard]] inline counter_spec dead_counter_guard(const need_list& members) noexcept {
+inline counter_spec dead_counter_guard(const need_list& members) noexcept {
     std::uint64_t counted = perf_branches;
     for (const counter_need& member : members) {
         if (member.allowed == (counter_mask::any_general | fixed_counter::cycles)) counted = perf_cycles;
@@ -198,7 +195,7 @@ struct plan {
 };
 
 // The counters that are left for a group. The watchdog counts cycles, on the fixed counter if there is one.
-[[nodiscard]] constexpr pmu_room room_on(const core_type& core, bool watchdog) noexcept {
+constexpr pmu_room room_on(const core_type& core, bool watchdog) noexcept {
     const bool has_fixed = core.counters.fixed != 0;
     unsigned general = std::min<unsigned>(core.counters.general, 32);
     if (watchdog && !has_fixed && general != 0) --general;
@@ -211,35 +208,35 @@ struct plan {
 
 // From Sandy Bridge to Haswell, events 0xd0 to 0xd3 corrupt the counters of the core's other thread (errata
 // BJ122, BV98 and HSD29). While either thread counts one, Linux gives each only half of its general counters.
-[[nodiscard]] inline bool has_smt_erratum(const machine& computer) noexcept {
+inline bool has_smt_erratum(const machine& computer) noexcept {
     const std::string_view id = computer.core_types[0].table->id;
     return computer.smt && (id.starts_with("snb") || id.starts_with("ivb") || id.starts_with("hsw"));
 }
-[[nodiscard]] inline bool meets_smt_erratum(encoding code, const machine& computer) noexcept {
+inline bool meets_smt_erratum(encoding code, const machine& computer) noexcept {
     return (code.config & 0xfcU) == 0xd0 && has_smt_erratum(computer);
 }
 
 // Adds the advice that holds on this machine to a reason for which counters ran short.
-[[nodiscard]] inline cause short_of_counters(const reason& why, const machine& computer) noexcept {
+inline cause short_of_counters(const reason& why, const machine& computer) noexcept {
     if (has_smt_erratum(computer))
         return cause(why).with(" With SMT on, an erratum halves the counters beside events 0xd0-0xd3.");
     return cause(why).with(computer.nmi_watchdog ? " `sysctl kernel.nmi_watchdog=0` frees a counter." : "");
 }
 
-[[nodiscard]] constexpr bool is_offcore(cpu_vendor vendor, encoding code) noexcept {
+constexpr bool is_offcore(cpu_vendor vendor, encoding code) noexcept {
     const std::uint64_t event = code.config & 0xffffU;
     return vendor == cpu_vendor::intel && code.config1 != 0 &&
            (event == 0x1b7 || event == 0x2b7 || event == 0x1bb || event == 0x12a || event == 0x12b);
 }
 
 // Before Zen, AMD's core PMU also reaches the northbridge, which all cores share.
-[[nodiscard]] constexpr bool has_northbridge_events(const cpu_table& table) noexcept {
+constexpr bool has_northbridge_events(const cpu_table& table) noexcept {
     return table.matches.vendor == cpu_vendor::amd && !table.is_for_unknown_cpus() &&
            table.matches.family <= 0x10;
 }
 
 // Codes that the architecture fixes for every core.
-[[nodiscard]] constexpr bool is_architectural(cpu_vendor vendor, encoding code) noexcept {
+constexpr bool is_architectural(cpu_vendor vendor, encoding code) noexcept {
     const std::uint64_t c = code.config;
     if (vendor == cpu_vendor::arm) return arm_event_list::is_common(c);
     return vendor == cpu_vendor::intel &&
@@ -247,7 +244,7 @@ struct plan {
 }
 
 // Arm's optional events cannot be discovered, but each is a part of a common event, which can.
-[[nodiscard]] constexpr std::uint64_t arm_parent_of(std::uint64_t number) noexcept {
+constexpr std::uint64_t arm_parent_of(std::uint64_t number) noexcept {
     struct family {
         std::uint16_t first, last, parent;
     };
@@ -262,7 +259,7 @@ struct plan {
 }
 
 // Linux opens nearly any code. Returns a cause if this one would then count something else, or nothing.
-[[nodiscard]] inline cause obstacle_to(encoding code, const core_type& core) noexcept {
+inline cause obstacle_to(encoding code, const core_type& core) noexcept {
     const cpu_table& table = *core.table;
     const cpu_vendor vendor = table.matches.vendor;
     if (is_offcore(vendor, code) && !core.takes_offcore_masks) return reasons::no_offcore;
@@ -281,7 +278,7 @@ struct plan {
 
 // Counter constraints depend on the event number, so an unlisted code takes those of a row with its number.
 // Those of an event with a counter mask depend on its umask too.
-[[nodiscard]] constexpr counter_mask counters_for(encoding code, const cpu_table& table) noexcept {
+constexpr counter_mask counters_for(encoding code, const cpu_table& table) noexcept {
     constexpr counter_mask any = counter_mask::any_general;
     const cpu_vendor vendor = table.matches.vendor;
     if (vendor == cpu_vendor::arm) return code.config == 0x11 ? any | fixed_counter::cycles : any;
@@ -296,4 +293,5 @@ struct plan {
     return relative != nullptr ? relative->counters : any;
 }
 
+MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter::detail

@@ -5,14 +5,11 @@
 #include <missmeter/detail/events/machine.hpp>
 #include <missmeter/detail/events/plan.hpp>
 
-#include <algorithm>
 #include <bit>
-#include <cstddef>
-#include <cstdint>
-#include <string_view>
 
 // Chooses the counters for a request. It makes no system call: the engine tries each plan on the kernel.
 namespace missmeter::detail {
+MISSMETER_DETAIL_BEGIN_COLD
 
 // The hardware events that a plan may choose from, for one core type.
 class counter_pool {
@@ -21,22 +18,22 @@ class counter_pool {
     using selection = std::uint64_t;
 
     explicit counter_pool(const pmu_room& room) noexcept : room_(room) {}
-    [[nodiscard]] const pmu_room& room() const noexcept { return room_; }
+    const pmu_room& room() const noexcept { return room_; }
 
     // Stores equal events once. Returns an empty selection if the pool is full.
-    [[nodiscard]] MISSMETER_DETAIL_COLD selection add(const counter_need& need) noexcept {
+    selection add(const counter_need& need) noexcept {
         if (const selection known = find(need.spec)) return known;
         return needs_.push_back(need) ? bit(needs_.size() - 1) : 0;
     }
-    [[nodiscard]] std::size_t size() const noexcept { return needs_.size(); }
+    std::size_t size() const noexcept { return needs_.size(); }
     void truncate(std::size_t size) noexcept { needs_.truncate(size); }
-    [[nodiscard]] const counter_need& operator[](std::size_t index) const noexcept { return needs_[index]; }
+    const counter_need& operator[](std::size_t index) const noexcept { return needs_[index]; }
 
-    [[nodiscard]] static constexpr selection bit(std::size_t index) noexcept { return selection{1} << index; }
+    static constexpr selection bit(std::size_t index) noexcept { return selection{1} << index; }
 
     // Returns the events to open for `wanted`, a part of `group`. An event for both modes needs no counter of
     // its own when the group counts each mode anyway.
-    [[nodiscard]] selection to_open(selection wanted, selection group) const noexcept {
+    selection to_open(selection wanted, selection group) const noexcept {
         for (std::size_t i = 0; i < size(); ++i) {
             if ((wanted & bit(i)) == 0 || needs_[i].spec.mode != privilege::user_and_kernel) continue;
             const selection user = find_in_mode(needs_[i].spec, privilege::user) & group;
@@ -46,7 +43,7 @@ class counter_pool {
         return wanted;
     }
 
-    [[nodiscard]] bool fits(selection group) const noexcept {
+    bool fits(selection group) const noexcept {
         const selection opened = to_open(group, group);
         counter_assignment assigned(room_);
         for (std::size_t i = 0; i < size(); ++i) {
@@ -56,13 +53,13 @@ class counter_pool {
     }
 
   private:
-    [[nodiscard]] selection find(const counter_spec& spec) const noexcept {
+    selection find(const counter_spec& spec) const noexcept {
         for (std::size_t i = 0; i < size(); ++i) {
             if (needs_[i].spec == spec) return bit(i);
         }
         return 0;
     }
-    [[nodiscard]] selection find_in_mode(counter_spec spec, privilege mode) const noexcept {
+    selection find_in_mode(counter_spec spec, privilege mode) const noexcept {
         spec.mode = mode;
         return find(spec);
     }
@@ -84,15 +81,15 @@ struct recipe {
 using recipe_list = bounded_vector<recipe, 5>;
 
 // Returns null if the kernel has not refused the counter.
-[[nodiscard]] inline const cause* refusal_of(const counter_spec& counter, std::size_t core_index,
-                                             const kernel_limits& limits) noexcept {
+inline const cause* refusal_of(const counter_spec& counter, std::size_t core_index,
+                               const kernel_limits& limits) noexcept {
     for (const kernel_limits::refusal& refused : limits.refusals) {
         if (refused.core_type == core_index && refused.counter == counter) return &refused.why;
     }
     return nullptr;
 }
 
-[[nodiscard]] MISSMETER_DETAIL_COLD inline cause why_no_row(const cpu_table& table, meaning what) noexcept {
+inline cause why_no_row(const cpu_table& table, meaning what) noexcept {
     if (table.is_for_unknown_cpus()) return cause(reasons::unknown_cpu).with(table.name);
     const auto serves = [&table](meaning m) {
         return table.find([&](const row& r) { return r.serves == m && !row_parts(table, r).empty(); });
@@ -124,7 +121,7 @@ class recipe_finder {
           found_(found) {}
 
     // Fills the list. If it stays empty, the result says why.
-    [[nodiscard]] cause find(const event_data& wanted, privilege mode) noexcept {
+    cause find(const event_data& wanted, privilege mode) noexcept {
         mode_ = mode;
         const bool needs_table = wanted.kind == event_kind::portable || wanted.kind == event_kind::vendor;
         if (needs_table && computer_.wrong_cpu_id) return computer_.wrong_cpu_id;
@@ -154,7 +151,7 @@ class recipe_finder {
         find_generic(generic_id);
     }
 
-    MISSMETER_DETAIL_COLD void find_portable(meaning what) noexcept {
+    void find_portable(meaning what) noexcept {
         if (what == meaning::cycles) return find_on_any_pmu(perf_cycles, arm_cycles);
         if (what == meaning::instructions) return find_on_any_pmu(perf_instructions, arm_instructions);
         if (what == meaning::branch_misses) return find_on_any_pmu(perf_branch_misses, arm_branch_misses);
@@ -172,7 +169,7 @@ class recipe_finder {
         if (found_.empty()) fail(why_no_row(table_, what));
     }
 
-    MISSMETER_DETAIL_COLD void find_rows(meaning what, bool avoid_dead_events) noexcept {
+    void find_rows(meaning what, bool avoid_dead_events) noexcept {
         passed_over_ = nullptr;
         dead_event_ = nullptr;
         better_sees_prefetches_ = false;
@@ -193,7 +190,7 @@ class recipe_finder {
         });
     }
 
-    [[nodiscard]] static bool sees_prefetches(const definition* defined) noexcept {
+    static bool sees_prefetches(const definition* defined) noexcept {
         return defined != nullptr && has(defined->includes, traits::prefetch);
     }
 
@@ -205,7 +202,7 @@ class recipe_finder {
         finish();
     }
 
-    MISSMETER_DETAIL_COLD void find_raw(encoding given) noexcept {
+    void find_raw(encoding given) noexcept {
         const encoding code = as_programmed(table_.matches.vendor, given);
         const row* const known = table_.encoded_as(code);
         for (const core_type& other : computer_.core_types) {
@@ -218,7 +215,7 @@ class recipe_finder {
         finish();
     }
 
-    [[nodiscard]] static bool same_event(const row* a, const row* b) noexcept {
+    static bool same_event(const row* a, const row* b) noexcept {
         if (a == nullptr || b == nullptr) return false;
         return std::string_view(a->defined.name) == b->defined.name ||
                (a->serves == b->serves && a->serves != tables::by_name);
@@ -235,7 +232,7 @@ class recipe_finder {
         finish();
     }
 
-    MISSMETER_DETAIL_COLD void find_generic_cache(std::uint64_t config) noexcept {
+    void find_generic_cache(std::uint64_t config) noexcept {
         constexpr std::uint64_t last_level = 2;
         constexpr std::uint64_t node = 6;
         const std::uint64_t cache = config & 0xffU;
@@ -259,20 +256,20 @@ class recipe_finder {
     }
 
     // On mixed cores, a generic event names its PMU in the high half of config.
-    [[nodiscard]] counter_spec generic_spec(pmu_type type, std::uint64_t config) const noexcept {
+    counter_spec generic_spec(pmu_type type, std::uint64_t config) const noexcept {
         if (computer_.mixed_cores && core_.pmu_name[0] != '\0')
             config |= std::uint64_t{static_cast<std::uint32_t>(core_.type)} << 32U;
         return {type, mode_, config};
     }
 
-    MISSMETER_DETAIL_COLD void begin(const definition* defined, bool narrowed = false) noexcept {
+    void begin(const definition* defined, bool narrowed = false) noexcept {
         const bool loses_prefetches =
             better_sees_prefetches_ || (sees_prefetches(passed_over_) && !sees_prefetches(defined));
         recipe_ = {0, defined, narrowed, loses_prefetches && !narrowed, dead_event_};
         recipe_failed_ = false;
     }
 
-    [[nodiscard]] counter_spec spec_of(encoding code) const noexcept {
+    counter_spec spec_of(encoding code) const noexcept {
         return {core_.type, mode_, code.config, code.config1};
     }
 
@@ -283,7 +280,7 @@ class recipe_finder {
         add({spec_of(given), allowed, offcore ? code.config1 : 0, meets_smt_erratum(code, computer_)});
     }
 
-    MISSMETER_DETAIL_COLD void add(const counter_need& need) noexcept {
+    void add(const counter_need& need) noexcept {
         if (const cause* refused = refusal_of(need.spec, core_index_, limits_)) {
             // Report the kernel's refusal in preference to ours, as there may be no PMU at all.
             if (!kernel_refused_) why_not_ = *refused;
@@ -335,8 +332,7 @@ class group_draft {
           pool_(room_after(limits, computer, core_index)) {}
 
     // Adds the request's event number `index`, whether or not it fits. Returns a cause if it has no recipe.
-    [[nodiscard]] MISSMETER_DETAIL_COLD cause add(const request& asked, std::size_t index,
-                                                  privilege mode) noexcept {
+    [[nodiscard]] cause add(const request& asked, std::size_t index, privilege mode) noexcept {
         entries_.push_back({index, pool_.size(), {}, 0});
         recipe_list& recipes = entries_[entries_.size() - 1].recipes;
         const cause why_not = recipe_finder(*computer_, core_index_, *limits_, pool_, recipes)
@@ -351,7 +347,7 @@ class group_draft {
     }
 
     // Chooses a recipe for each event so that all fit, giving earlier events the better ones.
-    [[nodiscard]] bool choose() noexcept {
+    bool choose() noexcept {
         // Start from the counters that all of an event's recipes need, so that the search prunes early.
         counter_pool::selection certain = 0;
         for (const entry& e : entries_) {
@@ -363,7 +359,7 @@ class group_draft {
     }
 
     // Writes the group into the plan. choose() must have accepted its events.
-    MISSMETER_DETAIL_COLD void write_to(plan& result) noexcept {
+    void write_to(plan& result) noexcept {
         avoid_narrowing();
         counter_pool::selection group = 0;
         for (const entry& e : entries_) group |= e.recipes[e.chosen].counters;
@@ -401,8 +397,8 @@ class group_draft {
         std::size_t chosen;
     };
 
-    [[nodiscard]] static pmu_room room_after(const kernel_limits& limits, const machine& computer,
-                                             std::size_t core_index) noexcept {
+    static pmu_room room_after(const kernel_limits& limits, const machine& computer,
+                               std::size_t core_index) noexcept {
         pmu_room room = room_on(computer.core_types[core_index], computer.nmi_watchdog);
         if (limits.last_counter_is_dead) --room.most_general, --room.most_general_under_smt_erratum;
         room.most_general = std::min(room.most_general, limits.most_general[core_index]);
@@ -410,8 +406,7 @@ class group_draft {
     }
 
     // List restricted events first, as a kernel that does not know their limits assigns counters in order.
-    MISSMETER_DETAIL_COLD void list_members(counter_pool::selection left, counter_list& members,
-                                            pmu_use& use) const noexcept {
+    void list_members(counter_pool::selection left, counter_list& members, pmu_use& use) const noexcept {
         const auto reach = [this](std::size_t i) { return general_counters_of(pool_[i].allowed); };
         while (left != 0) {
             auto next = static_cast<std::size_t>(std::countr_zero(left));
@@ -430,7 +425,7 @@ class group_draft {
         for (const counter_need& need : use.needs) members.push_back(need.spec);
     }
 
-    MISSMETER_DETAIL_COLD bool choose_from(std::size_t first, counter_pool::selection group) noexcept {
+    bool choose_from(std::size_t first, counter_pool::selection group) noexcept {
         if (first == entries_.size()) return true;
         entry& e = entries_[first];
         for (e.chosen = 0; e.chosen < e.recipes.size(); ++e.chosen) {
@@ -442,7 +437,7 @@ class group_draft {
     }
 
     // Prefers recipes that count stores, even if an earlier event must then leave out some prefetches.
-    MISSMETER_DETAIL_COLD void avoid_narrowing() noexcept {
+    void avoid_narrowing() noexcept {
         for (entry& e : entries_) {
             const recipe_list all = e.recipes;
             std::size_t full = 0;
@@ -472,7 +467,7 @@ enum class software_event : std::uint64_t {
 };
 
 // Replaces a portable name that stands for a software event with that event.
-[[nodiscard]] constexpr event_data with_software_resolved(const event& e) noexcept {
+constexpr event_data with_software_resolved(const event& e) noexcept {
     const auto as = [&e](software_event id) {
         return event_data{
             .kind = event_kind::software, .mode = data_of(e).mode, .config = static_cast<std::uint64_t>(id)};
@@ -484,8 +479,8 @@ enum class software_event : std::uint64_t {
 }
 
 // Plans a software event or a breakpoint. Returns a cause if it cannot be counted.
-[[nodiscard]] inline cause plan_software(const event_data& e, const kernel_limits& limits,
-                                         counter_list& group, planned_event& planned) noexcept {
+inline cause plan_software(const event_data& e, const kernel_limits& limits, counter_list& group,
+                           planned_event& planned) noexcept {
     const auto is = [&e](software_event id) {
         return e.kind == event_kind::software && e.config == static_cast<std::uint64_t>(id);
     };
@@ -510,9 +505,8 @@ enum class software_event : std::uint64_t {
 using group_drafts = bounded_vector<group_draft, max_core_types>;
 
 // Adds a hardware event to every core type's group, or to none: a thread may run on any of them.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline cause admit(group_drafts& drafts, const request& asked,
-                                                       std::size_t index, privilege mode,
-                                                       const machine& computer) noexcept {
+inline cause admit(group_drafts& drafts, const request& asked, std::size_t index, privilege mode,
+                   const machine& computer) noexcept {
     cause why_not;
     for (group_draft& draft : drafts) {
         const cause here = draft.add(asked, index, mode);
@@ -529,9 +523,8 @@ using group_drafts = bounded_vector<group_draft, max_core_types>;
 
 // Chooses the counters for a request. Events are admitted in order; each may push earlier ones to a cheaper
 // recipe, but never out of the group. `drafts` is working space, too large for a small stack.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline plan make_plan(const request& asked, const machine& computer,
-                                                          const kernel_limits& limits,
-                                                          group_drafts& drafts) noexcept {
+inline plan make_plan(const request& asked, const machine& computer, const kernel_limits& limits,
+                      group_drafts& drafts) noexcept {
     plan result;
     drafts.truncate(0);
     for (std::size_t core = 0; core < computer.core_types.size(); ++core) {
@@ -559,10 +552,10 @@ using group_drafts = bounded_vector<group_draft, max_core_types>;
     return result;
 }
 
-[[nodiscard]] MISSMETER_DETAIL_COLD inline plan make_plan(const request& asked, const machine& computer,
-                                                          const kernel_limits& limits) noexcept {
+inline plan make_plan(const request& asked, const machine& computer, const kernel_limits& limits) noexcept {
     group_drafts drafts;
     return make_plan(asked, computer, limits, drafts);
 }
 
+MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter::detail

@@ -3,12 +3,9 @@
 #include <missmeter/models.hpp>
 #include <missmeter/detail/base/text.hpp>
 
-#include <cstddef>
-#include <string>
-#include <string_view>
-
 // The cache models of models.hpp by name.
 namespace missmeter {
+MISSMETER_DETAIL_BEGIN_COLD
 
 MISSMETER_DETAIL_INLINE parsed_model parse_model(std::string_view name) {
     constexpr std::size_t longest = 64;
@@ -26,4 +23,5 @@ MISSMETER_DETAIL_INLINE parsed_model parse_model(std::string_view name) {
     return result;
 }
 
+MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter

@@ -4,15 +4,9 @@
 // this, so that they name the same lines.
 #include <missmeter/detail/model/sites.hpp>
 
-#if MISSMETER_DETAIL_LINUX
-
 #include <missmeter/detail/base/os/proc.hpp>
 #include <missmeter/detail/trace/kernel_interface.hpp>
 
-#include <algorithm>
-#include <cstddef>
-#include <cstdint>
-#include <utility>
 #include <vector>
 
 namespace missmeter::detail::on_model {
@@ -49,12 +43,12 @@ class block_divider {
 
   private:
     // A negative sum has wrapped.
-    [[nodiscard]] static std::uint64_t busy_cycles_of(const sim::site& block) noexcept {
+    static std::uint64_t busy_cycles_of(const sim::site& block) noexcept {
         const std::uint64_t sum = block.figures.events[cycles_column].count();
         return static_cast<std::int64_t>(sum) > 0 ? sum : 0;
     }
 
-    [[nodiscard]] std::uint64_t take(std::uint64_t weight) noexcept {
+    std::uint64_t take(std::uint64_t weight) noexcept {
         taken_ += weight;
         const double share =
             static_cast<double>(taken_) / static_cast<double>(std::max<std::uint64_t>(expected_, 1));
@@ -64,7 +58,7 @@ class block_divider {
     }
 
     // Only the first, if the code has gone or has changed since it ran.
-    [[nodiscard]] static std::vector<sim::word> addresses_in(const sim::site& block) {
+    static std::vector<sim::word> addresses_in(const sim::site& block) {
         constexpr sim::word most_bytes_decoded = 32;  // for one instruction, even an invalid one
         const sim::word start = block.stack[0], end = start + block.buffer() % (1U << 16U);
         if (!os::is_readable(start) || !os::is_readable(end + most_bytes_decoded)) return {start};
@@ -78,8 +72,8 @@ class block_divider {
     }
 
     // A block's instructions share its figures evenly, but its branch is the last of them.
-    [[nodiscard]] site_figures part_for(std::size_t index, std::size_t among, std::uint64_t busy,
-                                        std::uint64_t chosen) const noexcept {
+    site_figures part_for(std::size_t index, std::size_t among, std::uint64_t busy,
+                          std::uint64_t chosen) const noexcept {
         const auto part_of = [&](std::uint64_t whole) {
             return whole * (index + 1) / among - whole * index / among;
         };
@@ -99,5 +93,3 @@ class block_divider {
 };
 
 }  // namespace missmeter::detail::on_model
-
-#endif

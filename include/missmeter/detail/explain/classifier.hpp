@@ -5,11 +5,7 @@
 #include <missmeter/detail/model/access.hpp>
 #include <missmeter/detail/model/sites.hpp>
 
-#if MISSMETER_DETAIL_LINUX
-
 #include <bit>
-#include <cstdint>
-#include <utility>
 
 namespace missmeter::detail::on_model {
 
@@ -25,7 +21,7 @@ class shadow_cache {
     shadow_cache(arena& memory, word capacity) noexcept
         : entries_(memory.take<entry>(capacity + 1)), capacity_(static_cast<std::uint32_t>(capacity)) {}
 
-    [[nodiscard]] MISSMETER_DETAIL_HOT bool exists() const noexcept { return capacity_ != 0; }
+    MISSMETER_DETAIL_HOT bool exists() const noexcept { return capacity_ != 0; }
 
     MISSMETER_DETAIL_HOT void prepare_for(std::uint32_t place) const noexcept {
         __builtin_prefetch(entries_ + place);
@@ -91,7 +87,7 @@ class shadow_cache {
     std::uint32_t newest_ = 0;
 };
 
-[[nodiscard]] MISSMETER_DETAIL_HOT inline word bits_from(word first, word last) noexcept {
+MISSMETER_DETAIL_HOT inline word bits_from(word first, word last) noexcept {
     return ((word{2} << (last - first)) - 1) << first;
 }
 
@@ -143,7 +139,7 @@ class classifier {
 
     // Credits the lines that are still in use to the sites that fetched them. The caches keep their contents,
     // but the footprint starts again from zero.
-    [[nodiscard]] footprint settle() noexcept {
+    footprint settle() noexcept {
         footprint touched;
         word last_page = ~word{0};
         lines_.for_each([&](word number, line_record& line) {
@@ -157,11 +153,10 @@ class classifier {
         return touched;
     }
 
-    [[nodiscard]] site_table& sites() noexcept { return sites_; }
+    site_table& sites() noexcept { return sites_; }
 
     // Returns site_table::none once memory has run out.
-    [[nodiscard]] MISSMETER_DETAIL_HOT std::uint32_t site_of(const sim::line_accesses& batch,
-                                                             word at) noexcept {
+    MISSMETER_DETAIL_HOT std::uint32_t site_of(const sim::line_accesses& batch, word at) noexcept {
         return sites_.find(batch.batch, batch.wholes[at], data_.owner_of(batch, at));
     }
 
@@ -170,9 +165,7 @@ class classifier {
         bool is_conflict;  // in the last cache that it missed
     };
     // For an L1 miss of the latest batch.
-    [[nodiscard]] MISSMETER_DETAIL_HOT verdict verdict_on(word at) const noexcept {
-        return scratch_->verdicts[at];
-    }
+    MISSMETER_DETAIL_HOT verdict verdict_on(word at) const noexcept { return scratch_->verdicts[at]; }
 
   private:
     struct line_record {
@@ -188,8 +181,7 @@ class classifier {
         bool seen;
     };
 
-    [[nodiscard]] MISSMETER_DETAIL_HOT static miss_figures::index kind_of(bool seen,
-                                                                          bool shadow_hit) noexcept {
+    MISSMETER_DETAIL_HOT static miss_figures::index kind_of(bool seen, bool shadow_hit) noexcept {
         return !seen        ? miss_figures::compulsory
                : shadow_hit ? miss_figures::conflict
                             : miss_figures::capacity;
@@ -315,8 +307,7 @@ class classifier {
         if (left > line.caches_left) line.caches_left = left & 3U;
     }
 
-    [[nodiscard]] MISSMETER_DETAIL_HOT bool is_chosen(sim::packed_access access,
-                                                      unsigned outcome) const noexcept {
+    MISSMETER_DETAIL_HOT bool is_chosen(sim::packed_access access, unsigned outcome) const noexcept {
         const unsigned stage = 1U << chosen_.stage;
         const sim::agent by = (sim::prefetched_stages(access, outcome, prefetchers_) & stage) != 0
                                   ? sim::by_prefetch
@@ -344,5 +335,3 @@ class classifier {
 };
 
 }  // namespace missmeter::detail::on_model
-
-#endif

@@ -7,19 +7,12 @@
 #include <missmeter/detail/base/text.hpp>
 #include <missmeter/detail/explain/profile.hpp>
 
-#include <algorithm>
 #include <array>
 #include <charconv>
-#include <cstddef>
-#include <cstdint>
 #include <map>
 #include <memory>
 #include <ostream>
 #include <set>
-#include <span>
-#include <string>
-#include <string_view>
-#include <utility>
 #include <vector>
 
 namespace missmeter::detail {
@@ -60,15 +53,13 @@ class place_matcher {
         }
     }
 
-    [[nodiscard]] std::size_t number_of(std::size_t side, std::uint64_t place) const {
-        return numbers_[side][place];
-    }
-    [[nodiscard]] const std::vector<match>& matches() const noexcept { return matches_; }
+    std::size_t number_of(std::size_t side, std::uint64_t place) const { return numbers_[side][place]; }
+    const std::vector<match>& matches() const noexcept { return matches_; }
 
     // The name alone where that is enough, so that a function may move to another file.
-    [[nodiscard]] std::string function_key(std::size_t side, const profile_data::place& at) const {
+    std::string function_key(std::size_t side, const profile_data::place& at) const {
         const bool needs_file = in_several_files_.contains(at.function);
-        return concat({at.function, "\n", needs_file ? base_name(sides_[side]->files[at.file].path) : ""});
+        return joined({at.function, "\n", needs_file ? base_name(sides_[side]->files[at.file].path) : ""});
     }
 
   private:
@@ -88,7 +79,7 @@ class place_matcher {
                 std::erase_if(text, is_space);
                 if (by == likeness::text && text.empty()) continue;
                 const std::string function = by != likeness::text ? function_key(side, place) : "";
-                groups[concat({function, "\n", text})][side].emplace(place.line, i);
+                groups[joined({function, "\n", text})][side].emplace(place.line, i);
             }
         }
         for (const auto& [key, by_line] : groups) {
@@ -168,7 +159,7 @@ class change_finder {
         both<std::uint64_t> counts{};
         std::map<std::size_t, std::size_t> callers{};  // by place
 
-        [[nodiscard]] double growth() const noexcept {
+        double growth() const noexcept {
             return static_cast<double>(counts[1]) - static_cast<double>(counts[0]);
         }
     };
@@ -198,7 +189,7 @@ class change_finder {
 
     // Whether some callers, with a twentieth of the count or more, had little part in its change. The change
     // is then the doing of the other callers, and not of the code that they share.
-    [[nodiscard]] bool callers_differ(const node& shared) const {
+    bool callers_differ(const node& shared) const {
         const auto before = static_cast<double>(shared.counts[0]);
         double steady = 0;
         bool any_changed = false;
@@ -244,16 +235,16 @@ class change_finder {
         }
     }
 
-    [[nodiscard]] const profile_data::place& place_at(std::size_t number) const {
+    const profile_data::place& place_at(std::size_t number) const {
         return sides_[places_.matches()[number].side]->places[places_.matches()[number].place];
     }
 
-    [[nodiscard]] change row_for(std::size_t number) const {
+    change row_for(std::size_t number) const {
         const profile_data& of = *sides_[places_.matches()[number].side];
         const profile_data::place& place = place_at(number);
         const std::string& file = of.files[place.file].path;
         return {
-            .name = place.line != 0 ? concat({base_name(file), ":", decimal(place.line)}) : place.function,
+            .name = place.line != 0 ? joined({base_name(file), ":", place.line}) : joined({place.function}),
             .function = place.function,
             .file = file,
             .line = place.line,
@@ -262,7 +253,7 @@ class change_finder {
     }
 
     // The name of an allocation site begins with its line, and may have others. Any of them may have moved.
-    [[nodiscard]] std::vector<change> data_rows() const {
+    std::vector<change> data_rows() const {
         std::map<std::string, change> rows;
         for (const std::size_t side : {0U, 1U}) {
             for (const profile_data::data_row& each : sides_[side]->data) {
@@ -270,7 +261,7 @@ class change_finder {
                 std::string key = each.name;
                 if (each.place != 0) {
                     std::erase_if(key, [](char c) { return c >= '0' && c <= '9'; });
-                    key = concat({decimal(place), "\n", key.substr(std::min(key.find(' '), key.size()))});
+                    key = joined({place, "\n", key.substr(std::min(key.find(' '), key.size()))});
                 }
                 change& row =
                     rows.try_emplace(key, each.place != 0 ? row_for(place) : change{}).first->second;
@@ -283,7 +274,7 @@ class change_finder {
         return values_of(std::move(rows));
     }
 
-    [[nodiscard]] static std::vector<change> values_of(std::map<std::string, change> rows) {
+    static std::vector<change> values_of(std::map<std::string, change> rows) {
         std::vector<change> values;
         values.reserve(rows.size());
         for (auto& each : rows) values.push_back(std::move(each.second));
@@ -291,7 +282,7 @@ class change_finder {
     }
 
     // Ties keep their order.
-    [[nodiscard]] static std::vector<change> by_growth(std::vector<change> rows) {
+    static std::vector<change> by_growth(std::vector<change> rows) {
         std::multimap<std::int64_t, std::size_t> order;
         for (std::size_t i = 0; i < rows.size(); ++i) {
             if (rows[i].before != 0 || rows[i].after != 0)
@@ -310,59 +301,57 @@ class change_finder {
 };
 
 // Empty if they can be compared.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline std::string why_incomparable(both<const profile_data*> sides,
-                                                                        std::string_view event) {
+MISSMETER_DETAIL_COLD inline std::string why_incomparable(both<const profile_data*> sides,
+                                                          std::string_view event) {
     for (const std::size_t side : {0U, 1U}) {
         const profile_data& of = *sides[side];
         if (!of.error.empty()) return of.error;
         const std::size_t column = of.column_of(event);
         if (column < of.events.size() && !of.events[column].partial) continue;
         std::string why =
-            concat({"the ", side == 0 ? "earlier" : "later", " profile has ",
+            joined({"the ", side == 0 ? "earlier" : "later", " profile has ",
                     column < of.events.size() ? "only a partial" : "no", " count of ", escaped(event)});
-        for (const std::string& note : of.notes) why += concat({"\n", escaped(note, escaping::lines)});
+        for (const std::string& note : of.notes) why += joined({"\n", escaped(note, escaping::lines)});
         return why;
     }
     if (sides[0]->source == sides[1]->source) return {};
-    return concat({cause(reasons::different_sources).text(), "\n  before: ", escaped(sides[0]->source),
+    return joined({cause(reasons::different_sources).text(), "\n  before: ", escaped(sides[0]->source),
                    "\n  after:  ", escaped(sides[1]->source)});
 }
 
-[[nodiscard]] inline comparison_data compare_profiles(const profile& before, const profile& after,
-                                                      std::string_view event) {
+inline comparison_data compare_profiles(const profile& before, const profile& after, std::string_view event) {
     const both<const profile_data*> sides{data_of(before).get(), data_of(after).get()};
     comparison_data made{before, after, std::string(event), why_incomparable(sides, event)};
     if (made.why.empty()) change_finder(sides, event).fill(made);
     return made;
 }
 
-[[nodiscard]] inline profile profile_from(profile_data made) {
+inline profile profile_from(profile_data made) {
     return profile(std::make_shared<const profile_data>(std::move(made)));
 }
 
-[[nodiscard]] inline std::uint64_t size_of(const change& row) noexcept {
+inline std::uint64_t size_of(const change& row) noexcept {
     return std::max(row.before, row.after) - std::min(row.before, row.after);
 }
 
-[[nodiscard]] inline std::string growth_text(const change& row) {
-    return concat({row.after > row.before ? "+" : row.after < row.before ? "-" : "", grouped(size_of(row))});
+inline std::string growth_text(const change& row) {
+    return joined({row.after > row.before ? "+" : row.after < row.before ? "-" : "", grouped(size_of(row))});
 }
 
 // "+9.1%" or "new". Empty if there is no change.
-[[nodiscard]] inline std::string relative_growth_text(const change& row) {
+inline std::string relative_growth_text(const change& row) {
     if (row.before == 0 || row.before == row.after) return row.after != row.before ? "new" : "";
     double share = static_cast<double>(size_of(row)) / static_cast<double>(row.before);
     if (share < 0.001) return "<0.1%";
     // Only what is gone reads as -100%.
     if (row.after != 0 && row.after < row.before) share = std::min(share, 0.999);
-    return concat({row.after > row.before ? "+" : "-",
+    return joined({row.after > row.before ? "+" : "-",
                    formatted_number(100 * share, std::chars_format::fixed, 1), "%"});
 }
 
 // The rows that changed most, then one for all the other changes.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline std::string changes_table(const char* heading,
-                                                                     std::span<const change> rows,
-                                                                     std::size_t most) {
+MISSMETER_DETAIL_COLD inline std::string changes_table(const char* heading, std::span<const change> rows,
+                                                       std::size_t most) {
     // The rows are sorted, so the largest changes are at the two ends.
     const std::uint64_t largest = rows.empty() ? 0 : std::max(size_of(rows.front()), size_of(rows.back()));
     std::size_t first = 0, last = rows.size();
@@ -379,14 +368,14 @@ class change_finder {
         std::size_t end = 0;
         while (end < std::min(row.text.size(), widest_source))
             end += first_character(std::string_view(row.text).substr(end)).bytes.size();
-        std::string text = concat({row.text.substr(0, end), end < row.text.size() ? "..." : ""});
+        std::string text = joined({row.text.substr(0, end), end < row.text.size() ? "..." : ""});
         std::replace(text.begin(), text.end(), '\t', ' ');
-        cells[name].push_back({concat({row.name, row.gone ? " (gone)" : ""})});
+        cells[name].push_back({joined({row.name, row.gone ? " (gone)" : ""})});
         cells[growth].push_back({growth_text(row)});
         cells[share].push_back({relative_growth_text(row)});
         cells[before].push_back({grouped(row.before)});
         cells[after].push_back({grouped(row.after)});
-        cells[function].push_back({concat(
+        cells[function].push_back({joined(
             {row.function != row.name ? row.function : "", row.helper.empty() ? "" : " -> ", row.helper})});
         cells[source].push_back({std::move(text)});
     };
@@ -396,7 +385,7 @@ class change_finder {
         if (i < first || i >= last) {
             add(rows[i]);
         } else if (size_of(rows[i]) != 0) {
-            rest = {concat({"(", grouped(++others), " more)"}), rest.before + rows[i].before,
+            rest = {joined({"(", grouped(++others), " more)"}), rest.before + rows[i].before,
                     rest.after + rows[i].after};
         }
     }
@@ -410,37 +399,37 @@ class change_finder {
 }
 
 // "l1d_misses: 360,448 -> 393,216, +32,768 (+9.1%)"
-[[nodiscard]] inline std::string headline_of(const comparison_data& shown) {
+inline std::string headline_of(const comparison_data& shown) {
     const std::string share = relative_growth_text(shown.whole);
-    return concat({escaped(shown.event), ": ", grouped(shown.whole.before), " -> ",
+    return joined({escaped(shown.event), ": ", grouped(shown.whole.before), " -> ",
                    grouped(shown.whole.after), ", ",
-                   share.empty() ? "no change" : concat({growth_text(shown.whole), " (", share, ")"}), "\n"});
+                   share.empty() ? "no change" : joined({growth_text(shown.whole), " (", share, ")"}), "\n"});
 }
 
 // The notes of both profiles, each once.
-[[nodiscard]] inline std::vector<std::string> notes_of(const comparison_data& shown) {
+inline std::vector<std::string> notes_of(const comparison_data& shown) {
     const std::vector<std::string>& earlier = data_of(shown.before)->notes;
     const std::vector<std::string>& later = data_of(shown.after)->notes;
     std::vector<std::string> notes;
     for (const std::string& each : earlier) {
-        if (std::count(later.begin(), later.end(), each) == 0) notes.push_back(concat({"before: ", each}));
+        if (std::count(later.begin(), later.end(), each) == 0) notes.push_back(joined({"before: ", each}));
     }
     for (const std::string& each : later)
         notes.push_back(
-            concat({std::count(earlier.begin(), earlier.end(), each) == 0 ? "after: " : "", each}));
+            joined({std::count(earlier.begin(), earlier.end(), each) == 0 ? "after: " : "", each}));
     return notes;
 }
 
-[[nodiscard]] MISSMETER_DETAIL_COLD inline std::string text_of(const comparison_data& shown) {
-    if (!shown.why.empty()) return concat({"not compared: ", shown.why, "\n"});
-    std::string text = concat({escaped(data_of(shown.after)->source), "\n", headline_of(shown)});
+MISSMETER_DETAIL_COLD inline std::string text_of(const comparison_data& shown) {
+    if (!shown.why.empty()) return joined({"not compared: ", shown.why, "\n"});
+    std::string text = joined({escaped(data_of(shown.after)->source), "\n", headline_of(shown)});
     if (text.starts_with("simulated")) text.replace(0, 9, "SIMULATED");
     std::string notes;
-    for (const std::string& each : notes_of(shown)) notes += concat({escaped(each, escaping::lines), "\n"});
+    for (const std::string& each : notes_of(shown)) notes += joined({escaped(each, escaping::lines), "\n"});
     for (const std::string& part :
          {changes_table("line", shown.lines, 10), changes_table("function", shown.functions, 5),
           changes_table("data", shown.data, 5), notes})
-        text += concat({part.empty() ? "" : "\n", part});
+        text += joined({part.empty() ? "" : "\n", part});
     return text;
 }
 

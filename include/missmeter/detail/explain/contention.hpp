@@ -5,22 +5,16 @@
 #include <missmeter/explain.hpp>
 #include <missmeter/detail/explain/classifier.hpp>
 
-#if MISSMETER_DETAIL_LINUX
-
-#include <algorithm>
 #include <bit>
-#include <cstdint>
 #include <functional>
 #include <map>
-#include <span>
 #include <tuple>
-#include <utility>
 #include <vector>
 
 namespace missmeter::detail::on_model {
 
 // A copy that outlives the model's arena.
-[[nodiscard]] inline region_profile::site copy_of(const sim::site& logged) {
+inline region_profile::site copy_of(const sim::site& logged) {
     return {
         {logged.stack.begin(), logged.stack.end()}, logged.buffer(), logged.figures, logged.is_in_runtime()};
 }
@@ -110,12 +104,12 @@ struct thread_use {
     const line_uses::use* used;
     const sim::site* by;
 
-    [[nodiscard]] auto line() const noexcept { return std::pair(used->line, used->phase); }
+    auto line() const noexcept { return std::pair(used->line, used->phase); }
 };
 
 class contention_finder {
   public:
-    [[nodiscard]] static std::vector<contention> among(std::vector<thread_use> uses, word line_size) {
+    static std::vector<contention> among(std::vector<thread_use> uses, word line_size) {
         std::sort(uses.begin(), uses.end(), [](const thread_use& a, const thread_use& b) {
             return std::tuple(a.line(), a.thread, !a.used->writes, a.used->bytes, a.used->code) <
                    std::tuple(b.line(), b.thread, !b.used->writes, b.used->bytes, b.used->code);
@@ -141,20 +135,20 @@ class contention_finder {
     struct side {
         std::span<const thread_use> uses;
 
-        [[nodiscard]] word accesses_within(word bytes) const noexcept {
+        word accesses_within(word bytes) const noexcept {
             word sum = 0;
             for (const thread_use& each : uses)
                 sum += (each.used->bytes & bytes) != 0 ? each.used->accesses : 0;
             return sum;
         }
         // How many of its accesses can each be paired with one of the other's to the same bytes.
-        [[nodiscard]] word accesses_shared_with(const side& other) const noexcept {
+        word accesses_shared_with(const side& other) const noexcept {
             word sum = 0;
             for (const thread_use& each : uses)
                 sum += std::min(each.used->accesses, other.accesses_within(each.used->bytes));
             return sum;
         }
-        [[nodiscard]] const thread_use* busiest() const noexcept {
+        const thread_use* busiest() const noexcept {
             return &*std::max_element(uses.begin(), uses.end(), [](const thread_use& a, const thread_use& b) {
                 return a.used->accesses < b.used->accesses;
             });
@@ -176,7 +170,7 @@ class contention_finder {
         word worst = 0;
     };
 
-    [[nodiscard]] static std::vector<side> sides_of(std::span<const thread_use> line) {
+    static std::vector<side> sides_of(std::span<const thread_use> line) {
         std::vector<side> sides;
         for (std::size_t first = 0, end = 1; first != line.size(); ++end) {
             if (end != line.size() && line[end].thread == line[first].thread &&
@@ -219,7 +213,7 @@ class contention_finder {
     }
 
     // Two threads that each sweep a long slice of an array spend too little time at its ends to contend.
-    [[nodiscard]] bool is_where_slices_meet(const thread_use& a, const thread_use& b) const {
+    bool is_where_slices_meet(const thread_use& a, const thread_use& b) const {
         const auto has_slice = [this](const thread_use& owner, const thread_use& other, word step) {
             constexpr word least_lines = 32;
             const word here = accesses_to(owner.used->line, owner);
@@ -235,7 +229,7 @@ class contention_finder {
     }
 
     // By the thread of `by`, in its phase.
-    [[nodiscard]] word accesses_to(word line, const thread_use& by) const {
+    word accesses_to(word line, const thread_use& by) const {
         const auto key = [](const thread_use& each) { return std::pair(each.line(), each.thread); };
         const auto wanted = std::pair(std::pair(line, by.used->phase), by.thread);
         auto each = std::partition_point(uses_.begin(), uses_.end(),
@@ -264,7 +258,7 @@ class contention_finder {
         }
     }
 
-    [[nodiscard]] std::vector<contention> results() {
+    std::vector<contention> results() {
         std::multimap<word, contention*, std::greater<>> worst_first;
         for (auto& [instructions, found] : found_) {
             // Data that is handed over once, as from a producer to a consumer, is not contended for.
@@ -284,5 +278,3 @@ class contention_finder {
 };
 
 }  // namespace missmeter::detail::on_model
-
-#endif

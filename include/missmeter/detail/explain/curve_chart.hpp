@@ -4,22 +4,16 @@
 #include <missmeter/explain.hpp>
 #include <missmeter/detail/explain/text.hpp>
 
-#include <algorithm>
 #include <bit>
 #include <cmath>
-#include <cstddef>
-#include <cstdint>
-#include <initializer_list>
-#include <span>
-#include <string>
-#include <string_view>
 #include <vector>
 
 namespace missmeter::detail {
+MISSMETER_DETAIL_BEGIN_COLD
 
-[[nodiscard]] inline std::string xml_text(std::string_view text) {
-    std::string out;
-    for_each_character(printable(text), [&out](const character& each) {
+inline own_string xml_text(std::string_view text) {
+    own_string out;
+    for_each_character(escaped(text), [&out](const character& each) {
         if (each.code == 0xfffe || each.code == 0xffff) {
             out += escaped_code(each.code, false).text();  // XML has no way to hold these two
         } else {
@@ -55,8 +49,8 @@ class curve_chart {
         steps_ = static_cast<int>(std::ceil(highest / step_));
     }
 
-    [[nodiscard]] std::string svg() {
-        const std::string height = number(bottom + 66 + 20 * static_cast<double>(curves_.size()));
+    own_string svg() {
+        const own_string height = number(bottom + 66 + 20 * static_cast<double>(curves_.size()));
         out_ = R"(<svg xmlns="http://www.w3.org/2000/svg" role="img" width="760" height=")" + height +
                R"(" viewBox="0 0 760 )" + height +
                R"(" font-family="sans-serif" font-size="13" fill="#333">)" +
@@ -72,27 +66,23 @@ class curve_chart {
   private:
     static constexpr double left = 104, right = 724, top = 78, bottom = 330;
 
-    [[nodiscard]] static std::string number(double value) {
-        return digits_of(value, std::chars_format::fixed, 1);
-    }
-    [[nodiscard]] double x_of(std::uint64_t size) const {
+    static own_string number(double value) { return formatted_number(value, std::chars_format::fixed, 1); }
+    double x_of(std::uint64_t size) const {
         const auto octaves = [this](std::uint64_t to) {
             return std::log2(static_cast<double>(to) / static_cast<double>(least_));
         };
         return left + (right - left) * octaves(size) / std::max(octaves(most_), 1.0);
     }
-    [[nodiscard]] double y_of(double misses) const {
-        return bottom - (bottom - top) * misses / (step_ * steps_);
-    }
+    double y_of(double misses) const { return bottom - (bottom - top) * misses / (step_ * steps_); }
 
     void text(double x, double y, std::string_view words, std::string_view look) {
-        out_ += concat(
+        out_ += joined(
             {"<text x=\"", number(x), "\" y=\"", number(y), "\" ", look, ">", xml_text(words), "</text>\n"});
     }
-    void path(const std::string& points, std::string_view look) {
-        out_ += concat({R"(<polyline fill="none" points=")", points, "\" ", look, "/>\n"});
+    void path(const own_string& points, std::string_view look) {
+        out_ += joined({R"(<polyline fill="none" points=")", points, "\" ", look, "/>\n"});
     }
-    [[nodiscard]] static std::string at(double x, double y) { return number(x) + ',' + number(y) + ' '; }
+    static own_string at(double x, double y) { return number(x) + ',' + number(y) + ' '; }
 
     void draw_axes() {
         for (int i = 0; i <= steps_; ++i) {
@@ -120,15 +110,15 @@ class curve_chart {
     void draw_curve(std::size_t index) {
         const char* const colours[] = {"#c2410c", "#0369a1", "#15803d", "#7e22ce", "#333"};
         const char* const dashes[] = {"none", "9 3", "2 3"};
-        const std::string look = std::string(R"(stroke-width="2.5" stroke-linejoin="round" stroke=")") +
-                                 colours[index % 5] + R"(" stroke-dasharray=")" + dashes[index % 3] + '"';
+        const own_string look = own_string(R"(stroke-width="2.5" stroke-linejoin="round" stroke=")") +
+                                colours[index % 5] + R"(" stroke-dasharray=")" + dashes[index % 3] + '"';
         const auto& [name, explained] = curves_[index];
         const double y = bottom + 66 + 20 * static_cast<double>(index);
-        std::string label = std::string(name).append(name.empty() ? "" : ": ");
+        own_string label = own_string(name).append(name.empty() ? "" : ": ");
         if (explained.curve().empty())
             return text(left, y, label + "no curve: " + why_none(explained), R"(fill="#b91c1c")");
 
-        std::string points;
+        own_string points;
         for (const curve_point& point : explained.curve())
             points += at(x_of(point.cache_size.value), y_of(static_cast<double>(point.misses)));
         // From its last point on, only first uses miss.
@@ -149,7 +139,7 @@ class curve_chart {
         text(left + 42, y, label, R"(text-anchor="start")");
     }
 
-    [[nodiscard]] static std::string why_none(const explanation& explained) {
+    static own_string why_none(const explanation& explained) {
         const explanation_data& data = data_of(explained);
         if (!data.curve_wanted) return "give mm::explain .curve = true";
         if (data.profile.no_curve) return data.profile.no_curve.what();
@@ -162,7 +152,7 @@ class curve_chart {
     std::uint64_t most_ = 0;
     double step_ = 20;  // misses between grid lines
     int steps_ = 5;
-    std::string out_;
+    own_string out_;
 };
 
 }  // namespace missmeter::detail
@@ -174,4 +164,5 @@ MISSMETER_DETAIL_INLINE std::string to_svg(const std::vector<named_curve>& curve
 }
 MISSMETER_DETAIL_INLINE std::string to_svg(const explanation& explained) { return to_svg({{"", explained}}); }
 
+MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter

@@ -4,12 +4,6 @@
 // pattern, and the others among the basic blocks that ran.
 #include <missmeter/detail/explain/classifier.hpp>
 
-#if MISSMETER_DETAIL_LINUX
-
-#include <algorithm>
-#include <cstdint>
-#include <utility>
-
 namespace missmeter::detail::on_model {
 
 // An access that waits for a line on its way is no fault of its own, so its stall goes to the site that
@@ -79,26 +73,25 @@ class stall_profile {
     };
 
     // The site whose miss held the address up, if any. An index that is read in order makes no chase.
-    [[nodiscard]] MISSMETER_DETAIL_HOT std::uint32_t address_from(
-        const sim::access_timing& timing) const noexcept {
+    MISSMETER_DETAIL_HOT std::uint32_t address_from(const sim::access_timing& timing) const noexcept {
         const word code = timing.source & ~sim::site_marks;
         const load& source = loads_[code % table_size];
         return code != 0 && source.code == code && !source.streams ? source.site : site_table::none;
     }
 
     // The time in a queue is left out, as shorter walks would shorten the queue too.
-    [[nodiscard]] MISSMETER_DETAIL_HOT static std::uint16_t walk_share_of(const sim::access_timing& timing,
-                                                                          word latency) noexcept {
+    MISSMETER_DETAIL_HOT static std::uint16_t walk_share_of(const sim::access_timing& timing,
+                                                            word latency) noexcept {
         if (timing.walk == 0) return 0;
         return static_cast<std::uint16_t>(whole_share * timing.walk / (timing.walk + latency));
     }
 
-    [[nodiscard]] MISSMETER_DETAIL_HOT const fill* recent_fill(std::uint32_t line) const noexcept {
+    MISSMETER_DETAIL_HOT const fill* recent_fill(std::uint32_t line) const noexcept {
         const fill& found = fills_[line % table_size];
         return found.line == line && fills_seen_ - found.number <= recent ? &found : nullptr;
     }
 
-    [[nodiscard]] MISSMETER_DETAIL_HOT fill fill_of(const sim::line_accesses& batch, word at) noexcept {
+    MISSMETER_DETAIL_HOT fill fill_of(const sim::line_accesses& batch, word at) noexcept {
         const std::uint32_t line = batch.lines[at];
         const auto [number, is_conflict] = misses_.verdict_on(at);
         const unsigned went = batch.outcomes[at];
@@ -143,8 +136,8 @@ class stall_profile {
     }
 
     // For an access that waited only for its page.
-    [[nodiscard]] MISSMETER_DETAIL_HOT fill walk_of(const sim::line_accesses& batch, word at,
-                                                    std::uint32_t site) const noexcept {
+    MISSMETER_DETAIL_HOT fill walk_of(const sim::line_accesses& batch, word at,
+                                      std::uint32_t site) const noexcept {
         const std::uint32_t source = address_from(batch.timings[at]);
         const bool chases = source != site_table::none;
         return {0,
@@ -159,7 +152,7 @@ class stall_profile {
 
     // A stream waits for bandwidth, which other sites may have taken. Charging the miss that it is queued
     // behind shares its stalls out by their traffic.
-    [[nodiscard]] MISSMETER_DETAIL_HOT const fill& holding_up(const fill& waited_for) const noexcept {
+    MISSMETER_DETAIL_HOT const fill& holding_up(const fill& waited_for) const noexcept {
         const fill* const before = waited_for.stalls == site_figures::stream_stalls
                                        ? recent_fill(waited_for.queued_behind)
                                        : nullptr;
@@ -233,7 +226,7 @@ class code_profile {
         for (sim::site& each : blocks_.all()) each.figures = {};
     }
 
-    [[nodiscard]] site_table& blocks() noexcept { return blocks_; }
+    site_table& blocks() noexcept { return blocks_; }
 
   private:
     void count_at(word address, const sim::fetch& block, const sim::call_node* calls) noexcept {
@@ -250,5 +243,3 @@ class code_profile {
 };
 
 }  // namespace missmeter::detail::on_model
-
-#endif

@@ -5,20 +5,12 @@
 #include <missmeter/detail/explain/places.hpp>
 #include <missmeter/detail/model/sites.hpp>
 
-#if MISSMETER_DETAIL_LINUX
-
 #include <missmeter/detail/base/os/programs.hpp>
 #include <missmeter/detail/trace/edge.hpp>
 
-#include <algorithm>
 #include <atomic>
-#include <cstdint>
 #include <cstdlib>
-#include <optional>
-#include <span>
-#include <string_view>
 #include <tuple>
-#include <utility>
 
 namespace missmeter::detail::on_model {
 
@@ -33,7 +25,7 @@ class range_table {
 
     explicit range_table(sim::arena& memory) noexcept : memory_(memory), top_(memory.take<word>(top_size)) {}
 
-    [[nodiscard]] MISSMETER_DETAIL_HOT std::uint32_t at(word address) const noexcept {
+    MISSMETER_DETAIL_HOT std::uint32_t at(word address) const noexcept {
         const word entry = entry_for(address);
         return is_link(entry) ? *in_leaf(entry, address) : number_in(entry);
     }
@@ -55,23 +47,20 @@ class range_table {
     static constexpr word top_size = word{1} << (48 - gib_shift);
 
     // An entry is 0, the address of a node, or a number shifted left and made odd.
-    [[nodiscard]] MISSMETER_DETAIL_HOT static bool is_link(word entry) noexcept {
-        return entry % 2 == 0 && entry != 0;
-    }
-    [[nodiscard]] MISSMETER_DETAIL_HOT static std::uint32_t number_in(word entry) noexcept {
+    MISSMETER_DETAIL_HOT static bool is_link(word entry) noexcept { return entry % 2 == 0 && entry != 0; }
+    MISSMETER_DETAIL_HOT static std::uint32_t number_in(word entry) noexcept {
         return static_cast<std::uint32_t>(entry / 2);
     }
 
     // The entry of the address's page, or one above that is no link.
-    [[nodiscard]] MISSMETER_DETAIL_HOT word entry_for(word address) const noexcept {
+    MISSMETER_DETAIL_HOT word entry_for(word address) const noexcept {
         word entry = address >> gib_shift < top_size ? top_[address >> gib_shift] : 0;
         if (!is_link(entry)) return entry;
         entry = reinterpret_cast<const word*>(entry)[(address >> (page_shift + bits)) % fan_out];
         if (!is_link(entry)) return entry;
         return reinterpret_cast<const word*>(entry)[(address >> page_shift) % fan_out];
     }
-    [[nodiscard]] MISSMETER_DETAIL_HOT static const std::uint32_t* in_leaf(word entry,
-                                                                           word address) noexcept {
+    MISSMETER_DETAIL_HOT static const std::uint32_t* in_leaf(word entry, word address) noexcept {
         return reinterpret_cast<const std::uint32_t*>(entry + (address >> grain_shift) % fan_out *
                                                                   sizeof(std::uint32_t));
     }
@@ -105,7 +94,7 @@ class range_table {
 
     // Returns false once memory has run out.
     template <word Shift>
-    [[nodiscard]] bool split(word& entry) noexcept {
+    bool split(word& entry) noexcept {
         constexpr bool is_leaf = Shift == page_shift;
         const bool reuses = is_leaf && spare_leaves_ != 0;
         word* const node = reuses ? reinterpret_cast<word*>(spare_leaves_)
@@ -124,8 +113,7 @@ class range_table {
 };
 
 // The role of a function of glibc, the C++ runtime, jemalloc, mimalloc or tcmalloc, by its symbol.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline sim::allocator_role allocator_role_of(
-    std::string_view name) noexcept {
+MISSMETER_DETAIL_COLD inline sim::allocator_role allocator_role_of(std::string_view name) noexcept {
     using enum sim::allocator_role;
     const auto skip = [&name](std::string_view start) {
         const bool found = name.starts_with(start);
@@ -219,34 +207,31 @@ class data_map {
         for (const os::loaded_module& each : loaded) add_module(each);
     }
     // Returns a copy that lasts as long as the map, or "" once memory has run out.
-    [[nodiscard]] std::string_view keep(std::string_view text) noexcept {
+    std::string_view keep(std::string_view text) noexcept {
         char* const copy = memory.take<char>(text.size());
         return {copy, copy != nullptr ? text.copy(copy, text.size()) : 0};
     }
 
-    [[nodiscard]] bool exhausted() const noexcept { return exhausted_ || memory.exhausted(); }
-    [[nodiscard]] bool knows_allocator() const noexcept { return knows_allocator_; }
-    [[nodiscard]] std::span<datum> data() const noexcept { return {data_.begin(), data_.size()}; }
-    [[nodiscard]] std::span<const found_data::size_change> size_changes() const noexcept {
+    bool exhausted() const noexcept { return exhausted_ || memory.exhausted(); }
+    bool knows_allocator() const noexcept { return knows_allocator_; }
+    std::span<datum> data() const noexcept { return {data_.begin(), data_.size()}; }
+    std::span<const found_data::size_change> size_changes() const noexcept {
         return {size_changes_.begin(), size_changes_.size()};
     }
-    [[nodiscard]] bool has_all_size_changes() const noexcept {
-        return size_changes_.size() < most_size_changes;
-    }
+    bool has_all_size_changes() const noexcept { return size_changes_.size() < most_size_changes; }
 
     // The extent of that block, or in a module that of the global at the address. `guess` speeds up that
     // search: keep one for each instruction. The datum is buffer_map::elsewhere if nothing is known.
-    [[nodiscard]] MISSMETER_DETAIL_HOT extent find(const block& found, word address,
-                                                   std::uint32_t& guess) noexcept {
+    MISSMETER_DETAIL_HOT extent find(const block& found, word address, std::uint32_t& guess) noexcept {
         if (__builtin_expect(found.datum != of_module, 1)) return {found.start, found.size, found.datum};
         if (address - symbols_[guess].start >= symbols_[guess].size || symbols_[guess].datum == 0)
             guess = find_symbol(address);
         return {symbols_[guess].start, symbols_[guess].size, symbols_[guess].datum};
     }
-    [[nodiscard]] MISSMETER_DETAIL_HOT std::uint32_t number_of_block_at(word address) const noexcept {
+    MISSMETER_DETAIL_HOT std::uint32_t number_of_block_at(word address) const noexcept {
         return blocks_at_.at(address);
     }
-    [[nodiscard]] MISSMETER_DETAIL_HOT const block& operator[](std::uint32_t number) const noexcept {
+    MISSMETER_DETAIL_HOT const block& operator[](std::uint32_t number) const noexcept {
         return blocks_[number];
     }
 
@@ -327,7 +312,7 @@ class data_map {
     }
 
     // The stack that the calling thread is on, or an empty range if that is memory of the program's.
-    [[nodiscard]] os::address_range own_stack() const noexcept {
+    os::address_range own_stack() const noexcept {
         const auto frame = reinterpret_cast<word>(__builtin_frame_address(0));
         if (first_stack_.holds(frame)) return first_stack_;
         // libc's record of any other thread lies at the top of its stack.
@@ -364,11 +349,11 @@ class data_map {
     static constexpr word page = 4096;
     static constexpr std::size_t most_size_changes = std::size_t{1} << 25U;
 
-    [[nodiscard]] static sim::trace::allocator_table& allocators() noexcept {
+    static sim::trace::allocator_table& allocators() noexcept {
         return sim::the_process().tracers.registry.allocators;
     }
     // Even an empty block must be found when it is freed.
-    [[nodiscard]] static os::address_range range_of(const block& whole) noexcept {
+    static os::address_range range_of(const block& whole) noexcept {
         return {whole.start, whole.start + std::max<word>(whole.size, 1)};
     }
     MISSMETER_DETAIL_HOT void make_hole(block& changed) noexcept {
@@ -470,7 +455,7 @@ class data_map {
         if (end < whole.end) all.push_back({end, whole.end - end, {}, unnamed});
         symbols_.insert(symbol_after(whole.begin), all.begin(), all.end());
     }
-    [[nodiscard]] own_vector<symbol>::iterator symbol_after(word address) noexcept {
+    own_vector<symbol>::iterator symbol_after(word address) noexcept {
         return std::partition_point(symbols_.begin(), symbols_.end(),
                                     [address](const symbol& each) { return each.start <= address; });
     }
@@ -504,5 +489,3 @@ class data_map {
 };
 
 }  // namespace missmeter::detail::on_model
-
-#endif

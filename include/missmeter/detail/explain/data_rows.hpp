@@ -5,18 +5,10 @@
 #include <missmeter/explain.hpp>
 #include <missmeter/detail/explain/symbolizer.hpp>
 
-#include <algorithm>
-#include <cstddef>
-#include <cstdint>
 #include <functional>
 #include <map>
 #include <memory>
 #include <numeric>
-#include <optional>
-#include <span>
-#include <string>
-#include <string_view>
-#include <utility>
 #include <vector>
 
 namespace missmeter::detail {
@@ -27,7 +19,7 @@ struct block_sizes {
     std::uint64_t divisor = 0;  // the greatest that they have in common
     bool differ = false;
 
-    [[nodiscard]] static block_sizes of_one(std::uint64_t size) noexcept { return {1, size, size}; }
+    static block_sizes of_one(std::uint64_t size) noexcept { return {1, size, size}; }
 
     block_sizes& operator+=(const block_sizes& more) noexcept {
         if (more.blocks == 0) return *this;
@@ -102,8 +94,8 @@ struct found_data {
 };
 
 // The first template arguments that follow `start` in a function's name, or "".
-[[nodiscard]] inline std::string_view template_arguments(std::string_view function, std::string_view start,
-                                                         std::size_t count = 1) {
+inline std::string_view template_arguments(std::string_view function, std::string_view start,
+                                           std::size_t count = 1) {
     const std::size_t found = function.find(start);
     if (found == std::string_view::npos) return {};
     function.remove_prefix(found + start.size());
@@ -118,7 +110,7 @@ struct found_data {
 }
 
 // A demangled name without what only a compiler would write.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline std::string as_in_source(std::string_view demangled) {
+MISSMETER_DETAIL_COLD inline std::string as_in_source(std::string_view demangled) {
     const std::pair<std::string_view, std::string_view> respellings[] = {
         {"(anonymous namespace)::", ""},
         {"[abi:cxx11]", ""},
@@ -147,7 +139,7 @@ class element_type {
         if (is_settled_) return;
         const std::string function = as_in_source(frame.function), brief = short_function_name(function);
         const auto argument_of = [&](std::string_view scope, std::size_t count = 1) {
-            const std::string start = concat({"std::", scope, "<"});
+            const std::string start = joined({"std::", scope, "<"});
             return std::string(brief.starts_with(start) ? template_arguments(function, start, count) : "");
         };
         if (holds_any(name, {"_node<", "_Sp_counted", "__shared_ptr_emplace"})) {
@@ -156,8 +148,8 @@ class element_type {
                   "unordered_set", "unordered_multiset", "list", "forward_list", "make_shared"}) {
                 const std::string held = argument_of(owner, owner.ends_with("map") ? 2 : 1);
                 if (held.empty()) continue;
-                name =
-                    owner == "make_shared" ? "shared " + held : concat({"node of ", owner, "<", held, ">"});
+                name = owner == "make_shared" ? joined({"shared ", held})
+                                              : joined({"node of ", owner, "<", held, ">"});
                 is_settled_ = true;
             }
             return;
@@ -219,7 +211,7 @@ class layout_builder {
         double writes = 0;
         std::map<std::string_view, double> lines{};
 
-        [[nodiscard]] bool is_like(const byte_use& other) const {
+        bool is_like(const byte_use& other) const {
             const auto same_line = [](const auto& a, const auto& b) { return a.first == b.first; };
             return (reads != 0) == (other.reads != 0) && (writes != 0) == (other.writes != 0) &&
                    std::equal(lines.begin(), lines.end(), other.lines.begin(), other.lines.end(), same_line);
@@ -237,7 +229,7 @@ class layout_builder {
         }
     }
 
-    [[nodiscard]] static bool is_scalar(std::string_view type) noexcept {
+    static bool is_scalar(std::string_view type) noexcept {
         const std::string_view last_word = type.substr(type.rfind(' ') + 1);
         for (const char* const each : {"char", "short", "int", "long", "float", "double", "bool"}) {
             if (last_word == each) return true;
@@ -246,7 +238,7 @@ class layout_builder {
     }
 
     // The stride that most runs keep to, among those of instructions that leave gaps. Returns 0 if none do.
-    [[nodiscard]] static std::uint64_t likeliest_stride(std::span<const named_use> uses, std::uint64_t most) {
+    static std::uint64_t likeliest_stride(std::span<const named_use> uses, std::uint64_t most) {
         constexpr std::uint64_t least_runs = 8;
         std::map<std::uint64_t, std::uint64_t> runs_by_stride;
         for (const named_use& each : uses) {
@@ -292,7 +284,7 @@ class layout_builder {
     }
 
     // An unrolled loop has the stride of several elements. Two like halves may well be one element.
-    [[nodiscard]] std::uint64_t unrolled_period() const {
+    std::uint64_t unrolled_period() const {
         constexpr std::uint64_t least_copies = 4;
         const std::uint64_t size = bytes_.size();
         for (std::uint64_t period = 1; period <= size / least_copies; ++period) {
@@ -323,7 +315,7 @@ class layout_builder {
         }
     }
     // Only a byte that was never touched has 0.
-    [[nodiscard]] static std::uint64_t whole(double accesses) noexcept {
+    static std::uint64_t whole(double accesses) noexcept {
         return accesses == 0 ? 0
                              : std::max<std::uint64_t>(static_cast<std::uint64_t>(2 * accesses + 1) / 2, 1);
     }
@@ -352,7 +344,7 @@ class data_rows {
         describe_rows();
     }
 
-    [[nodiscard]] std::size_t row_of(std::size_t datum) const noexcept { return row_of_[datum]; }
+    std::size_t row_of(std::size_t datum) const noexcept { return row_of_[datum]; }
 
     std::vector<hotspot_data> rows;
 
@@ -368,7 +360,7 @@ class data_rows {
     };
     using allocation_groups = std::map<std::string, std::vector<allocation>>;
 
-    [[nodiscard]] allocation allocation_of(std::size_t datum) const {
+    allocation allocation_of(std::size_t datum) const {
         constexpr std::size_t most_frames = 8;
         const std::vector<std::uint64_t>& stack = found_.stacks[found_.data[datum].allocated_by];
         allocation made{datum, {}, {}};
@@ -394,27 +386,26 @@ class data_rows {
         return made;
     }
 
-    [[nodiscard]] static const frame& frame_at(const allocation& made, std::size_t depth) noexcept {
+    static const frame& frame_at(const allocation& made, std::size_t depth) noexcept {
         return made.frames[std::min(depth, made.frames.size() - 1)];
     }
-    [[nodiscard]] static allocation_groups grouped_by_frame(const std::vector<allocation>& all,
-                                                            std::size_t depth) {
+    static allocation_groups grouped_by_frame(const std::vector<allocation>& all, std::size_t depth) {
         allocation_groups groups;
         for (const allocation& each : all) {
             const frame& at = frame_at(each, depth);
-            groups[concat({at.name, "\n", at.place.file, "\n", each.type})].push_back(each);
+            groups[joined({at.name, "\n", at.place.file, "\n", each.type})].push_back(each);
         }
         return groups;
     }
-    [[nodiscard]] block_sizes sizes_of(const std::vector<allocation>& all) const noexcept {
+    block_sizes sizes_of(const std::vector<allocation>& all) const noexcept {
         block_sizes sum;
         for (const allocation& each : all) sum += found_.data[each.datum].sizes;
         return sum;
     }
     // The blocks of those callers, up to some levels above, that each ask for one size.
     // NOLINTNEXTLINE(misc-no-recursion): no deeper than the levels
-    [[nodiscard]] std::uint64_t blocks_sized_by_callers(const std::vector<allocation>& all, std::size_t depth,
-                                                        std::size_t levels) const {
+    std::uint64_t blocks_sized_by_callers(const std::vector<allocation>& all, std::size_t depth,
+                                          std::size_t levels) const {
         if (const block_sizes sizes = sizes_of(all); !sizes.differ) return sizes.blocks;
         if (levels == 0) return 0;
         std::uint64_t sum = 0;
@@ -424,7 +415,7 @@ class data_rows {
     }
 
     // Two calls on one line do not count as two stacks.
-    [[nodiscard]] static bool has_several_stacks(const std::vector<allocation>& all) {
+    static bool has_several_stacks(const std::vector<allocation>& all) {
         const std::vector<frame>& first = all.front().frames;
         return std::any_of(all.begin(), all.end(), [&first](const allocation& each) {
             return !std::equal(first.begin(), first.end(), each.frames.begin(), each.frames.end(),
@@ -502,7 +493,7 @@ class data_rows {
     }
 
     // The line that explanation::lines would blame.
-    [[nodiscard]] const std::string& line_of(const found_data::use& used) {
+    const std::string& line_of(const found_data::use& used) {
         std::vector<std::uint64_t> stack{used.code};
         if (!code_.at(used.code).is_users)
             stack.insert(stack.end(), found_.stacks[used.callers].begin(), found_.stacks[used.callers].end());

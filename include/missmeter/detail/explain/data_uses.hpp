@@ -4,22 +4,15 @@
 // falls.
 #include <missmeter/detail/explain/data_map.hpp>
 
-#if MISSMETER_DETAIL_LINUX
-
 #include <missmeter/detail/base/os/memory_calls.hpp>
 
 #include <cxxabi.h>
 
-#include <algorithm>
 #include <bit>
-#include <cstdint>
 #include <cstdlib>
 #include <memory>
 #include <numeric>
-#include <span>
-#include <string>
 #include <unordered_map>
-#include <utility>
 
 namespace missmeter::detail::on_model {
 
@@ -65,21 +58,19 @@ class data_uses {
         advance_to(whole.count);
         return now != data_map::stage::allocating;
     }
-    [[nodiscard]] bool skips_accesses() const noexcept {
+    bool skips_accesses() const noexcept {
         return map_ != nullptr && map_->now == data_map::stage::allocating;
     }
-    [[nodiscard]] bool exhausted() const noexcept {
-        return memory_.exhausted() || (map_ != nullptr && map_->exhausted());
-    }
+    bool exhausted() const noexcept { return memory_.exhausted() || (map_ != nullptr && map_->exhausted()); }
 
     // The number of the data of an access of the latest batch.
-    [[nodiscard]] MISSMETER_DETAIL_HOT word owner_of(const sim::line_accesses& part, word at) const noexcept {
+    MISSMETER_DETAIL_HOT word owner_of(const sim::line_accesses& part, word at) const noexcept {
         const word named = buffers_(part.accesses[at] >> sim::address_shift).buffer;
         if (named != buffer_map::elsewhere || map_ == nullptr) return named;
         return found_->owners[place_of(part, at)];
     }
     // The start of its block, or 0 if it has none. It is arbitrary for a stack.
-    [[nodiscard]] word origin_of(const sim::line_accesses& part, word at) const noexcept {
+    word origin_of(const sim::line_accesses& part, word at) const noexcept {
         const buffer_map::stretch& named = buffers_(part.accesses[at] >> sim::address_shift);
         if (named.buffer != buffer_map::elsewhere || map_ == nullptr) return named.origin;
         return found_->origins[place_of(part, at)];
@@ -134,7 +125,7 @@ class data_uses {
         latest_block latest[1024];          // by a hash of the instruction
     };
 
-    [[nodiscard]] MISSMETER_DETAIL_HOT word place_of(const sim::line_accesses& part, word at) const noexcept {
+    MISSMETER_DETAIL_HOT word place_of(const sim::line_accesses& part, word at) const noexcept {
         return static_cast<word>(part.batch.accesses - first_access_) + part.wholes[at];
     }
 
@@ -267,7 +258,7 @@ class data_uses {
         ++offsets.accesses;
     }
 
-    [[nodiscard]] MISSMETER_DETAIL_HOT use*& slot_of(word code, word where) noexcept {
+    MISSMETER_DETAIL_HOT use*& slot_of(word code, word where) noexcept {
         for (word at = (code + where * golden) * golden >> 36U;; ++at) {
             use*& slot = uses_[at & (uses_.size() - 1)];
             if (slot == nullptr || (slot->code == code && slot->where == where)) return slot;
@@ -367,7 +358,7 @@ class data_uses {
     }
 
     // The descriptor is still open, as records are delivered before each system call.
-    [[nodiscard]] std::uint32_t file_of(int descriptor) noexcept {
+    std::uint32_t file_of(int descriptor) noexcept {
         char path[1024];
         const std::string_view name = os::path_of_descriptor(descriptor, path);
         if (latest_file_ != 0 && map_->data()[latest_file_].name == name) return latest_file_;
@@ -419,27 +410,26 @@ class data_collector {
                 {offsets, site & ~sim::site_marks, (site & sim::in_runtime) != 0, number_of(callers)});
         });
     }
-    [[nodiscard]] const std::shared_ptr<found_data>& found() const noexcept { return found_; }
+    const std::shared_ptr<found_data>& found() const noexcept { return found_; }
 
   private:
-    [[nodiscard]] std::size_t number_of(std::span<const word> stack) {
+    std::size_t number_of(std::span<const word> stack) {
         if (stack.empty()) return 0;
         const auto [entry, is_new] = stacks_.try_emplace(stack.data(), found_->stacks.size());
         if (is_new) found_->stacks.emplace_back(stack.begin(), stack.end());
         return entry->second;
     }
 
-    [[nodiscard]] static std::string name_of(const data_map::datum& named,
-                                             const std::vector<os::task_id>& threads) {
+    static std::string name_of(const data_map::datum& named, const std::vector<os::task_id>& threads) {
         if (named.kind == data_kind::stack) {
             if (threads.empty() && named.thread == os::thread_id()) return "(stack)";
             const auto found = std::find(threads.begin(), threads.end(), named.thread);
             return found != threads.end()
-                       ? concat({"(stack of thread ", decimal(found - threads.begin()), ")"})
+                       ? joined({"(stack of thread ", decimal(found - threads.begin()), ")"})
                        : "(stack of another thread)";
         }
         if (named.kind != data_kind::global) return std::string(named.name);
-        if (!named.is_described) return concat({"(other data of ", base_name(named.name), ")"});
+        if (!named.is_described) return joined({"(other data of ", base_name(named.name), ")"});
         // A symbol may end in a version, or in a number that keeps statics apart.
         std::string name(named.name.substr(0, named.name.find_first_of("@.", 1)));
         const std::unique_ptr<char, void (*)(void*)> readable(
@@ -449,7 +439,7 @@ class data_collector {
     }
 
     // The hot lines are those with four times the mean of the accesses. Too few accesses prove nothing.
-    [[nodiscard]] static std::optional<found_data::hot_lines> hot_part_of(const data_map::datum& array) {
+    static std::optional<found_data::hot_lines> hot_part_of(const data_map::datum& array) {
         if (array.counts.empty()) return std::nullopt;
         const word lines = ((array.sizes.largest - 1) >> array.count_shift) + 1;
         const word least =
@@ -471,5 +461,3 @@ class data_collector {
 };
 
 }  // namespace missmeter::detail::on_model
-
-#endif

@@ -6,9 +6,6 @@
 #include <missmeter/detail/explain/places.hpp>
 #include <missmeter/detail/measure/engine.hpp>
 
-#include <cstdint>
-#include <utility>
-
 #if MISSMETER_DETAIL_TRACES
 #include <missmeter/detail/explain/on_model.hpp>
 #elif MISSMETER_DETAIL_COUNTS
@@ -25,15 +22,15 @@ inline constexpr reason bad_ring{"bad_ring", "the ring is larger than 1 GiB",
 }  // namespace reasons
 
 // Empty if the options can be used.
-[[nodiscard]] inline cause fault_in(const explain_options& options) noexcept {
+inline cause fault_in(const explain_options& options) noexcept {
     if (options.period == 0U || options.period > std::uint64_t{INT64_MAX}) return reasons::bad_period;
     return options.ring.value > mib(1024).value ? reasons::bad_ring : cause{};
 }
 
 inline namespace MISSMETER_DETAIL_BUILD {
 
-[[nodiscard]] inline region_profile profile_of(region_ref region, const explain_options& options,
-                                               [[maybe_unused]] const buffer_map& buffers) {
+inline region_profile profile_of(region_ref region, const explain_options& options,
+                                 [[maybe_unused]] const buffer_map& buffers) {
 #if MISSMETER_DETAIL_TRACES
     const cause refused = fault_in(options);
     if (!refused) return on_model::profile_of(region, options, buffers);

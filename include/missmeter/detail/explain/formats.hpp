@@ -7,20 +7,12 @@
 #include <missmeter/detail/explain/text.hpp>
 #include <missmeter/detail/report/fields.hpp>
 
-#include <algorithm>
-#include <cstddef>
-#include <cstdint>
-#include <cstring>
 #include <map>
-#include <optional>
-#include <span>
-#include <string>
-#include <string_view>
 #include <tuple>
-#include <utility>
 #include <vector>
 
 namespace missmeter::detail {
+MISSMETER_DETAIL_BEGIN_COLD
 
 // One function of a call stack, inlined or not, and the line that it had reached.
 struct stack_frame {
@@ -44,7 +36,7 @@ class call_stacks {
         }
     }
 
-    [[nodiscard]] std::size_t functions() const noexcept { return numbers_.size(); }
+    std::size_t functions() const noexcept { return numbers_.size(); }
 
     // Calls visit(const std::vector<const stack_frame*>&, const site_figures&) for each site, with the
     // outermost frame first. A stack that was all missmeter's is empty.
@@ -87,7 +79,7 @@ class callgrind_writer {
   public:
     explicit callgrind_writer(const explanation& shown) : shown_(shown) {}
 
-    [[nodiscard]] std::string file() {
+    std::string file() {
         out_ = "# callgrind format\nversion: 1\ncreator: missmeter\n";
         describe_run();
         out_ += "positions: line\n";
@@ -114,7 +106,7 @@ class callgrind_writer {
         all += "Calls are not counted, and each shows as one.\n";
         for (std::string_view rest = all; !rest.empty();) {
             const std::string_view line = take_until(rest, '\n');
-            if (!line.empty()) out_.append("desc: Note: ").append(printable(line)) += '\n';
+            if (!line.empty()) out_.append("desc: Note: ").append(escaped(line)) += '\n';
         }
     }
 
@@ -141,13 +133,13 @@ class callgrind_writer {
                     classified(shown_.whole(), with_kinds) == nullptr)
                     continue;
                 columns_.push_back({i, &part});
-                names += concat({" ", name, "_", part.key});
+                names += joined({" ", name, "_", part.key});
             }
         }
         out_.append("events:").append(names.empty() ? " not_counted" : names) += '\n';
     }
 
-    [[nodiscard]] std::string costs(const site_figures& figures) const {
+    std::string costs(const site_figures& figures) const {
         std::string text;
         for (const auto& [index, part] : columns_) {
             const miss_figures& misses = figures.events[index];
@@ -161,7 +153,7 @@ class callgrind_writer {
         std::map<std::string, std::size_t>& known = numbers_[key];
         const auto [entry, is_new] = known.emplace(text, known.size() + 1);
         out_.append(prefix).append(key).append("=(").append(std::to_string(entry->second)).append(")");
-        if (is_new) out_.append(" ").append(text.empty() ? "???" : printable(text));
+        if (is_new) out_.append(" ").append(text.empty() ? "???" : escaped(text));
         out_ += '\n';
     }
 
@@ -229,7 +221,7 @@ class callgrind_writer {
 };
 
 // "work;std::sort<>;std::__introsort_loop<> 1234" for each stack, in alphabetical order.
-[[nodiscard]] inline std::string folded_stacks(const explanation& shown) {
+inline std::string folded_stacks(const explanation& shown) {
     const explanation_data& data = data_of(shown);
     const count total = shown.totals()[data.ranked_by];
     if (total.absent()) return {};
@@ -258,7 +250,7 @@ class callgrind_writer {
     return out;
 }
 
-[[nodiscard]] inline std::vector<field> fields_of(const std::string& name, const code_place& place) {
+inline std::vector<field> fields_of(const std::string& name, const code_place& place) {
     return {{"name", name},
             {"file", only_if(!place.file.empty(), place.file)},
             {"line", only_if(place.line != 0, place.line)},
@@ -348,7 +340,7 @@ inline void add_contention(json_writer& json, const contention& found, const rea
 }
 
 // Within a version, fields are only ever added. `most` is the longest that a list of hotspots may be.
-[[nodiscard]] inline std::string explanation_json(const explanation& shown, std::size_t most) {
+inline std::string explanation_json(const explanation& shown, std::size_t most) {
     const explanation_data& data = data_of(shown);
     json_writer json;
     json.add("schema", "missmeter.explanation");
@@ -399,7 +391,7 @@ inline void add_contention(json_writer& json, const contention& found, const rea
 }
 
 // A line for each object is enough to find a fault by, and is half the size.
-[[nodiscard]] inline std::string without_indents(std::string_view json) {
+inline std::string without_indents(std::string_view json) {
     std::string out;
     while (!json.empty()) {
         const std::string_view line = trimmed(take_until(json, '\n'));
@@ -408,7 +400,7 @@ inline void add_contention(json_writer& json, const contention& found, const rea
     return out;
 }
 
-[[nodiscard]] MISSMETER_DETAIL_COLD inline profile_data profile_of(const explanation& shown) {
+inline profile_data profile_of(const explanation& shown) {
     const explanation_data& data = data_of(shown);
     const reading& totals = shown.totals();
     profile_builder builder(totals);
@@ -418,7 +410,7 @@ inline void add_contention(json_writer& json, const contention& found, const rea
     made.notes = remarks_of(data);
     if (made.sampled)
         made.notes.push_back(
-            concat({"sampled: each figure is samples times period",
+            joined({"sampled: each figure is samples times period",
                     is_time(data_of(data.ranked_by)) ? ", in nanoseconds" : "", ". Small ones are noise."}));
     const std::string caveats = footnotes_of({result_of({}, totals, std::nullopt)}, colour::off);
     if (!trimmed(caveats).empty()) made.notes.emplace(made.notes.begin(), trimmed(caveats));
@@ -472,4 +464,5 @@ MISSMETER_DETAIL_INLINE std::string to_json(const explanation& explained) {
     return detail::explanation_json(explained, SIZE_MAX);
 }
 
+MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter

@@ -4,16 +4,11 @@
 #include <missmeter/explain.hpp>
 #include <missmeter/detail/explain/places.hpp>
 
-#include <algorithm>
-#include <cstddef>
-#include <cstdint>
 #include <functional>
 #include <map>
-#include <optional>
-#include <string>
-#include <string_view>
 
 namespace missmeter::detail {
+MISSMETER_DETAIL_BEGIN_COLD
 
 // A smaller gain is within the model's error, and is not worth a change.
 inline constexpr double least_gain = 1.05;
@@ -29,7 +24,7 @@ class diagnosis {
     explicit diagnosis(const hotspot& spot) noexcept
         : spot_(spot), figures_(data_of(spot).figures), totals_(*data_of(spot).totals) {}
 
-    [[nodiscard]] std::optional<access_pattern> pattern() const noexcept {
+    std::optional<access_pattern> pattern() const noexcept {
         if (spot_[memory_stall_cycles].absent()) return std::nullopt;
         const miss_figures& misses = figures_.events[0];
         if (2 * figures_.of[site_figures::unused_prefetches] > misses.count())
@@ -55,19 +50,19 @@ class diagnosis {
                                                                     : access_pattern::scattered;
     }
 
-    [[nodiscard]] advice about(const event& wanted) const noexcept {
+    advice about(const event& wanted) const noexcept {
         const event plain = with_mode(wanted, privilege::as_group);
         const bool of_pages = plain == dtlb_misses || plain == dtlb_load_misses ||
                               plain == dtlb_store_misses || plain == l1_dtlb_misses;
         return of_pages ? about_pages() : about_pattern();
     }
 
-    [[nodiscard]] advice about_pages() const noexcept {
+    advice about_pages() const noexcept {
         return saving(figures_.of[site_figures::page_walk_stalls],
                       "use huge pages (MADV_HUGEPAGE), or touch fewer pages");
     }
 
-    [[nodiscard]] advice about_pattern() const noexcept {
+    advice about_pattern() const noexcept {
         const std::optional<access_pattern> found = pattern();
         if (!found) return {};
         const std::size_t saved = found == access_pattern::useless_prefetch ? cycles_column : stalls_column;
@@ -77,12 +72,12 @@ class diagnosis {
   private:
     // Whether that share of its overlap keeps most fill buffers busy. An earlier start would then gain
     // little.
-    [[nodiscard]] bool is_saturated(double share) const noexcept {
+    bool is_saturated(double share) const noexcept {
         const ratio overlap = spot_.overlap();
         return overlap && share * overlap.value() >= 0.75 * data_of(totals_).from.model.core.fill_buffers;
     }
 
-    [[nodiscard]] const char* cure_for(access_pattern found) const noexcept {
+    const char* cure_for(access_pattern found) const noexcept {
         const bool is_random = found == access_pattern::chase || found == access_pattern::gather ||
                                found == access_pattern::scattered;
         if (is_random &&
@@ -111,7 +106,7 @@ class diagnosis {
     }
 
     // A region that was counted in part has no known gain.
-    [[nodiscard]] advice saving(std::uint64_t saved, const char* text) const noexcept {
+    advice saving(std::uint64_t saved, const char* text) const noexcept {
         const count total = totals_[cycles];
         if (!total) return {};
         const auto before = static_cast<double>(total.at_least());
@@ -130,7 +125,7 @@ struct placed_hint {
 };
 using hints_by_gain = std::multimap<double, placed_hint, std::greater<>>;
 
-[[nodiscard]] inline hints_by_gain hints_of(const explanation_data& shown) {
+inline hints_by_gain hints_of(const explanation_data& shown) {
     hints_by_gain hints;
     const auto add = [&hints](const hotspot& spot, const advice& found) {
         if (found.gain) hints.emplace(*found.gain, placed_hint{&spot, found.text});
@@ -192,4 +187,5 @@ MISSMETER_DETAIL_INLINE std::optional<double> hotspot::gain(const event& wanted)
     return detail::diagnosis(*this).about(wanted).gain;
 }
 
+MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter

@@ -7,14 +7,9 @@
 #include <missmeter/detail/perf/sampling.hpp>
 #include <missmeter/detail/perf/trial_engine.hpp>
 
-#if MISSMETER_DETAIL_LINUX
-
-#include <algorithm>
-#include <cstdint>
 #include <iterator>
 #include <map>
 #include <tuple>
-#include <utility>
 #include <vector>
 
 namespace missmeter::detail {
@@ -42,7 +37,7 @@ namespace on_hardware {
 // Whether a sample can name the instruction that caused the event. From Ice Lake on, PEBS takes any event and
 // marks each sample as exact, but only an event that is counted at retirement belongs to the instruction that
 // is sampled. A software event has no shares, and is exact.
-[[nodiscard]] inline bool can_be_precise(const count& sampled) noexcept {
+inline bool can_be_precise(const count& sampled) noexcept {
     const event_data& e = data_of(data_of(sampled).counted);
     if (e.kind == event_kind::portable && meaning_of(sampled.event()) == meaning::instructions) return true;
     const auto& shares = data_of(sampled).shares;
@@ -96,8 +91,8 @@ inline void add_samples(region_profile& profile, const perf::overflow_log& log, 
     return reinterpret_cast<std::uintptr_t>(__builtin_return_address(0)) - 1;
 }
 
-[[nodiscard]] inline region_profile conclude(const perf::overflow_session& session, const buffer_map& buffers,
-                                             std::uint64_t entry) {
+inline region_profile conclude(const perf::overflow_session& session, const buffer_map& buffers,
+                               std::uint64_t entry) {
     region_profile profile;
     perf::overflow_log log;
     profile.totals = session.collect(log);
@@ -121,8 +116,7 @@ inline void add_samples(region_profile& profile, const perf::overflow_log& log, 
 }
 
 template <class Region>
-[[nodiscard]] region_profile profile_of(const Region& region, const explain_options& options,
-                                        const buffer_map& buffers) {
+region_profile profile_of(const Region& region, const explain_options& options, const buffer_map& buffers) {
     const privilege mode = mode_of({.kernel = options.kernel});
     region_profile profile;
     options.set_up();
@@ -148,5 +142,3 @@ template <class Region>
 
 }  // namespace on_hardware
 }  // namespace missmeter::detail
-
-#endif

@@ -6,16 +6,11 @@
 #include <missmeter/detail/explain/cycles.hpp>
 #include <missmeter/detail/explain/reuse_distances.hpp>
 
-#if MISSMETER_DETAIL_LINUX
-
 #include <missmeter/detail/measure/engine.hpp>
 #include <missmeter/detail/trace/engine.hpp>
 
-#include <algorithm>
 #include <map>
 #include <memory>
-#include <optional>
-#include <utility>
 #include <vector>
 
 namespace missmeter::detail {
@@ -106,7 +101,7 @@ class analysis {
         while (threads_ != nullptr) os::destroy_far(std::exchange(threads_, threads_->next));
     }
 
-    [[nodiscard]] sim::observer_source observers() noexcept { return {add_thread, this}; }
+    sim::observer_source observers() noexcept { return {add_thread, this}; }
     void begin_finding_data(data_map::stage first) {
         map_.emplace(buffers_, options_.covers == all_threads).now = first;
     }
@@ -169,7 +164,7 @@ class analysis {
         if (map != nullptr && self.threads_ == nullptr) added->data.set_stack(map->own_stack());
         return self.observer_of(*(self.threads_ = added));
     }
-    [[nodiscard]] sim::observer observer_of(thread_analysis& thread) const noexcept {
+    sim::observer observer_of(thread_analysis& thread) const noexcept {
         // The other threads of a group over all keep one observer.
         if (thread.data.skips_accesses() && options_.covers != all_threads)
             return {.context = &thread, .preview = thread_analysis::preview};
@@ -269,8 +264,7 @@ class analysis {
 };
 
 template <class Region>
-[[nodiscard]] region_profile profile_of(const Region& region, const explain_options& options,
-                                        const buffer_map& buffers) {
+region_profile profile_of(const Region& region, const explain_options& options, const buffer_map& buffers) {
     const group_options how{.kernel = options.kernel, .covers = options.covers, .model = options.model};
     const privilege mode = mode_of(how);
     const event chosen = options.event.value_or(default_event(true));
@@ -314,5 +308,3 @@ template <class Region>
 
 }  // namespace on_model
 }  // namespace missmeter::detail
-
-#endif

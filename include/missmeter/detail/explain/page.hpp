@@ -4,9 +4,6 @@
 // modes, so that only a program that calls it holds the text. The script sets users' text only as text nodes.
 #include <missmeter/compare.hpp>
 
-#include <string>
-#include <string_view>
-
 namespace missmeter::detail {
 
 inline constexpr const char* page_start = R"page(<!doctype html>
@@ -466,7 +463,7 @@ if (after.events.length) draw(); else fill("findings", make("p.top", "Nothing wa
 )page";
 
 // A "<" can stand only in a string, where it could end the script element.
-[[nodiscard]] inline std::string page_with(std::string_view json) {
+inline std::string page_with(std::string_view json) {
     std::string page = page_start;
     for (const char& each : json) page += each == '<' ? "\\u003c" : std::string_view(&each, 1);
     return page += page_end;

@@ -6,18 +6,11 @@
 #include <missmeter/detail/explain/data_rows.hpp>
 #include <missmeter/detail/explain/symbolizer.hpp>
 
-#include <algorithm>
 #include <bit>
-#include <cstddef>
-#include <cstdint>
 #include <functional>
 #include <map>
 #include <memory>
-#include <optional>
-#include <string>
-#include <string_view>
 #include <tuple>
-#include <utility>
 #include <vector>
 
 namespace missmeter::detail {
@@ -50,7 +43,7 @@ class buffer_map {
         const stretch* stretches;
         std::size_t size;
 
-        [[nodiscard]] MISSMETER_DETAIL_HOT const stretch& operator()(std::uint64_t address) const noexcept {
+        MISSMETER_DETAIL_HOT const stretch& operator()(std::uint64_t address) const noexcept {
             const stretch* found = stretches;
             for (std::size_t left = size; left > 1; left -= left / 2)
                 found += found[left / 2].start <= address ? left / 2 : 0;
@@ -86,9 +79,9 @@ class buffer_map {
         }
     }
 
-    [[nodiscard]] finder find() const noexcept { return {stretches_.data(), stretches_.size()}; }
-    [[nodiscard]] const std::vector<found_data::datum>& data() const noexcept { return data_; }
-    [[nodiscard]] bool empty() const noexcept { return data_.size() == no_address + 1; }
+    finder find() const noexcept { return {stretches_.data(), stretches_.size()}; }
+    const std::vector<found_data::datum>& data() const noexcept { return data_; }
+    bool empty() const noexcept { return data_.size() == no_address + 1; }
 
   private:
     std::vector<found_data::datum> data_{{.name = "(other memory)"}, {.name = "(no address)"}};
@@ -100,13 +93,12 @@ struct located_sites {
     code_map code;
 };
 
-[[nodiscard]] inline code_place place_of(const located_code& code, const source_frame& frame) {
+inline code_place place_of(const located_code& code, const source_frame& frame) {
     return {code.module, frame.function, frame.file, frame.line};
 }
 
 // Worst first. Ties go by the other events, and then keep their order.
-[[nodiscard]] inline std::vector<hotspot> ranked(std::vector<hotspot_data> spots,
-                                                 const explanation_data& made) {
+inline std::vector<hotspot> ranked(std::vector<hotspot_data> spots, const explanation_data& made) {
     const std::size_t column = data_of(made.profile.totals).index_of(made.ranked_by);
     std::multimap<std::pair<std::uint64_t, site_figures::event_counts>, hotspot_data*, std::greater<>> order;
     for (hotspot_data& each : spots) {
@@ -119,8 +111,7 @@ struct located_sites {
     return worst_first;
 }
 
-[[nodiscard]] inline std::vector<hotspot_data> sums_by_code(const located_sites& all, group_by by,
-                                                            const data_rows& data) {
+inline std::vector<hotspot_data> sums_by_code(const located_sites& all, group_by by, const data_rows& data) {
     code_groups groups(by);
     std::vector<hotspot_data> spots;
     std::map<std::size_t, const region_profile::site*> worst_chases;     // by the number of the spot
@@ -160,7 +151,7 @@ struct located_sites {
     return spots;
 }
 
-[[nodiscard]] inline std::vector<hotspot_data> sums_by_data(const located_sites& all, const data_rows& data) {
+inline std::vector<hotspot_data> sums_by_data(const located_sites& all, const data_rows& data) {
     std::vector<hotspot_data> spots = data.rows;
     for (const region_profile::site& each : all.sites)
         spots[data.row_of(each.buffer)].figures += each.figures;
@@ -173,8 +164,8 @@ struct located_sites {
 }
 
 // The same with one row for all the memory that the options do not name.
-[[nodiscard]] inline std::vector<hotspot_data> sums_by_buffer(const std::vector<hotspot_data>& by_data,
-                                                              const buffer_map& buffers) {
+inline std::vector<hotspot_data> sums_by_buffer(const std::vector<hotspot_data>& by_data,
+                                                const buffer_map& buffers) {
     std::vector<hotspot_data> spots{{buffers.data()[buffer_map::elsewhere].name}};
     for (const hotspot_data& each : by_data) {
         if (each.details->kind == data_kind::buffer ||
@@ -226,12 +217,12 @@ inline void add_names(contention& found, const code_map& code, const data_rows& 
     for (const auto& each : by_line) found.uses.push_back(each.second);
 }
 
-[[nodiscard]] constexpr event default_event(bool simulated) noexcept {
+constexpr event default_event(bool simulated) noexcept {
     return simulated ? memory_stall_cycles : l1d_misses;
 }
 
-[[nodiscard]] inline explanation explanation_of(region_profile profile, const explain_options& options,
-                                                const buffer_map& buffers) {
+inline explanation explanation_of(region_profile profile, const explain_options& options,
+                                  const buffer_map& buffers) {
     explanation result;
     explanation_data& made = data_of(result);
     made.profile = std::move(profile);
@@ -272,19 +263,19 @@ inline void add_names(contention& found, const code_map& code, const data_rows& 
 }
 
 // The samples that belong to no place, as the ring had no room for them.
-[[nodiscard]] inline site_figures lost_samples(const explanation_data& shown) noexcept {
+inline site_figures lost_samples(const explanation_data& shown) noexcept {
     return site_figures::of_samples(shown.profile.sampling ? shown.profile.sampling->lost : 0);
 }
 
 // Returns null unless the model knows the kind of each of the spot's misses.
-[[nodiscard]] inline const miss_figures* classified(const hotspot& spot, const event& wanted) noexcept {
+inline const miss_figures* classified(const hotspot& spot, const event& wanted) noexcept {
     if (spot[wanted].absent()) return nullptr;
     const hotspot_data& data = data_of(spot);
     const miss_figures& misses = data.figures.events[data_of(*data.totals).index_of(wanted)];
     return misses.of[miss_figures::unclassified] == 0 ? &misses : nullptr;
 }
 
-[[nodiscard]] inline ratio ratio_of(const hotspot& spot, const site_ratio& wanted) noexcept {
+inline ratio ratio_of(const hotspot& spot, const site_ratio& wanted) noexcept {
     const hotspot_data& data = data_of(spot);
     count part = spot[l1d_misses];
     data_of(part).value = data.figures.of[wanted.part];

@@ -10,14 +10,7 @@
 #include <missmeter/detail/base/text.hpp>
 #include <missmeter/detail/explain/symbolizer.hpp>
 
-#include <algorithm>
-#include <cstddef>
-#include <cstdint>
 #include <map>
-#include <span>
-#include <string>
-#include <string_view>
-#include <utility>
 #include <vector>
 
 namespace missmeter::detail {
@@ -64,44 +57,44 @@ struct profile_data {
     std::string details = "{}";  // JSON for the page alone: hints, ratios, layouts and the curve
 
     // events.size() if there is no such event.
-    [[nodiscard]] std::size_t column_of(std::string_view event) const noexcept {
+    std::size_t column_of(std::string_view event) const noexcept {
         std::size_t column = 0;
         while (column < events.size() && events[column].name != event) ++column;
         return column;
     }
-    [[nodiscard]] std::uint64_t total(std::size_t column) const noexcept {
+    std::uint64_t total(std::size_t column) const noexcept {
         std::uint64_t sum = 0;
         for (const stack& each : stacks) sum += each.counts[column];
         return sum;
     }
     // Empty if the source could not be read.
-    [[nodiscard]] std::string_view text_at(const place& at) const noexcept {
+    std::string_view text_at(const place& at) const noexcept {
         const auto found = files[at.file].lines.find(at.line);
         return found != files[at.file].lines.end() ? trimmed(found->second) : std::string_view();
     }
 };
 
 // These two return what went wrong, or nothing.
-[[nodiscard]] inline std::string read_file(const std::string& path, [[maybe_unused]] own_string& text) {
+inline std::string read_file(const std::string& path, [[maybe_unused]] own_string& text) {
 #if MISSMETER_DETAIL_LINUX
     const own_string name(path);
     const int error = os::read_whole(name, std::size_t{1} << 30U, text);
     return std::string(file_fault("read", path, error == 0 && !os::exists(name) ? ENOENT : error));
 #else
-    return concat({"cannot read ", escaped(path), ": profiles need Linux on x86-64 or arm64"});
+    return joined({"cannot read ", escaped(path), ": profiles need Linux on x86-64 or arm64"});
 #endif
 }
 
-[[nodiscard]] inline std::string write_file(const std::string& path, [[maybe_unused]] std::string_view text) {
+inline std::string write_file(const std::string& path, [[maybe_unused]] std::string_view text) {
 #if MISSMETER_DETAIL_LINUX
     return std::string(file_fault("write", path, os::replace_or_write(own_string(path), text)));
 #else
-    return concat({"cannot write ", escaped(path), ": profiles need Linux on x86-64 or arm64"});
+    return joined({"cannot write ", escaped(path), ": profiles need Linux on x86-64 or arm64"});
 #endif
 }
 
 // A short name that another build would give too. Compilers number lambdas, so that a new one renames others.
-[[nodiscard]] inline std::string lasting_name(const located_code& code, const source_frame& frame) {
+inline std::string lasting_name(const located_code& code, const source_frame& frame) {
     std::string name = short_function_name(frame.function);
     for (const std::string_view mark : {"$_", "{lambda#", "'lambda"}) {
         for (std::size_t at = name.find(mark); at != name.npos; at = name.find(mark, at + 1)) {
@@ -115,7 +108,7 @@ struct profile_data {
 }
 
 // "/a/build/../b.cpp" becomes "/a/b.cpp", which is how a repository knows the file.
-[[nodiscard]] inline std::string without_dots(std::string_view path) {
+inline std::string without_dots(std::string_view path) {
     if (!path.starts_with('/')) return std::string(path);
     std::string plain;
     while (!path.empty()) {
@@ -138,18 +131,18 @@ class profile_builder {
 
     explicit profile_builder(const reading& totals) {
         made.source = description_of(data_of(totals).from);
-        if (!totals.simulated()) made.source += concat({", ", describe(data_of(totals).group_mode)});
+        if (!totals.simulated()) made.source += joined({", ", describe(data_of(totals).group_mode)});
     }
 
-    [[nodiscard]] std::uint64_t place_of(const located_code& code, const source_frame& frame) {
+    std::uint64_t place_of(const located_code& code, const source_frame& frame) {
         const auto [file, is_new_file] = files_.try_emplace(frame.file, made.files.size());
         if (is_new_file) {
             made.files.push_back({without_dots(frame.file)});
             origins_.push_back({frame.file, code.module});
         }
         std::string function = lasting_name(code, frame);
-        const auto [place, is_new] = places_.try_emplace(
-            concat({function, "\n", frame.file, ":", decimal(frame.line)}), made.places.size());
+        const auto [place, is_new] =
+            places_.try_emplace(joined({function, "\n", frame.file, ":", frame.line}), made.places.size());
         const bool is_users = frame.line != 0 && !is_library_header(frame.file) && !code.in_system_module();
         if (is_new) made.places.push_back({std::move(function), file->second, frame.line, is_users});
         return place->second;
@@ -177,7 +170,7 @@ class profile_builder {
     }
 
     // Keeps so many lines of source on each side of a place.
-    [[nodiscard]] MISSMETER_DETAIL_COLD profile_data finish(std::uint32_t context) {
+    MISSMETER_DETAIL_COLD profile_data finish(std::uint32_t context) {
         for (const auto& [places, counts] : stacks_) made.stacks.push_back({places, counts});
         for (const profile_data::place& each : made.places) {
             if (!each.is_users) continue;
@@ -217,10 +210,10 @@ class profile_builder {
         std::string fault = read_file(from.file, whole);
 #if MISSMETER_DETAIL_LINUX
         if (os::is_newer(own_string(from.file), own_string(from.module)))
-            fault = concat({escaped(from.file), " has changed since the program was built"});
+            fault = joined({escaped(from.file), " has changed since the program was built"});
 #endif
-        if (!fault.empty()) made.notes.push_back(concat({"no source text: ", fault, "."}));
-        std::string_view rest = fault.empty() ? whole : std::string_view();
+        if (!fault.empty()) made.notes.push_back(joined({"no source text: ", fault, "."}));
+        std::string_view rest = fault.empty() ? std::string_view(whole) : "";
         std::uint64_t number = 1;
         for (; !rest.empty(); ++number) {
             std::string_view line = take_until(rest, '\n');
@@ -256,7 +249,7 @@ inline void add_texts(json_writer& json, const char* key, const std::vector<std:
 }
 
 // Within a version, fields are only ever added. Each record has a line, so that a fault can be found.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline std::string profile_json(const profile_data& saved) {
+MISSMETER_DETAIL_COLD inline std::string profile_json(const profile_data& saved) {
     json_writer json(json_layout::lines);
     json.add("schema", profile_schema);
     json.add("schema_version", profile_version);
@@ -311,7 +304,7 @@ class profile_reader {
     explicit profile_reader(std::string_view document) : json_(document) {}
 
     // `name` goes before the line of a fault.
-    [[nodiscard]] MISSMETER_DETAIL_COLD profile_data read(std::string_view name) {
+    MISSMETER_DETAIL_COLD profile_data read(std::string_view name) {
         const value root = json_.root();
         if (text(root, "schema") != profile_schema)
             json_.fail(json_.member(root, "schema"), "this is not a profile, as mm::save_profile writes it");
@@ -328,7 +321,7 @@ class profile_reader {
         read_counts(root);
         read_.details = json_.member(root, "details");
         if (json_.fault().empty()) return std::move(read_);
-        return {concat({escaped(name), ":", json_.fault()})};
+        return {joined({escaped(name), ":", json_.fault()})};
     }
 
   private:
@@ -401,7 +394,7 @@ class profile_reader {
     profile_data read_;
 };
 
-[[nodiscard]] inline profile_data read_profile(const std::string& path) {
+inline profile_data read_profile(const std::string& path) {
     own_string text;
     std::string fault = read_file(path, text);
     return fault.empty() ? profile_reader(text).read(path) : profile_data{std::move(fault)};

@@ -7,12 +7,6 @@
 #include <missmeter/detail/model/sites.hpp>
 #include <missmeter/detail/model/totals.hpp>
 
-#if MISSMETER_DETAIL_LINUX
-
-#include <algorithm>
-#include <cstdint>
-#include <span>
-#include <utility>
 #include <vector>
 
 namespace missmeter::detail::on_model {
@@ -59,7 +53,7 @@ class reuse_distances {
     }
 
     // The curve runs from 16 lines until only first uses miss, and at least to `reaching`.
-    [[nodiscard]] std::vector<curve_point> curve(bytes line_size, bytes reaching) const {
+    std::vector<curve_point> curve(bytes line_size, bytes reaching) const {
         word all = first_uses_;
         for (const word each : reuses_) all += each;
         std::vector<curve_point> points;
@@ -78,14 +72,12 @@ class reuse_distances {
   private:
     // There are four bins for each power of two.
     static constexpr word bins = 4 * 48;
-    [[nodiscard]] MISSMETER_DETAIL_HOT static word bin_of(word distance) noexcept {
+    MISSMETER_DETAIL_HOT static word bin_of(word distance) noexcept {
         if (distance < 4) return distance;
         const auto shift = static_cast<word>(61 - __builtin_clzll(distance));
         return 4 * shift + (distance >> shift);
     }
-    [[nodiscard]] static word least_in(word bin) noexcept {
-        return bin < 4 ? bin : (4 + bin % 4) << (bin / 4 - 1);
-    }
+    static word least_in(word bin) noexcept { return bin < 4 ? bin : (4 + bin % 4) << (bin / 4 - 1); }
 
     // Time runs from 1. Each time has a place in the LRU stack until it is vacated. The vacated ones are
     // counted in a tree, whose nodes are as large as a cache line: each has, for each child, the count under
@@ -105,7 +97,7 @@ class reuse_distances {
         }
     }
     // The place in the stack, from 1 at the bottom.
-    [[nodiscard]] MISSMETER_DETAIL_HOT word rank_of(word time) const noexcept {
+    MISSMETER_DETAIL_HOT word rank_of(word time) const noexcept {
         word rank = time - sim::ones_in(vacated_bits_[time / 64] << (63 - time % 64));
         for (word level = 0, at = time / 64; level != levels_; ++level, at /= children)
             rank -= sums_[level][at];
@@ -146,9 +138,7 @@ class reuse_distances {
         for (word level = 0; level != levels_; ++level) std::fill_n(sums_[level], size_of(level), 0);
         return true;
     }
-    [[nodiscard]] word size_of(word level) const noexcept {
-        return std::max(span_ / 64 >> 3 * level, children);
-    }
+    word size_of(word level) const noexcept { return std::max(span_ / 64 >> 3 * level, children); }
     bool grow() noexcept {
         const std::span<const word> earlier(vacated_bits_, span_ / 64);
         span_ = std::max(2 * span_, word{1} << 18U);
@@ -184,5 +174,3 @@ class reuse_distances {
 };
 
 }  // namespace missmeter::detail::on_model
-
-#endif

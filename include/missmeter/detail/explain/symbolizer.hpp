@@ -7,28 +7,19 @@
 #include <missmeter/detail/base/os/programs.hpp>
 #include <missmeter/detail/base/text.hpp>
 
-#include <algorithm>
 #include <charconv>
-#include <cstddef>
-#include <cstdint>
-#include <initializer_list>
 #include <map>
-#include <optional>
-#include <span>
-#include <string>
-#include <string_view>
 #include <unordered_map>
-#include <utility>
 #include <vector>
 
 namespace missmeter::detail {
 
-[[nodiscard]] constexpr bool is_in_identifier(char c) noexcept {
+constexpr bool is_in_identifier(char c) noexcept {
     return c == '_' || (c >= '0' && c <= '9') || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
 }
 
 // Up to the end of the first parentheses. An expression in them may have angle brackets that do not pair.
-[[nodiscard]] inline std::size_t parentheses_length(std::string_view text) noexcept {
+inline std::size_t parentheses_length(std::string_view text) noexcept {
     for (std::size_t at = 0, depth = 0; at < text.size(); ++at) {
         if (text[at] == '(') ++depth;
         if (text[at] == ')' && --depth == 0) return at + 1;
@@ -37,7 +28,7 @@ namespace missmeter::detail {
 }
 
 // The length of the " const &" or the like that follows a function's parameters.
-[[nodiscard]] inline std::size_t qualifiers_length(std::string_view rest) noexcept {
+inline std::size_t qualifiers_length(std::string_view rest) noexcept {
     std::size_t length = 0;
     for (const std::string_view each : {" const", " volatile", " &&", " &"}) {
         const std::size_t end = length + each.size();
@@ -49,7 +40,7 @@ namespace missmeter::detail {
 
 // The length of the "operator<<" or the like that a name starts with, or 0. Its brackets open and close
 // nothing.
-[[nodiscard]] inline std::size_t operator_length(std::string_view name) noexcept {
+inline std::size_t operator_length(std::string_view name) noexcept {
     constexpr std::string_view keyword = "operator";
     if (!name.starts_with(keyword)) return 0;
     name.remove_prefix(keyword.size());
@@ -62,7 +53,7 @@ namespace missmeter::detail {
 }
 
 // "std::vector<int, std::allocator<int>>::size() const" becomes "std::vector<>::size".
-[[nodiscard]] MISSMETER_DETAIL_COLD inline std::string short_function_name(std::string_view name) {
+MISSMETER_DETAIL_COLD inline std::string short_function_name(std::string_view name) {
     constexpr std::string_view unnamed = "(anonymous namespace)::";
     // Such as "(PLT stub)", which is a description.
     if (name.starts_with('(') && !name.starts_with(unnamed)) return std::string(name);
@@ -110,33 +101,32 @@ inline constexpr std::string_view thread_runtime = "(thread runtime)";
 // One address's frames: the innermost first, then each that it was inlined into.
 using inline_chain = std::vector<source_frame>;
 
-[[nodiscard]] inline bool holds_any(std::string_view text,
-                                    std::initializer_list<const char*> parts) noexcept {
+inline bool holds_any(std::string_view text, std::initializer_list<const char*> parts) noexcept {
     return std::any_of(parts.begin(), parts.end(),
                        [text](const char* part) { return text.find(part) != std::string_view::npos; });
 }
 
-[[nodiscard]] inline bool is_own_header(std::string_view file) noexcept {
+inline bool is_own_header(std::string_view file) noexcept {
     return holds_any(file, {"/missmeter/detail/", "include/missmeter/"});
 }
 
 // Whether the header belongs to the standard library, the compiler, the system or missmeter.
-[[nodiscard]] inline bool is_library_header(std::string_view file) noexcept {
+inline bool is_library_header(std::string_view file) noexcept {
     return is_own_header(file) || holds_any(file, {"/include/c++/", "/usr/include/", "/usr/local/include/",
                                                    "/lib/gcc/", "/lib/gcc-cross/", "/lib/clang/"});
 }
 
 // The maps, sets and lists of libstdc++ and libc++.
-[[nodiscard]] inline bool is_node_container_header(std::string_view file) noexcept {
+inline bool is_node_container_header(std::string_view file) noexcept {
     return holds_any(file, {"/bits/stl_tree.h", "/bits/hashtable", "/bits/stl_list.h", "/bits/forward_list.",
                             "/v1/__tree", "/v1/__hash_table", "/v1/list", "/v1/forward_list"});
 }
 
-[[nodiscard, gnu::noinline]] inline std::string base_name(std::string_view path) {
+[[gnu::noinline]] inline std::string base_name(std::string_view path) {
     return std::string(path.substr(path.rfind('/') + 1));
 }
 
-[[nodiscard, gnu::noinline]] inline std::string hexadecimal(std::uint64_t value) {
+[[gnu::noinline]] inline std::string hexadecimal(std::uint64_t value) {
     char digits[16];
     return std::string("0x").append(digits, std::to_chars(digits, digits + sizeof digits, value, 16).ptr);
 }
@@ -158,7 +148,7 @@ struct located_code {
     bool in_runtime = false;  // of the module
     bool in_node_container = false;
 
-    [[nodiscard]] bool in_system_module() const noexcept {
+    bool in_system_module() const noexcept {
         return in_runtime || module.starts_with("/lib/") || module.starts_with("/lib64/") ||
                module.starts_with("/usr/lib/") || module.starts_with("/usr/lib64/");
     }
@@ -176,21 +166,20 @@ struct located_code {
         is_users = in_users_file && !in_system_module();
     }
 
-    [[nodiscard]] source_frame blamed_frame() const {
-        return frames.empty() ? source_frame{} : frames[blamed];
-    }
+    source_frame blamed_frame() const { return frames.empty() ? source_frame{} : frames[blamed]; }
 
     // "grid.cpp:42", or "libz.so.1+0x3f10"
-    [[nodiscard]] std::string line_name(const source_frame& frame) const {
-        if (frame.line != 0) return concat({base_name(frame.file), ":", decimal(frame.line)});
+    std::string line_name(const source_frame& frame) const {
+        if (frame.line != 0) return joined({base_name(frame.file), ":", frame.line});
         if (frame.function == thread_runtime) return frame.function;
-        if (!module.empty()) return concat({base_name(module), "+", hexadecimal(offset)});
+        if (!module.empty()) return joined({base_name(module), "+", hexadecimal(offset)});
         if (address == in_kernel) return "(kernel)";
         return address == unattributed ? "(not attributed)" : hexadecimal(address);
     }
-    [[nodiscard]] std::string function_name(const source_frame& frame) const {
+    std::string function_name(const source_frame& frame) const {
         if (!frame.function.empty()) return frame.function;
-        return module.empty() ? line_name(frame) : concat({"(in ", base_name(module), ")"});
+        if (module.empty()) return line_name(frame);
+        return joined({"(in ", base_name(module), ")"});
     }
 };
 
@@ -217,14 +206,14 @@ inline constexpr reason split_debug_information{
 }  // namespace reasons
 
 // For a tool that has answered without a line. GCC and Clang both add this section under -gsplit-dwarf.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline cause why_no_lines(const os::elf_file& file) {
+MISSMETER_DETAIL_COLD inline cause why_no_lines(const os::elf_file& file) {
     const bool is_split =
         os::find_program("llvm-symbolizer").empty() && file.has_section(".debug_gnu_pubnames");
     return is_split ? reasons::split_debug_information : reasons::no_debug_information;
 }
 
 // `location` is "file:12", "file:12 (discriminator 3)", "file:?" or "??:0".
-[[nodiscard]] inline source_frame frame_of(std::string_view function, std::string_view location) {
+inline source_frame frame_of(std::string_view function, std::string_view location) {
     // GCC's specialised copies of a function are that function to the user.
     function = function.substr(0, std::min(function.find(" [clone ."), function.find(" (.")));
     source_frame frame{std::string(function != "??" ? function : "")};
@@ -238,7 +227,7 @@ inline constexpr reason split_debug_information{
 }
 
 // Parses the output of `addr2line -a -f -i`: each address, then two lines for each of its frames.
-[[nodiscard]] inline std::vector<inline_chain> parse_chains(std::string_view text) {
+inline std::vector<inline_chain> parse_chains(std::string_view text) {
     std::vector<inline_chain> chains;
     while (!text.empty()) {
         const std::string_view first = take_until(text, '\n');
@@ -252,8 +241,9 @@ inline constexpr reason split_debug_information{
 }
 
 // Returns an empty result if no tool gave an answer for every address. The cause is then in `why`.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline std::vector<inline_chain> look_up(
-    const std::string& file, const std::vector<std::uint64_t>& offsets, cause& why) {
+MISSMETER_DETAIL_COLD inline std::vector<inline_chain> look_up(const std::string& file,
+                                                               const std::vector<std::uint64_t>& offsets,
+                                                               cause& why) {
     std::string addresses;
     for (const std::uint64_t each : offsets) addresses.append(hexadecimal(each)) += '\n';
     why = reasons::no_symbolizer;
@@ -368,21 +358,19 @@ class code_map {
             locate_code(code_, is_modelled ? which_modules::all_but_runtime : which_modules::all);
     }
 
-    [[nodiscard]] std::size_t number_of(std::uint64_t address) const {
-        return numbers_.find(address)->second;
-    }
+    std::size_t number_of(std::uint64_t address) const { return numbers_.find(address)->second; }
 
-    [[nodiscard]] const located_code& at(std::uint64_t address) const { return code_[number_of(address)]; }
+    const located_code& at(std::uint64_t address) const { return code_[number_of(address)]; }
 
     // By number_of, with names in the runtime too.
-    [[nodiscard]] std::vector<located_code> all_code() const {
+    std::vector<located_code> all_code() const {
         std::vector<located_code> code = code_;
         if (lacks_runtime_) locate_code(code, which_modules::runtime);
         return code;
     }
 
     // The code that ran, or the caller that stands for the runtime.
-    [[nodiscard]] const located_code& running(call_stack stack, bool in_runtime) const {
+    const located_code& running(call_stack stack, bool in_runtime) const {
         for (std::size_t i = 1; in_runtime && i < stack.size(); ++i) {
             if (const located_code& caller = at(stack[i]); !caller.in_runtime) return caller;
         }
@@ -394,7 +382,7 @@ class code_map {
         bool in_node_container;
     };
     // The innermost line of the stack that is the user's, or else the code that ran.
-    [[nodiscard]] blame blamed(call_stack stack, bool in_runtime) const {
+    blame blamed(call_stack stack, bool in_runtime) const {
         bool in_node_container = false;
         for (const std::uint64_t address : stack) {
             const located_code& code = at(address);
@@ -422,20 +410,20 @@ class code_groups {
 
     explicit code_groups(group_by by) : by_(by) {}
 
-    [[nodiscard]] std::size_t number_of(const located_code& code) {
+    std::size_t number_of(const located_code& code) {
         // Many sites share an address, and a name is made only for the first.
         const auto [entry, is_new] = by_address_.try_emplace(code.address);
         if (!is_new) return entry->second;
         const source_frame frame = code.blamed_frame();
         std::string name = by_ == group_by::line ? code.line_name(frame) : code.function_name(frame);
-        const std::string key = concat({frame.line != 0 ? frame.file : code.module, "\n", name});
+        const std::string key = joined({frame.line != 0 ? frame.file : code.module, "\n", name});
         entry->second = by_name_.try_emplace(key, groups_.size()).first->second;
         if (entry->second == groups_.size()) groups_.push_back({std::move(name), &code});
         return entry->second;
     }
 
     // Lines in two files of one name are told apart by their paths.
-    [[nodiscard]] std::vector<group> finish() {
+    std::vector<group> finish() {
         if (by_ == group_by::function) return std::move(groups_);
         std::map<std::string, std::size_t> lines_in, paths_to;
         for (const group& each : groups_) {
@@ -444,8 +432,7 @@ class code_groups {
         }
         for (group& each : groups_) {
             const source_frame frame = each.first->blamed_frame();
-            if (paths_to[base_name(frame.file)] > 1)
-                each.name = concat({frame.file, ":", decimal(frame.line)});
+            if (paths_to[base_name(frame.file)] > 1) each.name = joined({frame.file, ":", frame.line});
         }
         return std::move(groups_);
     }

@@ -7,22 +7,16 @@
 #include <missmeter/detail/explain/places.hpp>
 #include <missmeter/detail/report/text.hpp>
 
-#include <algorithm>
 #include <bit>
-#include <cstddef>
-#include <cstdint>
 #include <functional>
 #include <map>
-#include <optional>
 #include <ostream>
-#include <string>
-#include <string_view>
-#include <utility>
 #include <vector>
 
 namespace missmeter::detail {
+MISSMETER_DETAIL_BEGIN_COLD
 
-[[nodiscard]] inline std::string share_text(std::uint64_t part, std::uint64_t whole) {
+inline own_string share_text(std::uint64_t part, std::uint64_t whole) {
     return whole != 0 ? percent(static_cast<double>(part) / static_cast<double>(whole)) : "";
 }
 
@@ -61,9 +55,8 @@ inline void add_samples(row_writer& row, std::uint64_t samples, const explanatio
 }
 
 // The first few spots, then one row for all the others, so that each column still adds up.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline std::string hotspot_table(const explanation_data& shown,
-                                                                     const std::vector<hotspot>& spots,
-                                                                     spot_kind kind, colour use) {
+inline own_string hotspot_table(const explanation_data& shown, const std::vector<hotspot>& spots,
+                                spot_kind kind, colour use) {
     const char* const headings[] = {"line", "function", "data"};
     row_writer rows;
     std::vector<cell> origins;
@@ -80,7 +73,7 @@ inline void add_samples(row_writer& row, std::uint64_t samples, const explanatio
                                : add_counts(rows, spot, shown, kind);
         origins.push_back({kind == spot_kind::line ? spot.function() : base_name(spot.file())});
     };
-    const auto add_sum = [&](std::string name, const site_figures& sum) {
+    const auto add_sum = [&](own_string name, const site_figures& sum) {
         add_row(hotspot({std::move(name), {}, sum, data_of(shown.whole).totals}));
     };
 
@@ -111,16 +104,15 @@ inline void add_samples(row_writer& row, std::uint64_t samples, const explanatio
 }
 
 // "chase from list.cpp:12"
-[[nodiscard]] inline std::string pattern_text(const hotspot& spot) {
+inline own_string pattern_text(const hotspot& spot) {
     const std::optional<access_pattern> pattern = spot.pattern();
-    const std::string source = spot.address_from();
+    const own_string source = spot.address_from();
     return (pattern ? to_string(*pattern) : "") +
            (source.empty() ? "" : " from " + elided(source, widest_name));
 }
 
 // The lines that stall most, whatever their rank, and the prefetches that waste most.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline std::string patterns_table(const explanation_data& shown,
-                                                                      colour use) {
+inline own_string patterns_table(const explanation_data& shown, colour use) {
     const reading& totals = shown.profile.totals;
     if (shown.whole[cycles].absent()) return {};
     const std::uint64_t all_cycles = totals[cycles].at_least();
@@ -141,15 +133,14 @@ inline void add_samples(row_writer& row, std::uint64_t samples, const explanatio
         rows.left("line", elided(line->name(), widest_name));
         rows.right("of cycles", share_text((*line)[cycles].at_least(), all_cycles));
         rows.right("stalled", share_text(stalls, all_cycles));
-        rows.right("overlap", overlap ? digits_of(overlap.value(), std::chars_format::fixed, 1) : "");
+        rows.right("overlap", overlap ? formatted_number(overlap.value(), std::chars_format::fixed, 1) : "");
         rows.left("pattern", pattern_text(*line));
         data.push_back({data_of(*line).main_data});
     }
     return with_last_column(rows.finish(), "data", std::move(data)).text(use);
 }
 
-[[nodiscard]] MISSMETER_DETAIL_COLD inline std::string hints_table(const explanation_data& shown,
-                                                                   colour use) {
+inline own_string hints_table(const explanation_data& shown, colour use) {
     const hints_by_gain hints = hints_of(shown);
     row_writer rows;
     std::size_t count = 0;
@@ -160,7 +151,7 @@ inline void add_samples(row_writer& row, std::uint64_t samples, const explanatio
         rows.left("line", of_data ? "(all that use it)" : elided(hint.place->name(), widest_name));
         rows.right("at most", rounded(gain) + 'x');
         rows.left("hint", hint.text);
-        const std::string data =
+        const own_string data =
             main_data_text(of_data ? hint.place->name() : data_of(*hint.place).main_data, shown);
         if (!data.empty()) {
             rows.start();
@@ -182,15 +173,14 @@ inline void add_samples(row_writer& row, std::uint64_t samples, const explanatio
                                           : "");
 }
 
-[[nodiscard]] MISSMETER_DETAIL_COLD inline std::string threads_table(const explanation_data& shown,
-                                                                     colour use) {
+inline own_string threads_table(const explanation_data& shown, colour use) {
     const reading& totals = shown.profile.totals;
     if (totals.threads() < 2) return {};
     row_writer rows;
     for (std::size_t thread = 0; thread < std::min(totals.threads(), shown.top); ++thread) {
         const reading part = totals.thread(thread);
         rows.start();
-        rows.left("thread", std::to_string(thread));
+        rows.left("thread", decimal(thread));
         for (const count& total : totals) {
             if (!total.absent()) rows.right(to_string(total.event()), show(part[total.event()]).text);
         }
@@ -205,7 +195,7 @@ struct marked_level {
     std::uint64_t misses;
 };
 
-[[nodiscard]] inline std::vector<marked_level> levels_of(const explanation& shown) {
+inline std::vector<marked_level> levels_of(const explanation& shown) {
     const cache_model& model = data_of(shown.totals()).from.model;
     std::vector<marked_level> levels;
     const auto add = [&levels](const char* name, bytes size, const count& misses) {
@@ -218,7 +208,7 @@ struct marked_level {
 }
 
 // The powers of two, the model's sizes, and each size at which a fifth or more of the misses go away.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline std::string curve_table(const explanation& shown, colour use) {
+inline own_string curve_table(const explanation& shown, colour use) {
     const std::vector<curve_point>& curve = shown.curve();
     const std::vector<marked_level> levels = levels_of(shown);
     row_writer rows;
@@ -241,13 +231,13 @@ struct marked_level {
     return rows.finish().text(use);
 }
 
-[[nodiscard]] inline whole_figure estimate_of(const sampling_summary& sampling) {
+inline whole_figure estimate_of(const sampling_summary& sampling) {
     return sampling.estimated_total ? whole_figure((sampling.samples + sampling.lost) * sampling.period)
                                     : std::nullopt;
 }
 
 // Empty where neither applies.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline std::string summary_of(const explanation& shown) {
+inline own_string summary_of(const explanation& shown) {
     if (const std::optional<sampling_summary>& sampling = shown.sampling()) {
         const count& total = *shown.totals().begin();
         const whole_figure estimate = estimate_of(*sampling);
@@ -267,16 +257,15 @@ struct marked_level {
 }
 
 // Empty where the model has not estimated the cycles.
-[[nodiscard]] inline std::string cycles_text(const reading& totals) {
+inline own_string cycles_text(const reading& totals) {
     const count all = totals[cycles];
     const count stalls = totals[memory_stall_cycles];
     if (!totals.simulated() || all.absent() || all.at_least() == 0) return {};
-    return concat({"estimated: ", show(all).text, " cycles, of which ", show(stalls).text,
+    return joined({"estimated: ", show(all).text, " cycles, of which ", show(stalls).text,
                    " are memory_stall_cycles (", share_text(stalls.at_least(), all.at_least()), ")\n"});
 }
 
-[[nodiscard]] MISSMETER_DETAIL_COLD inline std::vector<std::string> sampling_remarks(
-    const region_profile& profile) {
+inline std::vector<std::string> sampling_remarks(const region_profile& profile) {
     std::vector<std::string> remarks;
     const sampling_summary& sampling = *profile.sampling;
     if (sampling.lost != 0) {
@@ -310,8 +299,7 @@ struct marked_level {
 }
 
 // What a reader must know, beyond the caveats of the totals.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline std::vector<std::string> remarks_of(
-    const explanation_data& shown) {
+inline std::vector<std::string> remarks_of(const explanation_data& shown) {
     std::vector<std::string> remarks;
     if (shown.profile.sampling) remarks = sampling_remarks(shown.profile);
     for (const cause& each : shown.profile.caveats) add_once(remarks, each.text());
@@ -325,8 +313,8 @@ struct marked_level {
 }
 
 // Breaks each line that is too long for the screen, after a comma.
-[[nodiscard]] inline std::string fitted(std::string_view text) {
-    std::string out;
+inline own_string fitted(std::string_view text) {
+    own_string out;
     while (!text.empty()) {
         const std::string_view line = take_until(text, '\n');
         const std::size_t comma = line.size() > screen_width ? line.rfind(", ", screen_width - 1) : line.npos;
@@ -336,12 +324,12 @@ struct marked_level {
     return out;
 }
 
-[[nodiscard]] MISSMETER_DETAIL_COLD inline std::string text_of(const explanation& shown, colour use) {
+inline own_string text_of(const explanation& shown, colour use) {
     const explanation_data& data = data_of(shown);
     if (shown.totals().size() == 0) return "nothing measured\n";
     const std::vector<result> totals{result_of({}, shown.totals(), std::nullopt)};
-    std::string text = fitted(sources_of(totals, use));
-    if (const std::string summary = summary_of(shown); !summary.empty()) text += printable(summary) + '\n';
+    own_string text = fitted(sources_of(totals, use));
+    if (const own_string summary = summary_of(shown); !summary.empty()) text += escaped(summary) + '\n';
     text += cycles_text(shown.totals());
 
     std::vector<std::string> parts;
@@ -363,9 +351,10 @@ struct marked_level {
     parts.push_back(threads_table(data, use));
     parts.push_back(curve_table(shown, use));
     parts.push_back(footnotes_of(totals, use));
-    for (const std::string& remark : remarks_of(data)) parts.back() += printable(remark, true) + '\n';
+    for (const std::string& remark : remarks_of(data))
+        parts.back() += escaped(remark, escaping::lines) + '\n';
     if (std::any_of(parts.begin(), parts.end(),
-                    [](const std::string& part) { return holds_any(part, {" more)"}); }))
+                    [](const own_string& part) { return holds_any(part, {" more)"}); }))
         parts.back() +=
             styled("Raise .top for more rows; mm::to_json has them all.", style::faint, use) + '\n';
     for (const std::string& part : parts) text.append(part.empty() || text.empty() ? "" : "\n").append(part);
@@ -382,4 +371,5 @@ MISSMETER_DETAIL_INLINE std::ostream& operator<<(std::ostream& out, const explan
 }
 
 }  // namespace MISSMETER_DETAIL_STREAMS
+MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter

@@ -17,13 +17,7 @@
 #include <missmeter/detail/model/sites.hpp>
 #include <missmeter/detail/trace/edge.hpp>
 
-#include <algorithm>
-#include <cstddef>
-#include <cstdint>
 #include <iterator>
-#include <optional>
-#include <string>
-#include <utility>
 #include <vector>
 
 namespace missmeter::detail {
@@ -33,7 +27,7 @@ inline constexpr event logged_events[max_explained_events] = {
     l1d_misses, l2_misses, llc_misses, dtlb_misses, cycles, memory_stall_cycles, instructions};
 
 // The column of a miss_log that stands for the event: its own, or the misses of the same level.
-[[nodiscard]] inline std::optional<std::size_t> column_of(const event& counted) noexcept {
+inline std::optional<std::size_t> column_of(const event& counted) noexcept {
     const sim::modelled_event* const modelled = sim::find_modelled(counted);
     for (std::size_t i = 0; modelled != nullptr && i < std::size(logged_events); ++i) {
         if (modelled->stage == sim::find_modelled(logged_events[i])->stage) return i;
@@ -41,9 +35,7 @@ inline constexpr event logged_events[max_explained_events] = {
     return std::nullopt;
 }
 
-[[nodiscard]] inline std::string name_of_column(std::size_t column) {
-    return to_string(logged_events[column]);
-}
+inline std::string name_of_column(std::size_t column) { return to_string(logged_events[column]); }
 
 // The sites of all threads that counted anything, with their code located.
 struct logged_sites {
@@ -85,7 +77,7 @@ struct logged_sites {
 // Returns the text of work(const logged_sites&). A child does the work, as its allocations would move the
 // data of the next measurement.
 template <class Work>
-[[nodiscard]] own_string with_log_of(const reading& result, const Work& work) {
+own_string with_log_of(const reading& result, const Work& work) {
     const os::errno_keeper kept;
     const char* const no_log =
         "MISSMETER_EXPLAIN has lines only for the latest 32 readings from measure, since or lap. Use "
@@ -98,8 +90,7 @@ template <class Work>
         .value_or("the process that finds the source lines failed.\n");
 }
 
-[[nodiscard]] MISSMETER_DETAIL_COLD inline std::string worst_lines_in(const logged_sites& sites,
-                                                                      std::size_t column) {
+MISSMETER_DETAIL_COLD inline std::string worst_lines_in(const logged_sites& sites, std::size_t column) {
     code_groups groups(group_by::line);
     std::vector<std::uint64_t> misses(sites.all.size());
     std::uint64_t total = 0;
@@ -110,7 +101,7 @@ template <class Work>
         total += count;
     }
     const std::vector<code_groups::group> lines = groups.finish();
-    std::string text = concat({"the lines that ", column < cycles_column ? "missed" : "cost",
+    std::string text = joined({"the lines that ", column < cycles_column ? "missed" : "cost",
                                " most, for the check that failed:\n"});
     if (lines.empty()) return text + "none\n";
 
@@ -148,8 +139,7 @@ MISSMETER_DETAIL_TRACED_EDGE inline own_string worst_lines_of(const reading& res
 }
 
 // It has the columns that stand for the reading's events.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline profile_data profile_of(const logged_sites& sites,
-                                                                   const reading& result) {
+MISSMETER_DETAIL_COLD inline profile_data profile_of(const logged_sites& sites, const reading& result) {
     profile_builder builder(result);
     std::vector<std::size_t> columns;
     const auto add_column = [&](std::size_t column, const count& from) {
@@ -179,15 +169,14 @@ MISSMETER_DETAIL_TRACED_EDGE inline own_string worst_lines_of(const reading& res
 }
 
 // Returns a line that says what went wrong, or nothing.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline std::string write_in_folder(std::string_view path,
-                                                                       const std::string& text) {
+MISSMETER_DETAIL_COLD inline std::string write_in_folder(std::string_view path, const std::string& text) {
     os::make_folder(own_string(path.substr(0, path.rfind('/'))));
     const std::string fault = write_file(std::string(path), text);
     return fault.empty() ? fault : fault + ".\n";
 }
 
-[[nodiscard]] MISSMETER_DETAIL_COLD inline std::string keep_profile(const logged_sites& sites,
-                                                                    const profile_request& asked) {
+MISSMETER_DETAIL_COLD inline std::string keep_profile(const logged_sites& sites,
+                                                      const profile_request& asked) {
     profile_data made = profile_of(sites, asked.measured);
     made.recorded = asked.counts;
     return write_in_folder(asked.path, profile_json(made));
@@ -195,9 +184,8 @@ MISSMETER_DETAIL_TRACED_EDGE inline own_string worst_lines_of(const reading& res
 
 // The text, a null, the line that grew or 0, a null, and that line's file. Only the first if there is no
 // comparison.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline std::string growth_in(const logged_sites& sites,
-                                                                 const profile_request& asked,
-                                                                 std::size_t column) {
+MISSMETER_DETAIL_COLD inline std::string growth_in(const logged_sites& sites, const profile_request& asked,
+                                                   std::size_t column) {
     const profile before = profile_from(read_profile(std::string(asked.path)));
     if (before && data_of(before)->recorded.find(asked.counts) == std::string::npos)
         return "the profile is of another recording than the baseline. Record again with "
@@ -210,12 +198,12 @@ MISSMETER_DETAIL_TRACED_EDGE inline own_string worst_lines_of(const reading& res
     // The event that failed may have risen while this one, which stands for it, has not.
     const bool has_grown = found.whole.growth() > 0 && (found.event == to_string(*asked.failed) ||
                                                         size_of(found.whole) > found.whole.before / 100);
-    text += concat({changes_table("line", found.lines, 10), changes_table("function", found.functions, 5)});
+    text += joined({changes_table("line", found.lines, 10), changes_table("function", found.functions, 5)});
     if (!asked.page.empty()) text += write_in_folder(asked.page, to_html(comparison(found)));
-    for (const std::string& each : notes_of(found)) text += concat({escaped(each), "\n"});
+    for (const std::string& each : notes_of(found)) text += joined({escaped(each), "\n"});
     const change worst = has_grown && !found.lines.empty() ? found.lines.front() : change{};
     constexpr std::string_view null("\0", 1);
-    return concat({text, null, decimal(worst.line), null, worst.file});
+    return joined({text, null, worst.line, null, worst.file});
 }
 
 MISSMETER_DETAIL_TRACED_EDGE inline own_string use_profile(const profile_request& asked) {

@@ -6,17 +6,10 @@
 #include <missmeter/detail/base/os/output.hpp>
 #include <missmeter/detail/isolation/isolation.hpp>
 
-#include <algorithm>
-#include <cstdint>
 #include <cstdio>
 #include <functional>
 #include <map>
-#include <optional>
 #include <sstream>
-#include <string>
-#include <string_view>
-#include <type_traits>
-#include <utility>
 #include <vector>
 
 // Google Benchmark exports its flags, but declares them in no header that it installs.
@@ -55,9 +48,8 @@ inline constexpr reason benchmark_namesake{"benchmark_namesake", "another benchm
 }  // namespace reasons
 
 // Prints a verdict that is worth it, off the standard output, which may hold JSON. Returns its exit status.
-[[nodiscard]] inline int check_benchmark(std::string_view name, const reading& result,
-                                         std::int64_t iterations, const benchmark_options& options,
-                                         const call_site& site, profiler* profiles) {
+inline int check_benchmark(std::string_view name, const reading& result, std::int64_t iterations,
+                           const benchmark_options& options, const call_site& site, profiler* profiles) {
     if (!has_baseline_file(site)) return 0;
     budget held = within_baseline(name, options.baseline, profiles);
     data_of(held).stored.iterations = static_cast<std::uint64_t>(iterations);
@@ -67,7 +59,7 @@ inline constexpr reason benchmark_namesake{"benchmark_namesake", "another benchm
     return found.exit_status();
 }
 
-[[nodiscard]] inline reading reading_that_lacks(const reason& why) noexcept {
+inline reading reading_that_lacks(const reason& why) noexcept {
     reading result;
     data_of(result).unlisted = &why;
     return result;
@@ -83,14 +75,14 @@ concept has_skip_messages = requires(const State& state) {
 };
 
 template <class State>
-[[nodiscard]] bool is_skipped(const State& state) {
+bool is_skipped(const State& state) {
     if constexpr (has_skip_messages<State>) return state.skipped();
     return state.error_occurred();
 }
 
 // Empty if the run has none.
 template <class Run>
-[[nodiscard]] std::string_view skip_message_of(const Run& run) {
+std::string_view skip_message_of(const Run& run) {
     if constexpr (requires { run.skip_message; }) {
         return run.skip_message;
     } else {
@@ -208,7 +200,7 @@ class benchmark_on_model final : silent_reporter {
     }
 
     // Of a benchmark's threads, the first is the one that is counted.
-    [[nodiscard]] static bool counts(const ::benchmark::State& state) {
+    static bool counts(const ::benchmark::State& state) {
         return state.thread_index() == 0 && active != nullptr && !is_skipped(state);
     }
 
@@ -323,7 +315,7 @@ class counts_reporter final : public ::benchmark::BenchmarkReporter {
         ::benchmark::CreateDefaultDisplayReporter();
 };
 
-[[nodiscard]] inline counts_by_benchmark chosen_benchmarks() {
+inline counts_by_benchmark chosen_benchmarks() {
     silent_reporter listed;
     const overridden<bool> listing(::benchmark::FLAGS_benchmark_list_tests, true);
     ::benchmark::RunSpecifiedBenchmarks(&listed);
@@ -333,7 +325,7 @@ class counts_reporter final : public ::benchmark::BenchmarkReporter {
     return all;
 }
 
-[[nodiscard]] inline int count_and_time_benchmarks(const benchmark_options& options, const call_site& site) {
+inline int count_and_time_benchmarks(const benchmark_options& options, const call_site& site) {
     const bool is_outermost = begin_run(site);
     counts_by_benchmark all = chosen_benchmarks();
     // A filter that matches nothing must not pass a gate.

@@ -304,7 +304,7 @@ class catch2_listener final : public catch2_base {
     };
 
     // The list is not const to its owner.
-    [[nodiscard]] std::vector<catch2_test>& tests() const {
+    std::vector<catch2_test>& tests() const {
         return const_cast<std::vector<catch2_test>&>(Catch::getAllTestCasesSorted(*m_config));
     }
 

@@ -5,7 +5,6 @@
 
 #ifdef MISSMETER_ISOLATED
 
-#include <algorithm>
 #include <sstream>
 #include <vector>
 

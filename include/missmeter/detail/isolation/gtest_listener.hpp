@@ -5,8 +5,6 @@
 
 #ifdef MISSMETER_ISOLATED
 
-#include <algorithm>
-
 // Before 1.12, flags were plain variables.
 #ifdef GTEST_FLAG_SET
 #define MISSMETER_DETAIL_GTEST_SET GTEST_FLAG_SET

@@ -5,9 +5,6 @@
 
 #if MISSMETER_DETAIL_TRACES
 
-#include <cstring>
-#include <string>
-#include <string_view>
 #include <tuple>
 
 // Runs each test case in a process of its own, so that no count depends on the other cases.
@@ -23,11 +20,11 @@ enum class role : std::uint8_t { runner, passing_through, running_case };
 // Returns false for a run inside another, which is to be left alone.
 bool begin_run(const caller_build& program = MISSMETER_DETAIL_CALLER_BUILD);
 // Ask when main and the framework have set up, as the first answer stands.
-[[nodiscard]] bool forks_cases();
+bool forks_cases();
 // Call this where the body would begin, each time.
-[[nodiscard]] role enter_case();
+role enter_case();
 // The runner's. Returns what went wrong that the framework has not heard of, or nothing.
-[[nodiscard]] std::string replay_case(std::string_view name);
+std::string replay_case(std::string_view name);
 // These end a child, the first only if it has run its case. In a whole run, every case ran and passed, and
 // no argument starts with one of the options, which would select a part of a case.
 void end_case();
@@ -44,18 +41,18 @@ void settle_memory() noexcept;
 
 // A call is the function that makes it, and then its arguments. Each piece has its size before it.
 void queue_call(std::initializer_list<std::string_view> pieces) noexcept;
-[[nodiscard]] const char* lasting_copy(std::string_view text);
+const char* lasting_copy(std::string_view text);
 // Sends the calls, so that what they print comes before the case's next output, and outlasts a crash.
 void send_calls(bool no_more = false) noexcept;
 
 template <class Value>
-[[nodiscard]] std::string_view piece_for(const Value& value) noexcept {
+std::string_view piece_for(const Value& value) noexcept {
     if constexpr (std::is_convertible_v<Value, std::string_view>) return value;
     return {reinterpret_cast<const char*>(&value), sizeof(Value[1])};
 }
 
 template <class Value>
-[[nodiscard]] auto take_value(std::string_view& rest) {
+auto take_value(std::string_view& rest) {
     std::size_t size = 0;
     std::memcpy(&size, rest.data(), sizeof size);
     const std::string_view piece =

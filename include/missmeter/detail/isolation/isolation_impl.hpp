@@ -31,7 +31,7 @@ struct process_state {
 };
 
 // It is never destroyed, as a child uses it last of all.
-[[nodiscard]] inline process_state& state() {
+inline process_state& state() {
     static auto* const only = ::new (os::allocate_own(sizeof(process_state))) process_state;
     return *only;
 }
@@ -42,7 +42,7 @@ inline void flush_output(std::FILE* only = nullptr) {
 }
 
 // Why the user needs the cases in the process that was started, or null.
-[[nodiscard]] inline const char* need_for_one_process() {
+inline const char* need_for_one_process() {
     constexpr const char* variable = "MISSMETER_ONE_PROCESS";
     const os::switch_state asked = os::read_switch(variable);
     if (asked == os::switch_state::mistaken) fail_test_run(joined({variable, " ", os::switch_rule}));

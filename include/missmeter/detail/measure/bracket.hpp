@@ -1,16 +1,11 @@
 #pragma once
 
 #include <missmeter/keep.hpp>
-#include <missmeter/detail/base/build.hpp>
 #include <missmeter/detail/base/cause.hpp>
 #include <missmeter/detail/base/numbers.hpp>
 #if MISSMETER_DETAIL_TRACES
 #include <missmeter/detail/trace/untraced.hpp>
 #endif
-
-#include <cstdint>
-#include <type_traits>
-#include <utility>
 
 // What the public classes hold. None of it needs an engine's definition, so that it compiles quickly.
 namespace missmeter::detail {
@@ -81,7 +76,7 @@ struct traced {};
 class region_ref {
   public:
     template <class Region>
-    [[nodiscard]] MISSMETER_DETAIL_HOT static region_ref to(Region& region) noexcept {
+    MISSMETER_DETAIL_HOT static region_ref to(Region& region) noexcept {
         const auto address = reinterpret_cast<std::uintptr_t>(__builtin_addressof(region));
         // Once the address has escaped, the bracket's memory barriers cover all that the callable captured.
         if constexpr (MISSMETER_DETAIL_COUNTS) asm volatile("" : : "r"(address) : "memory");
@@ -138,13 +133,13 @@ class step {
     struct erased {
         virtual ~erased() = default;
         virtual void call() = 0;
-        [[nodiscard]] virtual erased* clone() const = 0;
+        virtual erased* clone() const = 0;
     };
     template <class Callable>
     struct holder final : erased {
         explicit holder(Callable from) : callable(std::move(from)) {}
         void call() override { static_cast<void>(callable()); }
-        [[nodiscard]] erased* clone() const override { return new holder(callable); }
+        erased* clone() const override { return new holder(callable); }
         Callable callable;
     };
 

@@ -5,13 +5,9 @@
 #include <missmeter/detail/base/readings.hpp>
 #include <missmeter/detail/measure/bracket.hpp>
 
-#include <algorithm>
 #include <atomic>
 #include <bit>
-#include <cstddef>
-#include <cstdint>
 #include <cstdlib>
-#include <new>
 
 // ThreadSanitizer cannot see into assembly.
 #ifdef __SANITIZE_THREAD__
@@ -32,19 +28,19 @@ inline constexpr unsigned step_bits = 4;
 inline constexpr std::size_t steps = std::size_t{1} << step_bits;
 inline constexpr std::size_t buckets = (64 - step_bits + 1) * steps;
 
-[[nodiscard]] constexpr std::size_t bucket_of(std::uint64_t value) noexcept {
+constexpr std::size_t bucket_of(std::uint64_t value) noexcept {
     if (value < 2 * steps) return static_cast<unsigned>(value);
     const unsigned shift = 63 - static_cast<unsigned>(std::countl_zero(value)) - step_bits;
     return shift * steps + static_cast<unsigned>(value >> shift);
 }
 
-[[nodiscard]] constexpr std::uint64_t highest_in(std::size_t bucket) noexcept {
+constexpr std::uint64_t highest_in(std::size_t bucket) noexcept {
     if (bucket < 2 * steps) return bucket;
     const std::size_t shift = bucket / steps - 1;
     return ((std::uint64_t{steps + bucket % steps} + 1) << shift) - 1;
 }
 
-[[nodiscard]] constexpr std::uint64_t lowest_in(std::size_t bucket) noexcept {
+constexpr std::uint64_t lowest_in(std::size_t bucket) noexcept {
     return bucket == 0 ? 0 : highest_in(bucket - 1) + 1;
 }
 
@@ -56,11 +52,11 @@ class published {
   public:
     constexpr explicit published(std::uint64_t value = 0) noexcept : value_(value) {}
     // For the writer only. A plain load, so that the compiler can fold it into another instruction.
-    [[nodiscard]] MISSMETER_DETAIL_HOT std::uint64_t own() const noexcept { return value_; }
-    [[nodiscard]] MISSMETER_DETAIL_HOT std::uint64_t peek() const noexcept {
+    MISSMETER_DETAIL_HOT std::uint64_t own() const noexcept { return value_; }
+    MISSMETER_DETAIL_HOT std::uint64_t peek() const noexcept {
         return __atomic_load_n(&value_, __ATOMIC_RELAXED);
     }
-    [[nodiscard]] std::uint64_t get() const noexcept { return __atomic_load_n(&value_, __ATOMIC_ACQUIRE); }
+    std::uint64_t get() const noexcept { return __atomic_load_n(&value_, __ATOMIC_ACQUIRE); }
     MISSMETER_DETAIL_HOT void set(std::uint64_t value) noexcept {
         __atomic_store_n(&value_, value, __ATOMIC_RELEASE);
     }
@@ -130,7 +126,7 @@ class call_sums {
         delete[] missed_.load();
     }
 
-    [[nodiscard]] MISSMETER_DETAIL_HOT std::size_t size() const noexcept { return size_; }
+    MISSMETER_DETAIL_HOT std::size_t size() const noexcept { return size_; }
     // For before any other thread can see the sums.
     void shrink_to(std::size_t events) noexcept { size_ = events; }
 
@@ -171,15 +167,15 @@ class call_sums {
         }
         sequence_.add(1);
     }
-    [[nodiscard]] bool takes_turns() const noexcept { return missed_ != nullptr; }
+    bool takes_turns() const noexcept { return missed_ != nullptr; }
     [[nodiscard]] bool make_room_for_turns() noexcept {
         if (!takes_turns()) missed_ = new (std::nothrow) missed_turns[size_];
         return takes_turns();
     }
 
     // These two are for the writer.
-    [[nodiscard]] std::uint64_t calls() const noexcept { return sequence_.own() / 2; }
-    [[nodiscard]] std::uint64_t most_calls_missed_by(event_set events) const noexcept {
+    std::uint64_t calls() const noexcept { return sequence_.own() / 2; }
+    std::uint64_t most_calls_missed_by(event_set events) const noexcept {
         std::uint64_t most = 0;
         for (; events != 0 && takes_turns(); events &= events - 1)
             most = std::max(most, missed(static_cast<std::size_t>(std::countr_zero(events))).calls.own());
@@ -242,7 +238,7 @@ class call_sums {
 
     // Any thread may call the rest. `also` copies what add_call's wrote.
     template <class Also>
-    [[nodiscard]] call_totals totals(Also also) const noexcept {
+    call_totals totals(Also also) const noexcept {
         call_totals copy;
         nanoseconds deadline = 0;
         for (std::uint32_t attempt = 1; !copy.consistent; ++attempt) {
@@ -257,23 +253,19 @@ class call_sums {
         }
         return copy;
     }
-    [[nodiscard]] call_totals totals() const noexcept {
+    call_totals totals() const noexcept {
         return totals([] {});
     }
 
-    [[nodiscard]] bool has_counted(std::size_t event) const noexcept {
-        return events_[event].total.get() != 0;
-    }
-    [[nodiscard]] std::uint64_t skipped_calls() const noexcept { return skipped_calls_.get(); }
-    [[nodiscard]] std::uint64_t skipped_items() const noexcept { return skipped_items_.get(); }
-    [[nodiscard]] const reason* shared_work() const noexcept {
-        return shared_work_.load(std::memory_order_acquire);
-    }
-    [[nodiscard]] bool has_histograms() const noexcept { return buckets_ != nullptr; }
-    [[nodiscard]] bool histograms_hold_every_call() const noexcept {
+    bool has_counted(std::size_t event) const noexcept { return events_[event].total.get() != 0; }
+    std::uint64_t skipped_calls() const noexcept { return skipped_calls_.get(); }
+    std::uint64_t skipped_items() const noexcept { return skipped_items_.get(); }
+    const reason* shared_work() const noexcept { return shared_work_.load(std::memory_order_acquire); }
+    bool has_histograms() const noexcept { return buckets_ != nullptr; }
+    bool histograms_hold_every_call() const noexcept {
         return has_histograms() && calls_outside_histograms_.get() == 0;
     }
-    [[nodiscard]] std::uint64_t calls_in(std::size_t event, std::size_t bucket) const noexcept {
+    std::uint64_t calls_in(std::size_t event, std::size_t bucket) const noexcept {
         return buckets_[event * histogram::buckets + bucket].get();
     }
 
@@ -297,8 +289,7 @@ class call_sums {
             min.set(least);
             spread.set(most - std::min(least, most));
         }
-        [[nodiscard]] MISSMETER_DETAIL_HOT static std::uint64_t max(std::uint64_t least,
-                                                                    std::uint64_t above) noexcept {
+        MISSMETER_DETAIL_HOT static std::uint64_t max(std::uint64_t least, std::uint64_t above) noexcept {
             return least != UINT64_MAX ? least + above : 0;
         }
     };
@@ -319,9 +310,9 @@ class call_sums {
         published calls;
         published items;
     };
-    [[nodiscard]] missed_turns& missed(std::size_t event) const noexcept { return missed_.load()[event]; }
+    missed_turns& missed(std::size_t event) const noexcept { return missed_.load()[event]; }
 
-    [[nodiscard]] event_sums get(std::size_t event) const noexcept {
+    event_sums get(std::size_t event) const noexcept {
         const published_sums& from = events_[event];
         const std::uint64_t bounds = bounds_.get() >> 2 * event;
         const std::uint64_t min = from.min.get();
@@ -354,7 +345,7 @@ class call_sums {
 
     // An event's sums once `before` has been taken from all but their extremes. An extreme stands if it is a
     // new record. Otherwise it is a bound, which a histogram narrows to one bucket.
-    [[nodiscard]] event_sums extremes_since(std::size_t event, const event_sums& before) const noexcept {
+    event_sums extremes_since(std::size_t event, const event_sums& before) const noexcept {
         event_sums left = get(event);
         const std::uint64_t calls = sequence_.get() / 2 - left.missed_calls;
         if (calls <= 1) {
@@ -423,10 +414,10 @@ class uncounted_calls {
     }
     void clear() noexcept { calls_ = items_ = 0; }
 
-    [[nodiscard]] std::uint64_t calls() const noexcept { return calls_.load(std::memory_order_acquire); }
-    [[nodiscard]] std::uint64_t items() const noexcept { return items_.load(std::memory_order_relaxed); }
+    std::uint64_t calls() const noexcept { return calls_.load(std::memory_order_acquire); }
+    std::uint64_t items() const noexcept { return items_.load(std::memory_order_relaxed); }
     // Of the latest call. There must be one.
-    [[nodiscard]] const reason& why() const noexcept { return *why_.load(std::memory_order_relaxed); }
+    const reason& why() const noexcept { return *why_.load(std::memory_order_relaxed); }
 
   private:
     std::atomic<std::uint64_t> calls_ = 0;

@@ -10,8 +10,6 @@
 #include <missmeter/detail/perf/trial_engine.hpp>
 #endif
 
-#include <new>
-
 // The one place that picks an engine. Every engine has the members of idle_engine, which describes them.
 namespace missmeter::detail {
 inline namespace MISSMETER_DETAIL_BUILD {
@@ -33,18 +31,18 @@ class idle_engine {
     idle_engine(const request& /*what*/, const group_options& /*how*/) noexcept {}
 
     // Whether the calling thread may begin and end regions.
-    [[nodiscard]] static bool usable_here() noexcept { return false; }
+    static bool usable_here() noexcept { return false; }
     // It says which counts are planned, and why the others are not.
-    [[nodiscard]] static reading blank() noexcept { return empty_reading(why); }
-    [[nodiscard]] static read_path path() noexcept { return read_path::none; }
-    [[nodiscard]] static cause why_not_direct() noexcept { return why; }
+    static reading blank() noexcept { return empty_reading(why); }
+    static read_path path() noexcept { return read_path::none; }
+    static cause why_not_direct() noexcept { return why; }
 
     static void begin(mark& /*start*/) noexcept {}
-    [[nodiscard]] static reading since(const mark& /*start*/) noexcept { return blank(); }
+    static reading since(const mark& /*start*/) noexcept { return blank(); }
     // The same after a callable, which a model must have seen all the work of.
-    [[nodiscard]] static reading since_call(const mark& /*start*/) noexcept { return blank(); }
+    static reading since_call(const mark& /*start*/) noexcept { return blank(); }
     // since() and begin() in one, so that nothing falls between the two regions.
-    [[nodiscard]] static reading lap(mark& /*start*/) noexcept { return blank(); }
+    static reading lap(mark& /*start*/) noexcept { return blank(); }
 
     // A scope's cheaper begin and since. leave returns why the call was not counted completely, or else
     // null, having stored a difference for each count of blank() (0 for those that are not planned).
@@ -53,7 +51,7 @@ class idle_engine {
         return &why;
     }
     // After a call that was counted: why others may have done part of its work, or null.
-    [[nodiscard]] static const reason* shared_work() noexcept { return nullptr; }
+    static const reason* shared_work() noexcept { return nullptr; }
 
     // Only a trial_engine has the rest. This brackets a call for mm::measure: it first makes the caches cold
     // if asked, and also reports the floor of each count and the region's page faults.
@@ -80,7 +78,7 @@ using trial_engine = perf::trial_engine;
 // A class, so that the public headers can declare it.
 #if MISSMETER_DETAIL_HAS_PMU
 struct engine final : chosen_engine {
-    MISSMETER_DETAIL_SETUP engine(const request& what, const group_options& how) noexcept
+    MISSMETER_DETAIL_COLD engine(const request& what, const group_options& how) noexcept
         : chosen_engine(what, how),
           force_read_(how.force_read),
           needs_turns_(how.covers == this_thread && waiting_for_a_counter(blank()) != 0) {}
@@ -90,16 +88,16 @@ struct engine final : chosen_engine {
     ~engine() { delete turns_; }
 
     // Only a thread's own counters can be handed on between calls.
-    [[nodiscard]] bool needs_turns() const noexcept { return needs_turns_; }
+    bool needs_turns() const noexcept { return needs_turns_; }
     // What scopes and regions use in place of this engine; null if they need nothing else. The first call
     // opens the turns, so a group that has no scope never pays for them.
-    [[nodiscard]] turns* in_turns() noexcept {
+    turns* in_turns() noexcept {
         if (!needs_turns_ || !usable_here()) return nullptr;
         if (turns_ == nullptr) turns_ = new (std::nothrow) turns(blank(), {.force_read = force_read_});
         return turns_ != nullptr && turns_->size() != 0 ? turns_ : nullptr;
     }
     // For the end of a call that began in a turn. Any thread may try that.
-    [[nodiscard]] turns& open_turns() const noexcept { return *turns_; }
+    turns& open_turns() const noexcept { return *turns_; }
 
   private:
     const bool force_read_;
@@ -114,24 +112,22 @@ struct engine final : chosen_engine {
 
 static_assert(sizeof(engine::mark) <= sizeof(snapshot_data::mark));
 
-[[nodiscard]] MISSMETER_DETAIL_HOT inline engine::mark& mark_in(snapshot_data& start) noexcept {
+MISSMETER_DETAIL_HOT inline engine::mark& mark_in(snapshot_data& start) noexcept {
     return *std::launder(static_cast<engine::mark*>(static_cast<void*>(start.mark)));
 }
-[[nodiscard]] MISSMETER_DETAIL_HOT inline const engine::mark& mark_in(const snapshot_data& start) noexcept {
+MISSMETER_DETAIL_HOT inline const engine::mark& mark_in(const snapshot_data& start) noexcept {
     return *std::launder(static_cast<const engine::mark*>(static_cast<const void*>(start.mark)));
 }
 
 // A group has no engine once it has been moved from, or in a build that counts nothing.
 #if MISSMETER_DETAIL_COUNTS
 inline constexpr group_data moved_from_group{nullptr, group_id::without_engine, &reasons::moved_from};
-[[nodiscard]] MISSMETER_DETAIL_HOT inline engine* engine_of(const group_data& group) noexcept {
-    return group.counters;
-}
-[[nodiscard]] inline const reason& why_no_engine(const group_data& group) noexcept { return *group.why_none; }
+MISSMETER_DETAIL_HOT inline engine* engine_of(const group_data& group) noexcept { return group.counters; }
+inline const reason& why_no_engine(const group_data& group) noexcept { return *group.why_none; }
 #else
 inline constexpr group_data moved_from_group{};
-[[nodiscard]] inline engine* engine_of(const group_data& /*group*/) noexcept { return nullptr; }
-[[nodiscard]] inline const reason& why_no_engine(const group_data& /*group*/) noexcept { return engine::why; }
+inline engine* engine_of(const group_data& /*group*/) noexcept { return nullptr; }
+inline const reason& why_no_engine(const group_data& /*group*/) noexcept { return engine::why; }
 #endif
 
 }  // namespace MISSMETER_DETAIL_BUILD

@@ -6,13 +6,6 @@
 #include <missmeter/detail/measure/engine.hpp>
 #include <missmeter/detail/measure/tally_store.hpp>
 
-#include <algorithm>
-#include <cstddef>
-#include <cstdint>
-#include <new>
-#include <string>
-#include <utility>
-
 // Defines groups, scopes and mm::measure, on whichever engine the build has.
 namespace missmeter::detail {
 
@@ -57,7 +50,7 @@ class repeats {
         }
     }
 
-    [[nodiscard]] reading result() noexcept {
+    reading result() noexcept {
         if (runs_ > 1 && values_ == nullptr) make_absent(folded_, reasons::out_of_memory);
         for (std::size_t i = 0; i < folded_.size(); ++i) {
             if (complete_[i] == 0) continue;
@@ -86,7 +79,7 @@ class repeats {
 };
 
 // The events that a further pass could count.
-[[nodiscard]] inline event_list crowded_out(const reading& result) noexcept {
+inline event_list crowded_out(const reading& result) noexcept {
     event_list events;
     for (const count& each : result) {
         if (data_of(each).missing.is(reasons::no_free_counter)) events.push_back(each.event());
@@ -113,13 +106,13 @@ inline void end_scope(scope_data& /*call*/) noexcept {}
 #else
 
 // This is apart from find_slot, whose stack frame a reading would make large.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline tally_slot* slot_without_engine(const scope_data& call) noexcept {
+MISSMETER_DETAIL_COLD inline tally_slot* slot_without_engine(const scope_data& call) noexcept {
     return call.store->slot_for(group_id::none, empty_reading(why_no_engine(*call.group)));
 }
 
 // Null if this call is not to be measured.
 // With `in_turns`, that is the shape of the call, which then has no short cut.
-[[nodiscard]] inline tally_slot* find_slot(scope_data& call, const reading* in_turns) noexcept {
+inline tally_slot* find_slot(scope_data& call, const reading* in_turns) noexcept {
     call.skipped_in = nullptr;
     if (call.store == nullptr) return nullptr;
     const engine* const counters = engine_of(*call.group);
@@ -231,7 +224,7 @@ MISSMETER_DETAIL_INLINE void end_scope(scope_data& call) noexcept {
 
 // This runs the code around a bracket once, so that its page faults are not counted in the user's first
 // region.
-MISSMETER_DETAIL_SETUP inline void rehearse(const group& counters) noexcept {
+MISSMETER_DETAIL_COLD inline void rehearse(const group& counters) noexcept {
     delete new (std::nothrow) reading(counters.since(counters.now()));
 #if MISSMETER_DETAIL_HAS_PMU
     if (engine_of(data_of(counters))->needs_turns()) return;  // a scope would open them
@@ -259,8 +252,7 @@ void open([[maybe_unused]] group& counters, [[maybe_unused]] const Events& event
 }
 
 // For a snapshot of another group. With `restart`, that becomes one of this group.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline reading refusal_by(const group_data& group,
-                                                              snapshot_data* restart) noexcept {
+MISSMETER_DETAIL_COLD inline reading refusal_by(const group_data& group, snapshot_data* restart) noexcept {
     reading result = engine_of(group)->blank();
     make_absent(result, reasons::foreign_snapshot);
     if (restart != nullptr) {

@@ -4,12 +4,6 @@
 #include <missmeter/detail/base/numbers.hpp>
 #include <missmeter/detail/measure/tally_store.hpp>
 
-#include <algorithm>
-#include <cstddef>
-#include <cstdint>
-#include <string_view>
-#include <utility>
-
 // Defines mm::tally, whose slots are folded into readings only when they are asked for.
 namespace missmeter::detail {
 
@@ -39,7 +33,7 @@ inline constexpr reason bad_percentile{"bad_percentile", "a percentile must be f
 
 // Whether two counts of one event may be summed. A group that opened before the event was found dead has only
 // its zeros to add to a stand-in.
-[[nodiscard]] inline bool count_alike(const count_data& a, const count_data& b) noexcept {
+inline bool count_alike(const count_data& a, const count_data& b) noexcept {
     return a.source == b.source && a.caveats.has(caveat::stand_in) == b.caveats.has(caveat::stand_in);
 }
 
@@ -72,7 +66,7 @@ class tally_summary {
     }
 
     // A reading of one field of each event's sums. With `is_lower_bound`, uncounted calls make it partial.
-    [[nodiscard]] reading pick(std::uint64_t event_sums::*field, bool is_lower_bound) const noexcept {
+    reading pick(std::uint64_t event_sums::*field, bool is_lower_bound) const noexcept {
         reading result = shape_;
         for (std::size_t i = 0; i < result.size(); ++i) {
             count_data& data = data_of(data_of(result).counts[i]);
@@ -106,16 +100,16 @@ class tally_summary {
         return result;
     }
 
-    [[nodiscard]] row row_of(const event& e) const noexcept {
+    row row_of(const event& e) const noexcept {
         const std::size_t index = data_of(shape_).index_of(shape_[e].event());
         return index < shape_.size() ? rows_[index] : row{};
     }
 
-    [[nodiscard]] event in_group_mode(const event& e) const noexcept {
+    event in_group_mode(const event& e) const noexcept {
         return with_mode(shape_[e].event(), mode_within(e, data_of(shape_).group_mode));
     }
 
-    [[nodiscard]] bool covers_the_same(const tally_slot& slot) const noexcept {
+    bool covers_the_same(const tally_slot& slot) const noexcept {
         return data_of(slot.shape).from.covers == data_of(shape_).from.covers;
     }
 

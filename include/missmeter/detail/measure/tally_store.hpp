@@ -5,10 +5,6 @@
 #include <missmeter/detail/measure/call_sums.hpp>
 
 #include <atomic>
-#include <cstddef>
-#include <cstdint>
-#include <new>
-#include <utility>
 
 // Where a tally keeps each thread's sums, and how a thread finds its own.
 namespace missmeter::detail {
@@ -20,13 +16,13 @@ inline constexpr reason interrupted_update{"interrupted_update", "a fork interru
 
 // Tells live threads apart. A new thread may inherit the address of one that has exited, and with it that
 // thread's slots, so a tally does not grow as threads come and go.
-[[nodiscard]] inline const void* calling_writer() noexcept {
+inline const void* calling_writer() noexcept {
     static thread_local char marker = 0;
     return &marker;
 }
 
 // Whether two groups count the same things in the same order, so that their calls can be summed.
-[[nodiscard]] inline bool same_shape(const reading& a, const reading& b) noexcept {
+inline bool same_shape(const reading& a, const reading& b) noexcept {
     bool same = a.size() == b.size() && data_of(a).from.covers == data_of(b).from.covers;
     for (std::size_t i = 0; same && i < a.size(); ++i) {
         const count_data& x = data_of(a.begin()[i]);
@@ -44,7 +40,7 @@ struct alignas(64) tally_slot {
 
     // The scopes of this group may then come straight here.
     void open_short_cut(group_id group) noexcept { short_cut.set(static_cast<std::uint64_t>(group)); }
-    [[nodiscard]] MISSMETER_DETAIL_HOT bool is_short_cut_for(group_id group) const noexcept {
+    MISSMETER_DETAIL_HOT bool is_short_cut_for(group_id group) const noexcept {
         return group_id{short_cut.peek()} == group;
     }
 
@@ -75,8 +71,8 @@ class tally_store {
         for (tally_slot* slot = others_; slot != nullptr;) delete std::exchange(slot, slot->next);
     }
 
-    [[nodiscard]] const tally_options& options() const noexcept { return options_; }
-    [[nodiscard]] MISSMETER_DETAIL_HOT tally_slot& first() noexcept { return first_; }
+    const tally_options& options() const noexcept { return options_; }
+    MISSMETER_DETAIL_HOT tally_slot& first() noexcept { return first_; }
 
     template <class Visit>
     void for_each_slot(Visit&& visit) const {
@@ -85,7 +81,7 @@ class tally_store {
     }
 
     // The calling thread's slot for a group, or for none. Null if there is no memory.
-    [[nodiscard]] tally_slot* slot_for(group_id group, const reading& shape) noexcept {
+    tally_slot* slot_for(group_id group, const reading& shape) noexcept {
         tally_slot* slot = find(group, shape);
         if (slot == nullptr) slot = create(shape);
         if (slot != nullptr) slot->last_group = group;
@@ -123,11 +119,11 @@ class tally_store {
 
   private:
     // Each bit picks a branch, from the highest, so a thread passes few slots however many threads there are.
-    [[nodiscard]] static std::uint64_t path_of(const void* writer) noexcept {
+    static std::uint64_t path_of(const void* writer) noexcept {
         return reinterpret_cast<std::uintptr_t>(writer) * 0x9e37'79b9'7f4a'7c15;
     }
 
-    [[nodiscard]] tally_slot* find(group_id group, const reading& shape) noexcept {
+    tally_slot* find(group_id group, const reading& shape) noexcept {
         const void* const writer = calling_writer();
         const auto fits = [&](const tally_slot& slot) {
             return slot.writer == writer &&

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <missmeter/detail/base/build.hpp>
 #include <missmeter/detail/base/os/perf_event.hpp>
 #include <missmeter/detail/base/os/process.hpp>
 #include <missmeter/detail/base/readings.hpp>
@@ -9,13 +8,7 @@
 #include <missmeter/detail/measure/call_sums.hpp>
 #include <missmeter/detail/perf/engine.hpp>
 
-#if MISSMETER_DETAIL_LINUX
-
-#include <algorithm>
 #include <bit>
-#include <cstddef>
-#include <cstdint>
-#include <new>
 
 // Scopes and regions over more events than there are counters. The kernel would rotate the counters in
 // mid-call and leave every count partial. Here they change between calls, so each call is counted exactly,
@@ -29,7 +22,7 @@ inline constexpr reason turn_ended{
 }
 
 // The events of a blank reading that another set of counters could count.
-[[nodiscard]] MISSMETER_DETAIL_SETUP inline event_set waiting_for_a_counter(const reading& blank) noexcept {
+MISSMETER_DETAIL_COLD inline event_set waiting_for_a_counter(const reading& blank) noexcept {
     event_set events = 0;
     for (std::size_t i = 0; i < blank.size(); ++i) {
         if (data_of(blank.begin()[i]).missing.is(reasons::no_free_counter)) events |= event_set{1} << i;
@@ -41,12 +34,12 @@ inline constexpr reason turn_ended{
 // its outermost calls, unless one of those is so long that the calls within it would never have their turn.
 class open_calls {
   public:
-    [[nodiscard]] static open_calls& on_this_thread() noexcept {
+    static open_calls& on_this_thread() noexcept {
         static thread_local open_calls calls;
         return calls;
     }
 
-    [[nodiscard]] bool allow_a_change() const noexcept { return owner_ == nullptr || within_ >= patience_; }
+    bool allow_a_change() const noexcept { return owner_ == nullptr || within_ >= patience_; }
     // After a change, no call that was open has anything more to lose.
     void forget() noexcept { owner_ = nullptr; }
     void forget_those_of(const void* owner) noexcept {
@@ -54,7 +47,7 @@ class open_calls {
     }
 
     // Returns a number for an outermost call, and otherwise 0.
-    [[nodiscard]] std::uint64_t begin(const void* owner) noexcept {
+    std::uint64_t begin(const void* owner) noexcept {
         ++within_;
         if (owner_ != nullptr) return 0;
         owner_ = owner;
@@ -81,8 +74,7 @@ class open_calls {
 class turns {
   public:
     // Opens the turns on the calling thread. Each event gets its best recipe, as it need not share one pass.
-    MISSMETER_DETAIL_SETUP turns(const reading& crowded, const group_options& how) noexcept
-        : blank_(crowded) {
+    MISSMETER_DETAIL_COLD turns(const reading& crowded, const group_options& how) noexcept : blank_(crowded) {
         auto* const what =
             new (std::nothrow) request{{}, data_of(crowded).group_mode, narrowing::last_resort};
         if (what == nullptr) return;
@@ -94,13 +86,13 @@ class turns {
     }
     turns(const turns&) = delete;
     turns& operator=(const turns&) = delete;
-    MISSMETER_DETAIL_SETUP ~turns() {
+    MISSMETER_DETAIL_COLD ~turns() {
         for (const turn& each : turns_) delete each.counters;
     }
 
-    [[nodiscard]] std::size_t size() const noexcept { return turns_.size(); }
+    std::size_t size() const noexcept { return turns_.size(); }
     // An event is planned if any turn counts it.
-    [[nodiscard]] const reading& blank() const noexcept { return blank_; }
+    const reading& blank() const noexcept { return blank_; }
 
     // Begins a call that will be added to `sums`, in a turn that keeps their events level.
     [[gnu::noinline]] void enter(const call_sums& sums, perf::engine::mark& start, call_turn& call) noexcept {
@@ -117,8 +109,8 @@ class turns {
     }
 
     // As an engine's. The events in call.missed have no difference.
-    [[nodiscard, gnu::noinline]] const reason* leave(const perf::engine::mark& start, const call_turn& call,
-                                                     differences& counted) noexcept {
+    [[gnu::noinline]] const reason* leave(const perf::engine::mark& start, const call_turn& call,
+                                          differences& counted) noexcept {
         perf::engine& counters = *turns_[call.index].counters;
         const reason* const why = counters.leave(start, counted);
         if (!counters.usable_here()) return why;
@@ -138,7 +130,7 @@ class turns {
     };
 
     // False if the new engine counts none of the events that are still waiting.
-    MISSMETER_DETAIL_SETUP bool add_turn(const request& what, const group_options& how) noexcept {
+    MISSMETER_DETAIL_COLD bool add_turn(const request& what, const group_options& how) noexcept {
         turn added{new (std::nothrow) perf::engine(what, how), 0, 0};
         if (added.counters == nullptr) return false;
         const reading& opened = added.counters->blank();
@@ -152,8 +144,7 @@ class turns {
         return false;
     }
 
-    [[nodiscard]] MISSMETER_DETAIL_SETUP event_set
-    events_missed_by(const perf::engine& counters) const noexcept {
+    MISSMETER_DETAIL_COLD event_set events_missed_by(const perf::engine& counters) const noexcept {
         event_set missed = 0;
         for (std::size_t i = 0; i < blank_.size(); ++i) {
             const count_data& wanted = data_of(blank_.begin()[i]);
@@ -173,7 +164,7 @@ class turns {
 
     // A change costs system calls, so the current turn may get ahead of the one that has missed most calls:
     // by a quarter of that one's calls, and by at most 512 calls or 10 ms.
-    [[nodiscard]] std::size_t turn_for(const call_sums& sums) const noexcept {
+    std::size_t turn_for(const call_sums& sums) const noexcept {
         std::size_t behind = current_;
         const std::uint64_t missed_by_current = sums.most_calls_missed_by(turns_[current_].own);
         std::uint64_t most_missed = missed_by_current;
@@ -198,5 +189,3 @@ class turns {
 };
 
 }  // namespace missmeter::detail
-
-#endif

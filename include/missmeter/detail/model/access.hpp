@@ -1,9 +1,6 @@
 #pragma once
 
-#include <missmeter/detail/base/build.hpp>
 #include <missmeter/detail/base/os/process.hpp>
-
-#include <cstdint>
 
 // The model's loops are optimised even in a Debug build, where the compiler allows that.
 #if defined(__clang__) || defined(__OPTIMIZE__)
@@ -42,24 +39,22 @@ enum class line_operation : std::uint8_t {
     invalidate_code,  // it leaves the L1I
 };
 
-[[nodiscard]] constexpr packed_access pack(word address, word size, direction way) noexcept {
+constexpr packed_access pack(word address, word size, direction way) noexcept {
     return address << address_shift | static_cast<word>(way) | (size - 1);
 }
 
 // The address is rounded down to the shortest line, so that the operation's number spans no two lines.
-[[nodiscard]] constexpr packed_access pack(word address, line_operation operation) noexcept {
+constexpr packed_access pack(word address, line_operation operation) noexcept {
     return address / 8 * 8 << address_shift | prefetch_bit | static_cast<word>(operation);
 }
-[[nodiscard]] constexpr bool is_load(packed_access access) noexcept {
-    return (access & (store_bit | prefetch_bit)) == 0;
-}
-[[nodiscard]] constexpr bool is_eviction(packed_access access) noexcept {
+constexpr bool is_load(packed_access access) noexcept { return (access & (store_bit | prefetch_bit)) == 0; }
+constexpr bool is_eviction(packed_access access) noexcept {
     return (access & prefetch_bit) != 0 && (access & (store_bit | size_bits)) != 0;
 }
-[[nodiscard]] constexpr bool is_streaming_store(packed_access access) noexcept {
+constexpr bool is_streaming_store(packed_access access) noexcept {
     return (access & (store_bit | prefetch_bit)) == (store_bit | prefetch_bit);
 }
-[[nodiscard]] constexpr bool is(line_operation operation, packed_access access) noexcept {
+constexpr bool is(line_operation operation, packed_access access) noexcept {
     return (access & 0xffU) == (prefetch_bit | static_cast<word>(operation));
 }
 
@@ -103,7 +98,7 @@ enum class allocator_role : std::uint8_t {
     remaps,              // block, its size, the new size
     unmaps,              // block, size
 };
-[[nodiscard]] constexpr unsigned arguments_of(allocator_role role) noexcept {
+constexpr unsigned arguments_of(allocator_role role) noexcept {
     using enum allocator_role;
     if (role == allocates || role == allocates_array || role == frees) return 1;
     return role == maps ? 5 : role == remaps || role == allocates_at_first ? 3 : 2;
@@ -157,7 +152,7 @@ struct access_batch {
     os::address_range followed_stack{};  // the thread's stack, if the thread is followed
 
     // It has no fetches.
-    [[nodiscard]] MISSMETER_DETAIL_HOT access_batch part(unsigned first, unsigned size) const noexcept {
+    MISSMETER_DETAIL_HOT access_batch part(unsigned first, unsigned size) const noexcept {
         if (sites == nullptr)
             return {accesses + first, nullptr, size, nullptr,       nullptr,
                     nullptr,          0,       0,    has_evictions, by_kernel};
@@ -181,8 +176,7 @@ struct lookups {
     unsigned stores;
     bool detailed;  // without details or stores, the origins are left stale
 
-    [[nodiscard]] MISSMETER_DETAIL_HOT static std::uint32_t origin_of(packed_access access,
-                                                                      word place) noexcept {
+    MISSMETER_DETAIL_HOT static std::uint32_t origin_of(packed_access access, word place) noexcept {
         return static_cast<std::uint32_t>((access & store_bit) << 24U | place);
     }
 
@@ -202,15 +196,15 @@ struct number_range {
     std::uint32_t last;
 
     // Those of some addresses, where a number is an address shifted right.
-    [[nodiscard]] static number_range of(const os::address_range& range, word shift) noexcept {
+    static number_range of(const os::address_range& range, word shift) noexcept {
         return {static_cast<std::uint32_t>(range.begin >> shift),
                 static_cast<std::uint32_t>((range.end - 1) >> shift)};
     }
-    [[nodiscard]] MISSMETER_DETAIL_HOT bool holds(word number) const noexcept {
+    MISSMETER_DETAIL_HOT bool holds(word number) const noexcept {
         return static_cast<std::uint32_t>(number) - first <= last - first;
     }
     // How many of a level's sets they fall into.
-    [[nodiscard]] std::uint32_t sets_among(std::uint32_t sets) const noexcept {
+    std::uint32_t sets_among(std::uint32_t sets) const noexcept {
         return last - first < sets ? last - first + 1 : sets;
     }
 };

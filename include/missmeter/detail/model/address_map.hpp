@@ -1,15 +1,9 @@
 #pragma once
 
-#include <missmeter/detail/base/build.hpp>
 #include <missmeter/detail/base/os/proc.hpp>
 #include <missmeter/detail/model/access.hpp>
 
-#include <algorithm>
 #include <bit>
-#include <cstddef>
-#include <initializer_list>
-#include <span>
-#include <string_view>
 
 // Gives the model addresses that are the same on every run, whatever ASLR does.
 namespace missmeter::detail::sim {
@@ -74,13 +68,13 @@ class address_layout {
             early_mappings_end != 0 ? early_mappings_end : os::fill_mapping_holes(glibc_arena_size);
     }
 
-    [[nodiscard]] std::span<const startup_module> modules() const noexcept { return {modules_, count_}; }
+    std::span<const startup_module> modules() const noexcept { return {modules_, count_}; }
     // Its thread-local variables, and libc's record of it.
-    [[nodiscard]] const os::address_range& first_thread_block() const noexcept { return thread_block_; }
+    const os::address_range& first_thread_block() const noexcept { return thread_block_; }
 
     // Returns the area that holds `address`: one of `apart`, a module, the stack, the heap, or the program's
     // own mappings.
-    [[nodiscard]] area area_of(word address, std::span<const os::address_range> apart) const noexcept {
+    area area_of(word address, std::span<const os::address_range> apart) const noexcept {
         constexpr word far = word{1} << 40U;
         area result;
         bool found = false;
@@ -173,12 +167,12 @@ class address_map {
     }
 
     // Whether the model has run out of addresses, so that distinct real ones may collide.
-    [[nodiscard]] MISSMETER_DETAIL_HOT bool overflowed() const noexcept { return overflowed_; }
+    MISSMETER_DETAIL_HOT bool overflowed() const noexcept { return overflowed_; }
 
     // No address outside these has been accessed.
-    [[nodiscard]] std::span<const span> placed() const noexcept { return {spans_, placed_}; }
+    std::span<const span> placed() const noexcept { return {spans_, placed_}; }
 
-    [[nodiscard]] MISSMETER_DETAIL_HOT const span& span_of(packed_access access) noexcept {
+    MISSMETER_DETAIL_HOT const span& span_of(packed_access access) noexcept {
         const span* const guess = &recent_[(access >> 30U) % recent_count];
         return *(__builtin_expect(access - guess->begin < guess->size, 1) ? guess : find(access));
     }
@@ -279,13 +273,13 @@ class touched_pages {
     }
 
     // The page faults that the bits have cost the thread.
-    [[nodiscard]] word own_faults() const noexcept { return own_faults_; }
+    word own_faults() const noexcept { return own_faults_; }
 
   private:
     static constexpr word per_block = 8 * page;  // a block is a page of bits
 
     // Returns `end` or more if there is none.
-    [[nodiscard]] word next_touched(word at, word end) const noexcept {
+    word next_touched(word at, word end) const noexcept {
         while (at < end) {
             const bool in_use = in_use_[at / per_block];
             const word rest = in_use ? bits_[at / 64] >> at % 64 : 0;

@@ -3,12 +3,6 @@
 #include <missmeter/detail/model/access.hpp>
 #include <missmeter/detail/model/dataflow.hpp>
 
-#include <algorithm>
-#include <cstddef>
-#include <cstdint>
-#include <span>
-#include <utility>
-
 // Reduces a block to its accesses and results, and the longest path to each from what it waits for. This is
 // done once, when the block is translated, so the core model's work does not go by instructions.
 namespace missmeter::detail::sim {
@@ -17,7 +11,7 @@ namespace missmeter::detail::sim {
 // Steps name the entries by their offsets in bytes, which spares the core a shift for each.
 using table_offset = std::uint16_t;
 inline constexpr unsigned table_entries = 256, table_entry_size = 16;
-[[nodiscard]] constexpr table_offset offset_of(unsigned entry) noexcept {
+constexpr table_offset offset_of(unsigned entry) noexcept {
     return static_cast<table_offset>(entry * table_entry_size);
 }
 
@@ -118,7 +112,7 @@ class summariser {
     }
 
     // Returns the number of parts. `jumps` says that the block is likely to end with a taken branch.
-    [[nodiscard]] MISSMETER_DETAIL_COLD std::size_t finish(bool jumps) noexcept {
+    MISSMETER_DETAIL_COLD std::size_t finish(bool jumps) noexcept {
         // Half of a core's width can be accesses, and it follows one jump in a cycle.
         header_.issue = offset_of(std::min(std::max(instructions_, 2 * accesses_), table_entries - 1));
         header_.busy = offset_of(std::clamp(busy_, jumps ? 1U : 0U, table_entries - 1));
@@ -151,7 +145,7 @@ class summariser {
         std::uint8_t latency;
         std::uint8_t busy;
     };
-    [[nodiscard]] static cost cost_of(latency_class work) noexcept {
+    static cost cost_of(latency_class work) noexcept {
         using enum latency_class;
         switch (work) {
             case move: return {0, 0};
@@ -178,7 +172,7 @@ class summariser {
         unsigned count = 0;
         friend bool operator==(const paths&, const paths&) = default;
     };
-    [[nodiscard]] static paths only(table_offset value) noexcept { return {{{value, 0}}, 1}; }
+    static paths only(table_offset value) noexcept { return {{{value, 0}}, 1}; }
 
     template <class Visit>
     void for_each_in(const register_set& chosen, Visit visit) const noexcept {
@@ -191,7 +185,7 @@ class summariser {
         }
     }
 
-    [[nodiscard]] paths paths_from(const register_set& chosen) noexcept {
+    paths paths_from(const register_set& chosen) noexcept {
         paths all;
         for_each_in(chosen, [&](unsigned each) {
             if (!written_[each])
@@ -213,7 +207,7 @@ class summariser {
         });
     }
 
-    [[nodiscard]] static bool has(std::span<const input> inputs, table_offset value) noexcept {
+    static bool has(std::span<const input> inputs, table_offset value) noexcept {
         return std::any_of(inputs.begin(), inputs.end(), [=](input each) { return each.value == value; });
     }
     static void rename(std::span<input> inputs, table_offset from, table_offset to) noexcept {
@@ -255,7 +249,7 @@ class summariser {
         end_++->step = {does, inputs.count > 1, result, {inputs.from[0], inputs.from[1], inputs.from[2]}};
         return result;
     }
-    [[nodiscard]] table_offset computed(const paths& inputs) noexcept {
+    table_offset computed(const paths& inputs) noexcept {
         return add_step(timing_step::kind::compute, inputs);
     }
 
@@ -273,7 +267,7 @@ class summariser {
     }
 
     // Whether the new value of any other register waits for the old value of this one.
-    [[nodiscard]] bool is_needed(unsigned old) const noexcept {
+    bool is_needed(unsigned old) const noexcept {
         bool needed = false;
         for_each_in(written_, [&](unsigned each) {
             needed = needed || (each != old && has(pending_[each].from, offset_of(old)));

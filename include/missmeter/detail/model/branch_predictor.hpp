@@ -2,10 +2,6 @@
 
 #include <missmeter/detail/model/access.hpp>
 
-#include <cstdint>
-#include <cstring>
-#include <utility>
-
 namespace missmeter::detail::sim {
 
 // A small TAGE: each branch has a prediction of its own, which tables with histories of growing length may
@@ -33,7 +29,7 @@ class branch_predictor {
     }
 
     // When there are too many blocks, all are forgotten, and `latest` becomes null.
-    [[nodiscard]] MISSMETER_DETAIL_HOT block& block_at(word address, block*& latest) noexcept {
+    MISSMETER_DETAIL_HOT block& block_at(word address, block*& latest) noexcept {
         for (word at = first_slot_of(address);; at = (at + 1) % std::size(blocks_)) {
             if (__builtin_expect(blocks_[at].address == address, 1)) return blocks_[at];
             if (blocks_[at].address != 0) continue;
@@ -47,12 +43,12 @@ class branch_predictor {
     }
 
     // These two return whether the branch that ends a block was predicted, and learn from it.
-    [[nodiscard]] MISSMETER_DETAIL_HOT bool predicts_direction(block& from, bool taken) noexcept {
+    MISSMETER_DETAIL_HOT bool predicts_direction(block& from, bool taken) noexcept {
         const bool right = predicts(from, taken ? 1 : 0);
         history_ = history_ << 1U | (taken ? 1U : 0U);
         return right;
     }
-    [[nodiscard]] MISSMETER_DETAIL_HOT bool predicts_target(block& from, const block& to) noexcept {
+    MISSMETER_DETAIL_HOT bool predicts_target(block& from, const block& to) noexcept {
         const bool right = predicts(from, to.number);
         history_ = history_ << 3U ^ to.number * golden_ratio >> 60U;
         return right;
@@ -66,7 +62,7 @@ class branch_predictor {
     static constexpr std::uint8_t long_run = 64;
     static constexpr prediction tag_bits = 0xffff0000, confidence = 3, outcome_unit = confidence + 1;
 
-    [[nodiscard]] MISSMETER_DETAIL_HOT static word first_slot_of(word address) noexcept {
+    MISSMETER_DETAIL_HOT static word first_slot_of(word address) noexcept {
         return address * golden_ratio >> (64 - block_bits);
     }
     MISSMETER_DETAIL_OPTIMISED void forget_blocks() noexcept {
@@ -78,7 +74,7 @@ class branch_predictor {
         prediction& entry;
         prediction tag;
     };
-    [[nodiscard]] MISSMETER_DETAIL_HOT candidate candidate_for(const block& from, word table) noexcept {
+    MISSMETER_DETAIL_HOT candidate candidate_for(const block& from, word table) noexcept {
         const word hash = ((history_ & histories[table]) + from.number * golden_ratio) * 0xd6e8feb86659fd93U;
         return {tables_[table][hash >> (64 - index_bits)],
                 static_cast<prediction>(hash >> (32 - index_bits)) & tag_bits};
@@ -93,7 +89,7 @@ class branch_predictor {
         return was_right;
     }
 
-    [[nodiscard]] MISSMETER_DETAIL_HOT bool predicts(block& from, prediction outcome) noexcept {
+    MISSMETER_DETAIL_HOT bool predicts(block& from, prediction outcome) noexcept {
         outcome *= outcome_unit;
         if (from.own != outcome + confidence) {
             from.doubt = long_run;

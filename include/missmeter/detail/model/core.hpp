@@ -7,12 +7,6 @@
 #include <missmeter/detail/model/memory_timing.hpp>
 #include <missmeter/detail/model/totals.hpp>
 
-#include <algorithm>
-#include <cstdint>
-#include <cstring>
-#include <span>
-#include <utility>
-
 namespace missmeter::detail::sim {
 
 // Estimates cycles. Blocks are dispatched in order, within a window and behind a branch predictor, and each
@@ -104,12 +98,10 @@ class core {
         std::uint16_t number;       // the predictor's
     };
 
-    [[nodiscard]] MISSMETER_DETAIL_HOT static times both(ticks time) noexcept { return times{time, time}; }
-    [[nodiscard]] MISSMETER_DETAIL_HOT static times later(times a, times b) noexcept { return a > b ? a : b; }
-    [[nodiscard]] MISSMETER_DETAIL_HOT static times without_origin(times all) noexcept {
-        return all & both(-1);
-    }
-    [[nodiscard]] MISSMETER_DETAIL_HOT static times& entry(times* table, table_offset offset) noexcept {
+    MISSMETER_DETAIL_HOT static times both(ticks time) noexcept { return times{time, time}; }
+    MISSMETER_DETAIL_HOT static times later(times a, times b) noexcept { return a > b ? a : b; }
+    MISSMETER_DETAIL_HOT static times without_origin(times all) noexcept { return all & both(-1); }
+    MISSMETER_DETAIL_HOT static times& entry(times* table, table_offset offset) noexcept {
         return *reinterpret_cast<times*>(reinterpret_cast<char*>(table) + offset);
     }
 
@@ -277,7 +269,7 @@ class core {
     };
 
     // A load takes its value from the latest store to its address. The slot must not depend on ASLR.
-    [[nodiscard]] MISSMETER_DETAIL_HOT word slot_of_store(word piece) const noexcept {
+    MISSMETER_DETAIL_HOT word slot_of_store(word piece) const noexcept {
         return ((seen_.accesses[piece] >> (address_shift + 2)) + (seen_.lines[piece] >> 4U)) % recent_stores;
     }
     MISSMETER_DETAIL_HOT times run_load(times start, place step, progress& at) noexcept {
@@ -315,8 +307,8 @@ class core {
         }
     }
     // Whether this is a load of a line that another load is waiting for, and has been charged for.
-    [[nodiscard]] MISSMETER_DETAIL_HOT static bool is_charged_for(const memory_timing::recent_line& recent,
-                                                                  packed_access access) noexcept {
+    MISSMETER_DETAIL_HOT static bool is_charged_for(const memory_timing::recent_line& recent,
+                                                    packed_access access) noexcept {
         return recent.by_load && is_load(access);
     }
 
@@ -374,7 +366,7 @@ class core {
         return number;
     }
 
-    [[nodiscard]] MISSMETER_DETAIL_HOT static ticks cycles_at(times retired) noexcept {
+    MISSMETER_DETAIL_HOT static ticks cycles_at(times retired) noexcept {
         return (retired[real] + ticks_per_cycle - 1) / ticks_per_cycle;
     }
     // Returns the cycles since the last call.

@@ -1,7 +1,8 @@
 #pragma once
 
+#include <missmeter/detail/base/build.hpp>
+
 #include <bitset>
-#include <cstdint>
 
 // What an instruction waits for and what waits for it, in the same terms for every instruction set.
 namespace missmeter::detail::sim {
@@ -19,7 +20,7 @@ inline constexpr unsigned count = 83;
 
 // The set of one register, which may be given as the first of its kind and its number within that.
 template <class Number = unsigned>
-[[nodiscard]] std::bitset<count> one(unsigned first, Number number = 0) noexcept {
+std::bitset<count> one(unsigned first, Number number = 0) noexcept {
     return std::bitset<count>(1) << (first + static_cast<unsigned>(number));
 }
 }  // namespace registers

@@ -5,8 +5,6 @@
 #include <missmeter/detail/model/totals.hpp>
 
 #include <bit>
-#include <cstdint>
-#include <cstring>
 
 namespace missmeter::detail::sim {
 
@@ -14,7 +12,7 @@ namespace missmeter::detail::sim {
 // nothing with the data's levels, so asking for its events moves no other count.
 class fetch_model {
   public:
-    [[nodiscard]] static std::size_t storage_size(const cache_model& shape) noexcept {
+    static std::size_t storage_size(const cache_model& shape) noexcept {
         return lru_sets::storage_size(cache_of(shape)) + lru_sets::storage_size(tlb_of(shape));
     }
 
@@ -28,7 +26,7 @@ class fetch_model {
                  past_itlb},
           addresses_(shape.line_size.value, shape.page_size.value, marks) {}
 
-    [[nodiscard]] bool overflowed() const noexcept { return addresses_.overflowed(); }
+    bool overflowed() const noexcept { return addresses_.overflowed(); }
 
     void observe(const observer& watcher) noexcept { observer_ = watcher; }
 

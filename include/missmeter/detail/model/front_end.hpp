@@ -6,10 +6,7 @@
 #include <missmeter/detail/model/huge_pages.hpp>
 #include <missmeter/detail/model/lru_sets.hpp>
 
-#include <algorithm>
 #include <bit>
-#include <cstdint>
-#include <cstring>
 
 // The first stage of the model, which sees every access. Later levels see only the lookups that it keeps.
 namespace missmeter::detail::sim {
@@ -27,9 +24,7 @@ class first_tlb {
     // Times are multiples of this, so that among_four can put a way's index in the low bits.
     static constexpr word tick = 4;
 
-    [[nodiscard]] static word storage_size(const tlb_level& shape) noexcept {
-        return shape.entries * sizeof(way);
-    }
+    static word storage_size(const tlb_level& shape) noexcept { return shape.entries * sizeof(way); }
 
     // The storage is zeroed, and is emptied by zeroing it again.
     first_tlb(const cache_model& model, const tlb_level& shape, void* storage, word* touched,
@@ -43,12 +38,12 @@ class first_tlb {
         std::fill_n(hints_, hint_count, first_);
     }
 
-    [[nodiscard]] address_map& addresses() noexcept { return addresses_; }
-    [[nodiscard]] const address_map& addresses() const noexcept { return addresses_; }
+    address_map& addresses() noexcept { return addresses_; }
+    const address_map& addresses() const noexcept { return addresses_; }
 
-    [[nodiscard]] const huge_pages& huge() const noexcept { return huge_; }
+    const huge_pages& huge() const noexcept { return huge_; }
 
-    [[nodiscard]] touched_pages& touched() noexcept { return touched_; }
+    touched_pages& touched() noexcept { return touched_; }
 
     // Until the first call, no page is huge.
     void take_huge_pages(huge_page_finder& finder) noexcept {
@@ -84,8 +79,8 @@ class first_tlb {
 
     // Returns the way that now holds the access's page. A miss is added to `misses`, with its place in the
     // batch.
-    [[nodiscard]] MISSMETER_DETAIL_HOT const way& look_up(packed_access access, word time, word place,
-                                                          lookups& misses) noexcept {
+    MISSMETER_DETAIL_HOT const way& look_up(packed_access access, word time, word place,
+                                            lookups& misses) noexcept {
         way* found = hints_[(access >> 20U) % hint_count];
         if (__builtin_expect(found->real_end != (access | within_real_page), 0))
             found = search(access, place, misses);
@@ -127,15 +122,14 @@ class first_tlb {
         return huge_number(within[0], moved, moved - (address - within[0].range.begin));
     }
     // Huge pages have numbers of their own, above those of the others. Both addresses are the model's.
-    [[nodiscard]] static std::uint32_t huge_number(const huge_pages::entry& within, word address,
-                                                   word its_begin) noexcept {
+    static std::uint32_t huge_number(const huge_pages::entry& within, word address, word its_begin) noexcept {
         const word start = address - (address - its_begin) % within.page_size;
         const auto size_shift = static_cast<word>(std::countr_zero(within.page_size));
         return static_cast<std::uint32_t>(size_shift << 26U | start >> size_shift);
     }
 
     // These two return the way that holds the page, or else the one that was used longest ago.
-    [[nodiscard]] MISSMETER_DETAIL_HOT way* among(way* set, word number) const noexcept {
+    MISSMETER_DETAIL_HOT way* among(way* set, word number) const noexcept {
         way* oldest = set;
         word earliest = set->used_at;
         for (way* each = set; each != set + ways_; ++each) {
@@ -146,7 +140,7 @@ class first_tlb {
         return oldest;
     }
     // This does not branch on which way is the oldest, as that cannot be predicted.
-    [[nodiscard]] MISSMETER_DETAIL_HOT static way* among_four(way* set, word number) noexcept {
+    MISSMETER_DETAIL_HOT static way* among_four(way* set, word number) noexcept {
 #pragma GCC unroll 4
         for (way* each = set; each != set + 4; ++each) {
             if (__builtin_expect(each->number == number, 0)) return each;
@@ -183,7 +177,7 @@ struct requests {
     std::uint32_t all_pages[lookups::capacity];
     std::uint8_t outcomes[lookups::capacity];
 
-    [[nodiscard]] MISSMETER_DETAIL_OPTIMISED word stores() const noexcept {
+    MISSMETER_DETAIL_OPTIMISED word stores() const noexcept {
         word sum = 0;
         for (word i = 0; i != accesses; ++i) sum += pieces[i] & store_bit;
         return sum / store_bit;
@@ -200,12 +194,10 @@ class front_end {
           class_bits_(set_bits % classes),
           tlb_(shape, tlb, storage, touched, marks) {}
 
-    [[nodiscard]] bool overflowed() const noexcept {
-        return tlb_.addresses().overflowed() || tlb_.huge().overflowed();
-    }
-    [[nodiscard]] first_tlb& tlb() noexcept { return tlb_; }
+    bool overflowed() const noexcept { return tlb_.addresses().overflowed() || tlb_.huge().overflowed(); }
+    first_tlb& tlb() noexcept { return tlb_; }
     // The longest access spans two lines, or more if they are shorter than it is.
-    [[nodiscard]] unsigned most_at_once() const noexcept {
+    unsigned most_at_once() const noexcept {
         return lookups::capacity / (line_shift_ >= usual_line_shift ? 2 : 16);
     }
 
@@ -305,12 +297,12 @@ class repeat_filter {
     static constexpr unsigned capacity = lookups::capacity / 2;
 
     // Whether four accesses cannot fill a set, though each may span two lines or pages.
-    [[nodiscard]] static constexpr bool suits(const tlb_level& level) noexcept {
+    static constexpr bool suits(const tlb_level& level) noexcept {
         return level.ways >= (level.entries == level.ways ? 8 : 4);
     }
 
     // Lines must be 64 bytes long, and the batch must have at most `capacity` accesses.
-    [[nodiscard]] MISSMETER_DETAIL_HOT access_batch filter(const access_batch& batch) noexcept {
+    MISSMETER_DETAIL_HOT access_batch filter(const access_batch& batch) noexcept {
         if (!has_avx2() || batch.count < block || (batches_to_skip_ != 0 && --batches_to_skip_ != 0))
             return batch;
         const unsigned kept = drop_repeats(batch.accesses, batch.count);

@@ -3,11 +3,7 @@
 #include <missmeter/detail/base/os/memory_calls.hpp>
 #include <missmeter/detail/model/access.hpp>
 
-#include <algorithm>
 #include <atomic>
-#include <cstddef>
-#include <optional>
-#include <span>
 
 // Which of the program's memory the model's TLBs map with huge pages.
 namespace missmeter::detail::sim {
@@ -20,14 +16,14 @@ class huge_pages {
         os::address_range range;
         word page_size;  // 0 for a candidate, which the kernel has yet to confirm
 
-        [[nodiscard]] bool is_large() const noexcept { return range.end - range.begin >= os::huge_page_size; }
+        bool is_large() const noexcept { return range.end - range.begin >= os::huge_page_size; }
     };
 
-    [[nodiscard]] MISSMETER_DETAIL_HOT bool empty() const noexcept { return count_ == 0; }
-    [[nodiscard]] MISSMETER_DETAIL_HOT bool overflowed() const noexcept { return overflowed_; }
-    [[nodiscard]] std::span<const entry> all() const noexcept { return {entries_, count_}; }
+    MISSMETER_DETAIL_HOT bool empty() const noexcept { return count_ == 0; }
+    MISSMETER_DETAIL_HOT bool overflowed() const noexcept { return overflowed_; }
+    std::span<const entry> all() const noexcept { return {entries_, count_}; }
 
-    [[nodiscard]] std::span<const entry> overlapping(const os::address_range& range) const noexcept {
+    std::span<const entry> overlapping(const os::address_range& range) const noexcept {
         const entry* const end = entries_ + count_;
         const entry* const first = std::partition_point(
             +entries_, end, [&](const entry& each) { return each.range.end <= range.begin; });
@@ -98,7 +94,7 @@ class huge_page_finder {
     void listen_to(os::huge_page_requests& requests) noexcept { requests_ = &requests; }
 
     // A model must take the candidates again when this changes.
-    [[nodiscard]] word version() const noexcept {
+    word version() const noexcept {
         const os::huge_page_requests* const requests = requests_;
         return changes_ + (requests != nullptr ? requests->changes() : 0);
     }
@@ -119,10 +115,10 @@ class huge_page_finder {
         if (found) ++changes_;
         return found;
     }
-    [[nodiscard]] bool sees_requests() const noexcept { return requests_ != nullptr; }
+    bool sees_requests() const noexcept { return requests_ != nullptr; }
 
     // Returns the time to pass to `confirm`.
-    [[nodiscard]] word list_candidates(huge_pages& into) noexcept {
+    word list_candidates(huge_pages& into) noexcept {
         const os::innermost_lock locked(holder_);
         const word time = now();
         take_requests();
@@ -144,10 +140,8 @@ class huge_page_finder {
     }
 
   private:
-    [[nodiscard]] word now() const noexcept { return 1 + version() + outdated_; }
-    [[nodiscard]] bool knows_requests() const noexcept {
-        return sees_requests() && !lost_ && !candidates_.overflowed();
-    }
+    word now() const noexcept { return 1 + version() + outdated_; }
+    bool knows_requests() const noexcept { return sees_requests() && !lost_ && !candidates_.overflowed(); }
 
     void take_requests() noexcept {
         os::huge_page_requests* const requests = requests_;

@@ -4,9 +4,7 @@
 #include <missmeter/detail/base/os/process.hpp>
 #include <missmeter/detail/model/access.hpp>
 
-#include <algorithm>
 #include <atomic>
-#include <cstdint>
 
 // One level of cache or TLB, with LRU replacement. Each AVX2 loop has a scalar version with the same counts.
 //
@@ -16,7 +14,7 @@ namespace missmeter::detail::sim {
 
 // The answer is kept, as cpuid traps in a guest. __builtin_cpu_supports does not link with GCC's LTO and
 // gold.
-[[nodiscard]] MISSMETER_DETAIL_PER_MODULE inline bool has_avx2() noexcept {
+MISSMETER_DETAIL_PER_MODULE inline bool has_avx2() noexcept {
     static constinit std::atomic<int> answer = -1;
     if (answer.load(std::memory_order_relaxed) < 0) answer = os::runs_avx2_and_bmi2() ? 1 : 0;
     return answer.load(std::memory_order_relaxed) != 0;
@@ -214,11 +212,11 @@ MISSMETER_DETAIL_AVX2 void keep_vector_misses(const set_layout& level, lookups& 
 
 class lru_sets {
   public:
-    [[nodiscard]] static constexpr word storage_size(const tlb_level& shape) noexcept {
+    static constexpr word storage_size(const tlb_level& shape) noexcept {
         return row_of(sets_of(shape), shape.ways) * row_length(shape.ways) * sizeof(std::uint32_t);
     }
     // Numbers in the same set agree in these bits.
-    [[nodiscard]] static constexpr std::uint32_t set_bits(const tlb_level& shape) noexcept {
+    static constexpr std::uint32_t set_bits(const tlb_level& shape) noexcept {
         return (sets_of(shape) & (0 - sets_of(shape))) - 1;
     }
 
@@ -238,7 +236,7 @@ class lru_sets {
         way_by_way(wanted);
     }
 
-    [[nodiscard]] MISSMETER_DETAIL_HOT bool holds(std::uint32_t number) const noexcept {
+    MISSMETER_DETAIL_HOT bool holds(std::uint32_t number) const noexcept {
         if (layout_.sets == 0) return false;
         const std::uint32_t* const row = row_for(layout_, number);
         four found{};

@@ -4,10 +4,7 @@
 #include <missmeter/detail/model/access.hpp>
 #include <missmeter/detail/model/totals.hpp>
 
-#include <algorithm>
 #include <bit>
-#include <cstdint>
-#include <utility>
 
 // When the lines that the caches missed arrive, given latencies, bandwidths, fill buffers and prefetchers.
 namespace missmeter::detail::sim {
@@ -42,8 +39,7 @@ class memory_timing {
         bool dirty;
 
         // Whether an access that hits the L1, and would be done at `hit`, must still be served.
-        [[nodiscard]] MISSMETER_DETAIL_HOT bool concerns(std::uint32_t wanted, ticks hit,
-                                                         bool stores) const noexcept {
+        MISSMETER_DETAIL_HOT bool concerns(std::uint32_t wanted, ticks hit, bool stores) const noexcept {
             if (stores && line == wanted && !dirty) return true;
             return __builtin_expect(arrives > hit, 0) && line == wanted;
         }
@@ -64,11 +60,11 @@ class memory_timing {
     void forget() noexcept { now_ = {}; }
 
     // The result may be of another line.
-    [[nodiscard]] MISSMETER_DETAIL_HOT recent_line& slot_of(std::uint32_t line) noexcept {
+    MISSMETER_DETAIL_HOT recent_line& slot_of(std::uint32_t line) noexcept {
         return now_.lines[line * 0x9e3779b1U >> 22U];
     }
 
-    [[nodiscard]] MISSMETER_DETAIL_HOT reply serve(const request& asked) noexcept {
+    MISSMETER_DETAIL_HOT reply serve(const request& asked) noexcept {
         reply made{asked.dispatched, asked.start + core_.l1_latency * ticks_per_cycle, 0};
         if ((asked.went & outcome::l1_dtlb_miss) != 0) {
             const bool walks = (asked.went & outcome::dtlb_miss) != 0;
@@ -108,7 +104,7 @@ class memory_timing {
         ticks per_line;
         ticks in_set;  // how long a line keeps its set of the L1 busy. One from memory waits further out
     };
-    [[nodiscard]] level level_of(ticks latency, word bytes_per_cycle, bytes line) const noexcept {
+    level level_of(ticks latency, word bytes_per_cycle, bytes line) const noexcept {
         return {latency * ticks_per_cycle, static_cast<ticks>(line.value * ticks_per_cycle / bytes_per_cycle),
                 std::min<ticks>(latency, core_.llc_latency) * ticks_per_cycle / core_.fills_per_set};
     }
@@ -118,7 +114,7 @@ class memory_timing {
         ticks free_at[most_queue_entries];
         unsigned pushed;
 
-        [[nodiscard]] MISSMETER_DETAIL_HOT ticks oldest(unsigned size) const noexcept {
+        MISSMETER_DETAIL_HOT ticks oldest(unsigned size) const noexcept {
             return free_at[(pushed - size) % most_queue_entries];
         }
         MISSMETER_DETAIL_HOT void push(ticks time) noexcept { free_at[pushed++ % most_queue_entries] = time; }
@@ -135,7 +131,7 @@ class memory_timing {
     }
 
     // Returns null unless the line has missed lately.
-    [[nodiscard]] MISSMETER_DETAIL_HOT const recent_line* missed(std::uint32_t line) noexcept {
+    MISSMETER_DETAIL_HOT const recent_line* missed(std::uint32_t line) noexcept {
         constexpr std::uint32_t streams = 64;  // that can be followed at once
         const recent_line& found = slot_of(line);
         return found.line == line && now_.misses - found.miss < streams ? &found : nullptr;
@@ -146,7 +142,7 @@ class memory_timing {
         const recent_line* previous;
         ticks distance;
     };
-    [[nodiscard]] MISSMETER_DETAIL_HOT stream stream_of(const request& asked) noexcept {
+    MISSMETER_DETAIL_HOT stream stream_of(const request& asked) noexcept {
         stride& of_site = now_.strides[asked.site % std::size(now_.strides)];
         const stride before = std::exchange(of_site, {asked.line, asked.line - of_site.line});
         if (const recent_line* const below = missed(asked.line - 1)) return {below, core_.stream_distance};

@@ -9,12 +9,7 @@
 #include <missmeter/detail/model/lru_sets.hpp>
 #include <missmeter/detail/model/totals.hpp>
 
-#include <algorithm>
 #include <atomic>
-#include <cstdint>
-#include <cstring>
-#include <new>
-#include <utility>
 
 // The model of one thread's caches and TLBs, which turns batches of accesses into totals.
 namespace missmeter::detail::sim {
@@ -29,7 +24,7 @@ class stream_detector {
     }
 
     // Call this for every miss, in order.
-    [[nodiscard]] MISSMETER_DETAIL_HOT bool foresees(word site, word address, std::uint32_t line) noexcept {
+    MISSMETER_DETAIL_HOT bool foresees(word site, word address, std::uint32_t line) noexcept {
         const bool next_line = missed_recently(line - 1) || missed_recently(line + 1);
         recent_[slot_of(line)] = {line, ++misses_};
 
@@ -56,16 +51,16 @@ class stream_detector {
         word step;
     };
 
-    [[nodiscard]] MISSMETER_DETAIL_HOT static std::uint32_t slot_of(std::uint32_t line) noexcept {
+    MISSMETER_DETAIL_HOT static std::uint32_t slot_of(std::uint32_t line) noexcept {
         return line * 0x9e3779b1U >> 22U;
     }
-    [[nodiscard]] MISSMETER_DETAIL_HOT bool missed_recently(std::uint32_t line) const noexcept {
+    MISSMETER_DETAIL_HOT bool missed_recently(std::uint32_t line) const noexcept {
         const miss& latest = recent_[slot_of(line)];
         return latest.line == line && misses_ - latest.number < streams;
     }
 
     // Sites never evict each other, or the counts would depend on where the code was loaded.
-    [[nodiscard]] MISSMETER_DETAIL_HOT stride& stride_of(word site) noexcept {
+    MISSMETER_DETAIL_HOT stride& stride_of(word site) noexcept {
         for (word at = site * 0x9e3779b97f4a7c15U >> 32U;; ++at) {
             stride& slot = strides_[at % (2 * most_sites)];
             if (slot.site == site) return slot;
@@ -94,10 +89,10 @@ class stream_detector {
 class model {
   public:
     // Bits for each page and each line. Only the part that stands for memory in use is ever touched.
-    [[nodiscard]] static constexpr std::size_t bits_size(bool write_backs) noexcept {
+    static constexpr std::size_t bits_size(bool write_backs) noexcept {
         return touched_pages::storage_size + (write_backs ? std::size_t{1} << 29U : 0);
     }
-    [[nodiscard]] static std::size_t storage_size(const cache_model& shape) noexcept {
+    static std::size_t storage_size(const cache_model& shape) noexcept {
         const level_shapes levels = levels_of(shape);
         std::size_t size = first_tlb::storage_size(levels.at[past_l1_dtlb]);
         for (const stage each : own_stages) size += lru_sets::storage_size(levels.at[each]);
@@ -125,8 +120,8 @@ class model {
         }
     }
 
-    [[nodiscard]] MISSMETER_DETAIL_HOT const totals& counted() const noexcept { return totals_; }
-    [[nodiscard]] MISSMETER_DETAIL_HOT bool overflowed() const noexcept {
+    MISSMETER_DETAIL_HOT const totals& counted() const noexcept { return totals_; }
+    MISSMETER_DETAIL_HOT bool overflowed() const noexcept {
         return front_.overflowed() || (fetches_ != nullptr && fetches_->overflowed());
     }
 
@@ -156,7 +151,7 @@ class model {
         if (fetches_ != nullptr) fetches_->observe(watcher);
     }
     // What each batch must come with.
-    [[nodiscard]] recording needs() const noexcept {
+    recording needs() const noexcept {
         if (observer_.preview != nullptr && observer_.see == nullptr)
             return {.sites = true, .calls_only = true};
         return {.sites = finds_streams() || skips_threading_,
@@ -169,9 +164,9 @@ class model {
         if (core_ != nullptr) core_->drain();
     }
 
-    [[nodiscard]] bool covers_all_threads() const noexcept { return skips_threading_; }
+    bool covers_all_threads() const noexcept { return skips_threading_; }
     // The page faults that the model's own bits for pages have cost the thread.
-    [[nodiscard]] word own_faults() noexcept { return front_.tlb().touched().own_faults(); }
+    word own_faults() noexcept { return front_.tlb().touched().own_faults(); }
     // This costs little unless the finder's version has changed.
     void take_huge_pages(huge_page_finder& finder) noexcept {
         if (last_tlb_ != issued) front_.tlb().take_huge_pages(finder);
@@ -213,7 +208,7 @@ class model {
     }
 
   private:
-    [[nodiscard]] MISSMETER_DETAIL_HOT bool times(const access_batch& batch) const noexcept {
+    MISSMETER_DETAIL_HOT bool times(const access_batch& batch) const noexcept {
         return core_ != nullptr && batch.summaries != nullptr;
     }
 
@@ -363,7 +358,7 @@ class model {
         front_.forget_latest_lines();
     }
 
-    [[nodiscard]] MISSMETER_DETAIL_HOT bool finds_streams() const noexcept {
+    MISSMETER_DETAIL_HOT bool finds_streams() const noexcept {
         return observer_.see != nullptr || (prefetchers_ && splits_prefetches_);
     }
     MISSMETER_DETAIL_OPTIMISED void find_streams(const access_batch& batch) noexcept {
@@ -376,7 +371,7 @@ class model {
             });
     }
 
-    [[nodiscard]] MISSMETER_DETAIL_HOT static bool has_prefetch(const access_batch& batch) noexcept {
+    MISSMETER_DETAIL_HOT static bool has_prefetch(const access_batch& batch) noexcept {
         word bits = 0;
         for (unsigned i = 0; i != batch.count; ++i) bits |= batch.accesses[i];
         return (bits & prefetch_bit) != 0;
@@ -407,7 +402,7 @@ class model {
     }
 
     // For an LLC miss or an eviction. Streaming stores to one of a few recent lines are written together.
-    [[nodiscard]] MISSMETER_DETAIL_HOT bool starts_clean(unsigned at) noexcept {
+    MISSMETER_DETAIL_HOT bool starts_clean(unsigned at) noexcept {
         const packed_access access = made_.pieces[at];
         if (is(line_operation::demote, access) || is(line_operation::invalidate_code, access)) return false;
         std::uint32_t* const end = combining_ + combining_lines;
@@ -453,8 +448,6 @@ class model {
     stream_detector streams_;
 };
 
-#if MISSMETER_DETAIL_LINUX
-
 // A model in a mapping of its own. Its group and its thread each hold a reference, as either may end first.
 struct shared_model {
     sim::model model;
@@ -463,7 +456,7 @@ struct shared_model {
     std::atomic<int> references = 2;
 
     // Returns null if there is no memory.
-    [[nodiscard]] static shared_model* make(const model_plan& plan, const address_layout& marks) noexcept {
+    static shared_model* make(const model_plan& plan, const address_layout& marks) noexcept {
         const auto in_lines = [](std::size_t size) { return (size + 63) / 64 * 64; };
         const bool write_backs = plan.counts(dirtied, dirtied), fetches = plan.counts(executed, past_itlb);
         const std::size_t storage_at = in_lines(sizeof(shared_model));
@@ -491,12 +484,10 @@ struct shared_model {
         return made;
     }
 
-    [[nodiscard]] bool is_shared() const noexcept { return references.load(std::memory_order_acquire) == 2; }
+    bool is_shared() const noexcept { return references.load(std::memory_order_acquire) == 2; }
     void release() noexcept {
         if (references.fetch_sub(1, std::memory_order_acq_rel) == 1) os::unmap(this, mapped_size);
     }
 };
-
-#endif
 
 }  // namespace missmeter::detail::sim

@@ -2,9 +2,9 @@
 
 // The figures of one place in a program, from the model's site up to a line, a function or a buffer, and the
 // tables by which an explanation shows them. A new figure needs an index, a key, and the code that counts it.
+#include <missmeter/detail/base/build.hpp>
+
 #include <array>
-#include <cstddef>
-#include <cstdint>
 
 namespace missmeter::detail {
 
@@ -28,12 +28,12 @@ struct miss_figures {
     };
     std::uint64_t of[size] = {};
 
-    [[nodiscard]] static miss_figures without_kinds(std::uint64_t count) noexcept {
+    static miss_figures without_kinds(std::uint64_t count) noexcept {
         miss_figures made;
         made.of[unclassified] = count;
         return made;
     }
-    [[nodiscard]] std::uint64_t count() const noexcept {
+    std::uint64_t count() const noexcept {
         return of[compulsory] + of[capacity] + of[conflict] + of[unclassified];
     }
 };
@@ -61,17 +61,17 @@ struct site_figures {
     miss_figures events[max_explained_events] = {};  // in the order of the explanation's totals
     std::uint64_t of[size] = {};
 
-    [[nodiscard]] static site_figures of_samples(std::uint64_t samples) noexcept {
+    static site_figures of_samples(std::uint64_t samples) noexcept {
         return {{miss_figures::without_kinds(samples)}};
     }
 
     using event_counts = std::array<std::uint64_t, max_explained_events>;
-    [[nodiscard]] event_counts counts() const noexcept {
+    event_counts counts() const noexcept {
         event_counts all{};
         for (std::size_t i = 0; i < all.size(); ++i) all[i] = events[i].count();
         return all;
     }
-    [[nodiscard]] bool empty() const noexcept { return counts() == event_counts{}; }
+    bool empty() const noexcept { return counts() == event_counts{}; }
 
     site_figures& operator+=(const site_figures& more) noexcept {
         for (std::size_t i = 0; i < max_explained_events; ++i) {
@@ -116,7 +116,7 @@ inline constexpr site_ratio overlap_ratio{site_figures::waiting_by_overlap, site
 inline constexpr site_ratio site_ratios[] = {line_use_ratio, overlap_ratio};
 
 // The bytes of a cache line that were used are kept as a mask of 64 bits.
-[[nodiscard]] constexpr std::uint64_t bytes_per_bit(std::uint64_t line_size) noexcept {
+constexpr std::uint64_t bytes_per_bit(std::uint64_t line_size) noexcept {
     return line_size > 64 ? line_size / 64 : 1;
 }
 

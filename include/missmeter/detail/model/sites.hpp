@@ -9,14 +9,6 @@
 #include <missmeter/detail/model/site_figures.hpp>
 #include <missmeter/detail/model/totals.hpp>
 
-#if MISSMETER_DETAIL_LINUX
-
-#include <cstddef>
-#include <cstdint>
-#include <optional>
-#include <span>
-#include <utility>
-
 namespace missmeter::detail::sim {
 
 // Zeroed memory, all freed together.
@@ -34,11 +26,11 @@ class arena {
 
     // Returns null once memory has run out.
     template <class T>
-    [[nodiscard]] MISSMETER_DETAIL_HOT T* take(word count) noexcept {
+    MISSMETER_DETAIL_HOT T* take(word count) noexcept {
         // NOLINTNEXTLINE(bugprone-sizeof-expression): some tables hold pointers
         return static_cast<T*>(take_bytes((count * sizeof(T) + alignof(slab) - 1) & ~(alignof(slab) - 1)));
     }
-    [[nodiscard]] MISSMETER_DETAIL_HOT bool exhausted() const noexcept { return exhausted_; }
+    MISSMETER_DETAIL_HOT bool exhausted() const noexcept { return exhausted_; }
 
   private:
     struct alignas(64) slab {
@@ -78,7 +70,7 @@ class sparse_table {
     explicit sparse_table(arena& memory) noexcept : memory_(memory), top_(memory.take<Record***>(top_size)) {}
 
     // Returns null once memory has run out.
-    [[nodiscard]] MISSMETER_DETAIL_HOT Record* find(word number) noexcept {
+    MISSMETER_DETAIL_HOT Record* find(word number) noexcept {
         Record*** const upper = top_[number / per_upper];
         Record** const lower = upper != nullptr ? upper[number % per_upper / per_lower] : nullptr;
         Record* const leaf = lower != nullptr ? lower[number % per_lower / per_leaf] : nullptr;
@@ -86,8 +78,8 @@ class sparse_table {
     }
 
     // The same for many, a level at a time. The CPU can then overlap its cache misses in a large table.
-    [[nodiscard]] MISSMETER_DETAIL_OPTIMISED bool find_all(const std::uint32_t* numbers, word count,
-                                                           Record** found) noexcept {
+    MISSMETER_DETAIL_OPTIMISED bool find_all(const std::uint32_t* numbers, word count,
+                                             Record** found) noexcept {
         for (word i = 0; leaves_ > many_leaves && i != count; ++i) {
             Record*** const upper = top_[numbers[i] / per_upper];
             Record** const lower = upper != nullptr ? upper[numbers[i] % per_upper / per_lower] : nullptr;
@@ -147,7 +139,7 @@ class sparse_table {
 };
 
 // This counts by hand, because std::popcount is a library call on x86-64 without -mpopcnt.
-[[nodiscard]] MISSMETER_DETAIL_HOT inline word ones_in(word bits) noexcept {
+MISSMETER_DETAIL_HOT inline word ones_in(word bits) noexcept {
     bits -= bits >> 1U & 0x5555555555555555U;
     bits = (bits & 0x3333333333333333U) + (bits >> 2U & 0x3333333333333333U);
     return ((bits + (bits >> 4U)) & 0x0f0f0f0f0f0f0f0fU) * 0x0101010101010101U >> 56U;
@@ -165,8 +157,8 @@ struct site {
     std::uint32_t address_from = 0;  // the site behind most of its chase_stalls, by a running vote
     word lead_in_vote = 0;
 
-    [[nodiscard]] std::size_t buffer() const noexcept { return stack_and_buffer >> 32U; }
-    [[nodiscard]] bool is_in_runtime() const noexcept { return (code & in_runtime) != 0; }
+    std::size_t buffer() const noexcept { return stack_and_buffer >> 32U; }
+    bool is_in_runtime() const noexcept { return (code & in_runtime) != 0; }
 
     MISSMETER_DETAIL_HOT void add(std::size_t column, miss_figures::index kind, bool streaming) noexcept {
         ++figures.events[column].of[kind];
@@ -191,9 +183,8 @@ struct site {
 
 // The site, if any, and then each call from the innermost, without marks. A copy is needed because the tree
 // of calls ends with its thread. It is empty once memory has run out.
-[[nodiscard]] inline std::span<const word> copy_stack(arena& memory, std::optional<word> code,
-                                                      std::uint32_t innermost,
-                                                      const call_node* calls) noexcept {
+inline std::span<const word> copy_stack(arena& memory, std::optional<word> code, std::uint32_t innermost,
+                                        const call_node* calls) noexcept {
     std::size_t depth = code ? 1 : 0;
     for (std::uint32_t node = innermost; node != 0; node = calls[node].caller) ++depth;
     word* const stack = memory.take<word>(depth);
@@ -216,36 +207,30 @@ class site_table {
     explicit site_table(arena& memory) noexcept : memory_(memory) { grow(); }
 
     // The site of an access in a batch. Returns `none` once memory has run out.
-    [[nodiscard]] MISSMETER_DETAIL_HOT std::uint32_t find(const access_batch& batch, word at,
-                                                          word buffer) noexcept {
+    MISSMETER_DETAIL_HOT std::uint32_t find(const access_batch& batch, word at, word buffer) noexcept {
         return find(batch.sites[at], batch.stacks[at], batch.calls, buffer);
     }
     // The same for any code, with its marks and its node among `calls`.
-    [[nodiscard]] MISSMETER_DETAIL_HOT std::uint32_t find(word code, word stack, const call_node* calls,
-                                                          word buffer) noexcept {
+    MISSMETER_DETAIL_HOT std::uint32_t find(word code, word stack, const call_node* calls,
+                                            word buffer) noexcept {
         const word rest = stack | buffer << 32U;
         const std::uint32_t found = slot_of(code, rest);
         return __builtin_expect(found != none, 1) ? found : add(code, rest, calls);
     }
 
     // The same for a basic block. It has no buffer, so its instructions and its size take that place.
-    [[nodiscard]] MISSMETER_DETAIL_HOT std::uint32_t find(const fetch& block,
-                                                          const call_node* calls) noexcept {
+    MISSMETER_DETAIL_HOT std::uint32_t find(const fetch& block, const call_node* calls) noexcept {
         return find(block.address | (block.in_runtime ? in_runtime : 0), block.stack, calls,
                     word{block.instructions} << 16U | block.size);
     }
 
-    [[nodiscard]] MISSMETER_DETAIL_HOT site& operator[](std::uint32_t number) noexcept {
-        return sites_[number];
-    }
-    [[nodiscard]] std::span<site> all() noexcept {
-        return {sites_ + (size_ > first ? first : 0), size_ - first};
-    }
+    MISSMETER_DETAIL_HOT site& operator[](std::uint32_t number) noexcept { return sites_[number]; }
+    std::span<site> all() noexcept { return {sites_ + (size_ > first ? first : 0), size_ - first}; }
 
   private:
     static constexpr word slots_per_site = 8;
 
-    [[nodiscard]] MISSMETER_DETAIL_HOT std::uint32_t& slot_of(word code, word rest) noexcept {
+    MISSMETER_DETAIL_HOT std::uint32_t& slot_of(word code, word rest) noexcept {
         for (word at = (code + (rest << 16U)) * 0x9e3779b97f4a7c15U >> 40U;; ++at) {
             std::uint32_t& slot = slots_[at & (capacity_ * slots_per_site - 1)];
             if (slot == none || (sites_[slot].code == code && sites_[slot].stack_and_buffer == rest))
@@ -304,15 +289,13 @@ struct miss_log {
         while (first != nullptr) os::destroy_far(std::exchange(first, first->next_thread));
     }
 
-    [[nodiscard]] bool is_whole() const noexcept {
+    bool is_whole() const noexcept {
         const miss_log* each = this;
         while (each != nullptr && !each->memory.exhausted()) each = each->next_thread;
         return each == nullptr && !lacks_a_thread;
     }
 
-    [[nodiscard]] observer as_observer() noexcept {
-        return {.see = see, .context = this, .preview = see_blocks};
-    }
+    observer as_observer() noexcept { return {.see = see, .context = this, .preview = see_blocks}; }
 
     MISSMETER_DETAIL_HOT void add_block(const access_batch& batch, const fetch& block, std::size_t column,
                                         word amount) noexcept {
@@ -360,7 +343,7 @@ class recent_miss_logs {
         return latest_;
     }
     // Returns null if it is no longer kept, or is not whole.
-    [[nodiscard]] miss_log* find(std::uint32_t serial) const noexcept {
+    miss_log* find(std::uint32_t serial) const noexcept {
         miss_log* const found = logs_[serial % capacity];
         return found != nullptr && found->serial == serial && found->is_whole() ? found : nullptr;
     }
@@ -371,5 +354,3 @@ class recent_miss_logs {
 };
 
 }  // namespace missmeter::detail::sim
-
-#endif

@@ -7,10 +7,7 @@
 #include <missmeter/detail/base/numbers.hpp>
 #include <missmeter/detail/model/access.hpp>
 
-#include <algorithm>
 #include <bit>
-#include <cstddef>
-#include <cstdint>
 #include <cstdio>
 
 // Why the model has no number, or only part of one.
@@ -117,20 +114,19 @@ inline constexpr unsigned streaming = 1U << 7U;   // an L1 miss that a prefetche
 }  // namespace outcome
 
 // How many of the three caches, from the first, lie before the last one that the model has.
-[[nodiscard]] inline unsigned inner_caches(const cache_model& shape) noexcept {
+inline unsigned inner_caches(const cache_model& shape) noexcept {
     return shape.llc.size.value != 0 ? 2 : shape.l2.size.value != 0 ? 1 : 0;
 }
 inline constexpr unsigned all_caches = 3;
 // How many caches, from the first, an eviction takes its line out of.
-[[nodiscard]] MISSMETER_DETAIL_HOT inline unsigned caches_left_by(packed_access eviction,
-                                                                  unsigned inner) noexcept {
+MISSMETER_DETAIL_HOT inline unsigned caches_left_by(packed_access eviction, unsigned inner) noexcept {
     if (is_streaming_store(eviction) || is(line_operation::flush, eviction)) return all_caches;
     return is(line_operation::demote, eviction) ? inner : 0;
 }
 
 // Returns a bit for each stage that a prefetch or a line_operation came to, in place of a load.
-[[nodiscard]] MISSMETER_DETAIL_HOT inline unsigned prefetched_stages(packed_access access, unsigned result,
-                                                                     bool prefetchers) noexcept {
+MISSMETER_DETAIL_HOT inline unsigned prefetched_stages(packed_access access, unsigned result,
+                                                       bool prefetchers) noexcept {
     if ((access & (prefetch_bit | store_bit)) == prefetch_bit) return (result & ~outcome::streaming) | 1U;
     const bool hidden = prefetchers && (result & outcome::streaming) != 0 && (access & store_bit) == 0;
     return hidden ? result & (outcome::l1d_miss | outcome::l2_miss | outcome::llc_miss) : 0;
@@ -269,20 +265,19 @@ inline constexpr modelled_event modelled_events[] = {
     {meaning::branch_misses, mispredicted, {"estimated mispredictions", traits::retired}},
 };
 
-[[nodiscard]] inline const modelled_event* find_modelled(const event& e) noexcept {
+inline const modelled_event* find_modelled(const event& e) noexcept {
     for (const modelled_event& each : modelled_events) {
         if (data_of(e).kind == event_kind::portable && meaning_of(e) == each.counts) return &each;
     }
     return nullptr;
 }
 
-[[nodiscard]] inline bool has_tlb(const cache_model& model) noexcept {
+inline bool has_tlb(const cache_model& model) noexcept {
     return model.l1_dtlb.entries != 0 || model.l2_tlb.entries != 0;
 }
 
 // Names the level that the event needs and the model lacks, or returns null. Its last level serves as LLC.
-[[nodiscard]] inline const char* level_missing_for(const modelled_event& counted,
-                                                   const cache_model& model) noexcept {
+inline const char* level_missing_for(const modelled_event& counted, const cache_model& model) noexcept {
     if (counted.stage == past_l2 && counted.counts != meaning::llc_references && model.l2.size.value == 0)
         return "L2";
     if (counted.stage == past_l1_dtlb && model.l1_dtlb.entries == 0) return "first-level TLB";
@@ -297,14 +292,14 @@ struct selection {
     bool agents[agent_count] = {};
     friend bool operator==(const selection&, const selection&) = default;
 
-    [[nodiscard]] std::uint64_t of(const totals& counted) const noexcept {
+    std::uint64_t of(const totals& counted) const noexcept {
         std::uint64_t sum = 0;
         for (unsigned each = 0; each < agent_count; ++each) sum += agents[each] ? counted.at[stage][each] : 0;
         return sum;
     }
 };
 
-[[nodiscard]] inline selection select(const modelled_event& counted, const cache_model& model) noexcept {
+inline selection select(const modelled_event& counted, const cache_model& model) noexcept {
     const traits includes = counted.defined.includes;
     selection result{counted.stage,
                      {has(includes, traits::loads) || counted.stage >= executed,
@@ -314,14 +309,14 @@ struct selection {
     return result;
 }
 
-[[nodiscard]] constexpr bool power_of_two_within(bytes size, bytes least, bytes most) noexcept {
+constexpr bool power_of_two_within(bytes size, bytes least, bytes most) noexcept {
     return size.value >= least.value && size.value <= most.value && std::has_single_bit(size.value);
 }
 
 inline constexpr unsigned largest_window = 2048, most_queue_entries = 256;
 
 // The limits keep the core's times within 32 bits.
-[[nodiscard]] inline cause fault_in(const core_model& core) noexcept {
+inline cause fault_in(const core_model& core) noexcept {
     const struct {
         const char* name;
         unsigned value, least, most;
@@ -351,7 +346,7 @@ inline constexpr unsigned largest_window = 2048, most_queue_entries = 256;
 }
 
 // Returns an empty result if the model can be built.
-[[nodiscard]] inline cause fault_in(const cache_model& model) noexcept {
+inline cause fault_in(const cache_model& model) noexcept {
     const auto fault = [](const char* field, const char* what) {
         return cause(reasons::impossible_model).with(field).with(what);
     };
@@ -391,7 +386,7 @@ struct model_plan {
     std::size_t events = 0;
     selection selections[max_events];
 
-    [[nodiscard]] bool counts(stage first, stage last) const noexcept {
+    bool counts(stage first, stage last) const noexcept {
         return std::any_of(selections, selections + events,
                            [=](const selection& each) { return each.stage >= first && each.stage <= last; });
     }
@@ -399,7 +394,7 @@ struct model_plan {
 
 // Marks a blank count as planned, and returns the totals that make it up. If the model cannot count it, the
 // count gets the cause, and nothing is selected.
-[[nodiscard]] inline selection plan_count(count_data& blank, const cache_model& shape) noexcept {
+inline selection plan_count(count_data& blank, const cache_model& shape) noexcept {
     const modelled_event* const counted = find_modelled(blank.counted);
     if (counted == nullptr) {
         blank.set_absent(reasons::not_modelled);

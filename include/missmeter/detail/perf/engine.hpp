@@ -3,13 +3,6 @@
 #include <missmeter/detail/perf/negotiation.hpp>
 #include <missmeter/detail/perf/open_group.hpp>
 
-#if MISSMETER_DETAIL_LINUX
-
-#include <algorithm>
-#include <cstddef>
-#include <new>
-#include <utility>
-
 // The hardware engine: from the snapshots at a region's two ends to its counts.
 namespace missmeter::detail::perf {
 
@@ -42,9 +35,7 @@ class region_coverage {
         }
     }
 
-    [[nodiscard]] bool part_ran(std::size_t part) const noexcept {
-        return lanes_[part].state != count_state::absent;
-    }
+    bool part_ran(std::size_t part) const noexcept { return lanes_[part].state != count_state::absent; }
 
     coverage software;
     coverage cores;
@@ -127,10 +118,9 @@ inline void fill_reading(reading& result, const open_group& group, const kernel_
 }
 
 // For a scope: why the call was not counted completely, or else null and a difference for each event.
-[[nodiscard, gnu::noinline]] inline const reason* fill_differences(differences& counted,
-                                                                   const open_group& group,
-                                                                   const kernel_snapshot* start,
-                                                                   const kernel_snapshot* end) noexcept {
+[[gnu::noinline]] inline const reason* fill_differences(differences& counted, const open_group& group,
+                                                        const kernel_snapshot* start,
+                                                        const kernel_snapshot* end) noexcept {
     const region_coverage covered(group, start, end);
     for (const coverage* seen : {&covered.cores, &covered.software}) {
         // A scope's start does not record who had the counters.
@@ -160,7 +150,7 @@ class alignas(64) engine {
         nanoseconds time;
     };
 
-    MISSMETER_DETAIL_SETUP engine(const request& what, const group_options& how) noexcept {
+    MISSMETER_DETAIL_COLD engine(const request& what, const group_options& how) noexcept {
         const os::owner caller = os::owner::calling_thread();
         if (!caller.exists() || !open_counters(group_, what, how, caller)) {
             data_of(group_.blank).unlisted = &reasons::out_of_memory;
@@ -174,22 +164,22 @@ class alignas(64) engine {
         group_.note_unproven_events();  // by now, most live counters have counted
     }
 
-    [[nodiscard]] bool usable_here() const noexcept { return owner_.is_this_thread(); }
-    [[nodiscard]] const reading& blank() const noexcept { return group_.blank; }
-    [[nodiscard]] static constexpr const reason* shared_work() noexcept { return nullptr; }
+    bool usable_here() const noexcept { return owner_.is_this_thread(); }
+    const reading& blank() const noexcept { return group_.blank; }
+    static constexpr const reason* shared_work() noexcept { return nullptr; }
 
     // Whether another group on the thread has taken the counters. The next region takes them back.
-    [[nodiscard]] bool is_paused() const noexcept {
+    bool is_paused() const noexcept {
         return group_.core_parts() != 0 && group_.parts[group_.first_core_part].counters->is_paused();
     }
 
-    [[nodiscard]] read_path path() const noexcept {
+    read_path path() const noexcept {
         if (group_.parts.empty()) return group_.clock.in_use() ? read_path::direct : read_path::none;
         if (group_.why_not_direct()) return read_path::read;
         return group_.first_core_part == 0 ? read_path::direct : read_path::mixed;
     }
 
-    [[nodiscard]] cause why_not_direct() const noexcept {
+    cause why_not_direct() const noexcept {
         if (path() == read_path::direct) return {};
         if (path() == read_path::mixed) return reasons::software_events;
         if (path() != read_path::none) return group_.why_not_direct();
@@ -198,13 +188,13 @@ class alignas(64) engine {
 
     [[gnu::noinline]] void begin(mark& start) noexcept { begin(start, why_not_readable(), true); }
 
-    [[nodiscard, gnu::noinline]] reading since(const mark& start) noexcept {
+    [[gnu::noinline]] reading since(const mark& start) noexcept {
         mark end;
         const reason* const refused = finish(start, end);
         return between(start, end, refused);
     }
 
-    [[nodiscard, gnu::noinline]] reading lap(mark& start) noexcept {
+    [[gnu::noinline]] reading lap(mark& start) noexcept {
         mark end;
         const reason* const refused = finish(start, end);
         reading result = between(start, end, refused);
@@ -221,7 +211,7 @@ class alignas(64) engine {
         return result;
     }
 
-    [[nodiscard]] MISSMETER_DETAIL_HOT reading since_call(const mark& start) noexcept { return since(start); }
+    MISSMETER_DETAIL_HOT reading since_call(const mark& start) noexcept { return since(start); }
 
     MISSMETER_DETAIL_HOT void enter(mark& start) noexcept {
         if (!direct_reader_.is_this_thread() || !only().counters->try_directly(start.parts[0])) [[unlikely]]
@@ -237,18 +227,18 @@ class alignas(64) engine {
     }
 
   protected:
-    [[nodiscard]] open_group& group() noexcept { return group_; }
+    open_group& group() noexcept { return group_; }
 
     // Takes the snapshots of `end`, or says why that may not be done.
-    [[nodiscard, gnu::noinline]] const reason* finish(const mark& start, mark& end) noexcept {
+    [[gnu::noinline]] const reason* finish(const mark& start, mark& end) noexcept {
         if (const reason* const refused = why_not_readable()) return refused;
         group_.end(start.parts, end.parts, true);
         end.time = group_.clock.now();
         return nullptr;
     }
 
-    [[nodiscard, gnu::noinline]] reading between(const mark& start, const mark& end,
-                                                 const reason* refused) const noexcept {
+    [[gnu::noinline]] reading between(const mark& start, const mark& end,
+                                      const reason* refused) const noexcept {
         reading result = blank();
         if (refused != nullptr) {
             make_absent(result, *refused);
@@ -259,7 +249,7 @@ class alignas(64) engine {
     }
 
   private:
-    MISSMETER_DETAIL_SETUP void choose_reader() noexcept {
+    MISSMETER_DETAIL_COLD void choose_reader() noexcept {
         if (!group_.clock.in_use()) {
             if (has_short_path()) (group_.reads_directly() ? direct_reader_ : system_call_reader_) = owner_;
         } else if (group_.parts.empty() || (has_short_path() && group_.reads_directly())) {
@@ -274,16 +264,15 @@ class alignas(64) engine {
 
     // Scopes have a short path for the usual group: one part, on the calling thread, with no counter in
     // doubt.
-    [[nodiscard]] MISSMETER_DETAIL_SETUP bool has_short_path() const noexcept {
+    MISSMETER_DETAIL_COLD bool has_short_path() const noexcept {
         bool usual = group_.parts.size() == 1 && !group_.watches_others();
         for (std::size_t event = 0; usual && event < blank().size(); ++event)
             usual = !only().is_on_a_doubted_counter(event, nullptr);
         return usual;
     }
-    [[nodiscard]] MISSMETER_DETAIL_HOT const group_part& only() const noexcept { return group_.parts[0]; }
+    MISSMETER_DETAIL_HOT const group_part& only() const noexcept { return group_.parts[0]; }
 
-    [[nodiscard]] MISSMETER_DETAIL_HOT bool subtract_directly(const mark& start,
-                                                              differences& counted) const noexcept {
+    MISSMETER_DETAIL_HOT bool subtract_directly(const mark& start, differences& counted) const noexcept {
         const auto read_end = [&](auto take) __attribute__((always_inline)) {
             return only().counters->try_directly_since(start.parts[0], take);
         };
@@ -291,7 +280,7 @@ class alignas(64) engine {
     }
 
     // Run each path once, so that the page faults of its code are not counted in the user's first region.
-    MISSMETER_DETAIL_SETUP void rehearse() noexcept {
+    MISSMETER_DETAIL_COLD void rehearse() noexcept {
         mark start;
         begin(start);
         // A reading is too large for a small stack.
@@ -308,14 +297,14 @@ class alignas(64) engine {
         below[0] = 0;
     }
 
-    [[nodiscard]] const reason* why_not_owner() const noexcept {
+    const reason* why_not_owner() const noexcept {
         if (owner_.is_this_thread()) return nullptr;
         if (!owner_.exists()) return &reasons::out_of_memory;
         return owner_.is_this_process() ? &reasons::foreign_thread : &reasons::forked;
     }
 
     // A group that watches other threads may be read from any of them.
-    [[nodiscard]] const reason* why_not_readable() const noexcept {
+    const reason* why_not_readable() const noexcept {
         const reason* const why = why_not_owner();
         return why == &reasons::foreign_thread && group_.watches_others() ? nullptr : why;
     }
@@ -329,7 +318,7 @@ class alignas(64) engine {
         for (kernel_snapshot& each : start.parts) each.fail(*refused);
     }
 
-    [[nodiscard]] MISSMETER_DETAIL_HOT bool take_by_system_call(kernel_snapshot& now) const noexcept {
+    MISSMETER_DETAIL_HOT bool take_by_system_call(kernel_snapshot& now) const noexcept {
         if (!system_call_reader_.is_this_thread() || only().counters->is_paused()) return false;
         only().counters->take_by_system_call(now);
         return true;
@@ -348,8 +337,7 @@ class alignas(64) engine {
     }
     [[gnu::noinline]] void enter_slowly(mark& start) noexcept { begin(start, why_not_owner(), false); }
 
-    [[nodiscard, gnu::noinline]] const reason* leave_by_read(const mark& start,
-                                                             differences& counted) noexcept {
+    [[gnu::noinline]] const reason* leave_by_read(const mark& start, differences& counted) noexcept {
         kernel_snapshot end;
         if (!take_by_system_call(end)) return leave_slowly(start, counted);
         const kernel_snapshot& first = start.parts[0];
@@ -358,8 +346,7 @@ class alignas(64) engine {
         if (ran_throughout && only().subtract(first, end, counted)) return nullptr;
         return fill_differences(counted, group_, start.parts, &end);
     }
-    [[nodiscard, gnu::noinline]] const reason* leave_with_clock(const mark& start,
-                                                                differences& counted) noexcept {
+    [[gnu::noinline]] const reason* leave_with_clock(const mark& start, differences& counted) noexcept {
         if (!clock_reader_.is_this_thread()) return leave_by_read(start, counted);
         if (group_.parts.empty()) {
             std::fill_n(counted, blank().size(), 0);
@@ -370,8 +357,7 @@ class alignas(64) engine {
         return nullptr;
     }
 
-    [[nodiscard, gnu::noinline]] const reason* leave_slowly(const mark& start,
-                                                            differences& counted) noexcept {
+    [[gnu::noinline]] const reason* leave_slowly(const mark& start, differences& counted) noexcept {
         if (const reason* const refused = why_not_owner()) return refused;
         mark end;
         group_.end(start.parts, end.parts, false);
@@ -391,5 +377,3 @@ class alignas(64) engine {
 };
 
 }  // namespace missmeter::detail::perf
-
-#endif

@@ -8,8 +8,6 @@
 #include <missmeter/detail/perf/open_counter.hpp>
 
 #include <atomic>
-#include <cstddef>
-#include <cstdint>
 
 // One group of perf events: its descriptors and pages, its snapshots, and how much of a region it counted.
 namespace missmeter::detail::perf {
@@ -44,7 +42,7 @@ struct kernel_snapshot {
 };
 
 // Some kernels report a running time a hair above the enabled time.
-[[nodiscard]] constexpr nanoseconds gap_between(nanoseconds enabled, nanoseconds running) noexcept {
+constexpr nanoseconds gap_between(nanoseconds enabled, nanoseconds running) noexcept {
     return enabled > running ? enabled - running : 0;
 }
 
@@ -56,8 +54,7 @@ struct coverage {
     nanoseconds whole = 0;  // 0 when unknown
 };
 
-[[nodiscard]] inline coverage coverage_between(const kernel_snapshot& start,
-                                               const kernel_snapshot& end) noexcept {
+inline coverage coverage_between(const kernel_snapshot& start, const kernel_snapshot& end) noexcept {
     if (start.lost == kernel_snapshot::failed) return {count_state::absent, start.failure};
     if (end.lost == kernel_snapshot::failed) return {count_state::absent, end.failure};
     const bool timed = start.timed != 0 && end.timed != 0;
@@ -75,8 +72,8 @@ struct coverage {
 // For one thread's groups on the different core types of a hybrid CPU, of which one runs at a time. They are
 // read in nested order, so the last one's interval is the region and lies within all the others. The outer
 // ones' extra time could hide a short loss at either end, so the caller must know that both were counted.
-[[nodiscard]] inline coverage coverage_of_alternatives(const coverage* each, std::size_t count,
-                                                       bool ends_counted) noexcept {
+inline coverage coverage_of_alternatives(const coverage* each, std::size_t count,
+                                         bool ends_counted) noexcept {
     coverage sum{count_state::absent, &reasons::multiplexed, 0, each[count - 1].whole};
     bool one_ran_throughout = false;
     for (std::size_t i = 0; i < count; ++i) {
@@ -94,7 +91,7 @@ struct coverage {
 }
 
 // For groups on different CPUs, all of which run at once.
-[[nodiscard]] inline coverage coverage_of_all(const coverage* each, std::size_t count) noexcept {
+inline coverage coverage_of_all(const coverage* each, std::size_t count) noexcept {
     coverage sum;
     for (std::size_t i = 0; i < count; ++i) {
         if (each[i].state == count_state::absent && each[i].whole == 0) return each[i];
@@ -105,8 +102,6 @@ struct coverage {
     if (sum.why != nullptr) sum.state = sum.covered != 0 ? count_state::partial : count_state::absent;
     return sum;
 }
-
-#if MISSMETER_DETAIL_LINUX
 
 // Reads a kernel group's counters with no system call.
 //
@@ -121,14 +116,14 @@ class direct_reader {
     void limit(std::size_t index, counter_mask allowed) noexcept {
         forbidden_[index] = ~static_cast<std::uint64_t>(allowed);
     }
-    [[nodiscard]] bool is_within_limits() const noexcept {
+    bool is_within_limits() const noexcept {
         bool all = true;
         for (std::size_t i = 0; i < pages.size(); ++i) all = all && allows(i, pages[i].index);
         return all;
     }
 
     // For a region's start. False when the copy is stale; `values` then holds nothing of use. Needs a page.
-    [[nodiscard]] MISSMETER_DETAIL_HOT bool read(std::uint64_t* values) const noexcept {
+    MISSMETER_DETAIL_HOT bool read(std::uint64_t* values) const noexcept {
         const os::perf_pages mapped = pages;  // a copy stays in registers across the fences
         if (!may_read()) [[unlikely]]
             return false;
@@ -144,7 +139,7 @@ class direct_reader {
     // The same for a region's end: calls take(member, value). The other pages are touched last, so that their
     // misses are not counted.
     template <class Take>
-    [[nodiscard]] MISSMETER_DETAIL_HOT bool read_each(Take take) const noexcept {
+    MISSMETER_DETAIL_HOT bool read_each(Take take) const noexcept {
         const os::perf_pages mapped = pages;
         if (!may_read()) [[unlikely]]
             return false;
@@ -159,7 +154,7 @@ class direct_reader {
     }
 
     // False when the pages say that the counters cannot be read directly just now.
-    [[nodiscard]] bool refresh() noexcept {
+    bool refresh() noexcept {
         invalidate();
         const volatile os::perf_page& leader = pages[0];
         const std::uint32_t leader_lock = leader.lock;
@@ -178,13 +173,11 @@ class direct_reader {
         return true;
     }
 
-    [[nodiscard]] nanoseconds gap() const noexcept { return gap_; }
-    [[nodiscard]] bool has_clock() const noexcept {
-        return (capabilities_ & os::perf_capability::clock) != 0;
-    }
+    nanoseconds gap() const noexcept { return gap_; }
+    bool has_clock() const noexcept { return (capabilities_ & os::perf_capability::clock) != 0; }
 
     // The page's time enabled, brought up to now. Needs has_clock(), and holds if the next read() succeeds.
-    [[nodiscard]] nanoseconds enabled_now() const noexcept {
+    nanoseconds enabled_now() const noexcept {
         std::uint64_t ticks = os::read_clock();
         if ((capabilities_ & os::perf_capability::short_clock) != 0) {
             ticks = clock_.cycles + ((ticks - clock_.cycles) & clock_.mask);
@@ -202,7 +195,7 @@ class direct_reader {
         std::uint64_t offset_less_sign;
 
         // Counters start below zero, and the page's offset cancels that only once the sign is extended.
-        [[nodiscard]] MISSMETER_DETAIL_HOT std::uint64_t value() const noexcept {
+        MISSMETER_DETAIL_HOT std::uint64_t value() const noexcept {
             return ((os::read_counter(counter) & mask) ^ sign) + offset_less_sign;
         }
     };
@@ -217,15 +210,12 @@ class direct_reader {
 
     // Only for after a counter or a fence, which makes the compiler load it afresh. A volatile load would
     // cost an instruction of its own.
-    [[nodiscard]] MISSMETER_DETAIL_HOT static std::uint32_t lock_of(
-        const volatile os::perf_page& page) noexcept {
+    MISSMETER_DETAIL_HOT static std::uint32_t lock_of(const volatile os::perf_page& page) noexcept {
         return const_cast<const os::perf_page&>(page).lock;
     }
 
     // A group leaves the PMU as a whole, so the leader's lock alone shows that reading cannot fault.
-    [[nodiscard]] MISSMETER_DETAIL_HOT bool may_read() const noexcept {
-        return pages[0].lock == leader_lock_;
-    }
+    MISSMETER_DETAIL_HOT bool may_read() const noexcept { return pages[0].lock == leader_lock_; }
 
     template <class Visit>
     MISSMETER_DETAIL_HOT static void fence_around_each(std::size_t members, Visit visit) noexcept {
@@ -235,7 +225,7 @@ class direct_reader {
     }
 
     // A page's index is its counter plus 1, or 0 while it has none.
-    [[nodiscard]] bool allows(std::size_t member_index, std::uint32_t page_index) const noexcept {
+    bool allows(std::size_t member_index, std::uint32_t page_index) const noexcept {
         return page_index == 0 || (forbidden_[member_index] >> os::bit_of_counter(page_index - 1) & 1U) == 0;
     }
 
@@ -270,11 +260,11 @@ class direct_reader {
 // It is only paused when another set on its thread needs the PMU.
 class alignas(64) kernel_group {
   public:
-    MISSMETER_DETAIL_SETUP kernel_group(const place& where, const os::owner& opener) noexcept
+    MISSMETER_DETAIL_COLD kernel_group(const place& where, const os::owner& opener) noexcept
         : where_(where), owner_(opener) {}
     kernel_group(const kernel_group&) = delete;
     kernel_group& operator=(const kernel_group&) = delete;
-    MISSMETER_DETAIL_SETUP ~kernel_group() {
+    MISSMETER_DETAIL_COLD ~kernel_group() {
         // A forked child shares the descriptors but not the pages: an ioctl would stop the parent's counters,
         // and the pages' addresses may be in use again.
         if (!owner_.is_this_process()) return;
@@ -282,12 +272,12 @@ class alignas(64) kernel_group {
         direct_.pages.unmap();
     }
 
-    [[nodiscard]] const counter_list& members() const noexcept { return members_; }
-    [[nodiscard]] const os::owner& owner() const noexcept { return owner_; }
+    const counter_list& members() const noexcept { return members_; }
+    const os::owner& owner() const noexcept { return owner_; }
 
     // Returns the errno, or 0.
-    [[nodiscard]] MISSMETER_DETAIL_SETUP int add(const counter_spec& counter,
-                                                 bool ask_for_direct_reads) noexcept {
+    [[nodiscard]] MISSMETER_DETAIL_COLD int add(const counter_spec& counter,
+                                                bool ask_for_direct_reads) noexcept {
         if (members_.full()) return E2BIG;
         const int leads = members_.empty() ? no_leader : leader().number();
         os::perf_descriptor& added = descriptors_[members_.size()];
@@ -298,19 +288,19 @@ class alignas(64) kernel_group {
         return 0;
     }
     // False once the program has closed the set's descriptor.
-    [[nodiscard]] bool is_open() const noexcept { return leader().is_ours(); }
+    bool is_open() const noexcept { return leader().is_ours(); }
 
     // Before the set first runs: mapping a running counter can publish a wrong offset.
-    MISSMETER_DETAIL_SETUP void map() noexcept {
+    MISSMETER_DETAIL_COLD void map() noexcept {
         why_not_direct_ = try_to_map();
         if (why_not_direct_) direct_.pages.unmap();
     }
-    [[nodiscard]] bool mapped() const noexcept { return direct_.pages.size() != 0; }
-    [[nodiscard]] const cause& why_not_direct() const noexcept { return why_not_direct_; }
+    bool mapped() const noexcept { return direct_.pages.size() != 0; }
+    const cause& why_not_direct() const noexcept { return why_not_direct_; }
 
     // After a migration, reading a counter that the new core lacks would kill the process. Every core of a
     // hybrid x86 CPU has six general counters and three fixed ones.
-    MISSMETER_DETAIL_SETUP void read_common_counters_only() noexcept {
+    MISSMETER_DETAIL_COLD void read_common_counters_only() noexcept {
         constexpr counter_mask common = tables::on_counters(0, 5) | fixed_counter::instructions |
                                         fixed_counter::cycles | fixed_counter::reference_cycles;
         for (std::size_t i = 0; i < members_.size(); ++i) direct_.limit(i, common);
@@ -320,13 +310,13 @@ class alignas(64) kernel_group {
         direct_.limit(member, allowed);
         demands_counters_ = true;
     }
-    [[nodiscard]] bool demands_counters() const noexcept { return demands_counters_; }
-    [[nodiscard]] bool is_on_uncommon_counters() const noexcept {
+    bool demands_counters() const noexcept { return demands_counters_; }
+    bool is_on_uncommon_counters() const noexcept {
         return !demands_counters_ && !direct_.is_within_limits();
     }
 
     void start() const noexcept { leader().enable(); }
-    [[nodiscard]] bool is_paused() const noexcept { return is_paused_; }
+    bool is_paused() const noexcept { return is_paused_; }
     void pause() noexcept {
         leader().disable();
         direct_.invalidate();
@@ -340,7 +330,7 @@ class alignas(64) kernel_group {
     }
 
     // Whether the kernel has the set on the PMU just now.
-    [[nodiscard]] MISSMETER_DETAIL_SETUP bool is_running() const noexcept {
+    MISSMETER_DETAIL_COLD bool is_running() const noexcept {
         kernel_snapshot before;
         kernel_snapshot after;
         read_totals(before);
@@ -349,7 +339,7 @@ class alignas(64) kernel_group {
     }
 
     // The fast path, for a mapped set. On false, call take_directly() instead.
-    [[nodiscard]] MISSMETER_DETAIL_HOT bool try_directly(kernel_snapshot& now) const noexcept {
+    MISSMETER_DETAIL_HOT bool try_directly(kernel_snapshot& now) const noexcept {
         now.lost = direct_lost_;
         now.timed = 0;
         now.paused = 0;
@@ -358,8 +348,7 @@ class alignas(64) kernel_group {
     // The same for the end of a region, which must have been counted completely. It calls take(member,
     // value).
     template <class Take>
-    [[nodiscard]] MISSMETER_DETAIL_HOT bool try_directly_since(const kernel_snapshot& start,
-                                                               Take take) const noexcept {
+    MISSMETER_DETAIL_HOT bool try_directly_since(const kernel_snapshot& start, Take take) const noexcept {
         return direct_.read_each(take) && direct_lost_ == start.lost;
     }
 
@@ -379,7 +368,7 @@ class alignas(64) kernel_group {
         }
         return false;
     }
-    [[nodiscard]] bool has_clock() const noexcept { return direct_.has_clock(); }
+    bool has_clock() const noexcept { return direct_.has_clock(); }
 
     MISSMETER_DETAIL_HOT void take_by_system_call(kernel_snapshot& now) noexcept {
         // Time enabled passes the page's unless something has stopped the set since that was written.
@@ -402,9 +391,7 @@ class alignas(64) kernel_group {
     [[gnu::noinline]] void read_totals(kernel_snapshot& now) const noexcept { read_totals_in_line(now); }
 
   private:
-    [[nodiscard]] MISSMETER_DETAIL_HOT const os::perf_descriptor& leader() const noexcept {
-        return descriptors_[0];
-    }
+    MISSMETER_DETAIL_HOT const os::perf_descriptor& leader() const noexcept { return descriptors_[0]; }
 
     MISSMETER_DETAIL_HOT void read_totals_in_line(kernel_snapshot& now) const noexcept {
         const std::size_t size = (3 + members_.size()) * sizeof(std::uint64_t);
@@ -424,7 +411,7 @@ class alignas(64) kernel_group {
         return got == 0 ? reasons::error_state : reasons::read_failed;
     }
 
-    [[nodiscard]] MISSMETER_DETAIL_SETUP cause try_to_map() noexcept {
+    [[nodiscard]] MISSMETER_DETAIL_COLD cause try_to_map() noexcept {
         if (os::is_arm && os::one_line_file("/proc/sys/kernel/perf_user_access").number_or(1) == 0) {
             return reasons::mrs_forbidden;  // the page would still claim the capability
         }
@@ -441,7 +428,7 @@ class alignas(64) kernel_group {
     }
 
     // ECHILD lasts while a thread's inherited copy of the group is being built or torn down.
-    MISSMETER_DETAIL_SETUP long read_again(kernel_snapshot& now, std::size_t size) const noexcept {
+    MISSMETER_DETAIL_COLD long read_again(kernel_snapshot& now, std::size_t size) const noexcept {
         long got = -1;
         for (int retry = 0; retry < 10'000 && got < 0 && (errno == ECHILD || errno == EINTR); ++retry) {
             os::yield();
@@ -459,7 +446,7 @@ class alignas(64) kernel_group {
     }
 
     // Always more than before the pause, however coarse the clock.
-    [[nodiscard]] nanoseconds paused_until_now() const noexcept {
+    nanoseconds paused_until_now() const noexcept {
         return is_paused_ ? paused_ + os::thread_cpu_nanoseconds() - paused_since_ + 1 : paused_;
     }
 
@@ -491,7 +478,5 @@ class alignas(64) kernel_group {
     kernel_group* next = nullptr;  // most recently claimed first
     const kernel_group* paused_by = nullptr;
 };
-
-#endif
 
 }  // namespace missmeter::detail::perf

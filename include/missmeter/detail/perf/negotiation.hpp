@@ -5,15 +5,11 @@
 #include <missmeter/detail/perf/open_group.hpp>
 #include <missmeter/detail/perf/survey.hpp>
 
-#if MISSMETER_DETAIL_LINUX
-
 #include <atomic>
-#include <cstring>
-#include <new>
-#include <utility>
 
 // From a request to a group's running counters, and to the blank reading that says what they count.
 namespace missmeter::detail::perf {
+MISSMETER_DETAIL_BEGIN_COLD
 
 // Whether a request may use the counters of the thread's other groups, and they its.
 enum class counter_sharing : bool { never, allowed };
@@ -25,9 +21,8 @@ class negotiation {
   public:
     static constexpr std::size_t software = max_core_types;  // the index after the core types'
 
-    MISSMETER_DETAIL_SETUP negotiation(const request& what, const machine& host, const place_list& places,
-                                       const os::owner& owner,
-                                       counter_sharing sharing = counter_sharing::allowed) noexcept
+    negotiation(const request& what, const machine& host, const place_list& places, const os::owner& owner,
+                counter_sharing sharing = counter_sharing::allowed) noexcept
         : request_(what), host_(host), places_(places), owner_(owner), sharing_(sharing) {
         failure_ = places_.failure();
         do {
@@ -43,30 +38,24 @@ class negotiation {
     negotiation& operator=(const negotiation&) = delete;
     ~negotiation() { abandon({}); }
 
-    [[nodiscard]] const machine& host() const noexcept { return host_; }
-    [[nodiscard]] const plan& agreed() const noexcept { return plan_; }
-    [[nodiscard]] const counter_list& planned(std::size_t index) const noexcept {
+    const machine& host() const noexcept { return host_; }
+    const plan& agreed() const noexcept { return plan_; }
+    const counter_list& planned(std::size_t index) const noexcept {
         return index == software ? plan_.software_group : plan_.core_groups[index];
     }
     // A running set with at least the planned members, now the caller's; or null.
-    [[nodiscard]] kernel_group* take(std::size_t index) noexcept {
-        return std::exchange(sets_[index], nullptr);
-    }
+    kernel_group* take(std::size_t index) noexcept { return std::exchange(sets_[index], nullptr); }
 
-    [[nodiscard]] bool opened_any() const noexcept {
-        return sets_[0] != nullptr || sets_[software] != nullptr;
-    }
-    [[nodiscard]] bool met_a_new_thread() const noexcept {
-        return failure_.is(reasons::threads_keep_starting);
-    }
+    bool opened_any() const noexcept { return sets_[0] != nullptr || sets_[software] != nullptr; }
+    bool met_a_new_thread() const noexcept { return failure_.is(reasons::threads_keep_starting); }
     // Closes everything, and makes every event absent.
-    MISSMETER_DETAIL_SETUP void abandon(const cause& why) noexcept {
+    void abandon(const cause& why) noexcept {
         failure_ = why;
         for (std::size_t index = 0; index <= software; ++index) drop(index);
     }
 
     // What overrules the plan for an event, or else the plan's own cause.
-    [[nodiscard]] MISSMETER_DETAIL_SETUP cause why_absent(std::size_t event) const noexcept {
+    cause why_absent(std::size_t event) const noexcept {
         const cause& planned_cause = plan_.events[event].absent;
         if (failure_) return failure_;
         const bool overruled =
@@ -74,13 +63,13 @@ class negotiation {
         return overruled ? pmu_failure_ : planned_cause;
     }
 
-    [[nodiscard]] bool may_read_directly() const noexcept {
+    bool may_read_directly() const noexcept {
         return *places_.begin() == place{} && host_.core_types.size() == 1 &&
                !(os::is_arm && host_.mixed_cores);
     }
 
   private:
-    [[nodiscard]] static bool needs_pmu(const event& e) noexcept {
+    static bool needs_pmu(const event& e) noexcept {
         const event_kind kind = data_of(e).kind;
         if (kind == event_kind::portable) return meaning_of(e) < meaning::page_faults;
         return kind != event_kind::software && kind != event_kind::breakpoint;
@@ -88,11 +77,11 @@ class negotiation {
 
     void drop(std::size_t index) noexcept { release(std::exchange(sets_[index], nullptr)); }
 
-    [[nodiscard]] MISSMETER_DETAIL_SETUP bool serves(std::size_t index, const place& where) const noexcept {
+    bool serves(std::size_t index, const place& where) const noexcept {
         if (index == software || where.cpu < 0 || !host_.mixed_cores) return true;
         return has_any_cpu(host_.core_types[index], [&](int cpu) { return cpu == where.cpu; });
     }
-    [[nodiscard]] MISSMETER_DETAIL_SETUP const place& first_place(std::size_t index) const noexcept {
+    const place& first_place(std::size_t index) const noexcept {
         for (const place& where : places_) {
             if (serves(index, where)) return where;
         }
@@ -100,14 +89,14 @@ class negotiation {
     }
 
     // These return false once they have learnt something that calls for a new plan.
-    MISSMETER_DETAIL_SETUP bool open_plan() noexcept {
+    bool open_plan() noexcept {
         for (std::size_t index = 0; index < host_.core_types.size() && !pmu_failure_; ++index) {
             if (!open_set(index)) return false;
         }
         return open_set(software);
     }
 
-    MISSMETER_DETAIL_SETUP bool open_set(std::size_t index) noexcept {
+    bool open_set(std::size_t index) noexcept {
         const counter_list& wanted = planned(index);
         const place& where = first_place(index);
         kernel_group*& set = sets_[index];
@@ -131,8 +120,7 @@ class negotiation {
     }
 
     // The order of the members decides which counters they get.
-    [[nodiscard]] MISSMETER_DETAIL_SETUP static bool can_grow_into(const kernel_group& set,
-                                                                   const counter_list& wanted) noexcept {
+    static bool can_grow_into(const kernel_group& set, const counter_list& wanted) noexcept {
         const counter_list& members = set.members();
         bool fits = !set.started && !wanted.empty() && members.size() <= wanted.size();
         for (std::size_t i = 0; fits && i < members.size(); ++i) fits = members[i] == wanted[i];
@@ -146,7 +134,7 @@ class negotiation {
         return used != 0;
     }
 
-    MISSMETER_DETAIL_SETUP bool learn(std::size_t index, const counter_spec& counter, int error) noexcept {
+    bool learn(std::size_t index, const counter_spec& counter, int error) noexcept {
         const place& where = first_place(index);
         const std::size_t opened = sets_[index]->members().size();
         const bool may_be_crowded = index != software && opened != 0 && (error == EINVAL || error == ENOSPC);
@@ -168,13 +156,13 @@ class negotiation {
         failure_ = why;
         return false;
     }
-    MISSMETER_DETAIL_SETUP bool give_up_on_the_pmu(const cause& why) noexcept {
+    bool give_up_on_the_pmu(const cause& why) noexcept {
         pmu_failure_ = why;
         for (std::size_t index = 0; index < software; ++index) drop(index);
         return false;
     }
 
-    MISSMETER_DETAIL_SETUP bool avoids_dead_events() noexcept {
+    bool avoids_dead_events() noexcept {
         const std::size_t known = limits_.dead_events.size();
         for (const counter_list& members : plan_.core_groups) {
             for (const counter_spec& counter : members) {
@@ -185,7 +173,7 @@ class negotiation {
         return limits_.dead_events.size() == known;
     }
 
-    MISSMETER_DETAIL_SETUP bool passes_the_probe() noexcept {
+    bool passes_the_probe() noexcept {
         for (std::size_t index = 0; index < host_.core_types.size(); ++index) {
             if (sets_[index] != nullptr && first_place(index).thread == 0)
                 probe(request_, plan_, index, *host_.core_types[index].table).run(*sets_[index]);
@@ -193,7 +181,7 @@ class negotiation {
         return avoids_dead_events();
     }
 
-    MISSMETER_DETAIL_SETUP bool avoids_a_dead_counter() noexcept {
+    bool avoids_a_dead_counter() noexcept {
         if (sets_[0] == nullptr || limits_.last_counter_is_dead) return true;
         last_counter_ = last_counter::health(host_, owner_);
         limits_.last_counter_is_dead = last_counter_ == counter_health::dead;
@@ -201,8 +189,7 @@ class negotiation {
     }
 
     // In a guest whose last counter could not be tried out: the member that is on it, if any.
-    [[nodiscard]] MISSMETER_DETAIL_SETUP member_set
-    member_on_a_doubted_counter(const pmu_use& use) const noexcept {
+    member_set member_on_a_doubted_counter(const pmu_use& use) const noexcept {
         const bool fills_the_pmu = use.general_counters == use.room.most_general;
         if (last_counter_ != counter_health::unknown || host_.hypervisor == nullptr || !fills_the_pmu)
             return 0;
@@ -214,7 +201,7 @@ class negotiation {
     }
 
     // The kernel checks a group against an empty PMU, so one can open and yet never run.
-    MISSMETER_DETAIL_SETUP bool confirm_plan() noexcept {
+    bool confirm_plan() noexcept {
         bool all_shared = true;
         for (std::size_t index = 0; index <= software; ++index) {
             if (sets_[index] == nullptr) continue;
@@ -232,7 +219,7 @@ class negotiation {
         return false;
     }
 
-    MISSMETER_DETAIL_SETUP void start(std::size_t index) noexcept {
+    void start(std::size_t index) noexcept {
         kernel_group& set = *sets_[index];
         if (!set.started && index != software) prepare(set, host_.core_types[index], plan_.uses[index]);
         if (index == software || first_place(index) != place{}) {
@@ -243,8 +230,7 @@ class negotiation {
         set.started = true;
     }
 
-    MISSMETER_DETAIL_SETUP void prepare(kernel_group& set, const core_type& core,
-                                        const pmu_use& use) const noexcept {
+    void prepare(kernel_group& set, const core_type& core, const pmu_use& use) const noexcept {
         set.pmu = core.type;
         set.use = use;
         set.shareable = sharing_ == counter_sharing::allowed;
@@ -259,7 +245,7 @@ class negotiation {
 
     // Among other users' events, a group may wait for a few rotations of up to 10 ms each. The process does
     // not wait again for as many counters as it has waited for in vain.
-    [[nodiscard]] MISSMETER_DETAIL_SETUP bool a_core_set_runs() const noexcept {
+    bool a_core_set_runs() const noexcept {
         const std::size_t wanted = plan_.uses[0].general_counters;
         const bool hopeless = wanted >= fewest_never_given;
         const nanoseconds deadline = os::thread_cpu_nanoseconds() + 30 * millisecond;
@@ -273,7 +259,7 @@ class negotiation {
     }
 
     // When nothing was worth opening, a missing PMU is still the cause that the user needs to hear.
-    MISSMETER_DETAIL_SETUP void look_for_a_missing_pmu() noexcept {
+    void look_for_a_missing_pmu() noexcept {
         bool wanted = false;
         for (const event& e : request_.events) wanted = wanted || needs_pmu(e);
         const int error = wanted ? error_alone(any_hardware_counter) : 0;
@@ -282,7 +268,7 @@ class negotiation {
         if (rules_out_the_pmu(why)) pmu_failure_ = why;
     }
 
-    MISSMETER_DETAIL_SETUP void open_other_places(std::size_t index) noexcept {
+    void open_other_places(std::size_t index) noexcept {
         kernel_group* const first = sets_[index];
         if (first == nullptr) return;
         const place done = first_place(index);
@@ -300,8 +286,7 @@ class negotiation {
         }
     }
 
-    MISSMETER_DETAIL_SETUP bool copy_members(const kernel_group& from, kernel_group& to,
-                                             const place& where) noexcept {
+    bool copy_members(const kernel_group& from, kernel_group& to, const place& where) noexcept {
         for (const counter_spec& counter : from.members()) {
             const int error = to.add(counter, false);
             if (error == 0) continue;
@@ -333,8 +318,7 @@ class negotiation {
 };
 
 // A shared set has the planned members at other positions.
-[[nodiscard]] MISSMETER_DETAIL_SETUP inline member_set locate(member_set members, const counter_list& planned,
-                                                              const counter_list& open) noexcept {
+inline member_set locate(member_set members, const counter_list& planned, const counter_list& open) noexcept {
     unsigned located = 0;
     for (std::size_t i = 0; i < planned.size(); ++i) {
         if ((unsigned{members} >> i & 1U) != 0) located |= 1U << open.index_of(planned[i]);
@@ -342,8 +326,7 @@ class negotiation {
     return static_cast<member_set>(located);
 }
 
-MISSMETER_DETAIL_SETUP inline void add_part(open_group& group, negotiation& opened,
-                                            std::size_t index) noexcept {
+inline void add_part(open_group& group, negotiation& opened, std::size_t index) noexcept {
     kernel_group* const counters = opened.take(index);
     if (counters == nullptr) return;
     const plan& agreed = opened.agreed();
@@ -366,8 +349,8 @@ MISSMETER_DETAIL_SETUP inline void add_part(open_group& group, negotiation& open
     if (is_software) group.first_core_part = 1;
 }
 
-MISSMETER_DETAIL_SETUP inline void adopt(open_group& group, negotiation& opened, const request& what,
-                                         const target& covers) noexcept {
+inline void adopt(open_group& group, negotiation& opened, const request& what,
+                  const target& covers) noexcept {
     const plan& agreed = opened.agreed();
     source from{.engine = engine_kind::hardware, .covers = covers};
     if (covers == this_thread) from.thread = os::thread_id();
@@ -391,8 +374,7 @@ MISSMETER_DETAIL_SETUP inline void adopt(open_group& group, negotiation& opened,
     }
 }
 
-[[nodiscard]] MISSMETER_DETAIL_SETUP inline cause why_never_direct(const open_group& group,
-                                                                   const group_options& how) noexcept {
+inline cause why_never_direct(const open_group& group, const group_options& how) noexcept {
     if (how.covers != this_thread) return reasons::other_threads;
     if (group.core_parts() == 0) return reasons::software_events;
     if (how.force_read) return reasons::read_forced;
@@ -402,8 +384,7 @@ MISSMETER_DETAIL_SETUP inline void adopt(open_group& group, negotiation& opened,
 }
 
 // The probe needs counters that follow the calling thread, which those of a CPU do not.
-MISSMETER_DETAIL_SETUP inline void probe_on_this_thread(const request& what, const machine& host,
-                                                        const os::owner& owner) noexcept {
+inline void probe_on_this_thread(const request& what, const machine& host, const os::owner& owner) noexcept {
     auto* const drafts = new (std::nothrow) group_drafts;
     const plan* const first =
         drafts != nullptr ? new (std::nothrow) plan(make_plan(what, host, {}, *drafts)) : nullptr;
@@ -417,8 +398,8 @@ MISSMETER_DETAIL_SETUP inline void probe_on_this_thread(const request& what, con
 }
 
 // False if there was no memory.
-MISSMETER_DETAIL_SETUP inline bool open_counters(open_group& group, const request& what,
-                                                 const group_options& how, const os::owner& owner) noexcept {
+inline bool open_counters(open_group& group, const request& what, const group_options& how,
+                          const os::owner& owner) noexcept {
     const target_data& covers = data_of(how.covers);
     machine host = survey_machine();
     drop_unreachable_core_types(host, covers);
@@ -449,6 +430,5 @@ MISSMETER_DETAIL_SETUP inline bool open_counters(open_group& group, const reques
     return true;
 }
 
+MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter::detail::perf
-
-#endif

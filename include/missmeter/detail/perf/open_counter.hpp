@@ -7,7 +7,6 @@
 #include <missmeter/detail/events/machine.hpp>
 
 #include <cstdlib>
-#include <cstring>
 
 // What can go wrong with perf_event_open and the counters that it gives.
 namespace missmeter::detail::reasons {
@@ -171,6 +170,7 @@ inline constexpr reason far_too_low{
 
 // Opens one counter for a thread or a CPU, and finds out why if that fails.
 namespace missmeter::detail::perf {
+MISSMETER_DETAIL_BEGIN_COLD
 
 // Whose events a descriptor counts, as perf_event_open is told it.
 struct place {
@@ -182,12 +182,11 @@ struct place {
 
 inline constexpr int no_leader = -1;
 
-[[nodiscard]] constexpr bool needs_pmu(const counter_spec& counter) noexcept {
+constexpr bool needs_pmu(const counter_spec& counter) noexcept {
     return counter.type != pmu_type::software && counter.type != pmu_type::breakpoint;
 }
 
-[[nodiscard]] MISSMETER_DETAIL_SETUP inline os::perf_attr attr_for(const counter_spec& counter,
-                                                                   const place& where) noexcept {
+inline os::perf_attr attr_for(const counter_spec& counter, const place& where) noexcept {
     os::perf_attr attr;
     attr.type = static_cast<std::uint32_t>(counter.type);
     attr.config = counter.config;
@@ -208,8 +207,7 @@ inline constexpr int no_leader = -1;
     return attr;
 }
 
-[[nodiscard]] MISSMETER_DETAIL_SETUP inline os::opened open_attr(os::perf_attr attr, const place& where,
-                                                                 int leader) noexcept {
+[[nodiscard]] inline os::opened open_attr(os::perf_attr attr, const place& where, int leader) noexcept {
     os::opened result = os::perf_event_open(attr, where.thread, where.cpu, leader);
     for (int retry = 0; retry < 16 && result.error == EINTR; ++retry) {
         result = os::perf_event_open(attr, where.thread, where.cpu, leader);
@@ -221,8 +219,8 @@ inline constexpr int no_leader = -1;
 }
 
 // A leader opens disabled and its siblings enabled: the kernel's check that a group fits skips disabled ones.
-[[nodiscard]] MISSMETER_DETAIL_SETUP inline os::opened open_counter(
-    const counter_spec& counter, const place& where, int leader, bool ask_for_direct_reads = false) noexcept {
+[[nodiscard]] inline os::opened open_counter(const counter_spec& counter, const place& where, int leader,
+                                             bool ask_for_direct_reads = false) noexcept {
     constexpr std::uint64_t arm_direct_reads = 1U << 1U;
     os::perf_attr attr = attr_for(counter, where);
     attr.read_format = os::read_group_with_times;
@@ -232,8 +230,7 @@ inline constexpr int no_leader = -1;
 }
 
 // The errno of opening this counter on its own, or 0.
-[[nodiscard]] MISSMETER_DETAIL_SETUP inline int error_alone(const counter_spec& counter,
-                                                            const place& where = {}) noexcept {
+inline int error_alone(const counter_spec& counter, const place& where = {}) noexcept {
     const os::opened trial = open_counter(counter, where, no_leader);
     if (trial) os::close(trial.descriptor);
     return trial.error;
@@ -243,12 +240,12 @@ inline constexpr counter_spec any_hardware_counter{pmu_type::hardware};         
 inline constexpr counter_spec any_software_counter{pmu_type::software, privilege::user, 2};  // page faults
 inline constexpr long long unknown_paranoid_level = -100;
 
-[[nodiscard]] MISSMETER_DETAIL_SETUP inline long long paranoid_level() noexcept {
+inline long long paranoid_level() noexcept {
     return os::one_line_file("/proc/sys/kernel/perf_event_paranoid").number_or(unknown_paranoid_level);
 }
 
 // Containers often have a filter that lets the call through, so it is blamed only if nothing opens.
-[[nodiscard]] MISSMETER_DETAIL_SETUP inline bool seccomp_blocks_everything(int error) noexcept {
+inline bool seccomp_blocks_everything(int error) noexcept {
     const bool filtered =
         std::strstr(os::small_file("/proc/self/status").c_str(), "\nSeccomp:\t2") != nullptr ||
         os::thread_has_seccomp_filter();
@@ -256,13 +253,12 @@ inline constexpr long long unknown_paranoid_level = -100;
 }
 
 // A hidden sysfs says nothing either way.
-[[nodiscard]] MISSMETER_DETAIL_SETUP inline bool sysfs_shows_no_pmu(const machine& host) noexcept {
+inline bool sysfs_shows_no_pmu(const machine& host) noexcept {
     return host.core_types[0].pmu_name[0] == '\0' &&
            os::one_line_file("/sys/bus/event_source/devices/software/type");
 }
 
-[[nodiscard]] MISSMETER_DETAIL_SETUP inline cause why_denied(const counter_spec& counter, const place& where,
-                                                             const machine& host) noexcept {
+inline cause why_denied(const counter_spec& counter, const place& where, const machine& host) noexcept {
     const long long level = paranoid_level();
     if (level > 2 && needs_pmu(counter) && sysfs_shows_no_pmu(host)) {
         return cause(reasons::no_pmu_behind_paranoid).with(level);
@@ -275,9 +271,8 @@ inline constexpr long long unknown_paranoid_level = -100;
     return cause(reasons::security_policy).with(level);
 }
 
-[[nodiscard]] MISSMETER_DETAIL_SETUP inline cause why_not_opened(int error, const counter_spec& counter,
-                                                                 const place& where,
-                                                                 const machine& host) noexcept {
+inline cause why_not_opened(int error, const counter_spec& counter, const place& where,
+                            const machine& host) noexcept {
     switch (error) {
         case EACCES: return why_denied(counter, where, host);
         case EPERM:
@@ -313,8 +308,8 @@ inline constexpr long long unknown_paranoid_level = -100;
 }
 
 // The true cause of a failed perf_event_open. One errno has several, so this asks the kernel more.
-[[nodiscard]] MISSMETER_DETAIL_SETUP inline cause diagnose(int error, const counter_spec& counter,
-                                                           const place& where, const machine& host) noexcept {
+inline cause diagnose(int error, const counter_spec& counter, const place& where,
+                      const machine& host) noexcept {
     // The kernel checks permission before it looks for the PMU, so ask again for what needs least.
     if (error == EACCES && (counter.mode != privilege::user || where != place{})) {
         const counter_spec modest{counter.type, privilege::user, counter.config, counter.config1};
@@ -327,7 +322,7 @@ inline constexpr long long unknown_paranoid_level = -100;
 }
 
 // Whether no other counter on a PMU is worth trying.
-[[nodiscard]] MISSMETER_DETAIL_SETUP inline bool rules_out_the_pmu(const cause& why) noexcept {
+inline bool rules_out_the_pmu(const cause& why) noexcept {
     for (const reason* fatal :
          {&reasons::no_pmu, &reasons::paranoid, &reasons::paranoid_cpu_wide, &reasons::seccomp,
           &reasons::no_perf_events, &reasons::no_device, &reasons::counters_reserved}) {
@@ -340,7 +335,7 @@ inline constexpr const char* online_cpus = "/sys/devices/system/cpu/online";
 
 // Calls visit(int cpu) for each online CPU of a target that is made of CPUs. False if they cannot be listed.
 template <class Visit>
-MISSMETER_DETAIL_SETUP bool for_each_online_cpu(const target_data& covers, Visit visit) noexcept {
+bool for_each_online_cpu(const target_data& covers, Visit visit) noexcept {
     const os::small_file online(online_cpus);
     os::for_each_cpu_in(online.c_str(), [&](int cpu) {
         if (covers.kind == target_kind::whole_machine || cpu == covers.cpu) visit(cpu);
@@ -351,7 +346,7 @@ MISSMETER_DETAIL_SETUP bool for_each_online_cpu(const target_data& covers, Visit
 // The threads or CPUs that a target stands for just now. For threads, the caller comes first.
 class place_list {
   public:
-    MISSMETER_DETAIL_SETUP explicit place_list(const target_data& covers) noexcept {
+    explicit place_list(const target_data& covers) noexcept {
         if (covers.kind == target_kind::this_thread) {
             add({});
         } else if (covers.kind == target_kind::all_threads) {
@@ -364,12 +359,12 @@ class place_list {
     place_list& operator=(const place_list&) = delete;
     ~place_list() { std::free(places_); }
 
-    [[nodiscard]] const cause& failure() const noexcept { return failure_; }
-    [[nodiscard]] const place* begin() const noexcept { return places_; }
-    [[nodiscard]] const place* end() const noexcept { return places_ + size_; }
+    const cause& failure() const noexcept { return failure_; }
+    const place* begin() const noexcept { return places_; }
+    const place* end() const noexcept { return places_ + size_; }
 
     // Linux lists threads in the order of their birth, so two lists have their common places in one order.
-    [[nodiscard]] MISSMETER_DETAIL_SETUP bool includes(const place_list& other) const noexcept {
+    bool includes(const place_list& other) const noexcept {
         const place* ours = begin();
         for (const place& theirs : other) {
             while (ours != end() && *ours != theirs) ++ours;
@@ -379,7 +374,7 @@ class place_list {
     }
 
   private:
-    MISSMETER_DETAIL_SETUP void add(const place& where) noexcept {
+    void add(const place& where) noexcept {
         void* const grown = std::realloc(places_, (size_ + 1) * sizeof(place));
         if (grown == nullptr) {
             failure_ = reasons::out_of_memory;
@@ -389,7 +384,7 @@ class place_list {
         places_[size_++] = where;
     }
 
-    MISSMETER_DETAIL_SETUP void list_threads() noexcept {
+    void list_threads() noexcept {
         const int caller = os::thread_id();
         add({0, -1, true});
         bool met_caller = false;
@@ -404,13 +399,13 @@ class place_list {
         if (!met_caller) failure_ = reasons::foreign_proc;
     }
 
-    MISSMETER_DETAIL_SETUP void list_cpus(const target_data& covers) noexcept {
+    void list_cpus(const target_data& covers) noexcept {
         if (!for_each_online_cpu(covers, [this](int cpu) { add({-1, cpu, false}); }))
             return fail_to_list(online_cpus);
         if (size_ == 0 && !failure_) failure_ = cause(reasons::no_such_cpu).with(covers.cpu);
     }
 
-    MISSMETER_DETAIL_SETUP void fail_to_list(const char* path) noexcept {
+    void fail_to_list(const char* path) noexcept {
         const int error = errno;
         failure_ = error == EMFILE ? cause(reasons::process_descriptor_limit).with(os::descriptor_limit())
                                    : cause(reasons::cannot_list).with(path);
@@ -424,7 +419,7 @@ class place_list {
 
 // Whether `allows(int cpu)` is true of any CPU of this core type. A PMU with no list of CPUs serves them all.
 template <class Allows>
-[[nodiscard]] MISSMETER_DETAIL_SETUP bool has_any_cpu(const core_type& type, Allows&& allows) noexcept {
+bool has_any_cpu(const core_type& type, Allows&& allows) noexcept {
     const os::small_file cpus({"/sys/bus/event_source/devices/", type.pmu_name, "/cpus"});
     bool found = !cpus;
     os::for_each_cpu_in(cpus.c_str(), [&](int cpu) { found = found || allows(cpu); });
@@ -433,8 +428,7 @@ template <class Allows>
 
 // Leaves out the core types on which the target cannot run. No target runs on one that has no CPUs, as when
 // firmware has turned the E-cores off: Linux still lists its PMU, and answers every open there with ENOMEM.
-MISSMETER_DETAIL_SETUP inline void drop_unreachable_core_types(machine& host,
-                                                               const target_data& covers) noexcept {
+inline void drop_unreachable_core_types(machine& host, const target_data& covers) noexcept {
     if (host.core_types.size() < 2) return;
     const os::affinity pinned;
     const auto reachable = [&](int cpu) {
@@ -448,6 +442,7 @@ MISSMETER_DETAIL_SETUP inline void drop_unreachable_core_types(machine& host,
     if (kept != 0) host.core_types.truncate(kept);
 }
 
+MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter::detail::perf
 
 #endif

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <missmeter/reading.hpp>
-#include <missmeter/detail/base/build.hpp>
 #include <missmeter/detail/base/os/proc.hpp>
 #include <missmeter/detail/base/os/process.hpp>
 #include <missmeter/detail/base/readings.hpp>
@@ -12,14 +11,8 @@
 #include <missmeter/detail/perf/proof.hpp>
 #include <missmeter/detail/perf/wall_clock.hpp>
 
-#if MISSMETER_DETAIL_LINUX
-
-#include <algorithm>
 #include <atomic>
 #include <bit>
-#include <cstddef>
-#include <cstdint>
-#include <initializer_list>
 
 // The kernel groups behind one mm::group, and what the groups of a process know and share.
 namespace missmeter::detail::perf {
@@ -31,8 +24,7 @@ namespace missmeter::detail::perf {
 class kernel_group_list {
   public:
     // A set of the calling thread with all of these members, and as few others as possible.
-    [[nodiscard]] MISSMETER_DETAIL_SETUP kernel_group* share(const counter_list& wanted,
-                                                             pmu_type pmu) noexcept {
+    MISSMETER_DETAIL_COLD kernel_group* share(const counter_list& wanted, pmu_type pmu) noexcept {
         kernel_group* best = nullptr;
         for (kernel_group* set = first(); set != nullptr; set = set->next) {
             const counter_list& members = set->members();
@@ -46,7 +38,7 @@ class kernel_group_list {
     }
 
     // Puts one of the calling thread's sets on the PMU, pausing the least recently claimed ones if it must.
-    MISSMETER_DETAIL_SETUP void claim(kernel_group& set) noexcept {
+    MISSMETER_DETAIL_COLD void claim(kernel_group& set) noexcept {
         if (set.listed) unlink(set);
         set.next = first();
         process_.open_counters = &set;
@@ -70,7 +62,7 @@ class kernel_group_list {
     }
 
     // From any thread of the process. The last user closes the set, and hands the PMU back.
-    MISSMETER_DETAIL_SETUP void release(kernel_group* set) noexcept {
+    MISSMETER_DETAIL_COLD void release(kernel_group* set) noexcept {
         if (--set->users != 0) return;
         unlink(*set);
         const bool frees_counters = !set->is_paused() && set->owner().is_this_thread();
@@ -84,34 +76,32 @@ class kernel_group_list {
     }
 
   private:
-    [[nodiscard]] kernel_group* first() const noexcept {
-        return static_cast<kernel_group*>(process_.open_counters);
-    }
+    kernel_group* first() const noexcept { return static_cast<kernel_group*>(process_.open_counters); }
 
-    MISSMETER_DETAIL_SETUP void unlink(const kernel_group& set) noexcept {
+    MISSMETER_DETAIL_COLD void unlink(const kernel_group& set) noexcept {
         if (first() == &set) process_.open_counters = set.next;
         for (kernel_group* other = first(); other != nullptr; other = other->next) {
             if (other->next == &set) other->next = set.next;
         }
     }
 
-    [[nodiscard]] static bool are_rivals(const kernel_group& a, const kernel_group& b) noexcept {
+    static bool are_rivals(const kernel_group& a, const kernel_group& b) noexcept {
         return a.pmu == b.pmu && a.owner() == b.owner();
     }
 
     // The next set after `after` that runs on the same thread and PMU.
-    [[nodiscard]] static kernel_group* next_rival(const kernel_group& after) noexcept {
+    static kernel_group* next_rival(const kernel_group& after) noexcept {
         kernel_group* rival = after.next;
         while (rival != nullptr && (!are_rivals(after, *rival) || rival->is_paused())) rival = rival->next;
         return rival;
     }
-    [[nodiscard]] MISSMETER_DETAIL_SETUP static kernel_group* oldest_rival(const kernel_group& set) noexcept {
+    MISSMETER_DETAIL_COLD static kernel_group* oldest_rival(const kernel_group& set) noexcept {
         kernel_group* oldest = nullptr;
         for (kernel_group* rival = next_rival(set); rival != nullptr; rival = next_rival(*rival))
             oldest = rival;
         return oldest;
     }
-    MISSMETER_DETAIL_SETUP static void pause_oldest_rival(const kernel_group& set) noexcept {
+    MISSMETER_DETAIL_COLD static void pause_oldest_rival(const kernel_group& set) noexcept {
         kernel_group* const rival = oldest_rival(set);
         rival->pause();
         rival->paused_by = &set;
@@ -119,8 +109,7 @@ class kernel_group_list {
 
     // What the kernel will not tell: whether the sets fit a core type, and whether one would push another
     // onto a counter that it cannot use.
-    [[nodiscard]] MISSMETER_DETAIL_SETUP static bool may_run_beside_its_rivals(
-        const kernel_group& set) noexcept {
+    MISSMETER_DETAIL_COLD static bool may_run_beside_its_rivals(const kernel_group& set) noexcept {
         counter_assignment assigned(set.use.room);
         for (const kernel_group* each = &set; each != nullptr; each = next_rival(*each)) {
             if (each->demands_counters() || (set.mixed_cores && !assigned.add(each->use.needs))) return false;
@@ -129,8 +118,7 @@ class kernel_group_list {
     }
 
     // The snapshots are nested, or a rotation between them would show each set running in its turn.
-    [[nodiscard]] MISSMETER_DETAIL_SETUP static bool runs_beside_its_rivals(
-        const kernel_group& set) noexcept {
+    MISSMETER_DETAIL_COLD static bool runs_beside_its_rivals(const kernel_group& set) noexcept {
         const kernel_group* const rival = next_rival(set);
         kernel_snapshot before;
         kernel_snapshot after;
@@ -145,7 +133,7 @@ class kernel_group_list {
 };
 
 // Gives up a set and those chained to it.
-MISSMETER_DETAIL_SETUP inline void release(kernel_group* set) noexcept {
+MISSMETER_DETAIL_COLD inline void release(kernel_group* set) noexcept {
     while (set != nullptr) {
         kernel_group* const next = set->next_place;
         if (set->listed && set->owner().is_this_process()) {
@@ -161,8 +149,8 @@ MISSMETER_DETAIL_SETUP inline void release(kernel_group* set) noexcept {
 class member_map {
   public:
     // `of_event` holds the members of each event. An event that has none counts 0.
-    MISSMETER_DETAIL_SETUP member_map(const member_set* of_event, std::size_t events,
-                                      std::size_t members) noexcept {
+    MISSMETER_DETAIL_COLD member_map(const member_set* of_event, std::size_t events,
+                                     std::size_t members) noexcept {
         std::size_t spare = events;
         for (std::size_t member = 0; member < members; ++member) {
             std::size_t event = 0;
@@ -185,8 +173,8 @@ class member_map {
     // read_end(take) must call take(member, value) for each member, and return whether the values are good.
     // False if they are not, or if a counter ran backwards.
     template <class ReadEnd>
-    [[nodiscard]] MISSMETER_DETAIL_HOT bool subtract(const kernel_snapshot& start, ReadEnd read_end,
-                                                     differences& counted) const noexcept {
+    MISSMETER_DETAIL_HOT bool subtract(const kernel_snapshot& start, ReadEnd read_end,
+                                       differences& counted) const noexcept {
         std::uint64_t any = start.lost;  // which has the top bit if the start failed
         const bool read =
             read_end([&](std::size_t member, std::uint64_t value) __attribute__((always_inline)) {
@@ -225,13 +213,13 @@ enum class counter_health : std::uint8_t { untested, unknown, alive, dead };
 class last_counter {
   public:
     // The first call in a process tries the counter out. It must come before the process's own groups run.
-    [[nodiscard]] static counter_health health(const machine& host, const os::owner& caller) noexcept {
+    static counter_health health(const machine& host, const os::owner& caller) noexcept {
         if (os::is_arm || host.mixed_cores) return counter_health::alive;
         if (known() == counter_health::untested) note(test(host, caller));
         return known();
     }
 
-    [[nodiscard]] static counter_health known() noexcept { return strongest_finding; }
+    static counter_health known() noexcept { return strongest_finding; }
 
     // Threads may race, so a finding replaces only a weaker one.
     static void note(counter_health found) noexcept { raise_to(strongest_finding, found); }
@@ -239,7 +227,7 @@ class last_counter {
   private:
     // Counts instructions on every counter that is free. Other users have the lowest ones, so the largest
     // group that runs at once reaches the last.
-    MISSMETER_DETAIL_SETUP static counter_health test(const machine& host, const os::owner& caller) noexcept {
+    MISSMETER_DETAIL_COLD static counter_health test(const machine& host, const os::owner& caller) noexcept {
         constexpr counter_spec instructions{pmu_type::hardware, privilege::user, 1};
         const core_type& core = host.core_types[0];
         const std::size_t on_fixed = core.counters.fixed != 0 ? 1 : 0;
@@ -296,8 +284,8 @@ struct group_part {
     }
 
     // False if a counter ran backwards.
-    [[nodiscard]] MISSMETER_DETAIL_HOT bool subtract(const kernel_snapshot& start, const kernel_snapshot& end,
-                                                     differences& counted) const noexcept {
+    MISSMETER_DETAIL_HOT bool subtract(const kernel_snapshot& start, const kernel_snapshot& end,
+                                       differences& counted) const noexcept {
         const auto read_end = [&](auto take) __attribute__((always_inline)) {
             for (std::size_t i = 0, size = counters->members().size(); i < size; ++i)
                 take(i, end.totals.values[i]);
@@ -306,17 +294,17 @@ struct group_part {
         return map.subtract(start, read_end, counted);
     }
 
-    [[nodiscard]] proof::health_range health_of(std::size_t event) const noexcept {
+    proof::health_range health_of(std::size_t event) const noexcept {
         return {counters->members(), members[event]};
     }
     // Whether every counter behind an event has been seen to count in this process.
-    [[nodiscard]] bool is_proven(std::size_t event, const kernel_snapshot* now) const noexcept {
+    bool is_proven(std::size_t event, const kernel_snapshot* now) const noexcept {
         return needs_no_proof[event] ||
                (health_of(event).all_alive() && !is_on_a_doubted_counter(event, now));
     }
 
     // Whether a part of the event is on a counter that may be dead. Any count from it ends the doubt.
-    [[nodiscard]] bool is_on_a_doubted_counter(std::size_t event, const kernel_snapshot* now) const noexcept {
+    bool is_on_a_doubted_counter(std::size_t event, const kernel_snapshot* now) const noexcept {
         const unsigned doubted = counters->on_doubted_counter;
         if (doubted == 0) return false;
         if (now != nullptr && now->lost != kernel_snapshot::failed &&
@@ -344,10 +332,10 @@ class open_group {
         for (const group_part& each : parts) release(each.counters);
     }
 
-    [[nodiscard]] std::size_t core_parts() const noexcept { return parts.size() - first_core_part; }
+    std::size_t core_parts() const noexcept { return parts.size() - first_core_part; }
 
     // For tallies, which know only the blank reading. Other threads may read that once the group is open.
-    MISSMETER_DETAIL_SETUP void note_unproven_events() noexcept {
+    MISSMETER_DETAIL_COLD void note_unproven_events() noexcept {
         for (std::size_t event = 0; event < blank.size(); ++event) {
             bool proven = true;
             bool is_sum = false;
@@ -376,7 +364,7 @@ class open_group {
 
     // Brings the evidence of the blank reading's sums up to date. Returns whether a sum still has a part that
     // is not known to be alive or dead.
-    [[nodiscard, gnu::noinline]] bool weigh_sums() const noexcept {
+    [[gnu::noinline]] bool weigh_sums() const noexcept {
         bool undecided = false;
         for (std::size_t event = 0; event < blank.size(); ++event) {
             sum_evidence* const evidence = data_of(blank.begin()[event]).evidence;
@@ -391,21 +379,21 @@ class open_group {
         }
         return undecided;
     }
-    [[nodiscard]] bool has_unproven_sum() const noexcept {
+    bool has_unproven_sum() const noexcept {
         return std::any_of(blank.begin(), blank.end(), [this](const count& each) {
             const sum_evidence* const evidence = data_of(each).evidence;
             return evidence != nullptr && (evidence->proven == 0 || core_parts() > 1);
         });
     }
 
-    [[nodiscard]] bool reads_directly() const noexcept { return !why_never_direct; }
+    bool reads_directly() const noexcept { return !why_never_direct; }
     // Which counters the kernel gives the set depends on the thread's other groups.
-    [[nodiscard]] cause why_not_direct() const noexcept {
+    cause why_not_direct() const noexcept {
         const bool uncommon =
             reads_directly() && core_set().owner().is_this_process() && core_set().is_on_uncommon_counters();
         return uncommon ? reasons::uncommon_counter : why_never_direct;
     }
-    [[nodiscard]] bool watches_others() const noexcept { return data_of(blank).from.covers != this_thread; }
+    bool watches_others() const noexcept { return data_of(blank).from.covers != this_thread; }
 
     // Call this before the CPUs are listed.
     void note_cpus(const target_data& covers) noexcept { cpus_at_opening_ = digest_of_online_cpus(covers); }
@@ -458,15 +446,13 @@ class open_group {
     }
 
   private:
-    [[nodiscard]] kernel_group& core_set() const noexcept { return *parts[first_core_part].counters; }
-    [[nodiscard]] bool is_direct(std::size_t part) const noexcept {
-        return part == first_core_part && reads_directly();
-    }
+    kernel_group& core_set() const noexcept { return *parts[first_core_part].counters; }
+    bool is_direct(std::size_t part) const noexcept { return part == first_core_part && reads_directly(); }
 
-    [[nodiscard]] bool follows_migrations() const noexcept { return core_parts() > 1 && !watches_others(); }
+    bool follows_migrations() const noexcept { return core_parts() > 1 && !watches_others(); }
 
     // Whether some core part has lost no time between its last snapshot and this one.
-    [[nodiscard]] bool some_part_ran_until(const kernel_snapshot* now) noexcept {
+    bool some_part_ran_until(const kernel_snapshot* now) noexcept {
         bool any = false;
         for (std::size_t i = first_core_part; i < parts.size(); ++i) {
             any = any || now[i].lost == last_lost_[i];
@@ -494,7 +480,7 @@ class open_group {
     }
 
     // A CPU that comes online has no counters, even if it had some before.
-    [[nodiscard]] static std::uint64_t digest_of_online_cpus(const target_data& covers) noexcept {
+    static std::uint64_t digest_of_online_cpus(const target_data& covers) noexcept {
         if (covers.kind == target_kind::this_thread || covers.kind == target_kind::all_threads) return 0;
         std::uint64_t digest = 1;
         const auto add = [&](int cpu) { digest = digest * 1'000'003 + static_cast<std::uint64_t>(cpu) + 1; };
@@ -511,5 +497,3 @@ class open_group {
 };
 
 }  // namespace missmeter::detail::perf
-
-#endif

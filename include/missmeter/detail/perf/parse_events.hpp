@@ -1,18 +1,16 @@
 #pragma once
 
 #include <missmeter/events.hpp>
-#include <missmeter/detail/base/build.hpp>
 #include <missmeter/detail/base/os/proc.hpp>
 #include <missmeter/detail/events/parser.hpp>
 #include <missmeter/detail/perf/survey.hpp>
 
-#include <string_view>
-
 // Defines mm::parse_events, which needs to know the PMU of this computer.
 namespace missmeter::detail {
+MISSMETER_DETAIL_BEGIN_COLD
 
 // The core PMU's own layout if sysfs has it, and otherwise the usual one for the CPU.
-[[nodiscard]] inline pmu_format survey_format() {
+inline pmu_format survey_format() {
 #if MISSMETER_DETAIL_LINUX
     const machine computer = survey_machine();
     const core_type& core = computer.core_types[0];
@@ -38,4 +36,5 @@ MISSMETER_DETAIL_INLINE parsed_events parse_events(std::string_view text) {
     return {events, parser.error()};
 }
 
+MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter

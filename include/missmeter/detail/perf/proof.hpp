@@ -7,14 +7,8 @@
 #include <missmeter/detail/events/plan.hpp>
 #include <missmeter/detail/perf/kernel_group.hpp>
 
-#if MISSMETER_DETAIL_LINUX
-
-#include <algorithm>
 #include <atomic>
 #include <bit>
-#include <cstddef>
-#include <cstdint>
-#include <initializer_list>
 
 // Which hardware events count in this process. One that a hypervisor filters, or that a core lacks, opens and
 // runs like any other and stays at 0.
@@ -54,7 +48,7 @@ MISSMETER_DETAIL_SHARED inline constinit record records[capacity] = {};
 
 // Never 0. The privilege mode is left out: an event that counts in one mode is alive. A sum's key is made by
 // passing each part's key to the next.
-[[nodiscard]] constexpr std::uint64_t key_of(const counter_spec& counter, std::uint64_t key = 0) noexcept {
+constexpr std::uint64_t key_of(const counter_spec& counter, std::uint64_t key = 0) noexcept {
     for (const std::uint64_t part :
          {static_cast<std::uint64_t>(counter.type), counter.config, counter.config1}) {
         key = (key + part + 1) * 0x9e3779b97f4a7c15U;
@@ -64,7 +58,7 @@ MISSMETER_DETAIL_SHARED inline constinit record records[capacity] = {};
 }
 
 // Null if there is none, or no room for one. A full table only forgets proof.
-[[nodiscard, gnu::noinline]] inline record* record_of(std::uint64_t key, bool create) noexcept {
+[[gnu::noinline]] inline record* record_of(std::uint64_t key, bool create) noexcept {
     for (std::size_t step = 0; step < capacity; ++step) {
         record& each = records[(key + step) % capacity];
         std::uint64_t held = each.key;
@@ -74,7 +68,7 @@ MISSMETER_DETAIL_SHARED inline constinit record records[capacity] = {};
     return nullptr;
 }
 
-[[nodiscard]] inline event_health health_of(const counter_spec& counter) noexcept {
+inline event_health health_of(const counter_spec& counter) noexcept {
     const record* const known = record_of(key_of(counter), false);
     return known != nullptr ? known->health.load() : event_health::untested;
 }
@@ -102,15 +96,13 @@ struct health_range {
             best = std::max(best, health);
         });
     }
-    [[nodiscard]] bool all_alive() const noexcept { return worst == event_health::alive; }
-    [[nodiscard]] bool only_some_alive() const noexcept {
-        return !all_alive() && best == event_health::alive;
-    }
+    bool all_alive() const noexcept { return worst == event_health::alive; }
+    bool only_some_alive() const noexcept { return !all_alive() && best == event_health::alive; }
 };
 
 }  // namespace proof
 
-[[nodiscard]] inline bool is_one_of(meaning what, std::initializer_list<meaning> choices) noexcept {
+inline bool is_one_of(meaning what, std::initializer_list<meaning> choices) noexcept {
     return std::find(choices.begin(), choices.end(), what) != choices.end();
 }
 
@@ -118,11 +110,11 @@ struct health_range {
 // process runs it once for each counter.
 class probe {
   public:
-    MISSMETER_DETAIL_SETUP probe(const request& what, const plan& agreed, std::size_t core_index,
-                                 const cpu_table& table) noexcept
+    MISSMETER_DETAIL_COLD probe(const request& what, const plan& agreed, std::size_t core_index,
+                                const cpu_table& table) noexcept
         : request_(what), plan_(agreed), core_index_(core_index), table_(table) {}
 
-    [[nodiscard]] MISSMETER_DETAIL_SETUP bool is_needed() const noexcept {
+    MISSMETER_DETAIL_COLD bool is_needed() const noexcept {
         bool needed = false;
         for (std::size_t e = 0; e < plan_.events.size(); ++e) {
             needed =
@@ -134,7 +126,7 @@ class probe {
 
     // `set` counts the calling thread, and has the planned members. Most counters need only the small buffer.
     // The large one exceeds the first TLB and L2, as the events for hits beyond those need.
-    MISSMETER_DETAIL_SETUP void run(const kernel_group& set) noexcept {
+    MISSMETER_DETAIL_COLD void run(const kernel_group& set) noexcept {
         if (is_needed() && set.is_running() && provoke(set, kib(256)) && is_needed() &&
             provoke(set, mib(4))) {
             for (std::size_t e = 0; e < plan_.events.size(); ++e) judge(e, set);
@@ -145,24 +137,22 @@ class probe {
     static constexpr std::size_t line = 64;
     static constexpr std::size_t page = 4096;
 
-    [[nodiscard]] const counter_list& planned() const noexcept { return plan_.core_groups[core_index_]; }
-    [[nodiscard]] member_set members_of(std::size_t e) const noexcept {
-        return plan_.events[e].core_members[core_index_];
-    }
-    [[nodiscard]] MISSMETER_DETAIL_SETUP bool means_one_of(
-        std::size_t e, std::initializer_list<meaning> choices) const noexcept {
+    const counter_list& planned() const noexcept { return plan_.core_groups[core_index_]; }
+    member_set members_of(std::size_t e) const noexcept { return plan_.events[e].core_members[core_index_]; }
+    MISSMETER_DETAIL_COLD bool means_one_of(std::size_t e,
+                                            std::initializer_list<meaning> choices) const noexcept {
         const event& asked = request_.events[e];
         return data_of(asked).kind == event_kind::portable && is_one_of(meaning_of(asked), choices);
     }
 
     // Of the two streams, how many an event must see in full. The second finds its lines in the LLC.
-    [[nodiscard]] MISSMETER_DETAIL_SETUP std::size_t streams_seen_by(std::size_t e) const noexcept {
+    MISSMETER_DETAIL_COLD std::size_t streams_seen_by(std::size_t e) const noexcept {
         using enum meaning;
         if (means_one_of(e, {l1d_misses, l1d_load_misses, l2_misses, l2_load_misses, llc_references}))
             return 2;
         return means_one_of(e, {llc_misses, llc_load_misses, memory_reads}) ? 1 : 0;
     }
-    [[nodiscard]] MISSMETER_DETAIL_SETUP bool must_count(std::size_t e) const noexcept {
+    MISSMETER_DETAIL_COLD bool must_count(std::size_t e) const noexcept {
         using enum meaning;
         return plan_.events[e].mode != privilege::kernel &&
                (streams_seen_by(e) != 0 ||
@@ -181,7 +171,7 @@ class probe {
     }
 
     // False if the set did not count throughout, and so its zeros say nothing.
-    [[nodiscard]] MISSMETER_DETAIL_SETUP bool provoke(const kernel_group& set, bytes buffer) noexcept {
+    MISSMETER_DETAIL_COLD bool provoke(const kernel_group& set, bytes buffer) noexcept {
         const std::size_t size = buffer.value;
         void* const mapped = os::map_memory(size);
         if (mapped == nullptr) return false;
@@ -208,7 +198,7 @@ class probe {
                before_streams_.lost != kernel_snapshot::failed;
     }
 
-    MISSMETER_DETAIL_SETUP void judge(std::size_t e, const kernel_group& set) const noexcept {
+    MISSMETER_DETAIL_COLD void judge(std::size_t e, const kernel_group& set) const noexcept {
         if (!must_count(e) && std::popcount(members_of(e)) < 2) return;
         std::uint64_t seen = 0;
         for_each_member(members_of(e), [&](std::size_t i) {
@@ -246,5 +236,3 @@ class probe {
 };
 
 }  // namespace missmeter::detail::perf
-
-#endif

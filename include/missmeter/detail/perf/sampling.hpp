@@ -8,16 +8,9 @@
 #include <missmeter/detail/perf/negotiation.hpp>
 #include <missmeter/detail/perf/open_counter.hpp>
 
-#if MISSMETER_DETAIL_LINUX
-
-#include <algorithm>
-#include <cstdint>
 #include <list>
 #include <map>
-#include <optional>
-#include <span>
 #include <unordered_map>
-#include <utility>
 #include <vector>
 
 namespace missmeter::detail::reasons {
@@ -73,7 +66,7 @@ struct overflow_log {
     bool throttles_unknown = false;  // their records may be among the lost
 };
 
-[[nodiscard]] constexpr bool is_clock(const counter_spec& counter) noexcept {
+constexpr bool is_clock(const counter_spec& counter) noexcept {
     return counter.type == pmu_type::software &&
            counter.config <= static_cast<std::uint64_t>(software_event::task_clock);
 }
@@ -174,7 +167,7 @@ class overflow_counter {
     }
 
     // Once stopped. False if it cannot be read.
-    [[nodiscard]] bool collect(totals& counted, overflow_log& log) const {
+    bool collect(totals& counted, overflow_log& log) const {
         const long size = counts_losses_ ? sizeof counted : offsetof(totals, lost);
         for (const sampled_thread& each : threads_) {
             totals own;
@@ -290,11 +283,11 @@ class overflow_session {
         }
     }
 
-    [[nodiscard]] bool refused() const noexcept { return !is_planned(*held_.blank.begin()); }
-    [[nodiscard]] bool uses_pmu() const noexcept { return !refused() && held_.core_parts() != 0; }
-    [[nodiscard]] std::uint64_t period() const noexcept { return period_; }
-    [[nodiscard]] std::size_t counters() const noexcept { return members_; }
-    [[nodiscard]] const cause& why_no_stacks() const noexcept { return no_stacks_; }
+    bool refused() const noexcept { return !is_planned(*held_.blank.begin()); }
+    bool uses_pmu() const noexcept { return !refused() && held_.core_parts() != 0; }
+    std::uint64_t period() const noexcept { return period_; }
+    std::size_t counters() const noexcept { return members_; }
+    const cause& why_no_stacks() const noexcept { return no_stacks_; }
 
     // The calling thread comes last, so that it does not count the starting of the others.
     void start() const noexcept {
@@ -316,7 +309,7 @@ class overflow_session {
     }
 
     // Once stopped: the event's own count, which the samples estimate.
-    [[nodiscard]] reading collect(overflow_log& log) const {
+    reading collect(overflow_log& log) const {
         reading result = held_.blank;
         if (!owner_.is_this_process()) make_absent(result, reasons::forked);
         if (!is_planned(*result.begin())) return result;
@@ -366,12 +359,12 @@ class overflow_session {
     };
 
     // Primes, so that the samples do not keep step with a loop.
-    [[nodiscard]] static std::uint64_t usual_period(const counter_spec& counter) noexcept {
+    static std::uint64_t usual_period(const counter_spec& counter) noexcept {
         if (is_clock(counter)) return 100'003;
         return needs_pmu(counter) ? 10'007 : 1;
     }
 
-    [[nodiscard]] static std::vector<member> members_of(const negotiation& opened) {
+    static std::vector<member> members_of(const negotiation& opened) {
         std::vector<member> members;
         const planned_event& planned = opened.agreed().events[0];
         for (std::size_t index = 0; index <= negotiation::software; ++index) {
@@ -438,7 +431,7 @@ class overflow_session {
 
     // Twins that had to take turns with other counters would cost samples, and only the kernel knows whether
     // they fit. So this tries pairs that merely count. Those of another core type do not run just now.
-    [[nodiscard]] bool twins_would_run(const std::vector<member>& members) const {
+    bool twins_would_run(const std::vector<member>& members) const {
         std::list<kernel_group> pairs;
         for (const member& each : members) {
             kernel_group& pair = pairs.emplace_back(place{}, owner_);
@@ -488,7 +481,7 @@ class unwinder {
     // `entry` is an address in the function that called the region.
     explicit unwinder(std::uint64_t entry) : entry_(os::frame_layout_at(entry)) {}
 
-    [[nodiscard]] bool has_tables() const noexcept { return entry_.has_value(); }
+    bool has_tables() const noexcept { return entry_.has_value(); }
 
     // Adds an address within each call, the innermost first. `code` is the sampled instruction, or 0 in the
     // kernel. Returns false if the callers end before the start of the region, or of another thread.
@@ -547,7 +540,7 @@ class unwinder {
         }
 
         // As an offset in the copy, or negative if unknown.
-        [[nodiscard]] std::int64_t base_of(const os::frame_layout& frame) const noexcept {
+        std::int64_t base_of(const os::frame_layout& frame) const noexcept {
             if (frame.base_register == os::stack_pointer_register)
                 return depth >= 0 ? depth + frame.base_offset : -1;
             const std::uint64_t offset = frame_pointer - stack.stack_pointer;
@@ -556,7 +549,7 @@ class unwinder {
             return is_known ? static_cast<std::int64_t>(offset) + frame.base_offset : -1;
         }
 
-        [[nodiscard]] std::uint64_t word_at(std::int64_t offset) const noexcept {
+        std::uint64_t word_at(std::int64_t offset) const noexcept {
             const auto index = static_cast<std::uint64_t>(offset) / sizeof(std::uint64_t);
             return index < stack.top.size() ? stack.top[index] & address_bits : 0;
         }
@@ -565,11 +558,11 @@ class unwinder {
     // arm64 signs return addresses in the bits above these.
     static constexpr std::uint64_t address_bits = (std::uint64_t{1} << (os::is_arm ? 48U : 63U)) - 1;
 
-    [[nodiscard]] bool is_last(const os::frame_layout& frame) const noexcept {
+    bool is_last(const os::frame_layout& frame) const noexcept {
         return frame.function == entry_->function || frame.is_outermost;
     }
 
-    [[nodiscard]] static bool keeps_frame_record(const os::frame_layout& frame) noexcept {
+    static bool keeps_frame_record(const os::frame_layout& frame) noexcept {
         if (frame.frame_pointer_at == 0 || frame.return_address_at != frame.frame_pointer_at + 8)
             return false;
         // GCC for arm64 describes a frame by the stack pointer even when it has set the frame pointer.
@@ -577,7 +570,7 @@ class unwinder {
         return frame.base_offset + frame.frame_pointer_at == 0;
     }
 
-    [[nodiscard]] const std::optional<os::frame_layout>& layout_at(std::uint64_t address) {
+    const std::optional<os::frame_layout>& layout_at(std::uint64_t address) {
         const auto [entry, is_new] = known_.try_emplace(address);
         if (is_new) entry->second = os::frame_layout_at(address);
         return entry->second;
@@ -588,5 +581,3 @@ class unwinder {
 };
 
 }  // namespace missmeter::detail::perf
-
-#endif

@@ -1,21 +1,18 @@
 #pragma once
 
 #include <missmeter/event.hpp>
-#include <missmeter/detail/base/build.hpp>
 #include <missmeter/detail/base/os/proc.hpp>
 #include <missmeter/detail/base/os/process.hpp>
 #include <missmeter/detail/events/machine.hpp>
 
 #if MISSMETER_DETAIL_LINUX
 
-#include <cstdint>
 #include <cstdio>
 #include <cstdlib>
-#include <cstring>
-#include <string_view>
 
 // Finds out what the planner needs to know of this computer.
 namespace missmeter::detail {
+MISSMETER_DETAIL_BEGIN_COLD
 
 // What the CPU itself says, without the kernel's help.
 struct cpu_report {
@@ -26,14 +23,13 @@ struct cpu_report {
     const char* hypervisor = nullptr;
 };
 
-[[nodiscard]] inline bool spells(std::string_view text, std::uint32_t first, std::uint32_t second,
-                                 std::uint32_t third) noexcept {
+inline bool spells(std::string_view text, std::uint32_t first, std::uint32_t second,
+                   std::uint32_t third) noexcept {
     const std::uint32_t words[] = {first, second, third};
     return std::memcmp(words, text.data(), text.size()) == 0;
 }
 
-[[nodiscard]] MISSMETER_DETAIL_SETUP inline const char* hypervisor_named(
-    const os::cpuid_registers& leaf) noexcept {
+inline const char* hypervisor_named(const os::cpuid_registers& leaf) noexcept {
     const char* const known[][2] = {{"KVMKVMKVM", "KVM"},       {"Microsoft Hv", "Hyper-V"},
                                     {"VMwareVMware", "VMware"}, {"XenVMMXenVMM", "Xen"},
                                     {"TCGTCGTCGTCG", "QEMU"},   {"VBoxVBoxVBox", "VirtualBox"},
@@ -44,14 +40,12 @@ struct cpu_report {
     return "virtual";
 }
 
-[[nodiscard]] constexpr bool has_bit(std::uint32_t word, unsigned bit) noexcept {
-    return (word >> bit & 1U) != 0;
-}
+constexpr bool has_bit(std::uint32_t word, unsigned bit) noexcept { return (word >> bit & 1U) != 0; }
 
 // As Linux finds them: four without PerfCtrCore, which guests often lack, and with it six, or what PerfMonV2
 // says.
 template <class Cpuid>
-[[nodiscard]] MISSMETER_DETAIL_SETUP std::uint8_t amd_counters(Cpuid cpuid) noexcept {
+std::uint8_t amd_counters(Cpuid cpuid) noexcept {
     constexpr std::uint32_t perfmon_v2 = 0x80000022;
     if (!has_bit(cpuid(0x80000001).ecx, 23)) return 4;
     const os::cpuid_registers pmu =
@@ -61,7 +55,7 @@ template <class Cpuid>
 
 // cpuid(leaf) gives os::cpuid_registers.
 template <class Cpuid>
-[[nodiscard]] MISSMETER_DETAIL_SETUP cpu_report report_from_cpuid(Cpuid cpuid) noexcept {
+cpu_report report_from_cpuid(Cpuid cpuid) noexcept {
     const os::cpuid_registers top = cpuid(0);
     const os::cpuid_registers features = cpuid(1);
     cpu_report report;
@@ -82,7 +76,7 @@ template <class Cpuid>
     return report;
 }
 
-[[nodiscard]] inline cpu_report ask_cpu() noexcept {
+inline cpu_report ask_cpu() noexcept {
 #ifdef __aarch64__
     cpu_report report;
     report.identity = identity_from_midr(os::midr());
@@ -94,22 +88,20 @@ template <class Cpuid>
 
 inline constexpr const char* pmu_directory = "/sys/bus/event_source/devices/";
 
-[[nodiscard]] constexpr core_role role_of_pmu(std::string_view name) noexcept {
+constexpr core_role role_of_pmu(std::string_view name) noexcept {
     if (name == "cpu_core") return core_role::performance;
     if (name == "cpu_atom") return core_role::efficiency;
     return name == "cpu_lowpower" ? core_role::low_power : core_role::only;
 }
-[[nodiscard]] constexpr bool is_pmuv3(std::string_view name) noexcept {
+constexpr bool is_pmuv3(std::string_view name) noexcept {
     return name.starts_with("armv8_") || name.starts_with("armv9_");
 }
-[[nodiscard]] constexpr bool is_apple_pmu(std::string_view name) noexcept {
-    return name.starts_with("apple_");
-}
-[[nodiscard]] constexpr bool is_core_pmu(std::string_view name) noexcept {
+constexpr bool is_apple_pmu(std::string_view name) noexcept { return name.starts_with("apple_"); }
+constexpr bool is_core_pmu(std::string_view name) noexcept {
     return name == "cpu" || role_of_pmu(name) != core_role::only || is_pmuv3(name) || is_apple_pmu(name);
 }
 
-[[nodiscard]] MISSMETER_DETAIL_SETUP inline arm_event_list read_listed_events(const char* pmu) noexcept {
+inline arm_event_list read_listed_events(const char* pmu) noexcept {
     arm_event_list listed;
     const os::path directory(pmu_directory, pmu, "/events/");
     for (os::directory events(directory.c_str()); const char* const name = events.next();) {
@@ -121,7 +113,7 @@ inline constexpr const char* pmu_directory = "/sys/bus/event_source/devices/";
 }
 
 // Adds the PMU, keeping the list in the order of the types: a directory has no order.
-MISSMETER_DETAIL_SETUP inline void add_core_pmu(machine& computer, const char* name) noexcept {
+inline void add_core_pmu(machine& computer, const char* name) noexcept {
     core_type core;
     const long long type = os::one_line_file({pmu_directory, name, "/type"}).number_or(-1);
     if (type < 0 || std::strlen(name) >= sizeof core.pmu_name) return;
@@ -144,7 +136,7 @@ MISSMETER_DETAIL_SETUP inline void add_core_pmu(machine& computer, const char* n
     computer.core_types.push_back(core);
 }
 
-[[nodiscard]] MISSMETER_DETAIL_SETUP inline const cpu_table* table_of_arm_cpu(int cpu) noexcept {
+inline const cpu_table* table_of_arm_cpu(int cpu) noexcept {
     char number[16];
     std::snprintf(number, sizeof number, "%d", cpu);
     const long long midr =
@@ -154,9 +146,7 @@ MISSMETER_DETAIL_SETUP inline void add_core_pmu(machine& computer, const char* n
 }
 
 // Firmware may put unlike cores under one PMU, so both ends of its CPU list must agree.
-[[nodiscard]] MISSMETER_DETAIL_SETUP inline const cpu_table& table_of_arm_pmu(const char* pmu,
-                                                                              const cpu_report& cpu,
-                                                                              bool mixed_cores) noexcept {
+inline const cpu_table& table_of_arm_pmu(const char* pmu, const cpu_report& cpu, bool mixed_cores) noexcept {
     const cpu_table* first = nullptr;
     int last_cpu = 0;
     os::for_each_cpu_in(os::small_file({pmu_directory, pmu, "/cpus"}).c_str(), [&](int number) {
@@ -170,9 +160,8 @@ MISSMETER_DETAIL_SETUP inline void add_core_pmu(machine& computer, const char* n
     return last == nullptr || last == first ? *first : common;
 }
 
-[[nodiscard]] MISSMETER_DETAIL_SETUP inline const cpu_table& detect_table(const core_type& core,
-                                                                          const cpu_report& cpu,
-                                                                          bool mixed_cores) noexcept {
+inline const cpu_table& detect_table(const core_type& core, const cpu_report& cpu,
+                                     bool mixed_cores) noexcept {
     const std::string_view pmu = core.pmu_name;
     if (is_pmuv3(pmu)) return table_of_arm_pmu(core.pmu_name, cpu, mixed_cores);
     if (is_apple_pmu(pmu)) return table_for({cpu_vendor::apple, cpu.identity.family, cpu.identity.model});
@@ -184,8 +173,7 @@ MISSMETER_DETAIL_SETUP inline void add_core_pmu(machine& computer, const char* n
 }
 
 // `forced_id` is MISSMETER_CPU's value.
-[[nodiscard]] MISSMETER_DETAIL_SETUP inline machine survey_machine(const cpu_report& cpu,
-                                                                   std::string_view forced_id) noexcept {
+inline machine survey_machine(const cpu_report& cpu, std::string_view forced_id) noexcept {
     machine computer;
     computer.hypervisor = cpu.hypervisor;
     computer.nmi_watchdog = os::one_line_file("/proc/sys/kernel/nmi_watchdog").number_or(0) == 1;
@@ -226,7 +214,7 @@ MISSMETER_DETAIL_SETUP inline void add_core_pmu(machine& computer, const char* n
     return computer;
 }
 
-[[nodiscard]] MISSMETER_DETAIL_COLD inline machine survey_machine() noexcept {
+inline machine survey_machine() noexcept {
     const char* const forced_id = std::getenv("MISSMETER_CPU");
     return survey_machine(ask_cpu(), forced_id != nullptr ? forced_id : "");
 }
@@ -234,7 +222,7 @@ MISSMETER_DETAIL_SETUP inline void add_core_pmu(machine& computer, const char* n
 namespace perf {
 
 // False too where sysfs is hidden, or the kernel knows nothing of NUMA.
-[[nodiscard]] MISSMETER_DETAIL_SETUP inline bool has_one_numa_node() noexcept {
+inline bool has_one_numa_node() noexcept {
     int nodes = 0;
     os::for_each_cpu_in(os::small_file("/sys/devices/system/node/online").c_str(), [&](int) { ++nodes; });
     return nodes == 1;
@@ -242,12 +230,13 @@ namespace perf {
 
 // Whether nothing on this machine can cause the event. Its zero is then true, and could never be proven by
 // making it count. A guest's one node may span several of its host's.
-[[nodiscard]] MISSMETER_DETAIL_SETUP inline bool cannot_happen(const event& e, const machine& host) noexcept {
+inline bool cannot_happen(const event& e, const machine& host) noexcept {
     return data_of(e).kind == event_kind::portable && meaning_of(e) == meaning::remote_dram_reads &&
            host.hypervisor == nullptr && has_one_numa_node();
 }
 
 }  // namespace perf
+MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter::detail
 
 #endif

@@ -8,12 +8,7 @@
 #include <missmeter/detail/perf/open_counter.hpp>
 #include <missmeter/detail/perf/open_group.hpp>
 
-#if MISSMETER_DETAIL_LINUX
-
-#include <algorithm>
 #include <atomic>
-#include <cstddef>
-#include <initializer_list>
 
 // What mm::measure adds to the hardware engine: cold caches, a floor, and tests of the counters.
 namespace missmeter::detail::perf {
@@ -44,7 +39,7 @@ class sweep {
         return true;
     }
 
-    [[nodiscard]] bool empties_the_llc() const noexcept { return !too_small_; }
+    bool empties_the_llc() const noexcept { return !too_small_; }
 
     // For the reading of a region that followed the sweep, and may have found its data in the LLC.
     void mark_lower_bounds(reading& result) const noexcept {
@@ -58,7 +53,7 @@ class sweep {
     static constexpr std::size_t line = 64;
     static constexpr std::size_t modest_size = mib(256).value;  // fits a small container's memory
 
-    [[nodiscard]] static bool may_depend_on_the_llc(const event_data& e) noexcept {
+    static bool may_depend_on_the_llc(const event_data& e) noexcept {
         if (is_time(e)) return true;
         if (e.kind != event_kind::portable)
             return e.kind != event_kind::software && e.kind != event_kind::breakpoint;
@@ -68,7 +63,7 @@ class sweep {
                           remote_dram_reads, memory_stall_cycles, cycles});
     }
 
-    [[nodiscard]] static bytes largest_cache() noexcept {
+    static bytes largest_cache() noexcept {
         bytes largest{};
         for (const char* index : {"2", "3", "4"}) {
             const os::one_line_file file({"/sys/devices/system/cpu/cpu0/cache/index", index, "/size"});
@@ -79,14 +74,14 @@ class sweep {
     }
 
     // Twice the largest cache at least. The floor covers system caches that sysfs does not list.
-    [[nodiscard]] static std::size_t size_for_this_cpu() noexcept {
+    static std::size_t size_for_this_cpu() noexcept {
         const std::size_t needed = 2 * largest_cache().value;
         std::size_t size = mib(64).value;
         while (size < needed && size < modest_size) size *= 2;
         return size < needed ? needed : size;
     }
 
-    [[nodiscard]] bool allocate() noexcept {
+    bool allocate() noexcept {
         size_ = size_for_this_cpu();
         void* memory =
             size_ <= modest_size || size_ <= os::memory_to_spare() ? os::map_memory(size_) : nullptr;
@@ -107,9 +102,9 @@ class sweep {
 // first sweep, which does little else than miss, doubles as a known-answer test.
 class plausibility {
   public:
-    [[nodiscard]] bool tested() const noexcept { return tested_; }
+    bool tested() const noexcept { return tested_; }
     // A warm start needs no sweep of its own, and is spared one once any group of this process has passed.
-    [[nodiscard]] static bool worth_a_sweep(const reading& result) noexcept {
+    static bool worth_a_sweep(const reading& result) noexcept {
         if (any_passed) return false;
         bool any = false;
         for (const count& each : result) any = any || (!each.absent() && must_count(each, true));
@@ -117,7 +112,7 @@ class plausibility {
     }
 
     // Runs a sweep that has never run. False if it found no memory.
-    [[nodiscard]] MISSMETER_DETAIL_COLD bool test(const open_group& group, sweep& fresh) noexcept {
+    MISSMETER_DETAIL_COLD bool test(const open_group& group, sweep& fresh) noexcept {
         tested_ = true;
         kernel_snapshot before[max_parts];
         for (std::size_t i = group.first_core_part; i < group.parts.size(); ++i)
@@ -156,7 +151,7 @@ class plausibility {
     static constexpr std::uint64_t least = 256;  // of two million accesses or more, half of them out of order
     static_assert(max_events <= 64);
 
-    [[nodiscard]] static bool must_count(const count& blank, bool llc_is_emptied) noexcept {
+    static bool must_count(const count& blank, bool llc_is_emptied) noexcept {
         const event_data& e = data_of(data_of(blank).counted);
         if (e.kind != event_kind::portable || data_of(blank).mode == privilege::kernel) return false;
         using enum meaning;
@@ -176,13 +171,13 @@ class plausibility {
 // clocks too, so their own times do not show it. But it acts on every event that the thread has opened.
 class prctl_watch {
   public:
-    MISSMETER_DETAIL_SETUP explicit prctl_watch(bool needed) noexcept {
+    MISSMETER_DETAIL_COLD explicit prctl_watch(bool needed) noexcept {
         constexpr counter_spec dummy{pmu_type::software, privilege::user, 9};
         watching_ = needed && left_on_.add(dummy, false) == 0 && left_off_.add(dummy, false) == 0;
         left_on_.start();
     }
 
-    MISSMETER_DETAIL_SETUP void mark_lower_bounds(reading& result) const noexcept {
+    MISSMETER_DETAIL_COLD void mark_lower_bounds(reading& result) const noexcept {
         if (!watching_ || !left_on_.owner().is_this_thread()) return;
         kernel_snapshot off;
         left_off_.read_totals(off);
@@ -251,15 +246,15 @@ class trial_engine : public engine {
         const reason* floor_refused = nullptr;
     };
 
-    [[nodiscard]] bool has_core_parts() noexcept { return group().core_parts() != 0; }
+    bool has_core_parts() noexcept { return group().core_parts() != 0; }
 
-    [[nodiscard]] bool feels_the_caches() noexcept {
+    bool feels_the_caches() noexcept {
         const auto is_timed = [](const count& each) {
             return is_planned(each) && is_time(data_of(data_of(each).counted));
         };
         return has_core_parts() || std::any_of(blank().begin(), blank().end(), is_timed);
     }
-    [[nodiscard]] bool can_be_tested() noexcept {
+    bool can_be_tested() noexcept {
         return !plausibility_.tested() && has_core_parts() && usable_here() && !group().watches_others();
     }
     [[nodiscard]] bool run_sweep() noexcept {
@@ -321,5 +316,3 @@ class trial_engine : public engine {
 };
 
 }  // namespace missmeter::detail::perf
-
-#endif

@@ -6,11 +6,7 @@
 #include <missmeter/detail/base/readings.hpp>
 #include <missmeter/detail/perf/open_counter.hpp>
 
-#if MISSMETER_DETAIL_LINUX
-
 #include <bit>
-#include <cstddef>
-#include <cstdint>
 
 // A group's wall_time, and a way to read the monotonic clock in a dozen instructions.
 namespace missmeter::detail::perf {
@@ -24,7 +20,7 @@ struct time_stamp {
 struct machine_clocks {
     // The kernel keeps time by the time-stamp counter only if that ticks at one rate, and in idle states too.
     // Other architectures stay with the vDSO, which is cheaper there and knows their timers' errata.
-    [[nodiscard]] MISSMETER_DETAIL_SETUP static bool counter_is_trusted() noexcept {
+    MISSMETER_DETAIL_COLD static bool counter_is_trusted() noexcept {
         constexpr std::uint32_t has_rdtscp = 1U << 27U;
         const os::one_line_file chosen("/sys/devices/system/clocksource/clocksource0/current_clocksource");
         // For a moment after booting, its name is tsc-early.
@@ -32,7 +28,7 @@ struct machine_clocks {
     }
 
     // rdtscp waits for earlier instructions, and Linux gives each CPU its own value for the third result.
-    [[nodiscard]] MISSMETER_DETAIL_HOT static time_stamp counter() noexcept {
+    MISSMETER_DETAIL_HOT static time_stamp counter() noexcept {
         std::uint64_t low = 0;
         std::uint64_t high = 0;
         std::uint32_t cpu = 0;
@@ -42,7 +38,7 @@ struct machine_clocks {
         return {high << 32U | low, cpu};
     }
 
-    [[nodiscard]] static nanoseconds monotonic() noexcept { return os::monotonic_nanoseconds(); }
+    static nanoseconds monotonic() noexcept { return os::monotonic_nanoseconds(); }
 };
 
 // The monotonic clock, for one thread. It reads the real clock together with the time-stamp counter, and for
@@ -53,7 +49,7 @@ class extrapolated_clock {
   public:
     void start() noexcept { trusted_ = Clocks::counter_is_trusted(); }
 
-    [[nodiscard]] MISSMETER_DETAIL_HOT nanoseconds now() noexcept {
+    MISSMETER_DETAIL_HOT nanoseconds now() noexcept {
         if (__builtin_expect(ticks_allowed_ != 0, 1)) {
             const time_stamp stamp = Clocks::counter();
             const std::uint64_t ticks = stamp.ticks - anchor_.ticks;  // huge if the counter went back
@@ -68,7 +64,7 @@ class extrapolated_clock {
     static constexpr unsigned rate_bits = 32;  // of the fraction
     static constexpr double rate_unit = std::uint64_t{1} << rate_bits;
 
-    [[nodiscard, gnu::noinline]] nanoseconds read_real_clock() noexcept {
+    [[gnu::noinline]] nanoseconds read_real_clock() noexcept {
         if (!trusted_) return Clocks::monotonic();
         const time_stamp before = Clocks::counter();
         const nanoseconds time = Clocks::monotonic();
@@ -119,7 +115,7 @@ class extrapolated_clock {
 class wall_clock {
   public:
     // Plans each wall_time of a blank reading, whatever became of the counters.
-    MISSMETER_DETAIL_SETUP void serve(reading& blank) noexcept {
+    MISSMETER_DETAIL_COLD void serve(reading& blank) noexcept {
         for (std::size_t event = 0; event < blank.size(); ++event) {
             count_data& time = data_of(data_of(blank).counts[event]);
             if (!means(time.counted, wall_time)) continue;
@@ -133,14 +129,14 @@ class wall_clock {
         if (in_use()) owners_clock_.start();
     }
 
-    [[nodiscard]] bool in_use() const noexcept { return events_ != 0; }
-    [[nodiscard]] bool serves(std::size_t event) const noexcept { return (events_ >> event & 1U) != 0; }
+    bool in_use() const noexcept { return events_ != 0; }
+    bool serves(std::size_t event) const noexcept { return (events_ >> event & 1U) != 0; }
 
     // From any thread.
-    [[nodiscard]] nanoseconds now() const noexcept { return in_use() ? os::monotonic_nanoseconds() : 0; }
+    nanoseconds now() const noexcept { return in_use() ? os::monotonic_nanoseconds() : 0; }
 
     // The rest is for the scopes of the group's own thread, and needs in_use().
-    [[nodiscard]] MISSMETER_DETAIL_HOT nanoseconds now_for_owner() noexcept { return owners_clock_.now(); }
+    MISSMETER_DETAIL_HOT nanoseconds now_for_owner() noexcept { return owners_clock_.now(); }
 
     MISSMETER_DETAIL_HOT void store_time_since(nanoseconds start, differences& counted) noexcept {
         // A new anchor can set the clock back by its error.
@@ -159,5 +155,3 @@ class wall_clock {
 };
 
 }  // namespace missmeter::detail::perf
-
-#endif

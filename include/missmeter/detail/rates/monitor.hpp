@@ -7,16 +7,9 @@
 #include <missmeter/detail/report/fields.hpp>
 #include <missmeter/detail/report/text.hpp>
 
-#include <algorithm>
 #include <cerrno>
 #include <chrono>
-#include <cstddef>
-#include <cstdint>
-#include <optional>
-#include <string>
-#include <string_view>
 #include <thread>
-#include <utility>
 #include <vector>
 
 // The monitor, the sum over its CPUs, and an interval as text and as CSV.
@@ -40,7 +33,7 @@ MISSMETER_DETAIL_INLINE ratio per_second(const count& n,
     return rate;
 }
 
-[[nodiscard]] inline bool same_text(const char* a, const char* b) noexcept {
+inline bool same_text(const char* a, const char* b) noexcept {
     return a != nullptr && b != nullptr && std::string_view(a) == b;
 }
 
@@ -64,7 +57,7 @@ inline void add_share(count_data& sum, const share& part) noexcept {
 }
 
 // One raw code may be a hit on one core type, and a miss on another.
-[[nodiscard]] inline cause why_not_addable(const count_data& sum) noexcept {
+inline cause why_not_addable(const count_data& sum) noexcept {
     if (data_of(sum.counted).kind != event_kind::raw) return {};
     const share& first = sum.shares[0];
     for (const share& other : sum.shares) {
@@ -77,7 +70,7 @@ inline void add_share(count_data& sum, const share& part) noexcept {
 }
 
 // Partial if any CPU's count is not complete, and absent if all are absent.
-[[nodiscard]] inline count sum_over(const std::vector<interval>& cpus, const count& first) noexcept {
+inline count sum_over(const std::vector<interval>& cpus, const count& first) noexcept {
     count_data sum{.counted = first.event(), .mode = data_of(first).mode, .split_known = true};
     cause gap;
     bool any_counted = false;
@@ -108,7 +101,7 @@ inline void add_share(count_data& sum, const share& part) noexcept {
 
 // The whole machine's reading, from those of at least one CPU. A second, machine-wide group would need twice
 // the counters.
-[[nodiscard]] inline reading sum_over(const std::vector<interval>& cpus) noexcept {
+inline reading sum_over(const std::vector<interval>& cpus) noexcept {
     reading sum = cpus.front().counts();
     reading_data& data = data_of(sum);
     data.from.covers = whole_machine;
@@ -121,8 +114,8 @@ inline void add_share(count_data& sum, const share& part) noexcept {
 }
 
 // A report's columns come last, since more may be added to them.
-[[nodiscard]] inline std::vector<field> csv_row(const interval& part, const result& whole, std::size_t id,
-                                                const event_figures& figures) {
+inline std::vector<field> csv_row(const interval& part, const result& whole, std::size_t id,
+                                  const event_figures& figures) {
     std::vector<field> row = {{"start_seconds", in_seconds(part.start())},
                               {"end_seconds", in_seconds(part.end())},
                               {"cpu", part.cpu()},
@@ -139,30 +132,30 @@ inline void append_csv_lines(std::string& out, const interval& part, std::size_t
     for (const event_figures& figures : whole.events) append_csv_line(out, csv_row(part, whole, id, figures));
 }
 
-[[nodiscard]] inline std::string padded(std::string text, std::size_t width, align side) {
+inline std::string padded(std::string text, std::size_t width, align side) {
     const std::size_t gap = width - std::min(width, text.size());
     return text.insert(side == align::left ? text.size() : 0, gap, ' ');
 }
 
 // The rate in a form that can be held against a latency, or against the number of CPUs.
-[[nodiscard]] inline std::string gloss_of(const interval& part, const event& e, double per_second) {
+inline std::string gloss_of(const interval& part, const event& e, double per_second) {
     if (is_time(data_of(e))) {
         const bool of_cpus = part.cpu() || data_of(part.counts()).from.covers == whole_machine;
-        return digits_of(per_second / 1e9, std::chars_format::fixed, 2) +
+        return formatted_number(per_second / 1e9, std::chars_format::fixed, 2) +
                (of_cpus ? " CPUs, idle or not" : " CPUs");
     }
     return per_second > 0 ? "one every " + duration_text(1e9 / per_second) : "";
 }
 
-[[nodiscard]] inline std::string short_name_of(const interval& part) {
+inline std::string short_name_of(const interval& part) {
     if (const auto cpu = part.cpu()) return "CPU " + std::to_string(*cpu);
     const target& covers = data_of(part.counts()).from.covers;
     return covers == whole_machine ? "all CPUs" : covers == all_threads ? "process" : "thread";
 }
 
 // "   1.000 s  CPU 0     r412e        8,800,123        8,799,243/s  one every 114 ns"
-[[nodiscard]] inline std::string line_of(const interval& part, const event& e, const std::string& time,
-                                         std::size_t name_width) {
+inline std::string line_of(const interval& part, const event& e, const std::string& time,
+                           std::size_t name_width) {
     const count n = part[e];
     const real_figure rate = means(e, wall_time) ? real_figure() : figure_of(part.per_second(e));
     std::string line = padded(time, 10, align::right) + "  " + padded(short_name_of(part), 10, align::left) +
@@ -179,9 +172,10 @@ inline void append_csv_lines(std::string& out, const interval& part, std::size_t
 }
 
 // Lines that need no heading. The columns have fixed widths, since later lines are not known.
-[[nodiscard]] inline std::string text_of(const interval& whole) {
+inline std::string text_of(const interval& whole) {
     const int decimals = whole.length() < std::chrono::milliseconds(5) ? 6 : 3;
-    const std::string time = digits_of(in_seconds(whole.end()), std::chars_format::fixed, decimals) + " s";
+    const std::string time =
+        formatted_number(in_seconds(whole.end()), std::chars_format::fixed, decimals) + " s";
     std::size_t name_width = 0;
     for (const count& total : whole.counts())
         name_width = std::max(name_width, to_string(total.event()).size());
@@ -205,7 +199,7 @@ inline void append_csv_lines(std::string& out, const interval& part, std::size_t
 inline namespace MISSMETER_DETAIL_BUILD {
 
 // Empty if they cannot be listed, or this build cannot count them.
-[[nodiscard]] inline std::vector<target> online_cpus() {
+inline std::vector<target> online_cpus() {
     std::vector<target> cpus;
 #if MISSMETER_DETAIL_COUNTS && !MISSMETER_DETAIL_TRACES
     const perf::place_list online(data_of(whole_machine));
@@ -215,7 +209,7 @@ inline namespace MISSMETER_DETAIL_BUILD {
     return cpus;
 }
 
-[[nodiscard]] inline bool ran_out_of_descriptors(const group& counters) noexcept {
+inline bool ran_out_of_descriptors(const group& counters) noexcept {
     const engine* const opened = engine_of(data_of(counters));
     if (opened == nullptr) return false;
     const reading& blank = opened->blank();

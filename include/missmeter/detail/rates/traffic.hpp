@@ -7,14 +7,9 @@
 #include <missmeter/detail/measure/group.hpp>
 #include <missmeter/detail/report/text.hpp>
 
-#include <algorithm>
 #include <chrono>
-#include <cstddef>
-#include <cstdint>
 #include <iterator>
 #include <ostream>
-#include <string>
-#include <utility>
 #include <vector>
 
 // From counts of lines to counts of bytes, which counts are fit for that, and what they leave out.
@@ -35,7 +30,7 @@ inline constexpr reason no_write_backs{
 }  // namespace reasons
 
 // Whether the event has the trait on every core type.
-[[nodiscard]] inline bool includes(const count& n, traits wanted) noexcept {
+inline bool includes(const count& n, traits wanted) noexcept {
     const auto& shares = data_of(n).shares;
     return std::all_of(std::begin(shares), std::end(shares), [wanted](const share& part) {
         return part.cpu == nullptr || (part.defined != nullptr && has(part.defined->includes, wanted));
@@ -43,7 +38,7 @@ inline constexpr reason no_write_backs{
 }
 
 // memory_reads or, failing that, llc_misses as a lower bound. Never a count that has no stores.
-[[nodiscard]] inline count lines_read(const reading& counts) noexcept {
+inline count lines_read(const reading& counts) noexcept {
     const auto has_stores = [](const count& n) { return !n.narrowed() && includes(n, traits::stores); };
     count lines = counts[memory_reads];
     if (const count misses = counts[llc_misses]; lines.absent() && !misses.absent()) {
@@ -57,7 +52,7 @@ inline constexpr reason no_write_backs{
     return lines;
 }
 
-[[nodiscard]] inline count in_bytes(count lines, bytes line_size) noexcept {
+inline count in_bytes(count lines, bytes line_size) noexcept {
     count_data& data = data_of(lines);
     for (std::uint64_t* figure : {&data.value, &data.min, &data.max, &data.floor}) *figure *= line_size.value;
     for (share& part : data.shares) part.value *= line_size.value;
@@ -74,7 +69,7 @@ inline void add_gaps_of_event(std::vector<std::string>& omissions, const count& 
     }
 }
 
-[[nodiscard]] inline const char* others_than(const target& covers) noexcept {
+inline const char* others_than(const target& covers) noexcept {
     switch (data_of(covers).kind) {
         case target_kind::this_thread: return "other threads, and devices";
         case target_kind::all_threads: return "other processes, and devices";
@@ -85,13 +80,13 @@ inline void add_gaps_of_event(std::vector<std::string>& omissions, const count& 
 }
 
 // In millions of bytes, as STREAM and memory's makers count. A lower bound on bytes is one on the rate.
-[[nodiscard]] inline std::string megabytes_a_second(const count& moved, const traffic& whole) {
+inline std::string megabytes_a_second(const count& moved, const traffic& whole) {
     const double seconds = whole.elapsed() ? in_seconds(*whole.elapsed()) : 0;
     if (moved.absent() || seconds <= 0) return "";
     return (moved ? "" : ">= ") + rounded(static_cast<double>(moved.at_least()) / seconds / 1e6);
 }
 
-[[nodiscard]] inline std::string table_of(const traffic& whole, colour use) {
+inline std::string table_of(const traffic& whole, colour use) {
     std::vector<cell> sizes, rates, labels;
     for (const count& moved : {whole.read_bytes(), whole.written_bytes(), whole.total_bytes()}) {
         sizes.push_back({show(moved).text});
@@ -106,7 +101,7 @@ inline void add_gaps_of_event(std::vector<std::string>& omissions, const count& 
     return table.text(use);
 }
 
-[[nodiscard]] inline std::string text_of(const traffic& whole, colour use) {
+inline std::string text_of(const traffic& whole, colour use) {
     // The footnotes are about the counts that were used, and no others.
     std::vector<result> used = {result_of({}, whole.counts(), std::nullopt)};
     used.front().events = {{.total = lines_read(whole.counts())}, {.total = whole.counts()[memory_writes]}};

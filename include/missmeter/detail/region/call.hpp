@@ -1,11 +1,6 @@
 #pragma once
 
 #include <missmeter/options.hpp>
-#include <missmeter/detail/base/build.hpp>
-
-#include <cstddef>
-#include <cstdint>
-#include <string_view>
 
 // What region_scope.hpp and region.hpp call. Their definitions include this header and not region_scope.hpp,
 // so that a compiled module with no region writes no report and can be unloaded.

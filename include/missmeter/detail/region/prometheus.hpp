@@ -8,27 +8,25 @@
 #include <missmeter/detail/measure/tally.hpp>
 #include <missmeter/detail/report/result.hpp>
 
-#include <cstdint>
 #include <set>
-#include <string>
-#include <string_view>
 
 // A region_tree in Prometheus's text format, version 0.0.4.
 namespace missmeter::detail {
+MISSMETER_DETAIL_BEGIN_COLD
 
 // An event's counter sums the calls that counted it, and those calls and their items have counters of their
 // own. So a call that is not counted neither ends the series nor bends the quotient of two rates.
 class prometheus_writer {
   public:
-    MISSMETER_DETAIL_COLD explicit prometheus_writer(const region_tree& tree) { add(tree, {}); }
+    explicit prometheus_writer(const region_tree& tree) { add(tree, {}); }
 
     // The format wants all samples of a metric together.
-    [[nodiscard]] MISSMETER_DETAIL_COLD std::string text() const {
+    std::string text() const {
         std::string out;
         for (const metric* each : {&calls_, &items_, &uncounted_calls_, &skipped_calls_, &counted_events_,
                                    &counted_seconds_, &counted_calls_, &counted_items_}) {
             if (each->samples.empty()) continue;
-            out += concat({"# HELP ", each->name, " ", each->help, "\n# TYPE ", each->name, " counter\n"});
+            out += joined({"# HELP ", each->name, " ", each->help, "\n# TYPE ", each->name, " counter\n"});
             out += each->samples;
         }
         return out;
@@ -47,7 +45,7 @@ class prometheus_writer {
     };
 
     // No two names may get the same spelling, or Prometheus would take two regions for one.
-    [[nodiscard]] static std::string spelling_of(std::string_view name) {
+    static std::string spelling_of(std::string_view name) {
         std::string spelling;
         for_each_character(name, [&spelling](const character& each) {
             if (each.bytes == "/" || each.bytes == "\\") spelling += '\\';
@@ -64,27 +62,27 @@ class prometheus_writer {
     }
 
     // "1.000000250": a double would print with an exponent, or lose digits.
-    [[nodiscard]] static std::string in_seconds(nanoseconds time) {
+    static std::string in_seconds(nanoseconds time) {
         constexpr nanoseconds second = 1'000'000'000;
-        return concat({std::to_string(time / second), ".", std::to_string(second + time % second).substr(1)});
+        return joined({std::to_string(time / second), ".", std::to_string(second + time % second).substr(1)});
     }
 
-    MISSMETER_DETAIL_COLD void add(const region_tree& level, const std::string& parent_path) {
+    void add(const region_tree& level, const std::string& parent_path) {
         for (const region& each : level) {
             const std::string path = parent_path + spelling_of(each.inclusive.name());
             std::string labels;
             add_label(labels, "region", path);
             if (each.self.simulated()) add_label(labels, "engine", "simulated");
             if (each.thread != 0) add_label(labels, "thread", std::to_string(each.thread));
-            if (!each.thread_name.empty()) add_label(labels, "thread_name", printable(each.thread_name));
+            if (!each.thread_name.empty()) add_label(labels, "thread_name", escaped(each.thread_name));
             // Counts from different CPUs or cache models are not summed, even under one name.
-            if (!regions_.insert(labels).second) add_label(labels, "source", printable(each.self.source()));
+            if (!regions_.insert(labels).second) add_label(labels, "source", escaped(each.self.source()));
             add(tally_summary(data_of(each.inclusive)), labels);
             add(each.children, path + '/');
         }
     }
 
-    MISSMETER_DETAIL_COLD void add(const tally_summary& sums, const std::string& labels) {
+    void add(const tally_summary& sums, const std::string& labels) {
         calls_.add(labels, sums.calls);
         items_.add(labels, sums.items);
         uncounted_calls_.add(labels, sums.uncounted_calls);
@@ -92,7 +90,7 @@ class prometheus_writer {
         for (const count& total : sums.pick(&event_sums::total, false)) {
             if (!total || total.caveats().has(caveat::unproven_zero)) continue;
             std::string of_event = labels;
-            add_label(of_event, "event", printable(to_string(total.event())));
+            add_label(of_event, "event", escaped(to_string(total.event())));
             if (!total.caveats().empty()) add_label(of_event, "caveats", labels_of(caveats_of(total)));
             const tally_summary::row row = sums.row_of(total.event());
             counted_calls_.add(of_event, row.calls);
@@ -119,4 +117,5 @@ class prometheus_writer {
                           "Items of the calls that counted the event."};
 };
 
+MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter::detail

@@ -17,22 +17,15 @@
 #include <missmeter/detail/base/os/files.hpp>
 #endif
 
-#include <algorithm>
 #include <bitset>
-#include <cstddef>
-#include <cstdint>
 #include <cstdio>
-#include <cstring>
 #include <map>
-#include <optional>
-#include <string>
-#include <string_view>
 #include <tuple>
-#include <utility>
 #include <vector>
 
 // From the threads' trees to a region_tree, and from that to a report.
 namespace missmeter {
+MISSMETER_DETAIL_BEGIN_COLD
 namespace detail {
 
 namespace reasons {
@@ -49,7 +42,7 @@ inline constexpr reason not_earlier{
 }  // namespace reasons
 
 // A region's total, less what its children counted.
-[[nodiscard]] inline reading self_of(const region& whole) noexcept {
+inline reading self_of(const region& whole) noexcept {
     const auto& children = data_of(whole.children);
     reading self = whole.inclusive.total();
     data_of(self).from.thread = whole.thread;
@@ -69,7 +62,7 @@ inline constexpr reason not_earlier{
 }
 
 // Takes an earlier state of the same regions from a copy of them. False if it is no such state.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline bool subtract(region_tree& level, const region_tree& earlier) {
+[[nodiscard]] inline bool subtract(region_tree& level, const region_tree& earlier) {
     using identity = std::tuple<int, std::string_view, source_key>;
     const auto identity_of = [](const region& each) {
         return identity{each.thread, each.inclusive.name(), key_of(data_of(each.self).from)};
@@ -99,7 +92,7 @@ inline constexpr reason not_earlier{
 }
 
 // After a subtraction: drops the regions that are left with no call, and gives the others their self counts.
-MISSMETER_DETAIL_COLD inline void settle_window(region_tree& level) {
+inline void settle_window(region_tree& level) {
     for (region& each : data_of(level).regions) {
         settle_window(each.children);
         each.self = self_of(each);
@@ -116,12 +109,12 @@ class region_merger {
   public:
     using tree_list = std::vector<const thread_tree*>;
 
-    MISSMETER_DETAIL_COLD explicit region_merger(const tree_list& all) {
+    explicit region_merger(const tree_list& all) {
         for (const thread_tree* tree : all) note_what_counts(*tree);
     }
 
     // `thread` is the one that all these trees belong to, or 0.
-    [[nodiscard]] MISSMETER_DETAIL_COLD std::vector<region> merge(const tree_list& trees, int thread) {
+    std::vector<region> merge(const tree_list& trees, int thread) {
         root_ = {{tally{}}};
         all_.clear();
         const os::thread_name name = thread != 0 ? trees.back()->name_of(thread) : os::thread_name{};
@@ -149,7 +142,7 @@ class region_merger {
         });
     }
 
-    MISSMETER_DETAIL_COLD void add(const thread_tree& tree) {
+    void add(const thread_tree& tree) {
         const source_key from = key_of(data_of(tree.shape).from);
         reading shape = tree.shape;
         for (std::size_t i = 0; i < shape.size(); ++i) {
@@ -171,7 +164,7 @@ class region_merger {
         });
     }
 
-    MISSMETER_DETAIL_COLD static void add(place& into, const region_node& node, const reading& shape) {
+    static void add(place& into, const region_node& node, const reading& shape) {
         tally_store& store = *data_of(into.merged.inclusive);
         store.uncounted.add(node.uncounted);
         into.merged.recursive_calls += node.recursive_calls.get();
@@ -182,7 +175,7 @@ class region_merger {
         for (std::size_t i = 0; i < shape.size(); ++i) into.inner.events[i] += inner.events[i];
     }
 
-    MISSMETER_DETAIL_COLD region_tree children_of(place& parent, int thread) {
+    region_tree children_of(place& parent, int thread) {
         region_tree level;
         data_of(level).calls_with_gaps = parent.inner.calls_with_gaps;
         // A total lists an event once, though the group may have it twice.
@@ -206,8 +199,7 @@ class region_merger {
     std::map<source_key, std::bitset<max_events>> alive_;
 };
 
-[[nodiscard]] MISSMETER_DETAIL_COLD inline region_tree merge_regions(region_registry& registry,
-                                                                     bool threads_apart) {
+inline region_tree merge_regions(region_registry& registry, bool threads_apart) {
     region_merger::tree_list trees;
     registry.for_each_tree([&trees](const thread_tree& tree) { trees.push_back(&tree); });
     std::reverse(trees.begin(), trees.end());
@@ -246,14 +238,13 @@ class region_merger {
     return all;
 }
 
-[[nodiscard]] inline std::string formatted(const report& results, report_format format, colour use) {
+inline std::string formatted(const report& results, report_format format, colour use) {
     if (format == report_format::text) return text_of(results, use);
     return format == report_format::json ? to_json(results) : to_csv(results);
 }
 
 // %p becomes the process id. A forked child that has none adds its own, so as to spare its parent's file.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline std::string report_path(const region_settings& settings,
-                                                                   bool in_forked_child) {
+inline std::string report_path(const region_settings& settings, bool in_forked_child) {
     const std::string id = std::to_string(os::process_id());
     std::string path = settings.path;
     if (in_forked_child && path.find("%p") == std::string::npos && !path.starts_with("/dev/")) path += ".%p";
@@ -261,7 +252,7 @@ class region_merger {
     return settings.directory + path;
 }
 
-MISSMETER_DETAIL_COLD inline void write_report(region_registry& registry) {
+inline void write_report(region_registry& registry) {
     const region_settings& settings = registry.settings();
     const region_tree tree = merge_regions(registry, settings.threads_apart);
     if (tree.empty() && registry.in_forked_child()) return;
@@ -272,15 +263,15 @@ MISSMETER_DETAIL_COLD inline void write_report(region_registry& registry) {
         const int error =
             os::replace_or_write(own_string(path), formatted(results, settings.format, colour::off));
         if (error == 0) return;
-        complain_of("MISSMETER_REPORT", "cannot write " + printable(path) + ": " + std::strerror(error) +
-                                            ". The report follows.");
+        complain_of("MISSMETER_REPORT",
+                    "cannot write " + escaped(path) + ": " + std::strerror(error) + ". The report follows.");
     }
     std::FILE* const stream = settings.sink == report_sink::standard_output ? stdout : stderr;
     os::print(stream, {formatted(results, settings.format, colour_for(stream))});
 }
 
 // A generous estimate. Threads mostly have the same regions, so the largest tree stands for the merged one.
-[[nodiscard]] inline std::size_t memory_for_report(region_registry& registry) noexcept {
+inline std::size_t memory_for_report(region_registry& registry) noexcept {
     std::size_t largest = 0;
     std::size_t all = 0;
     registry.for_each_tree([&](const thread_tree& tree) {
@@ -329,7 +320,7 @@ inline void add_results(std::vector<result>& results, const region_tree& level,
 
 inline namespace MISSMETER_DETAIL_BUILD {
 
-[[nodiscard]] inline region_tree regions_so_far([[maybe_unused]] bool threads_apart) {
+inline region_tree regions_so_far([[maybe_unused]] bool threads_apart) {
 #if MISSMETER_DETAIL_COUNTS
     return merge_regions(region_registry::instance(), threads_apart);
 #else
@@ -383,4 +374,5 @@ MISSMETER_DETAIL_EDGE MISSMETER_DETAIL_INLINE region_tree regions_by_thread() {
 }
 
 }  // namespace MISSMETER_DETAIL_BUILD
+MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter

@@ -15,14 +15,8 @@
 #include <missmeter/detail/region/thread_tree.hpp>
 
 #include <atomic>
-#include <cstddef>
-#include <cstdint>
 #include <cstdio>
 #include <memory>
-#include <new>
-#include <optional>
-#include <string_view>
-#include <utility>
 
 // What runs a region: the process's settings and trees, and the driver that joins a tree to an engine.
 namespace missmeter::detail {
@@ -58,7 +52,7 @@ struct region_settings {
         if (apart == os::switch_state::mistaken) complain_of("MISSMETER_REPORT_THREADS", os::switch_rule);
     }
 
-    [[nodiscard]] event_list events_on(engine_kind engine) const noexcept {
+    event_list events_on(engine_kind engine) const noexcept {
         event_list chosen = events_given ? events : headline_events();
         if (!events_given && engine == engine_kind::hardware) chosen.push_back(wall_time);
         return chosen;
@@ -82,8 +76,8 @@ struct region_settings {
             events = parsed.events();
             if (parsed) return;
             refusal = &reasons::bad_events_variable;
-            complain_of("MISSMETER_EVENTS",
-                        printable(parsed.error(), true) + "\n  Regions will count their calls only.");
+            complain_of("MISSMETER_EVENTS", escaped(parsed.error(), escaping::lines) +
+                                                "\n  Regions will count their calls only.");
         });
         if (!read) refusal = &reasons::out_of_memory;
     }
@@ -93,7 +87,7 @@ struct region_settings {
         if (!request || request->path.size() >= sizeof path) {
             try_to_read("MISSMETER_REPORT", [&] {
                 complain_of("MISSMETER_REPORT",
-                            concat({"'", printable(text.substr(0, 80)),
+                            joined({"'", escaped(text.substr(0, 80)),
                                     request ? "...' is too long for a path." : "' is not understood.",
                                     "\n  Give one of text, json and csv, then optionally :stdout, :stderr or "
                                     ":PATH. The table will go to standard error."}));
@@ -124,7 +118,7 @@ class region_registry {
             return &own;
         });
     }
-    [[nodiscard]] bool has_our_layout() const noexcept { return layout_ == layout; }
+    bool has_our_layout() const noexcept { return layout_ == layout; }
 
     // Marks the calling thread while it takes or gives up a tree: that calls the program's allocator, which
     // may have regions of its own.
@@ -143,7 +137,7 @@ class region_registry {
         }
 
         explicit operator bool() const noexcept { return held_; }
-        [[nodiscard]] bool reentered() const noexcept { return reentered_; }
+        bool reentered() const noexcept { return reentered_; }
 
         thread_tree* first = nullptr;
 
@@ -154,7 +148,7 @@ class region_registry {
     };
 
     // Read from the environment by the first region, or else at exit.
-    [[nodiscard]] const region_settings& settings() noexcept {
+    const region_settings& settings() noexcept {
         settings_once_.run([this] { settings_.read_environment(); });
         return settings_;
     }
@@ -174,7 +168,7 @@ class region_registry {
 
     // Takes a tree that an exited thread has left, and of which `suits` is true. Null if there is none.
     template <class Suits>
-    [[nodiscard]] thread_tree* reuse_tree(Suits&& suits) noexcept {
+    thread_tree* reuse_tree(Suits&& suits) noexcept {
         for (thread_tree* tree = trees_; tree != nullptr && spare_trees_ > 0; tree = tree->next_in_process) {
             if (tree->taken || !tree->process.is_this_process() || !suits(*tree) || !tree->try_to_take())
                 continue;
@@ -184,7 +178,7 @@ class region_registry {
         return nullptr;
     }
 
-    [[nodiscard]] bool in_forked_child() const noexcept { return !first_process_.is_this_process(); }
+    bool in_forked_child() const noexcept { return !first_process_.is_this_process(); }
 
     void module_loaded() noexcept { ++modules_; }
     void offer_exit_report(report_writer* writer) noexcept { exit_report_ = writer; }
@@ -200,7 +194,7 @@ class region_registry {
     }
 
     // The calls for whose tree or node there was no memory.
-    [[nodiscard]] uncounted_calls& unplaced() noexcept { return unplaced_; }
+    uncounted_calls& unplaced() noexcept { return unplaced_; }
 
   private:
     // Modules built from different releases share a registry only if this is equal. Raise the first term with

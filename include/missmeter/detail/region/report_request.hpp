@@ -2,14 +2,9 @@
 
 #include <missmeter/detail/base/text.hpp>
 
-#include <algorithm>
-#include <cstddef>
-#include <cstdint>
-#include <optional>
-#include <string_view>
-
 // The syntax of MISSMETER_REPORT.
 namespace missmeter::detail {
+MISSMETER_DETAIL_BEGIN_COLD
 
 enum class report_format : std::uint8_t { none, text, json, csv };
 enum class report_sink : std::uint8_t { standard_error, standard_output, file };
@@ -21,25 +16,25 @@ struct report_request {
 };
 
 // Whether `typed` is `word`, which is in lower case, in any case.
-[[nodiscard]] constexpr bool is_word(std::string_view typed, std::string_view word) noexcept {
+constexpr bool is_word(std::string_view typed, std::string_view word) noexcept {
     return std::equal(typed.begin(), typed.end(), word.begin(), word.end(),
                       [](char a, char b) { return (a >= 'A' && a <= 'Z' ? a - 'A' + 'a' : a) == b; });
 }
 
-[[nodiscard]] constexpr std::optional<report_format> format_named(std::string_view name) noexcept {
+constexpr std::optional<report_format> format_named(std::string_view name) noexcept {
     if (is_word(name, "text") || is_word(name, "txt") || is_word(name, "table")) return report_format::text;
     if (is_word(name, "json")) return report_format::json;
     if (is_word(name, "csv")) return report_format::csv;
     return std::nullopt;
 }
 
-[[nodiscard]] constexpr std::optional<report_format> format_of_file(std::string_view path) noexcept {
+constexpr std::optional<report_format> format_of_file(std::string_view path) noexcept {
     const std::size_t dot = path.rfind('.');
     return dot == std::string_view::npos ? std::nullopt : format_named(path.substr(dot + 1));
 }
 
 // "FORMAT", "FORMAT:DESTINATION", a path whose extension names the format, or "off". Empty if it is none.
-[[nodiscard]] constexpr std::optional<report_request> parse_report_request(std::string_view text) noexcept {
+constexpr std::optional<report_request> parse_report_request(std::string_view text) noexcept {
     text = trimmed(text);
     if (text.empty() || is_word(text, "off")) return report_request{};
     const std::size_t separator = text.find_first_of(":=, ");
@@ -63,4 +58,5 @@ struct report_request {
     return report_request{*format, report_sink::file, destination};
 }
 
+MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter::detail

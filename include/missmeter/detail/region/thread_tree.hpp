@@ -12,13 +12,7 @@
 #include <missmeter/detail/measure/call_sums.hpp>
 #include <missmeter/detail/region/call.hpp>
 
-#include <algorithm>
 #include <atomic>
-#include <cstddef>
-#include <cstdint>
-#include <new>
-#include <string_view>
-#include <utility>
 
 // One thread's regions: their tree, the calls that are open, and the sums of those that have ended.
 namespace missmeter::detail {
@@ -49,9 +43,7 @@ class child_table {
     child_table& operator=(const child_table&) = delete;
 
     // Null if there is none.
-    [[nodiscard]] MISSMETER_DETAIL_HOT region_node* find(region_key key) const noexcept {
-        return place_of(key).child;
-    }
+    MISSMETER_DETAIL_HOT region_node* find(region_key key) const noexcept { return place_of(key).child; }
 
     // False if there is no memory for one more.
     [[nodiscard]] bool make_room() noexcept {
@@ -79,7 +71,7 @@ class child_table {
         region_node* child;
     };
 
-    [[nodiscard]] MISSMETER_DETAIL_HOT entry& place_of(region_key key) const noexcept {
+    MISSMETER_DETAIL_HOT entry& place_of(region_key key) const noexcept {
         for (auto index = static_cast<std::size_t>(key);; ++index) {
             entry& each = entries_[index & mask_];
             if (__builtin_expect(each.key == key, 1) || each.child == nullptr) return each;
@@ -151,8 +143,8 @@ struct region_spec {
     const reason* refusal = nullptr;  // why no call is measured
     bool in_turns = false;            // the events do not fit the counters together
 
-    [[nodiscard]] bool is_stand_in() const noexcept { return key == stand_in_key; }
-    [[nodiscard]] bool measures_every_call() const noexcept {
+    bool is_stand_in() const noexcept { return key == stand_in_key; }
+    bool measures_every_call() const noexcept {
         return options.sample_every <= 1 && refusal == nullptr && !in_turns;
     }
 };
@@ -172,16 +164,14 @@ struct alignas(64) region_node {
           spec(what) {}
 
     // The open call's ticket, or 0. Another thread may clear it, by ending that call.
-    [[nodiscard]] MISSMETER_DETAIL_HOT ticket open() const noexcept {
-        return open_.load(std::memory_order_relaxed);
-    }
+    MISSMETER_DETAIL_HOT ticket open() const noexcept { return open_.load(std::memory_order_relaxed); }
     MISSMETER_DETAIL_HOT void set_open(ticket call) noexcept { open_.store(call, std::memory_order_relaxed); }
     void close_if_open(ticket call) noexcept {
         open_.compare_exchange_strong(call, 0, std::memory_order_relaxed);
     }
 
     // Whether this call is one to measure, in a region that does not measure them all.
-    [[nodiscard]] MISSMETER_DETAIL_HOT bool is_due() noexcept {
+    MISSMETER_DETAIL_HOT bool is_due() noexcept {
         measuring = calls_to_skip-- == 0 && spec.refusal == nullptr;
         if (measuring) calls_to_skip = std::max(spec.options.sample_every, 1U) - 1;
         return measuring;
@@ -260,7 +250,7 @@ struct thread_tree {
     }
 
     // Whether a call that begins at this frame can skip follow_stack.
-    [[nodiscard]] MISSMETER_DETAIL_HOT bool is_clear_of_fibers(std::uint64_t frame) const noexcept {
+    MISSMETER_DETAIL_HOT bool is_clear_of_fibers(std::uint64_t frame) const noexcept {
         return frame - own_stack.begin < stack_clear_of_fibers;
     }
 
@@ -281,7 +271,7 @@ struct thread_tree {
 
     // Where a call goes that the current region has no child for: `current` itself if the call is part of
     // that one. Null if there is no memory.
-    [[nodiscard]] region_node* place_for(const region_spec& wanted) noexcept {
+    region_node* place_for(const region_spec& wanted) noexcept {
         if (region_node* const known = current->children.find(wanted.key)) return known;
         if (current->spec.key == wanted.key || current->spec.is_stand_in()) return current;
         if (current->depth < deepest_region && regions < regions_per_thread) return add_child(wanted);
@@ -351,7 +341,7 @@ struct thread_tree {
     }
 
     // The rest is for any thread. `thread` is what only_thread has been.
-    [[nodiscard]] os::thread_name name_of(int thread) const noexcept {
+    os::thread_name name_of(int thread) const noexcept {
         const os::thread_name living = has_last_name ? os::thread_name{} : os::name_of_thread(thread);
         // The thread may have exited meanwhile.
         return has_last_name ? last_name : living;
@@ -390,7 +380,7 @@ struct thread_tree {
         abandon(*current);
     }
 
-    [[nodiscard]] region_node* add_child(const region_spec& spec) noexcept {
+    region_node* add_child(const region_spec& spec) noexcept {
         // The program's allocator may have regions of its own.
         growing = true;
         region_node* const child =

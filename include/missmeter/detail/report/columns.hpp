@@ -7,94 +7,88 @@
 #include <missmeter/detail/base/text.hpp>
 #include <missmeter/detail/report/result.hpp>
 
-#include <algorithm>
 #include <charconv>
-#include <cstddef>
-#include <cstdint>
-#include <string>
-#include <string_view>
-#include <utility>
 #include <vector>
 
 namespace missmeter::detail {
+MISSMETER_DETAIL_BEGIN_COLD
 
 // "1,235", "12.35", "0.125", "0.00098": as rounded(), but with no exponent for a small number.
-[[nodiscard]] inline std::string decimal_text(double value) {
+inline own_string decimal_text(double value) {
     if (value >= 0.9995 && value < 1) return rounded(1);
     if (value <= 0 || value >= 0.001) return rounded(value);
-    const std::string scientific = rounded(value);
-    const int exponent = std::stoi(scientific.substr(scientific.find('e') + 1));
-    return digits_of(value, std::chars_format::fixed, 1 - exponent);
+    const own_string scientific = rounded(value);
+    const int exponent = std::stoi(own_string(scientific.substr(scientific.find('e') + 1)));
+    return formatted_number(value, std::chars_format::fixed, 1 - exponent);
 }
 
 // "0.25 ns", "114 ns", "12.3 us", "2.50 ms", "1,200 s"
-[[nodiscard]] inline std::string duration_text(double in_nanoseconds) {
+inline own_string duration_text(double in_nanoseconds) {
     if (in_nanoseconds < 1) return decimal_text(in_nanoseconds) + " ns";
     double amount = in_nanoseconds;
     for (const char* unit : {" ns", " us", " ms", " s"}) {
         const int decimals = amount < 9.995 ? 2 : amount < 99.95 ? 1 : 0;
-        if (amount < 999.5) return digits_of(amount, std::chars_format::fixed, decimals) + unit;
+        if (amount < 999.5) return formatted_number(amount, std::chars_format::fixed, decimals) + unit;
         amount /= 1000;
     }
     return rounded(in_nanoseconds / 1e9) + " s";
 }
 
-[[nodiscard]] inline std::string amount_text(std::uint64_t value, const event& of) {
+inline own_string amount_text(std::uint64_t value, const event& of) {
     return is_time(data_of(of)) ? duration_text(static_cast<double>(value)) : grouped(value);
 }
-[[nodiscard]] inline std::string amount_text(double value, const event& of) {
+inline own_string amount_text(double value, const event& of) {
     return is_time(data_of(of)) ? duration_text(value) : decimal_text(value);
 }
 
 // "+12.5%", "-63.0%", "41x less". Beyond a factor of ten, percentages are hard to tell apart.
-[[nodiscard]] inline std::string change_text(double before, double after) {
+inline own_string change_text(double before, double after) {
     if (before == after) return "same";
     if (before == 0) return "from 0";
     if (after == 0) return "to 0";
     const bool grew = after > before;
     const double factor = grew ? after / before : before / after;
     if (factor >= 1000) return rounded(factor) + (grew ? "x more" : "x less");
-    if (factor >= 10) return digits_of(factor, std::chars_format::fixed, 0) + (grew ? "x more" : "x less");
+    if (factor >= 10)
+        return formatted_number(factor, std::chars_format::fixed, 0) + (grew ? "x more" : "x less");
     const double share = (grew ? after - before : before - after) / before;
-    return digits_of(100 * share, std::chars_format::fixed, 1).insert(0, 1, grew ? '+' : '-') + '%';
+    return formatted_number(100 * share, std::chars_format::fixed, 1).insert(0, 1, grew ? '+' : '-') + '%';
 }
 
 struct shown_figure {
-    std::string text{};  // empty where the figure does not apply
+    own_string text{};   // empty where the figure does not apply
     real_figure size{};  // for a bar: only a true value has one
 };
 
-[[nodiscard]] MISSMETER_DETAIL_COLD inline shown_figure show(const whole_figure& value,
-                                                             const event& of = event{event_data{}}) {
+inline shown_figure show(const whole_figure& value, const event& of = event{event_data{}}) {
     return value ? shown_figure{amount_text(*value, of), static_cast<double>(*value)} : shown_figure{};
 }
-[[nodiscard]] MISSMETER_DETAIL_COLD inline shown_figure show(const real_figure& value,
-                                                             const event& of = event{event_data{}}) {
+inline shown_figure show(const real_figure& value, const event& of = event{event_data{}}) {
     return value ? shown_figure{amount_text(*value, of), value} : shown_figure{};
 }
-[[nodiscard]] MISSMETER_DETAIL_COLD inline shown_figure show(const count& n) {
-    if (n.partial()) return {std::string(">= ").append(amount_text(n.at_least(), n.event()))};
+inline shown_figure show(const count& n) {
+    if (n.partial()) return {own_string(">= ").append(amount_text(n.at_least(), n.event()))};
     return n ? show(figure_of(n), n.event()) : shown_figure{"-"};
 }
 
-[[nodiscard]] inline bool names_misses(const std::string& event_name) noexcept {
+inline bool names_misses(const own_string& event_name) noexcept {
     return event_name.find("misses") != std::string::npos;
 }
 
 // "partial, 40.0% counted"
-[[nodiscard]] inline std::string describe_coverage(const count& n) {
+inline own_string describe_coverage(const count& n) {
     const real_figure share = figure_of(n.coverage());
     if (!share) return "partial";
-    return std::string("partial, ")
+    return own_string("partial, ")
         .append(percent(*share))
         .append(data_of(n).covered_by_calls ? " of calls" : " counted");
 }
 
 // "partial, 40.0% counted; narrowed"
-[[nodiscard]] inline std::string labels_of(const count& n) {
-    const std::string state = n.absent() ? "not counted" : n.partial() ? describe_coverage(n) : "";
-    const std::string caveats = labels_of(caveats_of(n));
-    return concat({state, state.empty() || caveats.empty() ? "" : "; ", caveats});
+inline own_string labels_of(const count& n) {
+    const own_string state = n.absent() ? "not counted" : n.partial() ? describe_coverage(n) : "";
+    const own_string caveats = labels_of(caveats_of(n));
+    return joined({state, state.empty() || caveats.empty() ? "" : "; ", caveats});
 }
 
 enum class figure_kind : std::uint8_t {
@@ -115,15 +109,14 @@ enum class figure_kind : std::uint8_t {
     coverage,
 };
 
-[[nodiscard]] inline const char* heading_of(figure_kind kind) noexcept {
+inline const char* heading_of(figure_kind kind) noexcept {
     const char* const headings[] = {
         "count", "estimate", "self",   "per item", "per call",        "min",        "p50",     "p99",
         "p99.9", "max",      "spread", "floor",    "per 1,000 instr", "miss ratio", "coverage"};
     return headings[static_cast<std::size_t>(kind)];
 }
 
-[[nodiscard]] MISSMETER_DETAIL_COLD inline shown_figure show(figure_kind kind, const result& whole,
-                                                             const event_figures& figures) {
+inline shown_figure show(figure_kind kind, const result& whole, const event_figures& figures) {
     const count& n = figures.total;
     const event e = n.event();
     switch (kind) {
@@ -163,16 +156,15 @@ enum class figure_kind : std::uint8_t {
 
 // Returns where the item is.
 template <class T>
-std::size_t add_once(std::vector<T>& list, const T& item) {
+std::size_t add_once(std::vector<T>& list, const std::type_identity_t<T>& item) {
     const auto index = static_cast<std::size_t>(std::find(list.begin(), list.end(), item) - list.begin());
     if (index == list.size()) list.push_back(item);
     return index;
 }
 
 // "a, b and 3 more"
-[[nodiscard]] inline std::string listed(const std::vector<std::string>& names,
-                                        std::size_t most = max_events) {
-    std::string text;
+inline own_string listed(const std::vector<std::string>& names, std::size_t most = max_events) {
+    own_string text;
     for (std::size_t i = 0; i < names.size() && i < most; ++i)
         text.append(i != 0 ? ", " : "").append(names[i]);
     if (names.size() > most) text.append(" and ").append(grouped(names.size() - most)).append(" more");
@@ -185,7 +177,7 @@ class footnotes {
     explicit footnotes(std::size_t results) : results_(results) {}
 
     // A result's remarks must be added together.
-    void add(const std::string& text, const result& whole, const std::string& event_name = {}) {
+    void add(const own_string& text, const result& whole, const own_string& event_name = {}) {
         const std::size_t index = add_once(texts_, text);
         subjects_.resize(texts_.size());
         std::vector<subject>& about = subjects_[index];
@@ -193,15 +185,15 @@ class footnotes {
         if (!event_name.empty()) add_once(about.back().events, event_name);
     }
 
-    [[nodiscard]] MISSMETER_DETAIL_COLD std::string text(style look, colour use) const {
-        std::string out;
+    own_string text(style look, colour use) const {
+        own_string out;
         for (std::size_t i = 0; i < texts_.size(); ++i) {
-            const std::string about = describe(subjects_[i]);
+            const own_string about = describe(subjects_[i]);
             if (!about.empty()) {
                 const bool fits = about.size() + std::min(texts_[i].find('\n'), texts_[i].size()) < 110;
-                out.append(styled(printable(about) + ':', look, use)).append(fits ? " " : "\n  ");
+                out.append(styled(escaped(about) + ':', look, use)).append(fits ? " " : "\n  ");
             }
-            out.append(printable(texts_[i], true)) += '\n';
+            out.append(escaped(texts_[i], escaping::lines)) += '\n';
         }
         return out;
     }
@@ -213,7 +205,7 @@ class footnotes {
     };
 
     // "l2_misses, llc_misses in flat, nodes; dtlb_misses in tree". Results go unnamed if all are meant.
-    [[nodiscard]] MISSMETER_DETAIL_COLD std::string describe(const std::vector<subject>& subjects) const {
+    own_string describe(const std::vector<subject>& subjects) const {
         std::vector<std::string> event_lists;
         std::vector<std::vector<std::string>> names;
         for (const subject& each : subjects) {
@@ -221,7 +213,7 @@ class footnotes {
             names.resize(event_lists.size());
             names[index].push_back(each.whole->name_in_notes());
         }
-        std::string text;
+        own_string text;
         for (std::size_t i = 0; i < event_lists.size(); ++i) {
             text.append(i != 0 ? "; " : "").append(event_lists[i]);
             if (names[i].size() != results_)
@@ -236,23 +228,22 @@ class footnotes {
 };
 
 // "Golden Cove 700, Gracemont 300"
-[[nodiscard]] inline std::string describe_split(const count& total) {
+inline own_string describe_split(const count& total) {
     std::vector<std::string> parts;
     for (const core_type_part& part : split_of(total)) {
-        parts.push_back(
-            std::string(part.name).append(total.partial() ? " >= " : " ").append(grouped(part.value)));
+        parts.push_back(joined({part.name, total.partial() ? " >= " : " ", grouped(part.value)}));
     }
     return listed(parts);
 }
 
 // What the numbers mean, then what is wrong with them.
-[[nodiscard]] inline std::string footnotes_of(const std::vector<result>& results, colour use) {
+inline own_string footnotes_of(const std::vector<result>& results, colour use) {
     footnotes meanings(results.size());
     footnotes warnings(results.size());
     for (const result& whole : results) {
         for (const event_figures& figures : whole.events) {
             const count& n = figures.total;
-            const std::string name = to_string(n.event());
+            const own_string name = to_string(n.event());
             for (const note& each : notes_of(n)) warnings.add(each.text, whole, name);
             if (n.absent()) continue;
             if (figures.self && figures.self->absent()) {
@@ -265,11 +256,11 @@ class footnotes {
             if (means(n.event(), wall_time)) {
                 meanings.add("elapsed time, waiting included", whole, name);
             } else if (!n.simulated()) {
-                const std::string meaning = n.meaning();
+                const own_string meaning = n.meaning();
                 meanings.add(meaning.starts_with(name + ", ") ? describe(data_of(n).mode) : meaning, whole,
                              name);
             }
-            if (const std::string split = describe_split(n); !split.empty()) {
+            if (const own_string split = describe_split(n); !split.empty()) {
                 meanings.add("by core type: " + split, whole, name);
             }
         }
@@ -285,19 +276,19 @@ class row_writer {
         ++rows_;
         next_ = 0;
     }
-    MISSMETER_DETAIL_COLD void add(std::string_view heading, align side, cell value) {
-        if (next_ == columns_.size()) columns_.push_back({std::string(heading), side, {}});
+    void add(std::string_view heading, align side, cell value) {
+        if (next_ == columns_.size()) columns_.push_back({own_string(heading), side, {}});
         columns_[next_++].cells.push_back(std::move(value));
     }
-    MISSMETER_DETAIL_COLD void left(std::string_view heading, std::string_view text) {
-        add(heading, align::left, {std::string(text)});
+    void left(std::string_view heading, std::string_view text) {
+        add(heading, align::left, {own_string(text)});
     }
-    MISSMETER_DETAIL_COLD void right(std::string_view heading, std::string_view text) {
-        add(heading, align::right, {std::string(text)});
+    void right(std::string_view heading, std::string_view text) {
+        add(heading, align::right, {own_string(text)});
     }
 
-    [[nodiscard]] std::size_t size() const noexcept { return rows_; }
-    [[nodiscard]] MISSMETER_DETAIL_COLD text_table finish() {
+    std::size_t size() const noexcept { return rows_; }
+    text_table finish() {
         text_table table;
         for (column& each : columns_) table.add_column(each.heading, each.side, std::move(each.cells));
         return table;
@@ -305,7 +296,7 @@ class row_writer {
 
   private:
     struct column {
-        std::string heading;
+        own_string heading;
         align side;
         std::vector<cell> cells;
     };
@@ -315,4 +306,5 @@ class row_writer {
     std::size_t rows_ = 0;
 };
 
+MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter::detail

@@ -8,13 +8,10 @@
 #include <missmeter/detail/base/text.hpp>
 #include <missmeter/detail/report/result.hpp>
 
-#include <cstddef>
-#include <optional>
-#include <string>
-#include <string_view>
 #include <vector>
 
 namespace missmeter::detail {
+MISSMETER_DETAIL_BEGIN_COLD
 
 inline constexpr int report_schema_version = 1;
 
@@ -23,9 +20,9 @@ struct field {
     scalar value;
 };
 
-[[nodiscard]] inline scalar only_if(bool known, const scalar& value) { return known ? value : scalar(); }
+inline scalar only_if(bool known, const scalar& value) { return known ? value : scalar(); }
 
-[[nodiscard]] MISSMETER_DETAIL_COLD inline std::vector<field> fields_of(const result& whole, std::size_t id) {
+inline std::vector<field> fields_of(const result& whole, std::size_t id) {
     const char* const engines[] = {nullptr, "hardware", "simulated"};
     const call_figures calls = whole.calls.value_or(call_figures{});
     const bool has_calls = whole.calls.has_value();
@@ -47,7 +44,7 @@ struct field {
 }
 
 // A partial count goes in `at_least` and never in `value`.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline std::vector<field> fields_of(const event_figures& figures) {
+inline std::vector<field> fields_of(const event_figures& figures) {
     const char* const states[] = {"absent", "partial", "complete"};
     const count& n = figures.total;
     const count_data& data = data_of(n);
@@ -84,15 +81,14 @@ struct field {
 }
 
 // Fields that came after the first ones. In CSV they follow those, so that every column keeps its place.
-[[nodiscard]] inline std::vector<field> later_fields_of(const result& whole) {
+inline std::vector<field> later_fields_of(const result& whole) {
     return {{"thread_name", only_if(!whole.thread_name.empty(), whole.thread_name)}};
 }
-[[nodiscard]] inline std::vector<field> later_fields_of(const event_figures& figures) {
+inline std::vector<field> later_fields_of(const event_figures& figures) {
     return {{"call_p999", figures.call_p999}, {"call_max_at_most", figures.call_max_at_most}};
 }
 
-[[nodiscard]] MISSMETER_DETAIL_COLD inline std::vector<field> csv_row(const result& whole, std::size_t id,
-                                                                      const event_figures& figures) {
+inline std::vector<field> csv_row(const result& whole, std::size_t id, const event_figures& figures) {
     std::string notes;
     for (const std::vector<note>& list : {caveats_of(figures.total), notes_of(whole)}) {
         for (const note& each : list) notes.append(notes.empty() ? "" : " ").append(each.id);
@@ -114,8 +110,8 @@ inline void append_csv_line(std::string& out, const std::vector<field>& row, boo
 }
 
 // Opens an object in an array, and leaves it open.
-MISSMETER_DETAIL_COLD inline void open_fields(json_writer& json, const std::vector<field>& fields,
-                                              const std::vector<field>& later = {}) {
+inline void open_fields(json_writer& json, const std::vector<field>& fields,
+                        const std::vector<field>& later = {}) {
     json.open_object();
     for (const field& each : fields) json.add(each.key, each.value);
     for (const field& each : later) json.add(each.key, each.value);
@@ -125,13 +121,13 @@ inline void add_fields(json_writer& json, const std::vector<field>& fields) {
     json.close();
 }
 
-MISSMETER_DETAIL_COLD inline void add_notes(json_writer& json, const std::vector<note>& notes) {
+inline void add_notes(json_writer& json, const std::vector<note>& notes) {
     json.open_array("notes");
     for (const note& each : notes) add_fields(json, {{"id", each.id}, {"text", each.text}});
     json.close();
 }
 
-MISSMETER_DETAIL_COLD inline void add_result(json_writer& json, const result& whole, std::size_t id) {
+inline void add_result(json_writer& json, const result& whole, std::size_t id) {
     open_fields(json, fields_of(whole, id), later_fields_of(whole));
     add_notes(json, notes_of(whole));
     json.open_array("counts");
@@ -157,22 +153,22 @@ MISSMETER_DETAIL_COLD inline void add_result(json_writer& json, const result& wh
 }
 
 // A semicolon would end the frame, and tools take a last word that is a number for a second weight.
-[[nodiscard]] inline std::string region_frame(std::string_view name) {
+inline std::string region_frame(std::string_view name) {
     std::string frame;
-    for (const char each : printable(trimmed(name)))
+    for (const char each : escaped(trimmed(name)))
         frame.append(each == ';' ? std::string_view("\\x3b") : std::string_view(&each, 1));
     const std::size_t before_number = frame.find_last_not_of("0123456789.");
     if (before_number != std::string::npos && frame[before_number] == ' ') frame[before_number] = '_';
     return frame.empty() ? "(unnamed)" : frame;
 }
 
-[[nodiscard]] inline bool can_weigh(const count& self) noexcept {
+inline bool can_weigh(const count& self) noexcept {
     return !self.absent() && !self.caveats().has(caveat::unproven_zero);
 }
 
 // The first self count of that event, or of any.
-[[nodiscard]] inline std::optional<count> first_weight(const std::vector<result>& regions,
-                                                       const std::optional<event>& wanted) {
+inline std::optional<count> first_weight(const std::vector<result>& regions,
+                                         const std::optional<event>& wanted) {
     for (const result& whole : regions) {
         for (const event_figures& figures : whole.events) {
             if (figures.self && can_weigh(*figures.self) && (!wanted || figures.total.event() == *wanted))
@@ -183,8 +179,7 @@ MISSMETER_DETAIL_COLD inline void add_result(json_writer& json, const result& wh
 }
 
 // Regions as the folded stacks that flame-graph tools read: "request;parse 1024".
-[[nodiscard]] MISSMETER_DETAIL_COLD inline std::string folded_regions(const std::vector<result>& regions,
-                                                                      const std::optional<event>& wanted) {
+inline std::string folded_regions(const std::vector<result>& regions, const std::optional<event>& wanted) {
     const std::optional<count> first = first_weight(regions, wanted);
     if (!first) return {};
     const bool by_thread = regions.front().is_one_threads_region();
@@ -214,4 +209,5 @@ MISSMETER_DETAIL_COLD inline void add_result(json_writer& json, const result& wh
     return out;
 }
 
+MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter::detail

@@ -6,23 +6,17 @@
 #include <missmeter/detail/base/text.hpp>
 #include <missmeter/detail/measure/tally.hpp>
 
-#include <cstddef>
-#include <cstdint>
-#include <optional>
-#include <span>
-#include <string>
-#include <string_view>
-#include <utility>
 #include <vector>
 
 namespace missmeter::detail {
+MISSMETER_DETAIL_BEGIN_COLD
 
 struct miss_ratio {
     double share;    // from 0 to 1
     std::string of;  // the events that it is a share of
 };
 
-[[nodiscard]] inline bool is_time_or_work(const event& e) noexcept {
+inline bool is_time_or_work(const event& e) noexcept {
     return means(e, instructions) || means(e, cycles) || is_time(data_of(e));
 }
 
@@ -34,7 +28,7 @@ inline count in_mode_of(const count& like, const event& e, const reading& counts
 // Whether every miss is also one of the accesses. On hardware that takes two different events that see the
 // same kinds of access at the same stage of the pipeline. A level's own prefetcher misses there without an
 // access from the level above, so prefetch is allowed only if the accesses are counted at that level too.
-[[nodiscard]] inline bool is_subset(const count& misses, const count& accesses, bool same_level) noexcept {
+inline bool is_subset(const count& misses, const count& accesses, bool same_level) noexcept {
     if (!misses || !accesses || misses.narrowed() || accesses.narrowed()) return false;
     if (misses.simulated()) return true;
     for (std::size_t i = 0; i < max_core_types; ++i) {
@@ -50,16 +44,14 @@ inline count in_mode_of(const count& like, const event& e, const reading& counts
 }
 
 // Empty unless both counts are sure, and saw the same runs.
-[[nodiscard]] inline std::optional<double> sure_ratio(const count& dividend, const count& divisor,
-                                                      const reading& counts) {
+inline std::optional<double> sure_ratio(const count& dividend, const count& divisor, const reading& counts) {
     const ratio quotient = dividend / divisor;
     if (!quotient || quotient.caveats().has(caveat::unproven_zero) || data_of(counts).run.passes > 1)
         return std::nullopt;
     return quotient.value();
 }
 
-[[nodiscard]] MISSMETER_DETAIL_COLD inline std::optional<double> instructions_per_cycle(
-    const reading& counts) {
+inline std::optional<double> instructions_per_cycle(const reading& counts) {
     for (const count& each : counts) {
         if (!means(each.event(), instructions)) continue;
         if (const auto found = sure_ratio(each, in_mode_of(each, cycles, counts), counts)) return found;
@@ -68,8 +60,7 @@ inline count in_mode_of(const count& like, const event& e, const reading& counts
 }
 
 // Either event may have been asked for by perf's name.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline std::optional<miss_ratio> branch_miss_ratio(
-    const count& misses, const reading& counts) {
+inline std::optional<miss_ratio> branch_miss_ratio(const count& misses, const reading& counts) {
     for (const event& name : {branches, event{synonym_of(data_of(branches))}}) {
         const count all = in_mode_of(misses, name, counts);
         const std::optional<double> share = sure_ratio(misses, all, counts);
@@ -78,8 +69,7 @@ inline count in_mode_of(const count& like, const event& e, const reading& counts
     return std::nullopt;
 }
 
-[[nodiscard]] MISSMETER_DETAIL_COLD inline std::optional<miss_ratio> miss_ratio_of(const count& misses,
-                                                                                   const reading& counts) {
+inline std::optional<miss_ratio> miss_ratio_of(const count& misses, const reading& counts) {
     struct pair {
         event misses;
         event accesses;
@@ -122,12 +112,8 @@ inline count in_mode_of(const count& like, const event& e, const reading& counts
 using whole_figure = std::optional<std::uint64_t>;
 using real_figure = std::optional<double>;
 
-[[nodiscard]] inline whole_figure figure_of(const count& n) {
-    return n ? whole_figure(n.value()) : std::nullopt;
-}
-[[nodiscard]] inline real_figure figure_of(const ratio& r) {
-    return r ? real_figure(r.value()) : std::nullopt;
-}
+inline whole_figure figure_of(const count& n) { return n ? whole_figure(n.value()) : std::nullopt; }
+inline real_figure figure_of(const ratio& r) { return r ? real_figure(r.value()) : std::nullopt; }
 
 struct core_type_part {
     std::string_view name;
@@ -135,7 +121,7 @@ struct core_type_part {
 };
 
 // Empty unless the CPU has several core types, and the split is known.
-[[nodiscard]] inline std::vector<core_type_part> split_of(const count& total) {
+inline std::vector<core_type_part> split_of(const count& total) {
     std::vector<core_type_part> parts;
     if (total.absent()) return parts;
     total.for_each_core_type([&parts](std::string_view name, const count& part) {
@@ -187,16 +173,16 @@ struct result {
     std::vector<result> threads{};  // of a reading that is split between several
     std::string thread_name{};      // of one thread's region
 
-    [[nodiscard]] bool simulated() const noexcept { return from.engine == engine_kind::simulated; }
-    [[nodiscard]] bool is_one_threads_region() const noexcept { return is_region && from.thread != 0; }
+    bool simulated() const noexcept { return from.engine == engine_kind::simulated; }
+    bool is_one_threads_region() const noexcept { return is_region && from.thread != 0; }
     // "4711", or "4711 worker0"
-    [[nodiscard]] std::string thread_label() const {
-        return concat({std::to_string(from.thread), thread_name.empty() ? "" : " ", thread_name});
+    std::string thread_label() const {
+        return joined({std::to_string(from.thread), thread_name.empty() ? "" : " ", thread_name});
     }
-    [[nodiscard]] std::string name_in_notes() const {
+    std::string name_in_notes() const {
         return is_one_threads_region() ? name + " on thread " + thread_label() : name;
     }
-    [[nodiscard]] const event_figures* find(const event& e) const noexcept {
+    const event_figures* find(const event& e) const noexcept {
         for (const event_figures& each : events) {
             if (each.total.event() == e) return &each;
         }
@@ -212,8 +198,7 @@ inline void add_ratios(event_figures& figures, const reading& basis) {
     if (share && !is_time_or_work(misses.event())) figures.per_1000_instructions = 1000 * *share;
 }
 
-[[nodiscard]] MISSMETER_DETAIL_COLD inline result result_of(std::string_view name, const reading& counts,
-                                                            whole_figure items) {
+inline result result_of(std::string_view name, const reading& counts, whole_figure items) {
     const reading_data& data = data_of(counts);
     result made{.name = std::string(name), .from = data.from, .run = data.run, .items = items};
     made.page_faults = data.run.faults_known ? data.run.page_faults : figure_of(counts[page_faults]);
@@ -229,7 +214,7 @@ inline void add_ratios(event_figures& figures, const reading& basis) {
     return made;
 }
 
-[[nodiscard]] MISSMETER_DETAIL_COLD inline result result_of(const tally& live) {
+inline result result_of(const tally& live) {
     const tally sums = live;  // NOLINT(performance-unnecessary-copy-initialization): other threads may add
     const tally_summary summary(data_of(sums));
     result made = result_of(sums.name(), sums.total(), summary.items);
@@ -265,12 +250,12 @@ inline void add_ratios(event_figures& figures, const reading& basis) {
 }
 
 // The caveats of a number that is there, whole or in part.
-[[nodiscard]] inline std::vector<note> caveats_of(const count& n) {
+inline std::vector<note> caveats_of(const count& n) {
     return notes_of(n.caveats(), std::span(data_of(n).shares, n.absent() ? 0 : max_core_types));
 }
 
 // The same, after the cause of any gap.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline std::vector<note> notes_of(const count& n) {
+inline std::vector<note> notes_of(const count& n) {
     std::vector<note> notes = caveats_of(n);
     if (!n.complete()) {
         notes.insert(notes.begin(),
@@ -279,7 +264,7 @@ inline void add_ratios(event_figures& figures, const reading& basis) {
     return notes;
 }
 
-[[nodiscard]] MISSMETER_DETAIL_COLD inline std::vector<note> notes_of(const result& whole) {
+inline std::vector<note> notes_of(const result& whole) {
     std::vector<note> notes;
     if (whole.left_out) notes.push_back(note_of("not counted", whole.left_out));
     const event_figures* const llc = whole.find(llc_misses);
@@ -328,4 +313,5 @@ MISSMETER_DETAIL_INLINE report& report::add(const tally& sums) {
     return *this;
 }
 
+MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter

@@ -7,23 +7,19 @@
 #include <missmeter/detail/report/fields.hpp>
 #include <missmeter/detail/report/result.hpp>
 
-#include <algorithm>
-#include <cstddef>
 #include <map>
 #include <ostream>
-#include <span>
-#include <string>
-#include <utility>
 #include <vector>
 
 namespace missmeter::detail {
+MISSMETER_DETAIL_BEGIN_COLD
 
 // A row in a table of several results: one kind of figure of one result, with a column for each event.
 struct figure_row {
     const result* whole;
     figure_kind kind;
 
-    [[nodiscard]] shown_figure of(const event& e) const {
+    shown_figure of(const event& e) const {
         const event_figures* const figures = whole->find(e);
         if (figures == nullptr) return {};
         // Among several results, the largest call goes with the percentiles.
@@ -34,14 +30,14 @@ struct figure_row {
         return show(kind, *whole, *figures);
     }
 
-    [[nodiscard]] bool has_any_of(std::span<const event> events) const {
+    bool has_any_of(std::span<const event> events) const {
         return std::any_of(events.begin(), events.end(),
                            [this](const event& e) { return !of(e).text.empty(); });
     }
 };
 
 // The events that some result counted.
-[[nodiscard]] inline std::vector<event> counted_events(const std::vector<result>& results) {
+inline std::vector<event> counted_events(const std::vector<result>& results) {
     std::vector<event> events;
     for (const result& whole : results) {
         for (const event_figures& figures : whole.events) {
@@ -51,13 +47,13 @@ struct figure_row {
     return events;
 }
 
-[[nodiscard]] inline std::string indented_name(const result& whole) {
-    return std::string(2 * whole.depth, ' ').append(whole.name.empty() ? "(unnamed)" : whole.name);
+inline own_string indented_name(const result& whole) {
+    return own_string(2 * whole.depth, ' ').append(whole.name.empty() ? "(unnamed)" : whole.name);
 }
 
 // The title says so if all results are simulated. If only some are, each row does.
-MISSMETER_DETAIL_COLD inline void add_name(row_writer& out, const std::string& title, const std::string& name,
-                                           const result& whole, const std::vector<result>& all) {
+inline void add_name(row_writer& out, const own_string& title, const own_string& name, const result& whole,
+                     const std::vector<result>& all) {
     std::size_t simulated = 0;
     for (const result& each : all) simulated += each.simulated() ? 1U : 0U;
     out.left(simulated == all.size() ? title + " (simulated)" : title, name);
@@ -68,19 +64,18 @@ MISSMETER_DETAIL_COLD inline void add_name(row_writer& out, const std::string& t
 }
 
 // A * points to a footnote.
-MISSMETER_DETAIL_COLD inline void add_figure(row_writer& out, const figure_row& row, const event& e) {
+inline void add_figure(row_writer& out, const figure_row& row, const event& e) {
     const event_figures* const figures = row.whole->find(e);
     const bool absent = figures == nullptr || figures->total.absent();
-    const std::string shown = absent ? "-" : row.of(e).text;
+    const own_string shown = absent ? "-" : row.of(e).text;
     out.right(to_string(e), shown);
     out.add("", align::left,
             {!absent && !shown.empty() && !labels_of(figures->total).empty() ? "*" : "", style::warning});
 }
 
 // A bar for each row of that kind, and an empty cell for the others. Each source has its own scale.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline std::vector<cell> bars_of(const std::vector<figure_row>& rows,
-                                                                     const event& e, figure_kind kind,
-                                                                     std::size_t width) {
+inline std::vector<cell> bars_of(const std::vector<figure_row>& rows, const event& e, figure_kind kind,
+                                 std::size_t width) {
     const auto size_in = [&](const figure_row& row) {
         return row.kind == kind ? row.of(e).size.value_or(0) : 0;
     };
@@ -99,8 +94,8 @@ MISSMETER_DETAIL_COLD inline void add_figure(row_writer& out, const figure_row& 
 }
 
 // Each part has a row for its totals, and beneath that a row for each other figure that adds something.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline std::vector<figure_row> rows_of_parts(
-    const std::vector<result>& parts, const std::vector<event>& events) {
+inline std::vector<figure_row> rows_of_parts(const std::vector<result>& parts,
+                                             const std::vector<event>& events) {
     std::vector<figure_row> rows;
     for (std::size_t i = 0; i < parts.size(); ++i) {
         const result& whole = parts[i];
@@ -124,16 +119,14 @@ MISSMETER_DETAIL_COLD inline void add_figure(row_writer& out, const figure_row& 
 }
 
 // "  parse", "    (self)", "    (per item, of 6,400)"
-[[nodiscard]] inline std::string name_of_part(const figure_row& row) {
+inline own_string name_of_part(const figure_row& row) {
     if (row.kind == figure_kind::total) return indented_name(*row.whole);
-    const std::string items = row.kind == figure_kind::per_item ? ", of " + show(row.whole->items).text : "";
-    return concat({std::string(2 * row.whole->depth + 2, ' '), "(", heading_of(row.kind), items, ")"});
+    const own_string items = row.kind == figure_kind::per_item ? ", of " + show(row.whole->items).text : "";
+    return joined({own_string(2 * row.whole->depth + 2, ' '), "(", heading_of(row.kind), items, ")"});
 }
 
 // The parts of one program, such as its regions or its threads, in one table.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline std::string parts_table(const std::string& title,
-                                                                   const std::vector<result>& parts,
-                                                                   colour use) {
+inline own_string parts_table(const own_string& title, const std::vector<result>& parts, colour use) {
     constexpr std::size_t room_for_bars = 24;
     const std::vector<event> events = counted_events(parts);
     const std::vector<figure_row> rows = rows_of_parts(parts, events);
@@ -149,7 +142,7 @@ MISSMETER_DETAIL_COLD inline void add_figure(row_writer& out, const figure_row& 
     for (std::size_t row = 0; row < rows.size(); ++row) {
         const result& whole = *rows[row].whole;
         const bool is_total = rows[row].kind == figure_kind::total;
-        const std::string thread = whole.from.thread != 0 ? whole.thread_label() : "others";
+        const own_string thread = whole.from.thread != 0 ? whole.thread_label() : "others";
         out.start();
         out.left("thread", by_thread && is_total && !whole.parent ? thread : "");
         add_name(out, title, name_of_part(rows[row]), whole, parts);
@@ -166,7 +159,7 @@ MISSMETER_DETAIL_COLD inline void add_figure(row_writer& out, const figure_row& 
 }
 
 // Whether the figures of two rows measure the same thing for the same amount of work.
-[[nodiscard]] inline bool can_compare(const figure_row& first, const figure_row& other, const event& e) {
+inline bool can_compare(const figure_row& first, const figure_row& other, const event& e) {
     const auto is_whole_run = [](const result& whole) { return !whole.items && !whole.calls; };
     const bool same_work =
         first.kind == figure_kind::per_item || first.kind == figure_kind::per_call ||
@@ -185,8 +178,7 @@ MISSMETER_DETAIL_COLD inline void add_figure(row_writer& out, const figure_row& 
 }
 
 // Empty where the two cannot be compared.
-[[nodiscard]] inline std::string change_between(const figure_row& first, const figure_row& other,
-                                                const event& e) {
+inline own_string change_between(const figure_row& first, const figure_row& other, const event& e) {
     const real_figure before = first.of(e).size;
     const real_figure after = other.of(e).size;
     if (first.whole == other.whole || !before || !after || !can_compare(first, other, e)) return {};
@@ -205,9 +197,9 @@ class side_by_side {
         }
     }
 
-    [[nodiscard]] MISSMETER_DETAIL_COLD std::string text() const {
+    own_string text() const {
         if (events_.empty()) return block(figure_kind::total, {});
-        std::string out;
+        own_string out;
         for (const figure_kind kind :
              {figure_kind::total, figure_kind::coverage, figure_kind::estimate, figure_kind::per_item,
               figure_kind::per_call, figure_kind::call_p50, figure_kind::call_p99, figure_kind::call_p999,
@@ -226,7 +218,7 @@ class side_by_side {
   private:
     static constexpr std::size_t events_a_block = 5;  // the headline events and time
 
-    [[nodiscard]] MISSMETER_DETAIL_COLD std::vector<event> events_with(figure_kind kind) const {
+    std::vector<event> events_with(figure_kind kind) const {
         std::vector<event> events = events_;
         std::erase_if(events, [&](const event& e) {
             return std::all_of(results_.begin(), results_.end(), [&](const result& whole) {
@@ -237,7 +229,7 @@ class side_by_side {
     }
 
     // The results that have such a figure. The first block names every result.
-    [[nodiscard]] std::vector<figure_row> rows_with(figure_kind kind, std::span<const event> events) const {
+    std::vector<figure_row> rows_with(figure_kind kind, std::span<const event> events) const {
         std::vector<figure_row> rows;
         for (const result& whole : results_) {
             const figure_row row{&whole, kind};
@@ -246,8 +238,7 @@ class side_by_side {
         return rows;
     }
 
-    [[nodiscard]] MISSMETER_DETAIL_COLD std::string block(figure_kind kind,
-                                                          std::span<const event> events) const {
+    own_string block(figure_kind kind, std::span<const event> events) const {
         const std::vector<figure_row> rows = rows_with(kind, events);
         // Bars say less than a change does, and there is no room for both.
         std::vector<std::vector<cell>> bars;
@@ -283,7 +274,7 @@ class side_by_side {
 };
 
 // One result: a row for each event, and a column for each kind of figure.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline std::string single_table(const result& whole, colour use) {
+inline own_string single_table(const result& whole, colour use) {
     // Bars compare misses with misses; beside instructions or nanoseconds they would all vanish.
     const auto misses_of = [](const count& n) {
         return names_misses(to_string(n.event())) ? show(n).size.value_or(0) : 0;
@@ -310,22 +301,22 @@ class side_by_side {
 }
 
 // "1,234", ">= 494 (partial, 40.0% counted)", "not counted: this KVM guest has no PMU"
-[[nodiscard]] MISSMETER_DETAIL_COLD inline std::string text_of(const count& n) {
+inline own_string text_of(const count& n) {
     if (n.absent()) return "not counted: " + data_of(n).missing.what();
-    std::string labels = labels_of(n);
+    own_string labels = labels_of(n);
     if (n.simulated()) labels = (labels.empty() ? "simulated" : "simulated; ") + labels;
     return show(n).text + (labels.empty() ? "" : " (" + labels + ")");
 }
 
-[[nodiscard]] MISSMETER_DETAIL_COLD inline std::string text_of(const ratio& r) {
+inline own_string text_of(const ratio& r) {
     if (!r) return "no value (" + data_of(r).missing.what() + ")";
-    const std::string labels = labels_of(notes_of(r.caveats()));
+    const own_string labels = labels_of(notes_of(r.caveats()));
     return rounded(r.value()) + (labels.empty() ? "" : " (" + labels + ")");
 }
 
 // "thread 4711 only, cold start, median of 5 runs"
-[[nodiscard]] inline std::string describe_method(const result& whole) {
-    std::string text = describe_threads(whole.from);
+inline own_string describe_method(const result& whole) {
+    own_string text = describe_threads(whole.from);
     if (!whole.thread_name.empty()) text += " (" + whole.thread_name + ')';
     if (whole.run.runs != 0) text += whole.run.start == start::cold ? ", cold start" : ", warm start";
     if (whole.run.runs > 1) text += ", median of " + quantity(whole.run.runs, "run");
@@ -334,7 +325,7 @@ class side_by_side {
 }
 
 // What a table of figures has no column for.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline std::vector<std::string> asides_of(const result& whole) {
+inline std::vector<std::string> asides_of(const result& whole) {
     std::vector<std::string> asides;
     const call_figures calls = whole.calls.value_or(call_figures{});
     const bool counted_any = std::any_of(whole.events.begin(), whole.events.end(),
@@ -350,19 +341,18 @@ class side_by_side {
 }
 
 // "probe: 1,000 calls, 64,000 items"
-[[nodiscard]] inline std::string title_of(const result& whole, colour use) {
+inline own_string title_of(const result& whole, colour use) {
     std::vector<std::string> facts;
     if (whole.calls) facts.push_back(quantity(whole.calls->all, "call"));
     if (whole.items && !(whole.calls && whole.items == whole.calls->all))
         facts.push_back(quantity(*whole.items, "item"));
     for (const std::string& aside : asides_of(whole)) facts.push_back(aside);
-    std::string title = styled(printable(whole.name), style::heading, use);
+    own_string title = styled(escaped(whole.name), style::heading, use);
     title.append(title.empty() || facts.empty() ? "" : ": ").append(listed(facts));
     return title.empty() ? title : title + '\n';
 }
 
-[[nodiscard]] MISSMETER_DETAIL_COLD inline std::string sources_of(const std::vector<result>& results,
-                                                                  colour use) {
+inline own_string sources_of(const std::vector<result>& results, colour use) {
     std::vector<const result*> measured;
     for (const result& whole : results) {
         if (whole.from.engine != engine_kind::none) measured.push_back(&whole);
@@ -374,18 +364,20 @@ class side_by_side {
     }
     for (const result* whole : measured) {
         const bool has_thread_column = results.size() > 1 && whole->is_one_threads_region();
-        sources.add("covers " + (has_thread_column ? describe_threads({}) : describe_method(*whole)), *whole);
+        sources.add(
+            "covers " + (has_thread_column ? describe_threads({}) : std::string(describe_method(*whole))),
+            *whole);
     }
-    std::string text = sources.text(style::plain, use);
+    own_string text = sources.text(style::plain, use);
     if (text.starts_with("SIMULATED")) text.replace(0, 9, styled("SIMULATED", style::warning, use));
     return text;
 }
 
 // Whole lines.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline std::string text_of(const report& shown, colour use) {
+inline own_string text_of(const report& shown, colour use) {
     const std::vector<result>& results = data_of(shown);
     if (results.empty()) return "nothing measured\n";
-    std::string text = sources_of(results, use);
+    own_string text = sources_of(results, use);
     if (results.size() == 1) {
         text = title_of(results.front(), use) + text + single_table(results.front(), use);
         if (const real_figure pace = results.front().instructions_per_cycle)
@@ -394,8 +386,8 @@ class side_by_side {
         text += results.front().is_region ? parts_table("region", results, use)
                                           : side_by_side(results, use).text();
         for (const result& whole : results) {
-            const std::string asides = listed(asides_of(whole));
-            if (!asides.empty()) text += printable(whole.name_in_notes()) + ": " + asides + '\n';
+            const own_string asides = listed(asides_of(whole));
+            if (!asides.empty()) text += escaped(whole.name_in_notes()) + ": " + asides + '\n';
         }
     }
     for (const result& whole : results) {
@@ -456,4 +448,5 @@ MISSMETER_DETAIL_INLINE std::string to_csv(const report& results) {
     return out;
 }
 
+MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter

@@ -5,10 +5,6 @@
 #include <missmeter/detail/trace/records.hpp>
 
 #include <atomic>
-#include <cstddef>
-#include <cstdint>
-#include <cstring>
-#include <optional>
 
 // The types that the tracer shares with the decoder, translator and trampolines of each instruction set.
 namespace missmeter::detail::sim::trace {
@@ -20,7 +16,7 @@ class code_writer {
     code_writer(word start, word to_writable) noexcept : at_(start), to_writable_(to_writable) {}
 
     // The address at which the next byte will run.
-    [[nodiscard]] word at() const noexcept { return at_; }
+    word at() const noexcept { return at_; }
     void move_to(word address) noexcept { at_ = address; }
 
     template <class T>
@@ -44,15 +40,13 @@ inline void flush_icache(word begin, word end) noexcept {
 
 // Reads the program's code or data, which need not be aligned.
 template <class T>
-[[nodiscard]] T read_at(word address) noexcept {
+T read_at(word address) noexcept {
     T value;
     std::memcpy(&value, reinterpret_cast<const void*>(address), sizeof value);
     return value;
 }
 
-[[nodiscard]] inline word address_of(const volatile void* place) noexcept {
-    return reinterpret_cast<word>(place);
-}
+inline word address_of(const volatile void* place) noexcept { return reinterpret_cast<word>(place); }
 
 enum class access : std::uint8_t { none, load, store, load_and_store };
 
@@ -76,20 +70,12 @@ struct effects {
     bool streams = false;                       // its store goes around the caches
     std::optional<line_operation> maintains{};  // the line of that memory, which is then not accessed
 
-    [[nodiscard]] bool writes() const noexcept { return access >= access::store; }
-    [[nodiscard]] bool reads() const noexcept {
-        return access == access::load || access == access::load_and_store;
-    }
-    [[nodiscard]] bool calls() const noexcept {
-        return control == control::call || control == control::indirect_call;
-    }
-    [[nodiscard]] bool branches() const noexcept {
-        return control != control::next && control != control::system_call;
-    }
-    [[nodiscard]] bool is_direct() const noexcept {
-        return control >= control::jump && control <= control::call;
-    }
-    [[nodiscard]] bool is_indirect() const noexcept {
+    bool writes() const noexcept { return access >= access::store; }
+    bool reads() const noexcept { return access == access::load || access == access::load_and_store; }
+    bool calls() const noexcept { return control == control::call || control == control::indirect_call; }
+    bool branches() const noexcept { return control != control::next && control != control::system_call; }
+    bool is_direct() const noexcept { return control >= control::jump && control <= control::call; }
+    bool is_indirect() const noexcept {
         return control >= control::indirect_jump && control <= control::return_from_call;
     }
 };
@@ -117,7 +103,7 @@ struct code_traits {
     bool checks_after_calls = false;  // so that the tracer can see such a call end before the program goes on
 
     // The same for each of the block's sites. Only the first call of a function goes through a binding stub.
-    [[nodiscard]] word marks(bool is_stub, bool is_binding_stub) const noexcept {
+    word marks(bool is_stub, bool is_binding_stub) const noexcept {
         return (runtime || is_stub ? in_runtime : 0) | (threading || is_binding_stub ? in_threading : 0);
     }
 };
@@ -220,15 +206,15 @@ struct loop_step {
         atomic,
     };
     static constexpr word flags = word{1} << 32U;
-    [[nodiscard]] static word slot_at(std::int64_t offset) noexcept {
+    static word slot_at(std::int64_t offset) noexcept {
         return word{2} << (32 + static_cast<word>(offset) / 4 % 31);
     }
 
     // These make a value for `loads`, and find the registers of its address again.
-    [[nodiscard]] static word operand(word registers, word offset) noexcept {
+    static word operand(word registers, word offset) noexcept {
         return word{1} << 63U | registers << 32U | static_cast<std::uint32_t>(offset);
     }
-    [[nodiscard]] static word registers_in(word loads) noexcept { return loads << 1U >> 33U; }
+    static word registers_in(word loads) noexcept { return loads << 1U >> 33U; }
 
     kind does = kind::other;
     word reads = 0;

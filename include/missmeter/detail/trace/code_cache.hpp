@@ -6,15 +6,7 @@
 #include <missmeter/detail/model/block_summary.hpp>
 #include <missmeter/detail/trace/block.hpp>
 
-#if MISSMETER_DETAIL_LINUX
-
-#include <algorithm>
 #include <atomic>
-#include <cstddef>
-#include <cstdint>
-#include <cstring>
-#include <span>
-#include <utility>
 
 // A thread's translated code, and what tells when the original may have changed.
 namespace missmeter::detail::sim::trace {
@@ -83,21 +75,19 @@ class code_cache {
     }
 
     // Each is the distance from trampoline_addresses::no_entry to the first entry of a chain.
-    [[nodiscard]] std::uint32_t* entries() const noexcept { return entries_; }
-    [[nodiscard]] unsigned entry_bits() const noexcept {
+    std::uint32_t* entries() const noexcept { return entries_; }
+    unsigned entry_bits() const noexcept {
         return entries_ == tables_.entries ? few_entry_bits : many_entry_bits;
     }
-    [[nodiscard]] std::uint32_t& add_entry(word number) noexcept {
+    std::uint32_t& add_entry(word number) noexcept {
         ++entry_count_;
         return entries_[number % (word{1} << entry_bits())];
     }
 
     // Returns 0 if it has not been translated.
-    [[nodiscard]] word find(const block_key& key) const noexcept { return blocks_[number_of(key)].code; }
-    [[nodiscard]] bool is_dropped(const block_key& key) const noexcept {
-        return blocks_[number_of(key)].dropped;
-    }
-    [[nodiscard]] word latest_block() const noexcept { return latest_block_; }
+    word find(const block_key& key) const noexcept { return blocks_[number_of(key)].code; }
+    bool is_dropped(const block_key& key) const noexcept { return blocks_[number_of(key)].dropped; }
+    word latest_block() const noexcept { return latest_block_; }
 
     // A translation of the block begins at hot.at().
     void add(const block_key& key) noexcept {
@@ -117,7 +107,7 @@ class code_cache {
         origins_.push_back(stands_for);
     }
     // Returns null outside the cache.
-    [[nodiscard]] const origin* origin_of(word code) const noexcept {
+    const origin* origin_of(word code) const noexcept {
         const origin* const after = std::partition_point(
             origins_.begin(), origins_.end(), [&](const origin& each) { return each.code <= code - start_; });
         return code - start_ < size_ && after != origins_.begin() ? after - 1 : nullptr;
@@ -126,7 +116,7 @@ class code_cache {
     // Calls redirect(const block_key&, word code) for each block that may have bytes in the range. Returns
     // false as soon as that does.
     template <class Redirect>
-    [[nodiscard]] bool drop(const os::address_range& range, Redirect redirect) noexcept {
+    bool drop(const os::address_range& range, Redirect redirect) noexcept {
         // A block can reach into the page after its own.
         for (word number = range.begin / page - 1; number * page < range.end; ++number) {
             for (std::uint32_t* link = &chain_of(number).by_page; *link != 0;) {
@@ -179,10 +169,10 @@ class code_cache {
     static constexpr std::size_t many_entries_size = sizeof(std::uint32_t) << many_entry_bits;
     static_assert(most_size < os::room_to_grow / 2);
 
-    [[nodiscard]] chain& chain_of(word number) const noexcept {
+    chain& chain_of(word number) const noexcept {
         return chains_[(number ^ number >> 12U ^ number >> 24U) & (chains_.size() - 1)];
     }
-    [[nodiscard]] std::uint32_t number_of(const block_key& key) const noexcept {
+    std::uint32_t number_of(const block_key& key) const noexcept {
         std::uint32_t number = chain_of(key.pc).by_key;
         while (number != 0 && blocks_[number].key != key) number = blocks_[number].next_by_key;
         return number;
@@ -210,8 +200,8 @@ class code_cache {
         return larger != nullptr;
     }
 
-    [[nodiscard]] word cold_start() const noexcept { return start_ + size_ - chunk_size / 3; }
-    [[nodiscard]] bool has_room() const noexcept {
+    word cold_start() const noexcept { return start_ + size_ - chunk_size / 3; }
+    bool has_room() const noexcept {
         constexpr word margin = 1 << 16;
         return hot.at() + margin < cold_start() && cold.at() + margin < start_ + size_;
     }
@@ -271,8 +261,8 @@ class patched_pages {
         if (added) ++version_;
         return added;
     }
-    [[nodiscard]] bool has(word pc) const noexcept { return (bits_[index_of(pc)] & bit_of(pc)) != 0; }
-    [[nodiscard]] word version() const noexcept { return version_; }
+    bool has(word pc) const noexcept { return (bits_[index_of(pc)] & bit_of(pc)) != 0; }
+    word version() const noexcept { return version_; }
 
     // Whether the library's mprotect is the one that the program calls. Otherwise changes go unnoticed.
     bool sees_every_change = false;
@@ -303,14 +293,14 @@ class allocator_table {
         ++version_;
     }
 
-    [[nodiscard]] bool is_in_use() const noexcept { return users_ != 0; }
-    [[nodiscard]] allocator_role role_at(word pc) const noexcept {
+    bool is_in_use() const noexcept { return users_ != 0; }
+    allocator_role role_at(word pc) const noexcept {
         for (const function& each : std::span(functions_, count_.load())) {
             if (each.pc == pc) return each.role;
         }
         return allocator_role::none;
     }
-    [[nodiscard]] word version() const noexcept { return version_; }
+    word version() const noexcept { return version_; }
 
   private:
     struct function {
@@ -341,7 +331,7 @@ class code_map {
     [[nodiscard]] bool make_room() noexcept { return stretches_.make_room(1); }
 
     // Returns null if no module that the program started with holds the address.
-    [[nodiscard]] const address_layout::startup_module* module_at(word address) const noexcept {
+    const address_layout::startup_module* module_at(word address) const noexcept {
         for (const address_layout::startup_module& each : marks_.modules()) {
             if (each.range.holds(address)) return &each;
         }
@@ -349,7 +339,7 @@ class code_map {
     }
 
     // Room must have been made.
-    [[nodiscard]] code_traits traits_at(word pc) noexcept {
+    code_traits traits_at(word pc) noexcept {
         const address_layout::startup_module* const startup = module_at(pc);
         const bool in_code = startup != nullptr && startup->code.holds(pc);
         // A block can reach into the next page.
@@ -395,13 +385,13 @@ class code_map {
     static constexpr word page = 4096;
     static constexpr word longest_reach = 1024;
 
-    [[nodiscard]] stretch* first_ending_above(word address) const noexcept {
+    stretch* first_ending_above(word address) const noexcept {
         return std::partition_point(stretches_.begin(), stretches_.end(),
                                     [address](const stretch& each) { return each.range.end <= address; });
     }
 
     // Returns null if no code can be read there.
-    [[nodiscard]] const stretch* find(word pc) noexcept {
+    const stretch* find(word pc) noexcept {
         stretch* const place = first_ending_above(pc);
         if (place != stretches_.end() && place->range.holds(pc)) return place;
         // Without /proc, assume the worst: that any readable page is writable code.
@@ -422,5 +412,3 @@ class code_map {
 };
 
 }  // namespace missmeter::detail::sim::trace
-
-#endif

@@ -1,24 +1,18 @@
 #pragma once
 
-#include <missmeter/detail/base/build.hpp>
 #include <missmeter/detail/base/os/modules.hpp>
 #include <missmeter/detail/trace/process.hpp>
 #include <missmeter/detail/trace/traced_thread.hpp>
 
-#if MISSMETER_DETAIL_LINUX
-
 #include <array>
 #include <csignal>
-#include <cstddef>
-#include <cstdint>
-#include <utility>
 
 // Every way into the model from outside: the wrappers of signal handlers, the functions that replace libc's,
 // the entry to and exit from the library, and the start of a thread and of the process.
 namespace missmeter::detail::sim {
 
 // It is null until this module's constructors have run.
-[[nodiscard]] MISSMETER_DETAIL_PER_MODULE inline process* known_process() noexcept {
+MISSMETER_DETAIL_PER_MODULE inline process* known_process() noexcept {
     return static_cast<process*>(missmeter_detail_anchor.model.load(std::memory_order_acquire));
 }
 
@@ -79,7 +73,7 @@ MISSMETER_DETAIL_PER_MODULE void interpose(process& shared,
 }
 
 // The tracer sees a traced thread's system calls for itself.
-[[nodiscard]] MISSMETER_DETAIL_PER_MODULE inline process* process_if_untraced() noexcept {
+MISSMETER_DETAIL_PER_MODULE inline process* process_if_untraced() noexcept {
     process* const shared = known_process();
     return shared != nullptr && shared->tracers.of_this_thread() == nullptr ? shared : nullptr;
 }
@@ -247,7 +241,7 @@ MISSMETER_DETAIL_PER_MODULE inline int main_on_aligned_stack(int count, char** a
     return status;
 }
 
-[[nodiscard]] MISSMETER_DETAIL_PER_MODULE inline bool leads_to_main(
+MISSMETER_DETAIL_PER_MODULE inline bool leads_to_main(
     word address, [[maybe_unused]] const os::address_range& code) noexcept {
 #ifdef __aarch64__
     // A program that is not position-independent starts with a stub: one hint, and a branch to main.
@@ -305,5 +299,3 @@ MISSMETER_DETAIL_PER_MODULE inline void listen_to_madvise(process& shared) noexc
 }
 
 }  // namespace missmeter::detail::sim
-
-#endif

@@ -9,15 +9,7 @@
 #include <missmeter/detail/trace/shared_work.hpp>
 #include <missmeter/detail/trace/threads.hpp>
 
-#if MISSMETER_DETAIL_LINUX
-
 #include <array>
-#include <cstddef>
-#include <cstdint>
-#include <new>
-#include <optional>
-#include <span>
-#include <utility>
 
 // The engine of a simulated build: it turns two snapshots of a group's models into a reading.
 namespace missmeter::detail::sim {
@@ -26,7 +18,7 @@ namespace missmeter::detail::sim {
 // region is read.
 class miss_logger {
   public:
-    [[nodiscard]] bool is_enabled() const noexcept { return enabled_; }
+    bool is_enabled() const noexcept { return enabled_; }
 
     void begin(thread_set& threads) noexcept {
         if (!enabled_) return;
@@ -36,7 +28,7 @@ class miss_logger {
         if (log_ != nullptr) threads.observe(log_->as_observer(), {miss_log::add_thread, log_});
     }
     // Returns the log's serial number, or 0 if there is no log.
-    [[nodiscard]] std::uint32_t publish(thread_set& threads) noexcept {
+    std::uint32_t publish(thread_set& threads) noexcept {
         if (log_ == nullptr) return 0;
         threads.forget_observers();
         const os::process_lock locked;
@@ -79,12 +71,10 @@ class engine {
     }
     static void operator delete(void* memory, std::size_t size) noexcept { os::unmap(memory, size); }
 
-    [[nodiscard]] bool usable_here() const noexcept { return fault_here() == nullptr; }
-    [[nodiscard]] const reading& blank() const noexcept { return blank_; }
-    [[nodiscard]] read_path path() const noexcept {
-        return threads_ != nullptr ? read_path::model : read_path::none;
-    }
-    [[nodiscard]] static cause why_not_direct() noexcept { return {}; }
+    bool usable_here() const noexcept { return fault_here() == nullptr; }
+    const reading& blank() const noexcept { return blank_; }
+    read_path path() const noexcept { return threads_ != nullptr ? read_path::model : read_path::none; }
+    static cause why_not_direct() noexcept { return {}; }
 
     void begin(mark& start) noexcept {
         take(start);
@@ -93,11 +83,9 @@ class engine {
         threads_->begin_parts();
         if (observers_.make == nullptr) logger_.begin(*threads_);
     }
-    [[nodiscard]] reading since(const mark& start) noexcept { return read(start, sharing::is_a_caveat); }
-    [[nodiscard]] reading since_call(const mark& start) noexcept {
-        return read(start, sharing::makes_partial);
-    }
-    [[nodiscard]] reading lap(mark& start) noexcept {
+    reading since(const mark& start) noexcept { return read(start, sharing::is_a_caveat); }
+    reading since_call(const mark& start) noexcept { return read(start, sharing::makes_partial); }
+    reading lap(mark& start) noexcept {
         reading result = since(start);
         begin(start);
         return result;
@@ -111,7 +99,7 @@ class engine {
         shared_ = as_caveat(shared_since(start));
         return nullptr;
     }
-    [[nodiscard]] const reason* shared_work() const noexcept { return shared_; }
+    const reason* shared_work() const noexcept { return shared_; }
 
     template <class Region>
     reading trial(const Region& region, missmeter::start caches) {
@@ -166,7 +154,7 @@ class engine {
     // complete even then, but has a caveat and cannot pass a budget.
     enum class sharing : std::uint8_t { makes_partial, is_a_caveat };
 
-    [[nodiscard]] reading read(const mark& start, sharing rule) noexcept {
+    reading read(const mark& start, sharing rule) noexcept {
         reading result = blank_;
         if (const reason* const fault = fault_since(start)) {
             make_absent(result, *fault);
@@ -191,7 +179,7 @@ class engine {
         return result;
     }
     // Each thread's id and its part of the counts. The result is empty if there is no memory.
-    [[nodiscard]] thread_split split_by_thread() const noexcept {
+    thread_split split_by_thread() const noexcept {
         const os::process_lock locked;
         std::size_t count = 0;
         threads_->for_each_part([&count](os::task_id, const totals&, const totals&) { ++count; });
@@ -205,7 +193,7 @@ class engine {
         });
         return {values, count};
     }
-    [[nodiscard]] static const reason* as_caveat(const cause& shared) noexcept {
+    static const reason* as_caveat(const cause& shared) noexcept {
         return shared ? the_process().reasons.of(shared, reasons::shared_with_others) : nullptr;
     }
 
@@ -245,7 +233,7 @@ class engine {
     }
 
     // Null if the calling thread can use the model now.
-    [[nodiscard]] const reason* fault_here() const noexcept {
+    const reason* fault_here() const noexcept {
         if (threads_ == nullptr) return refusal_;
         if (!owner_.is_this_process()) return &reasons::forked;
         // A new thread may have the address of one that has exited, which has released its models.
@@ -255,7 +243,7 @@ class engine {
         return thread_->in_handler() ? &reasons::in_signal_handler : nullptr;
     }
     // Null if there is a count, whole or in part. The model is then up to date.
-    [[nodiscard]] const reason* fault_since(const mark& start) noexcept {
+    const reason* fault_since(const mark& start) noexcept {
         if (const reason* const fault = fault_here()) return fault;
         if (start.fault != nullptr) return start.fault;
         if (thread_->gaps_so_far().escapes != start.of_own_thread.escapes) return &reasons::left_by_handler;
@@ -263,7 +251,7 @@ class engine {
         return threads_->own().model.overflowed() ? &reasons::too_scattered : nullptr;
     }
     // A group over all threads counts the other threads' work, so subtract judges its sharing.
-    [[nodiscard]] cause shared_since(const mark& start) noexcept {
+    cause shared_since(const mark& start) noexcept {
         if (plan_.all_threads) return {};
         const os::errno_keeper kept;
         return sharing_.between(start.interactions, thread_->tracer().interactions_so_far());
@@ -290,7 +278,7 @@ class engine {
     }
 
     // Returns false if the program's page faults cannot be told from those of the dirty bits or an observer.
-    [[nodiscard]] bool programs_faults(word& faults) const noexcept {
+    bool programs_faults(word& faults) const noexcept {
         if (!usable_here() || plan_.counts(dirtied, dirtied) || observer_.see != nullptr ||
             logger_.is_enabled() || plan_.all_threads)
             return false;
@@ -325,7 +313,7 @@ class engine {
     }
 
     // Returns null on failure.
-    [[nodiscard]] thread_set* open_models(process& shared, cause& why) const noexcept {
+    thread_set* open_models(process& shared, cause& why) const noexcept {
         shared_model* const own = thread_->open(shared, plan_, why);
         if (own == nullptr) return nullptr;
         auto* const made = os::make_far<thread_set>(*own, plan_, shared.marks);
@@ -354,5 +342,3 @@ class engine {
 };
 
 }  // namespace missmeter::detail::sim
-
-#endif

@@ -2,11 +2,7 @@
 
 #include <missmeter/detail/trace/threads.hpp>
 
-#if MISSMETER_DETAIL_LINUX
-
 #include <cstdlib>
-#include <string_view>
-#include <utility>
 
 // How a new thread comes to be counted by the groups over all threads, and when it ends.
 namespace missmeter::detail::sim {
@@ -28,11 +24,9 @@ struct thread_start {
 // groups' models if it is followed itself.
 class follower {
   public:
-    [[nodiscard]] bool is_followed() const noexcept { return own_ != nullptr; }
-    [[nodiscard]] phase current_phase() const noexcept { return own_ != nullptr ? own_->phase : phase_; }
-    [[nodiscard]] os::address_range stack() const noexcept {
-        return own_ != nullptr ? own_->stack : os::address_range{};
-    }
+    bool is_followed() const noexcept { return own_ != nullptr; }
+    phase current_phase() const noexcept { return own_ != nullptr ? own_->phase : phase_; }
+    os::address_range stack() const noexcept { return own_ != nullptr ? own_->stack : os::address_range{}; }
 
     // Returns false if there is no memory.
     bool begin(thread_registry& registry, const thread_start& start) noexcept {
@@ -70,8 +64,8 @@ class follower {
     void forget_after_fork() noexcept { own_ = nullptr; }
 
     // Returns null if there is no memory, and the thread is then not followed.
-    [[nodiscard]] thread_start* prepare_start(thread_registry& registry, word attributes, word routine,
-                                              word argument) noexcept {
+    thread_start* prepare_start(thread_registry& registry, word attributes, word routine,
+                                word argument) noexcept {
         // The previous thread maps its heap first, or the places of later mappings would be left to chance.
         static_cast<void>(registry.wait_for_starts());
         const os::process_lock locked;
@@ -138,7 +132,7 @@ class follower {
 
   private:
     // Whether the call looks in /proc, signals a thread, or starts a process that might do either.
-    [[nodiscard]] static bool can_find_threads(const trace::system_call& call) noexcept {
+    static bool can_find_threads(const trace::system_call& call) noexcept {
         const auto is_in_proc = [](word path) {
             constexpr std::string_view proc = "/proc/";
             return os::is_readable(path) && os::is_readable(path + proc.size()) &&
@@ -176,5 +170,3 @@ class follower {
 };
 
 }  // namespace missmeter::detail::sim
-
-#endif

@@ -3,8 +3,6 @@
 #include <missmeter/detail/base/os/signals.hpp>
 #include <missmeter/detail/trace/translator.hpp>
 
-#if MISSMETER_DETAIL_LINUX
-
 #ifdef __x86_64__
 #include <missmeter/detail/trace/x86_64/translator.hpp>
 #else
@@ -15,9 +13,6 @@
 
 #include <array>
 #include <atomic>
-#include <cstddef>
-#include <cstring>
-#include <optional>
 
 // The system calls and signals of a traced thread, which must look to the program as they do natively.
 namespace missmeter::detail::sim::trace {
@@ -52,15 +47,15 @@ class signal_handlers {
     }
 
     // Whether a handler has had to go without a wrapper.
-    [[nodiscard]] bool overflowed() const noexcept { return overflowed_; }
+    bool overflowed() const noexcept { return overflowed_; }
 
-    [[nodiscard]] handler behind(std::size_t wrapper) const noexcept {
+    handler behind(std::size_t wrapper) const noexcept {
         const word packed = handlers_[wrapper];
         return {reinterpret_cast<signal_function>(packed & ~flag_bits), (packed & resets_bit) != 0};
     }
 
     // Turns the program's action for a signal into the one that the kernel is to have.
-    [[nodiscard]] os::signal_action for_kernel(int number, os::signal_action action) noexcept {
+    os::signal_action for_kernel(int number, os::signal_action action) noexcept {
         action = for_program(action);
         // libc's own handlers are safe anywhere, but for the one that cancels, which the tracer holds back.
         const bool is_libcs =
@@ -80,7 +75,7 @@ class signal_handlers {
     }
 
     // The reverse.
-    [[nodiscard]] os::signal_action for_program(os::signal_action action) const noexcept {
+    os::signal_action for_program(os::signal_action action) const noexcept {
         for (std::size_t i = 0; i < capacity && handlers_[i] != 0; ++i) {
             if (action.handler != reinterpret_cast<word>(wrappers[i])) continue;
             const word packed = handlers_[i];
@@ -128,9 +123,9 @@ class system_calls {
     system_calls(isa::context& shared, isa::trampolines& trampolines, signal_handlers& handlers) noexcept
         : shared_(shared), trampolines_(trampolines), handlers_(handlers) {}
 
-    [[nodiscard]] bool holds_signals() const noexcept { return held_ != 0; }
+    bool holds_signals() const noexcept { return held_ != 0; }
     // Those that the program has not blocked itself.
-    [[nodiscard]] os::signal_set blocked_by_holding() const noexcept { return to_unblock_; }
+    os::signal_set blocked_by_holding() const noexcept { return to_unblock_; }
     void hold(os::signal_set more) noexcept {
         to_unblock_ |= more & ~os::change_blocked(SIG_BLOCK, more);
         held_ |= more;
@@ -148,7 +143,7 @@ class system_calls {
     }
 
     // Whether the tracer could not continue after the pending system call.
-    [[nodiscard]] bool ends_tracing() noexcept {
+    bool ends_tracing() noexcept {
         const word number = shared_.program.call_number();
 #ifdef __x86_64__
         constexpr word set_fs = 0x1002, enable_shadow_stack = 0x5001;
@@ -158,8 +153,8 @@ class system_calls {
         return number == SYS_rt_sigreturn || number == SYS_exit;
     }
 
-    [[nodiscard]] system_call pending() noexcept { return describe(shared_.program); }
-    [[nodiscard]] bool in_progress() const noexcept { return in_progress_; }
+    system_call pending() noexcept { return describe(shared_.program); }
+    bool in_progress() const noexcept { return in_progress_; }
     void abandon() noexcept { in_progress_ = false; }
 
     // `pc` is where the program goes on.
@@ -189,7 +184,7 @@ class system_calls {
     }
 
     // Returns the call, and leaves the program's registers as it would have.
-    [[nodiscard]] system_call finish() noexcept {
+    system_call finish() noexcept {
         const word result = frame_ != nullptr ? frame_->number : shared_.program.call_result();
         frame_ != nullptr ? note_held(to_hold_, frame_->was_blocked) : hold(to_hold_);
         static_cast<isa::general_registers&>(shared_.program) = after(result).registers;
@@ -205,16 +200,13 @@ class system_calls {
         }
         return made;
     }
-    [[nodiscard]] word next() const noexcept { return pc_; }
+    word next() const noexcept { return pc_; }
 
     // The program as it was just before the call in progress.
-    [[nodiscard]] isa::program_state before() const noexcept {
-        return {before_, pc_ - isa::trampolines::call_size};
-    }
+    isa::program_state before() const noexcept { return {before_, pc_ - isa::trampolines::call_size}; }
 
     // The program's state, if a signal has interrupted the stub.
-    [[nodiscard]] std::optional<isa::program_state> state_in_stub(
-        isa::program_state interrupted) const noexcept {
+    std::optional<isa::program_state> state_in_stub(isa::program_state interrupted) const noexcept {
         if (!in_progress_ || frame_ == nullptr) return std::nullopt;
         const word pc = interrupted.pc;
         if (pc == frame_->instruction || (pc >= stub_ && pc < stub_return_)) return before();
@@ -228,12 +220,10 @@ class system_calls {
         word flags = 0;
         word stack_top = 0;
 
-        [[nodiscard]] bool runs_beside_parent() const noexcept {
-            return (flags & (CLONE_VM | CLONE_VFORK)) == CLONE_VM;
-        }
+        bool runs_beside_parent() const noexcept { return (flags & (CLONE_VM | CLONE_VFORK)) == CLONE_VM; }
     };
 
-    [[nodiscard]] system_call describe(isa::general_registers& call) const noexcept {
+    system_call describe(isa::general_registers& call) const noexcept {
         system_call made{
             call.call_number(), {}, 0, {}, child::none, false, shared_.records.in_threading_call()};
         for (int i = 0; i < 6; ++i) made.arguments[i] = call.call_argument(i);
@@ -246,7 +236,7 @@ class system_calls {
         return made;
     }
 
-    [[nodiscard]] isa::program_state after(word result) const noexcept {
+    isa::program_state after(word result) const noexcept {
         isa::program_state state{before_, pc_};
         state.registers.call_result() = result;
         isa::trampolines::finish_call(state.registers, pc_);
@@ -261,7 +251,7 @@ class system_calls {
     }
 
     // The thread or process that the call makes, if any.
-    [[nodiscard]] static std::optional<spawn> spawn_by(isa::general_registers& call) noexcept {
+    static std::optional<spawn> spawn_by(isa::general_registers& call) noexcept {
         constexpr word clone3 = 435;
         const word number = call.call_number();
         const word first = call.call_argument(0);
@@ -299,7 +289,7 @@ struct signal {
     siginfo_t& information;
     ucontext_t& interrupted;
 
-    [[nodiscard]] bool is_fault() const noexcept {
+    bool is_fault() const noexcept {
         return (os::set_of(number) & os::faults) != 0 && information.si_code > 0;
     }
 };
@@ -320,7 +310,7 @@ class signal_delivery {
         : shared_(shared), trampolines_(trampolines), calls_(calls), kept_(zeroed) {}
 
     // Returns false if the signal cannot be raised again.
-    [[nodiscard]] bool defer(const signal& taken) noexcept {
+    bool defer(const signal& taken) noexcept {
         const os::signal_set itself = os::set_of(taken.number);
         os::change_blocked(SIG_BLOCK, itself);
         siginfo_t again = taken.information;
@@ -357,12 +347,12 @@ class signal_delivery {
     }
 
     // Whether the thread was on its way out of the tracer.
-    [[nodiscard]] bool is_leaving(const signal& taken) const noexcept {
+    bool is_leaving(const signal& taken) const noexcept {
         return trampolines_.is_leaving(isa::state_in(taken.interrupted).pc);
     }
 
     // Makes the frame the program's own. Returns the signals that were deferred.
-    [[nodiscard]] os::signal_set show(const signal& taken, const isa::program_state& state) noexcept {
+    os::signal_set show(const signal& taken, const isa::program_state& state) noexcept {
         const bool names_instruction = taken.number == SIGILL || taken.number == SIGFPE;
         if (taken.is_fault() && names_instruction)
             taken.information.si_addr = reinterpret_cast<void*>(state.pc);
@@ -401,7 +391,7 @@ class signal_delivery {
     static void mark_as_traced(const signal& taken) noexcept {
         taken.interrupted.uc_link = &taken.interrupted;
     }
-    [[nodiscard]] bool returns_to_traced_code() const noexcept {
+    bool returns_to_traced_code() const noexcept {
         const ucontext_t& resumed = isa::frame_at(shared_.program.stack_pointer());
         return resumed.uc_link == &resumed;
     }
@@ -421,10 +411,10 @@ class signal_delivery {
     }
 
   private:
-    [[nodiscard]] siginfo_t* slot_for(int number) const noexcept {
+    siginfo_t* slot_for(int number) const noexcept {
         return number >= os::first_real_time_signal ? &kept_[number - os::first_real_time_signal] : nullptr;
     }
-    [[nodiscard]] bool is_placeholder(const siginfo_t& information) const noexcept {
+    bool is_placeholder(const siginfo_t& information) const noexcept {
         return information.si_code == SI_QUEUE && information.si_value.sival_ptr == this;
     }
 
@@ -436,5 +426,3 @@ class signal_delivery {
 };
 
 }  // namespace missmeter::detail::sim::trace
-
-#endif

@@ -6,13 +6,7 @@
 #include <missmeter/detail/trace/threads.hpp>
 #include <missmeter/detail/trace/tracer.hpp>
 
-#if MISSMETER_DETAIL_LINUX
-
 #include <atomic>
-#include <cstddef>
-#include <cstdint>
-#include <new>
-#include <utility>
 
 // The state that all simulated modules and threads of a process share.
 namespace missmeter::detail::sim {
@@ -29,7 +23,7 @@ class tracer_pool {
     trace::tracer_registry registry;
 
     // Returns null on failure, with errno set.
-    [[nodiscard]] entry* take(const address_layout& marks) noexcept {
+    entry* take(const address_layout& marks) noexcept {
         const lock locked;
         if (!process_.is_this_process()) {
             process_ = os::owner::calling_thread();
@@ -58,7 +52,7 @@ class tracer_pool {
 
     // A signal handler may call this. A thread-local variable would not do, as its first use may allocate,
     // and a child of vfork shares it.
-    [[nodiscard]] trace::tracer* of_this_thread() const noexcept {
+    trace::tracer* of_this_thread() const noexcept {
         entry* const* const all = by_thread_;
         const entry* const found = all != nullptr ? all[os::thread_id()] : nullptr;
         return found != nullptr && found->process.is_this_process() ? found->tracer : nullptr;
@@ -77,7 +71,7 @@ class tracer_pool {
         os::process_lock locked_;
     };
 
-    [[nodiscard]] entry* find_or_make(const address_layout& marks) noexcept {
+    entry* find_or_make(const address_layout& marks) noexcept {
         if (spare_ != nullptr) return --spare_count_, std::exchange(spare_, spare_->next);
         while (entry* const found = unmapped_) {
             unmapped_ = found->next;
@@ -106,7 +100,7 @@ class traced_thread;
 class interned_reasons {
   public:
     // Returns `otherwise` once the table is full.
-    [[nodiscard]] const reason* of(const cause& why, const reason& otherwise) noexcept {
+    const reason* of(const cause& why, const reason& otherwise) noexcept {
         const os::process_lock locked;
         for (std::size_t i = 0; i < count_; ++i) {
             if (entries_[i].original == why) return &entries_[i].written;
@@ -135,7 +129,7 @@ class interned_reasons {
 class lasting_words {
   public:
     // Returns null once 64 MiB have been taken.
-    [[nodiscard]] word* take(std::size_t count) noexcept {
+    word* take(std::size_t count) noexcept {
         if (all_ == nullptr) all_ = static_cast<word*>(os::map_far(capacity * sizeof(word)));
         if (all_ == nullptr || count > capacity - taken_) return nullptr;
         return all_ + std::exchange(taken_, taken_ + count);
@@ -149,7 +143,7 @@ class lasting_words {
 
 struct process {
     static constexpr std::uint32_t current_layout = 8;
-    [[nodiscard]] bool has_our_layout() const noexcept { return layout == current_layout; }
+    bool has_our_layout() const noexcept { return layout == current_layout; }
 
     std::uint32_t layout = 0;
     traced_thread& (*current_thread)() noexcept = nullptr;
@@ -165,5 +159,3 @@ struct process {
 };
 
 }  // namespace missmeter::detail::sim
-
-#endif

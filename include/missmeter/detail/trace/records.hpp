@@ -3,12 +3,7 @@
 #include <missmeter/detail/base/os/process.hpp>
 #include <missmeter/detail/model/access.hpp>
 
-#include <algorithm>
 #include <bit>
-#include <cstddef>
-#include <cstdint>
-#include <cstring>
-#include <optional>
 
 // The records that translated code writes, and how they become batches of accesses with call stacks.
 namespace missmeter::detail::sim::trace {
@@ -64,10 +59,10 @@ class call_tree {
 
     // For when the storage has been zeroed again.
     void forget() noexcept { edges_ = nodes_ = 0; }
-    [[nodiscard]] const call_node* nodes() const noexcept { return memory_->nodes; }
+    const call_node* nodes() const noexcept { return memory_->nodes; }
 
     // Once the tree is full, a new call stays in its caller's node.
-    [[nodiscard]] MISSMETER_DETAIL_HOT std::uint32_t after_call(std::uint32_t caller, word site) noexcept {
+    MISSMETER_DETAIL_HOT std::uint32_t after_call(std::uint32_t caller, word site) noexcept {
         std::uint32_t& first = memory_->first_edges[(site * 31 + caller) % chains];
         for (std::uint32_t at = first; at != 0; at = memory_->edges[at].next) {
             const edge& known = memory_->edges[at];
@@ -115,7 +110,7 @@ class call_stack {
         depth_ = 0;
         innermost_ = outermost_ = {0, 0, within_threading};
     }
-    [[nodiscard]] call_tree& tree() noexcept { return tree_; }
+    call_tree& tree() noexcept { return tree_; }
 
     MISSMETER_DETAIL_HOT void call(word stack_pointer, word site) noexcept {
         return_to(stack_pointer);
@@ -133,15 +128,11 @@ class call_stack {
         frames_[top_ % capacity].threading = innermost_.threading = depth_ != 0;
     }
 
-    [[nodiscard]] MISSMETER_DETAIL_HOT word node() const noexcept { return innermost_.node; }
-    [[nodiscard]] MISSMETER_DETAIL_HOT word callers_stack_pointer() const noexcept {
-        return innermost_.stack_pointer;
-    }
-    [[nodiscard]] MISSMETER_DETAIL_HOT bool in_threading_call() const noexcept {
-        return innermost_.threading;
-    }
+    MISSMETER_DETAIL_HOT word node() const noexcept { return innermost_.node; }
+    MISSMETER_DETAIL_HOT word callers_stack_pointer() const noexcept { return innermost_.stack_pointer; }
+    MISSMETER_DETAIL_HOT bool in_threading_call() const noexcept { return innermost_.threading; }
     // It must see the sites in order.
-    [[nodiscard]] MISSMETER_DETAIL_HOT word marked(word site) noexcept {
+    MISSMETER_DETAIL_HOT word marked(word site) noexcept {
         if (__builtin_expect(!innermost_.threading, 1)) return site;
         if ((site & site_marks) != 0) return site | in_threading;
         // The program's code has been called back, and what it tail-calls is its own work too.
@@ -179,26 +170,25 @@ inline constexpr unsigned argument = store_bit | call;
 inline constexpr unsigned streaming_bytes = store_bit | bit | packed;
 
 // The size is a power of two from 4 to 64.
-[[nodiscard]] constexpr unsigned streaming(unsigned size) noexcept {
+constexpr unsigned streaming(unsigned size) noexcept {
     return streaming_bytes | static_cast<unsigned>(std::countr_zero(size));
 }
-[[nodiscard]] constexpr unsigned maintaining(line_operation operation) noexcept {
+constexpr unsigned maintaining(line_operation operation) noexcept {
     return bit | packed | static_cast<unsigned>(operation);
 }
-[[nodiscard]] constexpr bool is_eviction(word record) noexcept { return (record & size_bits) - packed < 7; }
+constexpr bool is_eviction(word record) noexcept { return (record & size_bits) - packed < 7; }
 
 // `rest` has the marks of the block's sites, and the place of its summary from this bit on.
 inline constexpr word summary_shift = 32;
-[[nodiscard]] constexpr word extent_of_fetch(word size, word instructions, word branches,
-                                             word rest) noexcept {
+constexpr word extent_of_fetch(word size, word instructions, word branches, word rest) noexcept {
     return size | instructions << 16U | branches << 24U | rest;
 }
 
-[[nodiscard]] constexpr word argument_of(allocator_role role, word number) noexcept {
+constexpr word argument_of(allocator_role role, word number) noexcept {
     return (static_cast<word>(role) << 8U | number) << address_shift | argument;
 }
 
-[[nodiscard]] constexpr unsigned masked(unsigned size, unsigned lane_size) noexcept {
+constexpr unsigned masked(unsigned size, unsigned lane_size) noexcept {
     return bit | static_cast<unsigned>(std::countr_zero(size / lane_size) << 2 | std::countr_zero(lane_size));
 }
 }  // namespace special
@@ -230,15 +220,15 @@ class record_buffer {
     bool has_special = false;                 // whoever writes a masked access or an eviction sets this
     const summary_part* summaries = nullptr;  // that the fetches refer to
 
-    [[nodiscard]] packed_access* begin() const noexcept { return memory_.records; }
-    [[nodiscard]] bool is_full() const noexcept { return cursor >= begin() + full; }
-    [[nodiscard]] bool in_threading_call() const noexcept { return calls_.in_threading_call(); }
-    [[nodiscard]] const recording& wanted() const noexcept { return wanted_; }
+    packed_access* begin() const noexcept { return memory_.records; }
+    bool is_full() const noexcept { return cursor >= begin() + full; }
+    bool in_threading_call() const noexcept { return calls_.in_threading_call(); }
+    const recording& wanted() const noexcept { return wanted_; }
 
-    [[nodiscard]] std::size_t size() const noexcept { return static_cast<std::size_t>(cursor - begin()); }
+    std::size_t size() const noexcept { return static_cast<std::size_t>(cursor - begin()); }
 
     // Whether the call of an allocator whose start was delivered goes on, by the records from `first` on.
-    [[nodiscard]] bool stays_in_allocator(std::size_t first) const noexcept {
+    bool stays_in_allocator(std::size_t first) const noexcept {
         const auto leaves = [this](word record) {
             return ((record & 0xffU) == special::call || (record & 0xffU) == special::return_from_call) &&
                    record >> address_shift >= allocator_frame_;
@@ -369,7 +359,7 @@ class record_buffer {
     }
 
     // Returns the sink's form of an eviction, or 0 if it stores no byte.
-    [[nodiscard]] static packed_access eviction(word record, word mask) noexcept {
+    static packed_access eviction(word record, word mask) noexcept {
         const word address = record >> address_shift, code = record & 7U;
         if ((record & store_bit) == 0) return pack(address, static_cast<line_operation>(code));
         // clzero takes any address in its line. The other stores of that size must be aligned.
@@ -380,7 +370,7 @@ class record_buffer {
     }
 
     // Returns the access from the first active lane to the last, or 0 if no lane is active.
-    [[nodiscard]] static packed_access narrowed(word record, word mask) noexcept {
+    static packed_access narrowed(word record, word mask) noexcept {
         const word lane_shift = record & 3U;
         mask &= ~word{0} >> (64 - (1U << (record >> 2U & 7U)));
         if (mask == 0) return 0;

@@ -5,17 +5,8 @@
 #include <missmeter/detail/trace/block.hpp>
 #include <missmeter/detail/trace/records.hpp>
 
-#if MISSMETER_DETAIL_LINUX
-
-#include <algorithm>
 #include <bitset>
-#include <cstddef>
-#include <cstdint>
 #include <cstdio>
-#include <cstring>
-#include <optional>
-#include <span>
-#include <utility>
 
 // Finds a traced thread's interactions with other threads, processes and signal handlers.
 namespace missmeter::detail::sim::trace {
@@ -97,7 +88,7 @@ class interaction_finder {
     }
 
   private:
-    [[nodiscard]] static bool waits_for_descriptors(word number) noexcept {
+    static bool waits_for_descriptors(word number) noexcept {
 #ifdef __x86_64__
         if (number == SYS_poll || number == SYS_select || number == SYS_epoll_wait) return true;
 #endif
@@ -162,7 +153,7 @@ class polled_words {
 
     // Returns whether another has changed a watched word. It then watches the words of the loop that a full
     // batch ends in, if that repeats the same accesses, or the latest words before a sleep.
-    [[nodiscard]] bool see(const access_batch& batch, ending why, word stack_pointer) noexcept {
+    bool see(const access_batch& batch, ending why, word stack_pointer) noexcept {
         const std::span<const packed_access> all(batch.accesses, batch.count);
         const std::size_t period = why == ending::full ? period_of(all) : 0;
         if (period == 0 && why != ending::sleep && !watching()) return false;
@@ -179,7 +170,7 @@ class polled_words {
         return changed;
     }
 
-    [[nodiscard]] bool watching() const noexcept { return count_ != 0 || period_ != 0; }
+    bool watching() const noexcept { return count_ != 0 || period_ != 0; }
     void forget() noexcept { count_ = period_ = 0; }
     // A signal's frame, and its handler's, are written without a record.
     void note_signal() noexcept { stack_was_written_ = true; }
@@ -194,7 +185,7 @@ class polled_words {
     };
 
     // The length of the loop that the accesses end with, or 0.
-    [[nodiscard]] static std::size_t period_of(std::span<const packed_access> all) noexcept {
+    static std::size_t period_of(std::span<const packed_access> all) noexcept {
         if (all.size() < 3 * longest_loop) return 0;
         const packed_access* const sample = all.last(2 * longest_loop).data();
         for (const packed_access* earlier = sample - 1; earlier != sample - longest_loop; --earlier) {
@@ -204,13 +195,13 @@ class polled_words {
         }
         return 0;
     }
-    [[nodiscard]] static word sum_of(std::span<const packed_access> loop) noexcept {
+    static word sum_of(std::span<const packed_access> loop) noexcept {
         word sum = 0;
         for (const packed_access each : loop) sum += each * each;
         return sum;
     }
 
-    [[nodiscard]] static bool stores_to(packed_access load, std::span<const packed_access> all) noexcept {
+    static bool stores_to(packed_access load, std::span<const packed_access> all) noexcept {
         return std::any_of(all.begin(), all.end(), [load](packed_access each) {
             return (each & store_bit) != 0 &&
                    (load >> address_shift) + (load & size_bits) - (each >> address_shift) <=
@@ -240,8 +231,8 @@ class polled_words {
         count_ = static_cast<std::size_t>(next - words_);
     }
 
-    [[nodiscard]] bool was_changed(const watched& before, std::span<const packed_access> since,
-                                   word stack_pointer) const noexcept {
+    bool was_changed(const watched& before, std::span<const packed_access> since,
+                     word stack_pointer) const noexcept {
         const word address = before.load >> address_shift;
         word value = 0;
         // The tracer leaves out the store of a return address into the library.
@@ -278,10 +269,10 @@ class shared_stack {
     }
     // The stack may change without a record in the next batch, as the kernel or a signal handler makes it.
     void doubt() noexcept { doubted_ = true; }
-    [[nodiscard]] bool watching() const noexcept { return begin_ != size; }
+    bool watching() const noexcept { return begin_ != size; }
 
     // Returns whether the batch loads a word that another has written.
-    [[nodiscard]] bool see(const access_batch& batch, word stack_pointer) noexcept {
+    bool see(const access_batch& batch, word stack_pointer) noexcept {
         const std::span<const packed_access> all(batch.accesses, batch.count);
         // The thread may be on another stack for now.
         const bool on_stack = top_ - stack_pointer < deepest;
@@ -300,10 +291,10 @@ class shared_stack {
     static constexpr word size = 1024;  // in words
     static constexpr word deepest = 1 << 20;
 
-    [[nodiscard]] word bottom() const noexcept { return top_ - size * sizeof(word); }
-    [[nodiscard]] word index_of(word address) const noexcept { return (address - bottom()) / sizeof(word); }
+    word bottom() const noexcept { return top_ - size * sizeof(word); }
+    word index_of(word address) const noexcept { return (address - bottom()) / sizeof(word); }
 
-    [[nodiscard]] bool find_top(word stack_pointer) noexcept {
+    bool find_top(word stack_pointer) noexcept {
         if (!os::is_readable(top_ - 1)) top_ = top_ / 4096 * 4096;
         return probed_ = stack_pointer < top_;
     }
@@ -331,7 +322,7 @@ class shared_stack {
     }
 
     // An update in place, such as of a counter, is no wait. After it, the word is the thread's own again.
-    [[nodiscard]] bool loads_foreign(std::span<const packed_access> all) noexcept {
+    bool loads_foreign(std::span<const packed_access> all) noexcept {
         for (std::size_t i = 0; i != all.size(); ++i) {
             const word first = all[i] >> address_shift;
             if (top_ - first > size * sizeof(word)) continue;
@@ -362,7 +353,7 @@ class shared_work {
 
   public:
     // Returns an empty cause if the thread did all the work itself.
-    [[nodiscard]] cause between(const interactions& start, const interactions& end) const noexcept {
+    cause between(const interactions& start, const interactions& end) const noexcept {
         const peer& latest = end.latest;
         const bool handed_over = end.handovers != start.handovers;
         if (handed_over && (latest.id != 0 || latest.is == kind::signal_handler)) return naming(latest);
@@ -379,7 +370,7 @@ class shared_work {
 
   private:
     // It has an id if it is the only one.
-    [[nodiscard]] static std::optional<peer> other_thread() noexcept {
+    static std::optional<peer> other_thread() noexcept {
         const os::errno_keeper kept;
         std::optional<peer> found;
         const auto visit = [&found, own = os::thread_id()](os::task_id thread) {
@@ -390,7 +381,7 @@ class shared_work {
         return found;
     }
 
-    [[nodiscard]] static cause naming(const peer& other) noexcept {
+    static cause naming(const peer& other) noexcept {
         const cause shared(reasons::shared_work);
         if (other.is == kind::signal_handler) return shared.with("a signal handler");
         const char* const noun = other.is == kind::thread ? "thread" : "process";
@@ -404,5 +395,3 @@ class shared_work {
 };
 
 }  // namespace missmeter::detail::sim::trace
-
-#endif

@@ -7,16 +7,9 @@
 #include <missmeter/detail/trace/block.hpp>
 #include <missmeter/detail/trace/records.hpp>
 
-#if MISSMETER_DETAIL_LINUX
-
-#include <algorithm>
 #include <atomic>
-#include <cstddef>
-#include <cstdint>
 #include <cstdlib>
 #include <iterator>
-#include <string_view>
-#include <utility>
 
 // The threads that a group counts. The lists that link groups and threads change only under the process's
 // lock.
@@ -113,7 +106,7 @@ class remapping_log {
         added.end = range.end;
         ++end_;
     }
-    [[nodiscard]] word end() const noexcept { return end_; }
+    word end() const noexcept { return end_; }
 
     // Calls visit(os::memory_effect, const os::address_range&) for those entries. If they are no longer kept,
     // all memory counts as replaced.
@@ -153,12 +146,12 @@ struct thread_registry {
     std::atomic<long> in_between = 0;
     std::atomic<remapping_log*> remappings = nullptr;  // made by the first group over all threads
 
-    [[nodiscard]] followed_thread*& chain_of(word handle) noexcept {
+    followed_thread*& chain_of(word handle) noexcept {
         return chains[(handle * 0x9e3779b97f4a7c15U >> 32U) % std::size(chains)];
     }
     // Lists the threads that are wanted, in the order of their starts. Returns false if there is no memory.
     template <class Wanted>
-    [[nodiscard]] bool list(os::far_vector<followed_thread*>& found, Wanted is_wanted) const noexcept {
+    bool list(os::far_vector<followed_thread*>& found, Wanted is_wanted) const noexcept {
         for (followed_thread* each : chains) {
             for (; each != nullptr; each = each->next) {
                 if (!is_wanted(*each)) continue;
@@ -171,7 +164,7 @@ struct thread_registry {
         return true;
     }
 
-    [[nodiscard]] followed_thread* find(word handle) noexcept {
+    followed_thread* find(word handle) noexcept {
         followed_thread* found = chain_of(handle);
         while (found != nullptr && found->handle != handle) found = found->next;
         return found;
@@ -210,7 +203,7 @@ struct thread_registry {
     }
 
     // Returns false if a thread that has been created is still not followed.
-    [[nodiscard]] bool wait_for_starts() const noexcept {
+    bool wait_for_starts() const noexcept {
         const std::uint64_t deadline = os::monotonic_nanoseconds() + wait_timeout;
         while (in_between.load() > 0 && os::monotonic_nanoseconds() < deadline) os::yield();
         return in_between.load() <= 0;
@@ -259,7 +252,7 @@ class thread_set {
         own_.release();
     }
 
-    [[nodiscard]] shared_model& own() const noexcept { return own_; }
+    shared_model& own() const noexcept { return own_; }
 
     // Adds the followed threads, and later each new one. Returns false if there is no memory.
     [[nodiscard]] bool add_other_threads(thread_registry& registry) noexcept {
@@ -290,7 +283,7 @@ class thread_set {
     }
 
     // Takes a snapshot, which brings every thread's counts up to date.
-    [[nodiscard]] mark now() noexcept {
+    mark now() noexcept {
         mark result{own_.model.counted(), 0, 0};
         if (registry_ == nullptr) return result;
 
@@ -312,7 +305,7 @@ class thread_set {
         return result;
     }
     // Returns an empty cause if the threads' work between the two was all seen.
-    [[nodiscard]] cause missed_between(const mark& start, const mark& end) const noexcept {
+    cause missed_between(const mark& start, const mark& end) const noexcept {
         if (end.gaps != start.gaps) return latest_gap_;
         return end.unfollowed_time != start.unfollowed_time ? reasons::unfollowed_thread : cause{};
     }
@@ -370,9 +363,7 @@ class thread_set {
 
   private:
     // A forked child has none of its parent's threads.
-    [[nodiscard]] bool has_others() const noexcept {
-        return registry_ != nullptr && process_.is_this_process();
-    }
+    bool has_others() const noexcept { return registry_ != nullptr && process_.is_this_process(); }
 
     void remove_other_threads() noexcept {
         bool was_last = false;
@@ -478,7 +469,7 @@ class thread_set {
         latest_gap_ = why;
     }
 
-    [[nodiscard]] word unfollowed_time() noexcept {
+    word unfollowed_time() noexcept {
         os::far_vector<os::task_id> followed;
         if (!followed.make_room(others_.size() + 1)) return note_gap(reasons::out_of_memory), 0;
         followed.push_back(own_id_);
@@ -510,5 +501,3 @@ class thread_set {
 };
 
 }  // namespace missmeter::detail::sim
-
-#endif

@@ -8,18 +8,14 @@
 #include <missmeter/detail/trace/tracer.hpp>
 #include <missmeter/detail/trace/untraced.hpp>
 
-#if MISSMETER_DETAIL_LINUX
-
 #include <cerrno>
 #include <cinttypes>
 #include <cstdio>
-#include <cstring>
-#include <utility>
 
 // The state of one thread under the model, and the causes that say why a thread is not traced.
 namespace missmeter::detail::sim {
 
-[[nodiscard]] inline cause why_not_traceable() noexcept {
+inline cause why_not_traceable() noexcept {
     const os::switch_state turned_off = os::read_switch("MISSMETER_NO_TRACING");
     if (turned_off == os::switch_state::on) return reasons::tracing_off;
     if (turned_off == os::switch_state::mistaken)
@@ -30,7 +26,7 @@ namespace missmeter::detail::sim {
 }
 
 // Adds "libz.so.1+0x3f20", with the address that the file itself uses.
-[[nodiscard]] inline cause with_place(const cause& why, word pc) noexcept {
+inline cause with_place(const cause& why, word pc) noexcept {
     char place[64];
     std::snprintf(place, sizeof place, "0x%" PRIx64 " (in no module)", pc);
     os::for_each_module([&](const os::loaded_module& each) {
@@ -44,7 +40,7 @@ namespace missmeter::detail::sim {
 }
 
 // Adds an instruction as a disassembler shows it. On x86-64 its length is unknown, so five bytes are shown.
-[[nodiscard]] inline cause with_instruction(const cause& why, word first_bytes) noexcept {
+inline cause with_instruction(const cause& why, word first_bytes) noexcept {
     const auto part = [first_bytes](unsigned shift, word bits) {
         return static_cast<unsigned>(first_bytes >> shift & bits);
     };
@@ -58,7 +54,7 @@ namespace missmeter::detail::sim {
     return why.with(text);
 }
 
-[[nodiscard]] inline cause cause_of(const trace::stop& stopped) noexcept {
+inline cause cause_of(const trace::stop& stopped) noexcept {
     using kind = trace::stop::kind;
     switch (stopped.why) {
         case kind::unknown_instruction:
@@ -87,7 +83,7 @@ class traced_thread {
         word unfollowed_threads = 0;  // that the thread has started, which are no gaps of its own
     };
 
-    [[nodiscard]] library_entry enter_library(const os::call_site& call) noexcept {
+    library_entry enter_library(const os::call_site& call) noexcept {
         if (taken_ != nullptr && !taken_->process.is_this_process()) {
             taken_ = nullptr;
             follower_.forget_after_fork();
@@ -109,7 +105,7 @@ class traced_thread {
         return {true, false};
     }
     // The caller must call what this returns, unless it is null.
-    [[nodiscard]] attach_function leave_library(const library_entry& entered) noexcept {
+    attach_function leave_library(const library_entry& entered) noexcept {
         in_handler_ = entered.was_in_handler;
         if (!entered.from_program) return nullptr;
         const attach_function attach = drop_closed_models() ? tracer().attach(needs()) : nullptr;
@@ -121,13 +117,13 @@ class traced_thread {
         return attach;
     }
     // The outermost call of the library that is in progress.
-    [[nodiscard]] const os::call_site& entered_by() const noexcept { return entered_by_; }
+    const os::call_site& entered_by() const noexcept { return entered_by_; }
 
     // While this is true, the models are in use by the code that a signal handler has interrupted.
-    [[nodiscard]] bool in_handler() const noexcept { return in_handler_; }
+    bool in_handler() const noexcept { return in_handler_; }
 
     // Returns null on failure.
-    [[nodiscard]] shared_model* open(process& shared, const model_plan& plan, cause& why) noexcept {
+    shared_model* open(process& shared, const model_plan& plan, cause& why) noexcept {
         why = in_handler_ ? reasons::in_signal_handler : taken_ == nullptr ? start_tracing(shared) : cause{};
         if (why) return nullptr;
         shared_model* const made = shared_model::make(plan, shared.marks);
@@ -165,9 +161,9 @@ class traced_thread {
 
     // These need a model to be open.
     void drain() noexcept { tracer().deliver(); }
-    [[nodiscard]] trace::tracer& tracer() const noexcept { return *taken_->tracer; }
-    [[nodiscard]] const gap_counts& gaps_so_far() const noexcept { return counts_; }
-    [[nodiscard]] const cause& latest_gap() const noexcept { return latest_gap_; }
+    trace::tracer& tracer() const noexcept { return *taken_->tracer; }
+    const gap_counts& gaps_so_far() const noexcept { return counts_; }
+    const cause& latest_gap() const noexcept { return latest_gap_; }
 
   private:
     cause start_tracing(process& shared) noexcept {
@@ -322,7 +318,7 @@ class traced_thread {
         return false;
     }
 
-    [[nodiscard]] recording needs() const noexcept {
+    recording needs() const noexcept {
         // A followed thread records everything, since a later group may need it.
         recording all =
             follower_.is_followed() ? recording{true, true, true, true, true} : recording{.calls_only = true};
@@ -348,5 +344,3 @@ class traced_thread {
 };
 
 }  // namespace missmeter::detail::sim
-
-#endif

@@ -5,13 +5,7 @@
 #include <missmeter/detail/trace/untraced.hpp>
 #include <missmeter/detail/trace/waiting_loop.hpp>
 
-#if MISSMETER_DETAIL_LINUX
-
 #include <atomic>
-#include <cstdint>
-#include <cstring>
-#include <new>
-#include <utility>
 
 // The tracer's main loop, which handles each exit from translated code.
 namespace missmeter::detail::sim::trace {
@@ -26,7 +20,7 @@ struct tracer_registry {
     std::pair<word, word> redirections[4];  // from redirect_function
     std::atomic<tracer*> first = nullptr;
 
-    [[nodiscard]] word redirected(word pc) const noexcept {
+    word redirected(word pc) const noexcept {
         for (const auto& [from, to] : redirections) {
             if (from == pc) return to;
         }
@@ -56,7 +50,7 @@ class tracer {
 
   public:
     // Returns null on failure, with errno set.
-    [[nodiscard]] static tracer* make(tracer_registry& registry, const address_layout& marks) noexcept {
+    static tracer* make(tracer_registry& registry, const address_layout& marks) noexcept {
         static_assert(sizeof(tracer) <= own_size);
         constexpr std::size_t size = sizeof(tables) + own_size + trampolines_size + code_cache::chunk_size;
         char* const memory = static_cast<char*>(os::map_with_room_to_grow(size));
@@ -105,7 +99,7 @@ class tracer {
     }
 
     // Returns null if the thread cannot be traced now, and take_stop() then says why.
-    [[nodiscard]] attach_function attach(const recording& wanted) noexcept {
+    attach_function attach(const recording& wanted) noexcept {
         const bool may_have_peers = has_children_ || os::may_have_other_threads();
         if (wanted != shared_.records.wanted() || may_have_peers != finds_waits_) {
             deliver();
@@ -125,9 +119,9 @@ class tracer {
     }
 
     // If native code sees true here, a signal handler has interrupted translated code.
-    [[nodiscard]] bool attached() const noexcept { return shared_.attached; }
+    bool attached() const noexcept { return shared_.attached; }
     // Whether the thread has left the tracer by being cancelled in a system call.
-    [[nodiscard]] bool was_cancelled() const noexcept { return calls_.in_progress() && !in_handler_; }
+    bool was_cancelled() const noexcept { return calls_.in_progress() && !in_handler_; }
     // Resets the tracer and drops its records, as is needed after a signal handler has jumped out of it.
     void recover() noexcept {
         shared_.attached = in_handler_ = false;
@@ -139,7 +133,7 @@ class tracer {
         flush_code_cache();
     }
     // Why the thread has run natively since the last attach, if it has.
-    [[nodiscard]] stop take_stop() noexcept {
+    stop take_stop() noexcept {
         // Native code may have changed any code.
         if (stopped_.why != stop::kind::none) flush_code_cache();
         return std::exchange(stopped_, {});
@@ -147,17 +141,17 @@ class tracer {
 
     void deliver() noexcept { shared_.records.deliver(); }
 
-    [[nodiscard]] const interactions& interactions_so_far() noexcept {
+    const interactions& interactions_so_far() noexcept {
         if (std::exchange(shared_.waited, false)) ++interactions_.attempts;
         return interactions_;
     }
-    [[nodiscard]] word blocks_translated() const noexcept { return blocks_translated_; }
+    word blocks_translated() const noexcept { return blocks_translated_; }
     // The page faults that translating has cost the thread.
-    [[nodiscard]] word own_faults() const noexcept { return own_faults_; }
+    word own_faults() const noexcept { return own_faults_; }
 
     // A signal's wrapper tries the next three in turn, on the tracer's thread. This returns true if the
     // signal will come again.
-    [[nodiscard]] bool defers(const signal& taken) noexcept {
+    bool defers(const signal& taken) noexcept {
         polled_.note_signal();
         stack_.doubt();
         return is_interrupted_by(taken) && !taken.is_fault() && !is_at_rest(taken) &&
@@ -166,7 +160,7 @@ class tracer {
 
     // A fault in translated code is the region's own doing, so its handler is traced. Unless this returns
     // null, the wrapper calls the result, and then the handler.
-    [[nodiscard]] attach_function follows(const signal& taken) noexcept {
+    attach_function follows(const signal& taken) noexcept {
         isa::program_state state = isa::state_in(taken.interrupted);
         const origin* const from =
             is_interrupted_by(taken) && taken.is_fault() ? cache_.origin_of(state.pc) : nullptr;
@@ -182,7 +176,7 @@ class tracer {
     }
 
     // Any other handler runs natively. Returns false if the wrapper is still to call it.
-    [[nodiscard]] bool handles(const signal& taken, signal_function handler) {
+    bool handles(const signal& taken, signal_function handler) {
         if (!is_interrupted_by(taken) || (!taken.is_fault() && !is_at_rest(taken)))
             return !signals_.run_kept(taken, handler);
         const isa::program_state interrupted = isa::state_in(taken.interrupted);
@@ -333,7 +327,7 @@ class tracer {
     }
 
     // Returns 0 if the thread is to go on natively.
-    [[nodiscard]] word translate_new(const block_key& key) noexcept {
+    word translate_new(const block_key& key) noexcept {
         const word code = cache_.hot.at();
         ++blocks_translated_;
         code_traits traits = code_.traits_at(key.pc);
@@ -364,7 +358,7 @@ class tracer {
         go_native(why);
     }
 
-    [[nodiscard]] bool waits(std::span<const isa::instruction> block, const code_traits& traits) noexcept {
+    bool waits(std::span<const isa::instruction> block, const code_traits& traits) noexcept {
         const word pc = block.front().pc;
         if (missmeter_detail_threading_functions.wakes_or_waits(pc)) return true;
         if (missmeter_detail_threading_functions.is_in_find_object(pc)) return false;
@@ -461,11 +455,11 @@ class tracer {
         self.sink_.take(self.sink_.context, batch);
     }
 
-    [[nodiscard]] bool is_interrupted_by(const signal& taken) const noexcept {
+    bool is_interrupted_by(const signal& taken) const noexcept {
         return !in_handler_ && (shared_.attached || signals_.is_leaving(taken));
     }
     // Whether the program's whole state is known where the signal arrived.
-    [[nodiscard]] bool is_at_rest(const signal& taken) const noexcept {
+    bool is_at_rest(const signal& taken) const noexcept {
         const isa::program_state interrupted = isa::state_in(taken.interrupted);
         return interrupted.pc == trampolines_.addresses().delivery || calls_.state_in_stub(interrupted);
     }
@@ -487,7 +481,7 @@ class tracer {
     }
 
     // When this changes, the translations are out of date.
-    [[nodiscard]] word code_version() const noexcept {
+    word code_version() const noexcept {
         return registry_.patched.version() +
                (shared_.records.wanted().sites ? registry_.allocators.version() : 0);
     }
@@ -538,5 +532,3 @@ inline void tracer_registry::note_remapping(const os::address_range& range,
 }
 
 }  // namespace missmeter::detail::sim::trace
-
-#endif

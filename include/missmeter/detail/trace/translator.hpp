@@ -4,13 +4,8 @@
 #include <missmeter/detail/trace/block.hpp>
 #include <missmeter/detail/trace/code_cache.hpp>
 
-#if MISSMETER_DETAIL_LINUX
-
 #include <bit>
-#include <cstddef>
-#include <cstdint>
 #include <iterator>
-#include <span>
 
 // The parts of a translator and its trampolines that are the same for every instruction set.
 namespace missmeter::detail::sim::trace {
@@ -34,7 +29,7 @@ struct trampoline_addresses {
 template <class Context>
 class basic_trampolines {
   public:
-    [[nodiscard]] const trampoline_addresses& addresses() const noexcept { return addresses_; }
+    const trampoline_addresses& addresses() const noexcept { return addresses_; }
     void go_to_block(word code) noexcept { go(addresses_.to_block, code); }
     void go_to_function(word pc) noexcept { go(addresses_.to_native, pc); }
 
@@ -53,7 +48,7 @@ class basic_trampolines {
 
 // Whether a store of `value` at `pc` begins a restartable sequence. The kernel aborts one only at its
 // original addresses, so a translated one would not be atomic. Such a store publishes a struct rseq_cs.
-[[nodiscard]] inline bool begins_restartable_sequence(word value, word pc) noexcept {
+inline bool begins_restartable_sequence(word value, word pc) noexcept {
     struct descriptor {
         std::uint32_t version, flags;
         word start, length, abort;
@@ -71,23 +66,21 @@ template <class Instruction, unsigned Reserved, unsigned Spare>
 class basic_block {
   public:
     // The span is empty if the first instruction is refused.
-    [[nodiscard]] std::span<const Instruction> instructions() const noexcept {
-        return {instructions_, count_};
-    }
-    [[nodiscard]] const Instruction& first() const noexcept { return instructions_[0]; }
-    [[nodiscard]] const Instruction& last() const noexcept { return instructions_[count_ - 1]; }
-    [[nodiscard]] word end() const noexcept { return last().next(); }
-    [[nodiscard]] unsigned named() const noexcept { return named_; }
+    std::span<const Instruction> instructions() const noexcept { return {instructions_, count_}; }
+    const Instruction& first() const noexcept { return instructions_[0]; }
+    const Instruction& last() const noexcept { return instructions_[count_ - 1]; }
+    word end() const noexcept { return last().next(); }
+    unsigned named() const noexcept { return named_; }
 
     // Whether the block must check for space in the record buffer. Every loop and every page of straight code
     // gets a check.
-    [[nodiscard]] bool needs_room_check() const noexcept {
+    bool needs_room_check() const noexcept {
         const Instruction& i = last();
         return i.is_indirect() || leaves_page(i.next()) ||
                (i.is_direct() && (i.target() <= i.pc || leaves_page(i.target())));
     }
 
-    [[nodiscard]] bool likely_jumps() const noexcept {
+    bool likely_jumps() const noexcept {
         const Instruction& i = last();
         return i.branches() && (i.control != control::conditional_jump || i.target() <= i.pc);
     }
@@ -97,8 +90,8 @@ class basic_block {
         count_ = 0;
         named_ = 0;
     }
-    [[nodiscard]] bool is_full() const noexcept { return count_ == std::size(instructions_); }
-    [[nodiscard]] bool leaves_page(word target) const noexcept { return target / 4096 != first().pc / 4096; }
+    bool is_full() const noexcept { return count_ == std::size(instructions_); }
+    bool leaves_page(word target) const noexcept { return target / 4096 != first().pc / 4096; }
 
     // Returns false if the instruction must begin another block, as too few spare registers may be left.
     [[nodiscard]] bool add(const Instruction& i, bool must_come_first) noexcept {
@@ -122,14 +115,14 @@ template <class Isa, class Context, class Block>
 class basic_translator {
   public:
     // The span is empty if the first instruction is refused.
-    [[nodiscard]] auto scan(word pc, const code_traits& traits) noexcept {
+    auto scan(word pc, const code_traits& traits) noexcept {
         block_.scan(pc, traits);
         return block_.instructions();
     }
 
     // Translates the block that was scanned last, or returns why not. The block must be about to run, as this
     // looks at the registers.
-    [[nodiscard]] stop::kind translate(const block_key& key, const code_traits& traits) noexcept {
+    stop::kind translate(const block_key& key, const code_traits& traits) noexcept {
         if (block_.instructions().empty()) return stop::kind::unknown_instruction;
         if (isa().begins_sequence(block_.first())) return stop::kind::restartable_sequence;
         key_ = key;
@@ -187,7 +180,7 @@ class basic_translator {
     basic_translator(Context& shared, code_cache& cache, const trampoline_addresses& fixed) noexcept
         : shared_(shared), cache_(cache), trampolines_(fixed) {}
 
-    [[nodiscard]] Isa& isa() noexcept { return static_cast<Isa&>(*this); }
+    Isa& isa() noexcept { return static_cast<Isa&>(*this); }
 
     // With `resumes`, the tracer comes back to the code that follows.
     void leave(const exit& by, bool resumes = false) noexcept {
@@ -195,7 +188,7 @@ class basic_translator {
     }
 
     // The last argument of special::extent_of_fetch.
-    [[nodiscard]] word rest_of_fetch() const noexcept {
+    word rest_of_fetch() const noexcept {
         return site_mark_ | (summarises_ ? cache_.summaries.size() << special::summary_shift : 0);
     }
     // Call this for each instruction of the block, in order.
@@ -273,5 +266,3 @@ extern "C" {
 [[gnu::visibility("hidden")]] void missmeter_detail_call_return();  // where the stub stores the result
 [[gnu::visibility("hidden")]] void missmeter_detail_call_instruction();
 }
-
-#endif

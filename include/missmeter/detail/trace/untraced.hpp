@@ -2,10 +2,6 @@
 
 #include <missmeter/detail/base/build.hpp>
 
-#if MISSMETER_DETAIL_LINUX
-
-#include <cstdint>
-
 // This no-op begins each library function that traced code can call. The block_scan of each instruction set
 // knows it, and the tracer then runs the function natively.
 #ifdef __x86_64__
@@ -79,5 +75,3 @@ class traced {
 };
 
 }  // namespace missmeter::detail::sim
-
-#endif

@@ -5,13 +5,6 @@
 #include <missmeter/detail/trace/code_cache.hpp>
 #include <missmeter/detail/trace/kernel_interface.hpp>
 
-#if MISSMETER_DETAIL_LINUX
-
-#include <algorithm>
-#include <cstddef>
-#include <span>
-#include <string_view>
-
 // Recognises the program's waits for other threads: the functions that it calls, and the loops that it runs.
 namespace missmeter::detail::sim::trace {
 
@@ -54,34 +47,34 @@ struct threading_functions {
     word for_pools[8];
     word find_object;
 
-    [[nodiscard]] bool is_join(word pc) const noexcept { return is_among(joins, pc); }
-    [[nodiscard]] bool has(word pc) const noexcept {
+    bool is_join(word pc) const noexcept { return is_among(joins, pc); }
+    bool has(word pc) const noexcept {
         return pc == create || is_join(pc) || pc == detach || is_among(others, pc) || pc == yield;
     }
-    [[nodiscard]] bool wakes_or_waits(word pc) const noexcept {
+    bool wakes_or_waits(word pc) const noexcept {
         return is_join(pc) || is_among(others, pc) || pc == yield || is_among(for_pools, pc);
     }
     // The unwinder calls _dl_find_object, whose seqlock looks like a wait. In a static program, only the
     // address shows that this is libc's code. The function and its helpers are longer than `reach`.
-    [[nodiscard]] bool is_in_find_object(word pc) const noexcept {
+    bool is_in_find_object(word pc) const noexcept {
         constexpr word reach = 1024;
         return find_object != 0 && pc - find_object < reach;
     }
     // What a call of the function means in a loop that may be waiting.
-    [[nodiscard]] loop_step::kind step_of(word pc) const noexcept {
+    loop_step::kind step_of(word pc) const noexcept {
         return step_of(pc == yield || is_among(sleeps, pc), pc == compare);
     }
-    [[nodiscard]] static loop_step::kind step_of(std::string_view name) noexcept {
+    static loop_step::kind step_of(std::string_view name) noexcept {
         return step_of(name == "sched_yield" || name.ends_with("sleep"), name == "memcmp");
     }
 
   private:
-    [[nodiscard]] static loop_step::kind step_of(bool pauses, bool computes) noexcept {
+    static loop_step::kind step_of(bool pauses, bool computes) noexcept {
         return pauses     ? loop_step::kind::pauses
                : computes ? loop_step::kind::computes
                           : loop_step::kind::other;
     }
-    [[nodiscard]] static bool is_among(std::span<const word> functions, word pc) noexcept {
+    static bool is_among(std::span<const word> functions, word pc) noexcept {
         return std::find(functions.begin(), functions.end(), pc) != functions.end();
     }
 };
@@ -99,7 +92,7 @@ class waiting_loop {
   public:
     explicit waiting_loop(const code_map& code) noexcept : code_(code) {}
 
-    [[nodiscard]] bool is_tested_by(std::span<const instruction> block) noexcept {
+    bool is_tested_by(std::span<const instruction> block) noexcept {
         block_ = block;
         tested_ = 0;
         for (const instruction& i : block) {
@@ -142,7 +135,7 @@ class waiting_loop {
     }
 
     // Follows every path from `pc`, and returns whether one leads round a loop that waits.
-    [[nodiscard]] bool walk(word pc, std::size_t length) noexcept {
+    bool walk(word pc, std::size_t length) noexcept {
         for (instruction i; length < longest_loop; pc = i.control == control::jump ? i.target() : i.next()) {
             const visited* const again =
                 std::find_if(path_, path_ + length, [pc](const visited& each) { return each.pc == pc; });
@@ -161,8 +154,7 @@ class waiting_loop {
     }
 
     // Whether an atomic operation comes right after the test, and is on the same word.
-    [[nodiscard]] bool is_on_tested(const instruction& i, const loop_step& step,
-                                    std::size_t length) const noexcept {
+    bool is_on_tested(const instruction& i, const loop_step& step, std::size_t length) const noexcept {
         constexpr std::size_t at_once = 8;
         if (length >= at_once) return false;
         if (!i.calls()) return step.loads == tested_;
@@ -177,7 +169,7 @@ class waiting_loop {
                std::any_of(path_, path_ + length, [&](const visited& each) { return copies(each.step); });
     }
 
-    [[nodiscard]] bool waits(std::span<const visited> loop) const noexcept {
+    bool waits(std::span<const visited> loop) const noexcept {
         const auto has = [loop](auto is_wanted) { return std::any_of(loop.begin(), loop.end(), is_wanted); };
         if (has([](const visited& each) { return each.step.does == kind::moves_stack; })) return false;
         // A compiler may copy the loop's first test to before the loop.
@@ -210,12 +202,12 @@ class waiting_loop {
     }
 
     // What a call comes to. A function that only computes is an accessor, as unoptimised code has many of.
-    [[nodiscard]] kind call(const instruction& i, int depth) noexcept {
+    kind call(const instruction& i, int depth) noexcept {
         if (i.control == control::indirect_call) return through(isa::slot_of(i));
         return depth < deepest_call ? function(i.target(), depth + 1) : kind::other;
     }
 
-    [[nodiscard]] kind function(word pc, int depth) noexcept {
+    kind function(word pc, int depth) noexcept {
         kind result = kind::computes;
         for (instruction i; decode(pc, i); pc = i.control == control::jump ? i.target() : i.next()) {
             if (const kind known = missmeter_detail_threading_functions.step_of(pc); known != kind::other)
@@ -233,7 +225,7 @@ class waiting_loop {
     }
 
     // A call through a slot of the GOT, which the loader may not have bound yet.
-    [[nodiscard]] kind through(word slot) const noexcept {
+    kind through(word slot) const noexcept {
         const address_layout::startup_module* const within = code_.module_at(slot);
         if (within == nullptr && !os::is_readable(slot)) return kind::other;
         const word target = read_at<word>(slot);
@@ -252,5 +244,3 @@ class waiting_loop {
 };
 
 }  // namespace missmeter::detail::sim::trace
-
-#endif

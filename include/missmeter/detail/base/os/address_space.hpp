@@ -2,14 +2,7 @@
 
 #include <missmeter/detail/base/os/process.hpp>
 
-#include <algorithm>
 #include <cerrno>
-#include <cstddef>
-#include <cstdint>
-#include <cstring>
-#include <initializer_list>
-#include <span>
-#include <string_view>
 
 #if MISSMETER_DETAIL_LINUX
 #include <elf.h>
@@ -54,13 +47,11 @@ void for_each_module(Visit visit) noexcept {
     ::dl_iterate_phdr(each, &visit);
 }
 
-[[nodiscard]] inline std::uint64_t program_break() noexcept {
-    return static_cast<std::uint64_t>(::syscall(SYS_brk, 0));
-}
+inline std::uint64_t program_break() noexcept { return static_cast<std::uint64_t>(::syscall(SYS_brk, 0)); }
 
-[[nodiscard]] inline std::uint64_t vdso_address() noexcept { return ::getauxval(AT_SYSINFO_EHDR); }
+inline std::uint64_t vdso_address() noexcept { return ::getauxval(AT_SYSINFO_EHDR); }
 // An address on the first thread's stack that lies above all its frames.
-[[nodiscard]] inline std::uint64_t above_first_frame() noexcept { return ::getauxval(AT_RANDOM); }
+inline std::uint64_t above_first_frame() noexcept { return ::getauxval(AT_RANDOM); }
 
 // This makes the system call itself, as the model replaces libc's mprotect.
 MISSMETER_DETAIL_HOT inline int protect(void* start, std::size_t size, int rights) noexcept {
@@ -77,7 +68,7 @@ inline void align_unused_heap() noexcept {
 }
 
 // Probes with a futex call that reads the word and wakes nobody, so a bad address cannot cause a signal.
-[[nodiscard]] inline bool is_readable(std::uint64_t address) noexcept {
+inline bool is_readable(std::uint64_t address) noexcept {
     constexpr long private_compare_and_requeue = 128 + 4;
     std::uint32_t other = 0;
     return ::syscall(SYS_futex, address / 4 * 4, private_compare_and_requeue, 0L, 0L, &other, 0L) == 0 ||
@@ -87,7 +78,7 @@ inline void align_unused_heap() noexcept {
 // The kernel and malloc align some mappings, which leaves holes of random size that later mappings may or may
 // not fit. This fills the holes with inaccessible mappings, down to an aligned address that it returns: all
 // later mappings lie at the same distances below that on every run. Returns 0 if mappings do not grow down.
-[[nodiscard]] inline std::uint64_t fill_mapping_holes(std::uint64_t alignment) noexcept {
+inline std::uint64_t fill_mapping_holes(std::uint64_t alignment) noexcept {
     const auto reserve = [](std::uint64_t size) {
         void* const at = ::mmap(nullptr, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
         return at == MAP_FAILED ? 0 : reinterpret_cast<std::uint64_t>(at);
@@ -112,7 +103,7 @@ inline void align_unused_heap() noexcept {
     return level;
 }
 
-[[nodiscard]] inline bool fills_offset_table(const Elf64_Rela& relocation) noexcept {
+inline bool fills_offset_table(const Elf64_Rela& relocation) noexcept {
     const auto type = ELF64_R_TYPE(relocation.r_info);
 #ifdef __x86_64__
     return type == R_X86_64_GLOB_DAT || type == R_X86_64_JUMP_SLOT;
@@ -139,7 +130,7 @@ class dynamic_section {
         if (dynamic != 0) entries_ = reinterpret_cast<const Elf64_Dyn*>(bias_ + dynamic);
     }
 
-    [[nodiscard]] address_range offset_table() const noexcept {
+    address_range offset_table() const noexcept {
         address_range table{~std::uint64_t{0}, 0};
         for (const auto part : {relocations(DT_RELA, DT_RELASZ), relocations(DT_JMPREL, DT_PLTRELSZ)}) {
             for (const Elf64_Rela& each : part) {
@@ -152,7 +143,7 @@ class dynamic_section {
     }
 
     // The function that the loader will bind a slot of the PLT to, or "".
-    [[nodiscard]] std::string_view function_for(std::uint64_t slot) const noexcept {
+    std::string_view function_for(std::uint64_t slot) const noexcept {
         for (const Elf64_Rela& each : relocations(DT_JMPREL, DT_PLTRELSZ)) {
             if (bias_ + each.r_offset == slot)
                 return table<char>(DT_STRTAB) + table<Elf64_Sym>(DT_SYMTAB)[ELF64_R_SYM(each.r_info)].st_name;
@@ -161,20 +152,19 @@ class dynamic_section {
     }
 
   private:
-    [[nodiscard]] std::uint64_t value_of(Elf64_Sxword tag) const noexcept {
+    std::uint64_t value_of(Elf64_Sxword tag) const noexcept {
         for (const Elf64_Dyn* entry = entries_; entry != nullptr && entry->d_tag != DT_NULL; ++entry) {
             if (entry->d_tag == tag) return entry->d_un.d_val;
         }
         return 0;
     }
     template <class Entry>
-    [[nodiscard]] const Entry* table(Elf64_Sxword tag) const noexcept {
+    const Entry* table(Elf64_Sxword tag) const noexcept {
         // glibc has added the bias, and musl has not.
         const std::uint64_t address = value_of(tag);
         return reinterpret_cast<const Entry*>(address < bias_ ? address + bias_ : address);
     }
-    [[nodiscard]] std::span<const Elf64_Rela> relocations(Elf64_Sxword tag,
-                                                          Elf64_Sxword size) const noexcept {
+    std::span<const Elf64_Rela> relocations(Elf64_Sxword tag, Elf64_Sxword size) const noexcept {
         return {table<Elf64_Rela>(tag), value_of(size) / sizeof(Elf64_Rela)};
     }
 
@@ -184,7 +174,7 @@ class dynamic_section {
 
 // The slots of the executable's global offset table, through which it reaches shared libraries. The range is
 // empty in a static executable.
-[[nodiscard]] inline address_range program_offset_table() noexcept {
+inline address_range program_offset_table() noexcept {
     std::uint64_t start = 0;
     for_each_module([&start](const loaded_module& each) { start = start != 0 ? start : each.range.begin; });
     return dynamic_section(start).offset_table();
@@ -193,7 +183,7 @@ class dynamic_section {
 #endif
 
 // Whether the file is libc, the loader or the C++ runtime.
-[[nodiscard]] inline bool is_runtime_module(std::string_view path) noexcept {
+inline bool is_runtime_module(std::string_view path) noexcept {
     const std::string_view name = path.substr(path.rfind('/') + 1);
     for (const char* start :
          {"libc.so", "libm.so", "libpthread.", "ld-", "libgcc_s.", "libstdc++.", "libc++"}) {

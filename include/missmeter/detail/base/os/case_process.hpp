@@ -3,8 +3,6 @@
 #include <missmeter/detail/base/os/address_space.hpp>
 #include <missmeter/detail/base/os/proc.hpp>
 
-#if MISSMETER_DETAIL_LINUX
-
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -14,19 +12,18 @@
 #endif
 
 #include <csignal>
-#include <string>
 
 // Forks a process for a test case, and gives it a fresh heap.
 namespace missmeter::detail::os {
 
-[[nodiscard]] inline bool is_being_debugged() noexcept {
+inline bool is_being_debugged() noexcept {
     if (trusted_variable("LD_PRELOAD").find("vgpreload") != std::string_view::npos) return true;  // Valgrind
     const small_file status("/proc/self/status");
     return status.value_after("TracerPid:").find_first_of("123456789") != std::string_view::npos;
 }
 
 // Whether a forked child would lack a thread. A trial fork lets a pool such as OpenBLAS's stop its own.
-[[nodiscard]] inline bool threads_prevent_fork() noexcept {
+inline bool threads_prevent_fork() noexcept {
     const auto is_alone = [] { return stat_field({"/proc/self/stat"}, 20) <= 1; };
     if (is_alone()) return false;
     const pid_t child = ::fork();
@@ -53,7 +50,7 @@ class case_process {
     case_process(const case_process&) = delete;
     ~case_process() { ::close(socket_); }
 
-    [[nodiscard]] bool is_this_process() const noexcept { return id_ == ::getpid(); }
+    bool is_this_process() const noexcept { return id_ == ::getpid(); }
 
     void send(std::string_view bytes) const noexcept {
         while (!bytes.empty()) {
@@ -128,7 +125,7 @@ inline std::uint64_t allocate_for_good(std::size_t size) noexcept {
 }
 
 // Other allocators and the sanitizers round sizes differently, and other threads' arenas lie elsewhere.
-[[nodiscard]] inline bool allocates_from_glibc_heap() noexcept {
+inline bool allocates_from_glibc_heap() noexcept {
     const std::uint64_t probe = allocate_for_good(1);
     return probe != 0 && probe < program_break() &&
            ::malloc_usable_size(reinterpret_cast<void*>(probe)) % 16 == block_header &&
@@ -188,5 +185,3 @@ inline void start_fresh_heap(std::uint64_t /*origin*/) noexcept {}
 #endif
 
 }  // namespace missmeter::detail::os
-
-#endif

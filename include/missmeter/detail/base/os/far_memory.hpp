@@ -4,16 +4,9 @@
 #include <missmeter/detail/base/os/process.hpp>
 #include <missmeter/detail/base/os/threads.hpp>
 
-#include <algorithm>
 #include <atomic>
 #include <bit>
-#include <cstddef>
-#include <cstdint>
 #include <cstdlib>
-#include <cstring>
-#include <new>
-#include <span>
-#include <utility>
 
 // Maps the library's memory far from the program's mappings, so that it does not change their addresses.
 namespace missmeter::detail::os {
@@ -29,8 +22,7 @@ inline constexpr address_range far_addresses{32 * terabyte, 64 * terabyte};
 
 // Returns zeroed memory that is backed only once it is touched, or null on failure. The kernel may ignore the
 // hint.
-[[nodiscard]] inline void* map_near(std::uint64_t hint, std::size_t size,
-                                    page_kind pages = page_kind::small) noexcept {
+inline void* map_near(std::uint64_t hint, std::size_t size, page_kind pages = page_kind::small) noexcept {
     void* const memory = ::mmap(reinterpret_cast<void*>(hint), size, PROT_READ | PROT_WRITE,
                                 MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (memory == MAP_FAILED) return nullptr;
@@ -47,7 +39,7 @@ inline constexpr address_range far_addresses{32 * terabyte, 64 * terabyte};
 
 inline constexpr std::uint64_t growing_addresses = far_addresses.begin + 8 * terabyte;
 
-[[nodiscard]] inline void* map_far(std::size_t size, page_kind pages = page_kind::small) noexcept {
+inline void* map_far(std::size_t size, page_kind pages = page_kind::small) noexcept {
     static constinit std::atomic<std::uint64_t> used = 0;
     // Leave an unmapped guard gap after each mapping.
     const std::uint64_t step = (size / huge_page_size + 2) * huge_page_size;
@@ -57,7 +49,7 @@ inline constexpr std::uint64_t growing_addresses = far_addresses.begin + 8 * ter
 
 // The same, with unused addresses above that map_at can add. Those are not reserved, and so cost nothing.
 inline constexpr std::uint64_t room_to_grow = std::uint64_t{4} << 30U;
-[[nodiscard]] inline void* map_with_room_to_grow(std::size_t size) noexcept {
+inline void* map_with_room_to_grow(std::size_t size) noexcept {
     static constinit std::atomic<std::uint64_t> used = 0;
     const std::uint64_t offset = used.fetch_add(room_to_grow, std::memory_order_relaxed);
     return map_near(growing_addresses + offset % (far_addresses.end - growing_addresses), size);
@@ -65,7 +57,7 @@ inline constexpr std::uint64_t room_to_grow = std::uint64_t{4} << 30U;
 
 // Like new and delete. The first returns null on failure.
 template <class T, class... Arguments>
-[[nodiscard]] T* make_far(Arguments&&... arguments) noexcept {
+T* make_far(Arguments&&... arguments) noexcept {
     void* const place = map_far(sizeof(T));
     return place != nullptr ? ::new (place) T{std::forward<Arguments>(arguments)...} : nullptr;
 }
@@ -90,7 +82,7 @@ inline void discard(void* memory, std::size_t size) noexcept { ::madvise(memory,
 // Makes part of a mapping executable, and returns where it can be written. If W^X is enforced, that is a
 // second view of the same memory, half the room to grow above it if that is free. Returns 0 on failure, with
 // errno set.
-[[nodiscard]] inline std::uint64_t make_executable(std::uint64_t start, std::size_t size) noexcept {
+inline std::uint64_t make_executable(std::uint64_t start, std::size_t size) noexcept {
     void* const memory = reinterpret_cast<void*>(start);
     if (::mprotect(memory, size, PROT_READ | PROT_WRITE | PROT_EXEC) == 0) return start;
     constexpr long close_on_exec = 1;
@@ -116,10 +108,10 @@ class far_vector {
     far_vector& operator=(const far_vector&) = delete;
     ~far_vector() { clear(); }
 
-    [[nodiscard]] T* begin() const noexcept { return storage_.data(); }
-    [[nodiscard]] T* end() const noexcept { return begin() + size_; }
-    [[nodiscard]] std::size_t size() const noexcept { return size_; }
-    [[nodiscard]] T& operator[](std::size_t index) const noexcept { return begin()[index]; }
+    T* begin() const noexcept { return storage_.data(); }
+    T* end() const noexcept { return begin() + size_; }
+    std::size_t size() const noexcept { return size_; }
+    T& operator[](std::size_t index) const noexcept { return begin()[index]; }
 
     // Returns false if there is no memory.
     [[nodiscard]] bool make_room(std::size_t more) noexcept {
@@ -165,7 +157,7 @@ class far_vector {
 // Small blocks come in powers of two, and are reused but never unmapped. A large one is a mapping.
 class own_heap {
   public:
-    [[nodiscard]] void* allocate(std::size_t size) {
+    void* allocate(std::size_t size) {
         if (size > largest_small) return mapping_of(size);
         const std::size_t order = order_of(size);
         const std::size_t rounded = std::size_t{1} << order;

@@ -15,17 +15,12 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <cerrno>
 #include <climits>
-#include <cstddef>
-#include <cstdint>
 #include <cstdio>
-#include <cstring>
-#include <string_view>
-#include <utility>
 
 namespace missmeter::detail {
+MISSMETER_DETAIL_BEGIN_COLD
 namespace os {
 
 class open_file {
@@ -43,7 +38,7 @@ class open_file {
     }
 
     explicit operator bool() const noexcept { return number_ >= 0; }
-    [[nodiscard]] int number() const noexcept { return number_; }
+    int number() const noexcept { return number_; }
 
   private:
     int number_ = -1;
@@ -58,18 +53,16 @@ struct file_version {
     friend bool operator==(const file_version&, const file_version&) = default;
 };
 
-[[nodiscard]] inline file_version version_of(const own_string& path) noexcept {
+inline file_version version_of(const own_string& path) noexcept {
     struct stat status {};
     if (::stat(path.c_str(), &status) != 0) return {};
     return {status.st_ino, status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec};
 }
 
-[[nodiscard]] inline bool exists(const own_string& path) noexcept {
-    return version_of(path) != file_version{};
-}
+inline bool exists(const own_string& path) noexcept { return version_of(path) != file_version{}; }
 
 // False if the other file's time is unknown, or is the zero or one second that reproducible builds give.
-[[nodiscard]] inline bool is_newer(const own_string& path, const own_string& than) noexcept {
+inline bool is_newer(const own_string& path, const own_string& than) noexcept {
     const file_version ours = version_of(path), theirs = version_of(than);
     return theirs.seconds > 1 &&
            std::pair(ours.seconds, ours.nanoseconds) > std::pair(theirs.seconds, theirs.nanoseconds);
@@ -82,7 +75,7 @@ inline void make_folder(const own_string& path) noexcept { ::mkdir(path.c_str(),
 inline void remove_file(const own_string& path) noexcept { ::unlink(path.c_str()); }
 
 // Whether the path is a pipe, a device or one of the process's descriptors, which can only be added to.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline bool is_stream(const own_string& path) noexcept {
+inline bool is_stream(const own_string& path) noexcept {
     for (const char* descriptors : {"/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/"}) {
         if (path.starts_with(descriptors)) return true;
     }
@@ -100,8 +93,7 @@ inline void remove_file(const own_string& path) noexcept { ::unlink(path.c_str()
 }
 
 // Reads from the offset to the end. Gives ESPIPE for a stream, and EFBIG for more than `most` bytes.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline int read_rest(int descriptor, std::size_t offset, std::size_t most,
-                                                         own_string& text) {
+[[nodiscard]] inline int read_rest(int descriptor, std::size_t offset, std::size_t most, own_string& text) {
     struct stat status {};
     if (::fstat(descriptor, &status) != 0) return errno;
     if (!S_ISREG(status.st_mode)) return S_ISDIR(status.st_mode) ? EISDIR : ESPIPE;
@@ -119,8 +111,7 @@ inline void remove_file(const own_string& path) noexcept { ::unlink(path.c_str()
 }
 
 // A file that does not exist reads as empty.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline int read_whole(const own_string& path, std::size_t most,
-                                                          own_string& text) {
+[[nodiscard]] inline int read_whole(const own_string& path, std::size_t most, own_string& text) {
     text.clear();
     const open_file file(path, O_RDONLY | O_NONBLOCK);
     if (!file) return errno == ENOENT ? 0 : errno;
@@ -128,7 +119,7 @@ inline void remove_file(const own_string& path) noexcept { ::unlink(path.c_str()
 }
 
 // Empty if the path is not a symbolic link.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string target_of_link(const char* path) {
+inline own_string target_of_link(const char* path) {
     own_string target(PATH_MAX, '\0');
     const ssize_t size = ::readlink(path, target.data(), target.size());
     target.resize(size > 0 ? static_cast<std::size_t>(size) : 0);
@@ -140,7 +131,7 @@ inline void remove_file(const own_string& path) noexcept { ::unlink(path.c_str()
 class file_replacement {
   public:
     // Waits for any other process that has the right.
-    MISSMETER_DETAIL_COLD explicit file_replacement(own_string path) : path_(std::move(path)) {
+    explicit file_replacement(own_string path) : path_(std::move(path)) {
         for (int links = 0; links < 40; ++links) {
             const own_string target = target_of_link(path_.c_str());
             if (target.empty()) break;
@@ -157,9 +148,9 @@ class file_replacement {
         if (draft_) ::flock(draft_.number(), LOCK_UN);
     }
 
-    [[nodiscard]] int error() const noexcept { return error_; }
+    int error() const noexcept { return error_; }
 
-    [[nodiscard]] MISSMETER_DETAIL_COLD int commit(std::string_view text) noexcept {
+    int commit(std::string_view text) noexcept {
         if (error_ != 0) return error_;
         struct stat old {};
         if (::stat(path_.c_str(), &old) == 0) {
@@ -227,7 +218,7 @@ class file_lock {
 };
 
 // 0 if the descriptor is not open.
-[[nodiscard]] inline std::uint64_t inode_of(int descriptor) noexcept {
+inline std::uint64_t inode_of(int descriptor) noexcept {
     struct stat status {};
     return ::fstat(descriptor, &status) == 0 ? status.st_ino : 0;
 }
@@ -238,34 +229,34 @@ class file_lock {
 
 // How this process was started.
 
-[[nodiscard]] inline own_string program_path() {
+inline own_string program_path() {
     own_string path = target_of_link("/proc/self/exe");
     if (path.empty()) path = program_invocation_name;
     return path;
 }
 
 // Those after the program's name, each followed by a null.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string program_arguments() {
+inline own_string program_arguments() {
     own_string all;
     for_each_block("/proc/self/cmdline", [&all](std::string_view block) { all.append(block); });
     return all.erase(0, all.find('\0') + 1);
 }
 
-[[nodiscard]] inline own_string working_directory() {
+inline own_string working_directory() {
     char path[PATH_MAX];
     return ::getcwd(path, sizeof path) != nullptr ? path : ".";
 }
 
 // The parent's id and start time, which no later process has.
-[[nodiscard]] inline own_string identity_of_parent() {
+inline own_string identity_of_parent() {
     constexpr int start_time = 22;
-    const own_string id = joined({decimal(::getppid())});
-    return joined({id, "@", decimal(stat_field({"/proc/", id.c_str(), "/stat"}, start_time))});
+    const own_string id = joined({::getppid()});
+    return joined({id, "@", stat_field({"/proc/", id.c_str(), "/stat"}, start_time)});
 }
 
 // Newer versions of CMake start a discovered test through a script.
-[[nodiscard]] inline bool started_by_ctest() noexcept {
-    const own_string id = joined({decimal(::getppid())});
+inline bool started_by_ctest() noexcept {
+    const own_string id = joined({::getppid()});
     const file_start<16> name({"/proc/", id.c_str(), "/comm"});
     return trimmed(name.c_str()) == "ctest" || trimmed(name.c_str()) == "cmake";
 }
@@ -283,13 +274,13 @@ inline void close_inherited_file(int descriptor) noexcept { ::close(descriptor);
 }  // namespace os
 
 // "cannot read a.txt: Permission denied"; empty if the error is 0.
-[[nodiscard]] MISSMETER_DETAIL_COLD inline own_string file_fault(const char* verb, std::string_view path,
-                                                                 int error) {
+inline own_string file_fault(const char* verb, std::string_view path, int error) {
     if (error == 0) return {};
     const char* const why = error == ESPIPE ? "it is not a regular file" : std::strerror(error);
     return joined({"cannot ", verb, " ", escaped(path), ": ", why});
 }
 
+MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter::detail
 
 #endif

@@ -3,21 +3,14 @@
 #include <missmeter/detail/base/os/far_memory.hpp>
 #include <missmeter/detail/base/os/proc.hpp>
 
-#if MISSMETER_DETAIL_LINUX
-
 #include <fcntl.h>
 #include <sys/shm.h>
 #include <sys/socket.h>
 #include <sys/statfs.h>
 #include <sys/uio.h>
 
-#include <algorithm>
 #include <atomic>
 #include <charconv>
-#include <cstdint>
-#include <optional>
-#include <span>
-#include <string_view>
 
 // What a program's system calls do to its memory, and which of its mappings have huge pages.
 namespace missmeter::detail::os {
@@ -45,7 +38,7 @@ void for_each_huge_mapping(Visit&& visit) noexcept {
 }
 
 // Whether the machine has set any pages aside for MAP_HUGETLB and hugetlbfs.
-[[nodiscard]] inline bool has_hugetlb_pool() noexcept {
+inline bool has_hugetlb_pool() noexcept {
     bool found = false;
     for_each_piece("/proc/meminfo", '\n', [&found](std::string_view line) {
         if (line.starts_with("HugePages_Total:") || line.starts_with("Hugetlb:"))
@@ -75,14 +68,14 @@ class huge_page_requests {
     }
 
     // Whether the program's calls of madvise come here. Another definition may have won.
-    [[nodiscard]] bool hears_madvise() noexcept {
+    bool hears_madvise() noexcept {
         const errno_keeper kept;
         const std::uint64_t before = changes_;
         int (*const volatile call)(void*, std::size_t, int) = ::madvise;
         call(nullptr, 0, MADV_NOHUGEPAGE);
         return changes_ != before;
     }
-    [[nodiscard]] std::uint64_t changes() const noexcept { return changes_; }
+    std::uint64_t changes() const noexcept { return changes_; }
 
     // Calls visit(const address_range&) for each new request. Returns false if some have been lost.
     template <class Visit>
@@ -214,7 +207,7 @@ struct finished_call {
         }
     }
 
-    [[nodiscard]] bool maps_hugetlb() const noexcept {
+    bool maps_hugetlb() const noexcept {
         if ((arguments[3] & (MAP_HUGETLB | MAP_ANONYMOUS)) != 0) return (arguments[3] & MAP_HUGETLB) != 0;
         constexpr std::uint32_t hugetlbfs = 0x958458f6;
         struct statfs system {};
@@ -269,12 +262,12 @@ struct finished_call {
         }
     }
 
-    [[nodiscard]] bool reads_file() const noexcept {
+    bool reads_file() const noexcept {
         return number == SYS_read || number == SYS_pread64 || number == SYS_readv || number == SYS_preadv ||
                number == preadv2;
     }
     // O_DIRECT moves whole sectors, so a smaller buffer needs no question to the kernel.
-    [[nodiscard]] bool is_direct(std::uint64_t size) const noexcept {
+    bool is_direct(std::uint64_t size) const noexcept {
         const bool of_file = reads_file() || number == SYS_write || number == SYS_pwrite64 ||
                              number == SYS_writev || number == SYS_pwritev || number == pwritev2;
         const long flags = of_file && size >= 512 ? ::syscall(SYS_fcntl, arguments[0], F_GETFL) : 0;
@@ -283,5 +276,3 @@ struct finished_call {
 };
 
 }  // namespace missmeter::detail::os
-
-#endif

@@ -2,15 +2,10 @@
 
 #include <missmeter/detail/base/build.hpp>
 
-#if MISSMETER_DETAIL_LINUX
-
 #include <dlfcn.h>
 #include <link.h>
 
 #include <atomic>
-#include <cstddef>
-#include <cstdint>
-#include <cstring>
 
 // Lets the executable and the shared libraries of a process find the objects that they share.
 namespace missmeter::detail::os {
@@ -38,7 +33,7 @@ asm(".pushsection .note.missmeter, \"a\", %note\n"
 namespace missmeter::detail::os {
 
 // Returns null if the segment has no note of ours.
-[[nodiscard]] inline anchor* anchor_in(const char* notes, std::size_t size, std::size_t alignment) noexcept {
+inline anchor* anchor_in(const char* notes, std::size_t size, std::size_t alignment) noexcept {
     constexpr char owner_name[] = "missmeter";
     const auto aligned = [alignment](std::size_t offset) {
         return (offset + alignment - 1) / alignment * alignment;
@@ -118,5 +113,3 @@ MISSMETER_DETAIL_PER_MODULE inline void keep_this_module_loaded() noexcept {}
 #endif
 
 }  // namespace missmeter::detail::os
-
-#endif

@@ -1,14 +1,10 @@
 #pragma once
 
 // The library's own output, which may fail but must never end the program, and its work at the process's end.
-#include <missmeter/detail/base/build.hpp>
 #include <missmeter/detail/base/os/process.hpp>
 
 #include <cstdio>
 #include <cstdlib>
-#include <initializer_list>
-#include <string_view>
-#include <utility>
 
 #if MISSMETER_DETAIL_LINUX
 #include <fcntl.h>
@@ -22,6 +18,7 @@
 #endif
 
 namespace missmeter::detail::os {
+MISSMETER_DETAIL_BEGIN_COLD
 
 #if MISSMETER_DETAIL_LINUX
 
@@ -56,7 +53,7 @@ class write_signal_guard {
 };
 
 // These two return the errno, or 0.
-[[gnu::noinline]] inline int write_all(int descriptor, std::string_view text) noexcept {
+inline int write_all(int descriptor, std::string_view text) noexcept {
     const write_signal_guard guard;
     while (!text.empty()) {
         const ssize_t written = ::write(descriptor, text.data(), text.size());
@@ -77,8 +74,7 @@ class write_signal_guard {
 
 // Flushes the program's own text first, with signals as the program set them. Our text bypasses the buffer,
 // so that a later flush by the program cannot fail on it.
-[[gnu::noinline]] inline void print(std::FILE* stream,
-                                    std::initializer_list<std::string_view> pieces) noexcept {
+inline void print(std::FILE* stream, std::initializer_list<std::string_view> pieces) noexcept {
     const no_cancellation held;
     std::fflush(stream);
     const int descriptor = ::fileno(stream);
@@ -153,4 +149,5 @@ template <auto Then>
 
 #endif
 
+MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter::detail::os

@@ -4,15 +4,13 @@
 // an allocation between two measurements would change the second.
 #include <missmeter/detail/base/build.hpp>
 
-#include <cstddef>
-#include <string>
 #include <vector>
 
 namespace missmeter::detail {
 namespace os {
 
 // Fails as operator new does.
-[[nodiscard]] void* allocate_own(std::size_t size);
+void* allocate_own(std::size_t size);
 void free_own(void* block, std::size_t size) noexcept;
 
 }  // namespace os
@@ -25,14 +23,32 @@ struct own_allocator {
     template <class Other>
     own_allocator(const own_allocator<Other>&) noexcept {}
 
-    [[nodiscard]] T* allocate(std::size_t count) {
-        return static_cast<T*>(os::allocate_own(count * sizeof(T)));
-    }
+    T* allocate(std::size_t count) { return static_cast<T*>(os::allocate_own(count * sizeof(T))); }
     void deallocate(T* block, std::size_t count) noexcept { os::free_own(block, count * sizeof(T)); }
     friend bool operator==(const own_allocator&, const own_allocator&) = default;
 };
 
-using own_string = std::basic_string<char, std::char_traits<char>, own_allocator<char>>;
+using own_chars = std::basic_string<char, std::char_traits<char>, own_allocator<char>>;
+
+template <class T>
+concept string_like = std::is_convertible_v<const T&, std::string_view>;
+
+// All the library's wording is built in this. It becomes a std::string only where the program asks for one.
+class own_string : public own_chars {
+  public:
+    using own_chars::own_chars;
+    template <string_like Text>
+    own_string(const Text& text) : own_chars(std::string_view(text)) {}
+    operator std::string() const { return {data(), size()}; }
+
+    template <class Left, class Right>
+    requires std::is_same_v<std::decay_t<Left>, own_string> || std::is_same_v<std::decay_t<Right>, own_string>
+    friend own_string operator+(Left&& left, Right&& right) {
+        own_string sum;
+        (sum += left) += right;
+        return sum;
+    }
+};
 
 template <class T>
 using own_vector = std::vector<T, own_allocator<T>>;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <missmeter/detail/base/build.hpp>
 #include <missmeter/detail/base/os/process.hpp>
 
 #if MISSMETER_DETAIL_LINUX
@@ -10,8 +9,6 @@
 
 #include <atomic>
 #include <cerrno>
-#include <cstddef>
-#include <cstdint>
 
 // The kernel's perf_event interface, and the instructions that read its counters from user mode.
 namespace missmeter::detail::os {
@@ -24,27 +21,25 @@ enum class counter_selector : std::uint32_t {};
 inline constexpr bool is_arm = false;
 
 // Bit 29 selects Intel's top-down metrics: packed fractions, which only the kernel turns into counts.
-[[nodiscard]] constexpr bool can_select(std::uint32_t counter) noexcept { return (counter & 1U << 29U) == 0; }
-[[nodiscard]] constexpr counter_selector select(std::uint32_t counter) noexcept {
-    return counter_selector{counter};
-}
+constexpr bool can_select(std::uint32_t counter) noexcept { return (counter & 1U << 29U) == 0; }
+constexpr counter_selector select(std::uint32_t counter) noexcept { return counter_selector{counter}; }
 
 // Returns a counter's bit in a mask. Bit 30 selects the fixed counters, whose bits start at 32.
-[[nodiscard]] constexpr unsigned bit_of_counter(std::uint32_t counter) noexcept {
+constexpr unsigned bit_of_counter(std::uint32_t counter) noexcept {
     return (counter & 1U << 30U) != 0 ? 32 + counter % 32 : counter % 32;
 }
 
 // rdpmc does not wait for earlier instructions, nor later ones for it.
 MISSMETER_DETAIL_HOT inline void fence() noexcept { asm volatile("lfence" : : : "memory"); }
 
-[[nodiscard]] MISSMETER_DETAIL_HOT inline std::uint64_t read_counter(counter_selector counter) noexcept {
+MISSMETER_DETAIL_HOT inline std::uint64_t read_counter(counter_selector counter) noexcept {
     std::uint64_t low = 0;
     std::uint64_t high = 0;
     asm volatile("rdpmc" : "=a"(low), "=d"(high) : "c"(counter) : "memory");
     return high << 32U | low;
 }
 
-[[nodiscard]] inline std::uint64_t read_clock() noexcept {
+inline std::uint64_t read_clock() noexcept {
     std::uint64_t low = 0;
     std::uint64_t high = 0;
     asm volatile("lfence; rdtsc" : "=a"(low), "=d"(high) : : "memory");
@@ -52,10 +47,8 @@ MISSMETER_DETAIL_HOT inline void fence() noexcept { asm volatile("lfence" : : : 
 }
 
 // Reads the same clock without waiting, which is enough for a rough interval. It ticks at 1 GHz to 5 GHz.
-[[nodiscard]] MISSMETER_DETAIL_HOT inline std::uint64_t read_clock_unfenced() noexcept {
-    return __builtin_ia32_rdtsc();
-}
-[[nodiscard]] constexpr std::uint64_t ticks_within_100_microseconds() noexcept { return 100'000; }
+MISSMETER_DETAIL_HOT inline std::uint64_t read_clock_unfenced() noexcept { return __builtin_ia32_rdtsc(); }
+constexpr std::uint64_t ticks_within_100_microseconds() noexcept { return 100'000; }
 
 // Writes each line back, and removes it from every cache.
 inline void flush_from_caches(const volatile unsigned char* memory, std::size_t size) noexcept {
@@ -78,16 +71,16 @@ inline constexpr std::uint32_t table_entry_size = 8;
 #endif
 
 // 0 to 30 are the event counters, and 31 counts cycles.
-[[nodiscard]] constexpr bool can_select(std::uint32_t counter) noexcept { return counter < 32; }
-[[nodiscard]] constexpr counter_selector select(std::uint32_t counter) noexcept {
+constexpr bool can_select(std::uint32_t counter) noexcept { return counter < 32; }
+constexpr counter_selector select(std::uint32_t counter) noexcept {
     return counter_selector{counter * table_entry_size};
 }
 
-[[nodiscard]] constexpr unsigned bit_of_counter(std::uint32_t counter) noexcept { return counter % 32; }
+constexpr unsigned bit_of_counter(std::uint32_t counter) noexcept { return counter % 32; }
 
 MISSMETER_DETAIL_HOT inline void fence() noexcept { asm volatile("isb" : : : "memory"); }
 
-[[nodiscard]] MISSMETER_DETAIL_HOT inline std::uint64_t read_counter(counter_selector counter) noexcept {
+MISSMETER_DETAIL_HOT inline std::uint64_t read_counter(counter_selector counter) noexcept {
     std::uint64_t value = 0;
     asm volatile(
         "adr %0, 1f\n"
@@ -108,18 +101,18 @@ MISSMETER_DETAIL_HOT inline void fence() noexcept { asm volatile("isb" : : : "me
     return value;
 }
 
-[[nodiscard]] inline std::uint64_t read_clock() noexcept {
+inline std::uint64_t read_clock() noexcept {
     std::uint64_t ticks = 0;
     asm volatile("isb; mrs %0, cntvct_el0" : "=r"(ticks) : : "memory");
     return ticks;
 }
 
-[[nodiscard]] MISSMETER_DETAIL_HOT inline std::uint64_t read_clock_unfenced() noexcept {
+MISSMETER_DETAIL_HOT inline std::uint64_t read_clock_unfenced() noexcept {
     std::uint64_t ticks = 0;
     asm volatile("mrs %0, cntvct_el0" : "=r"(ticks));
     return ticks;
 }
-[[nodiscard]] MISSMETER_DETAIL_HOT inline std::uint64_t ticks_within_100_microseconds() noexcept {
+MISSMETER_DETAIL_HOT inline std::uint64_t ticks_within_100_microseconds() noexcept {
     std::uint64_t per_second = 0;
     asm("mrs %0, cntfrq_el0" : "=r"(per_second));
     return per_second / 16'384;
@@ -198,7 +191,7 @@ struct opened {
 };
 
 // Passes a copy, because the kernel writes to an attr that it rejects.
-[[nodiscard]] inline opened perf_event_open(const perf_attr& attr, int thread, int cpu, int leader) noexcept {
+inline opened perf_event_open(const perf_attr& attr, int thread, int cpu, int leader) noexcept {
     constexpr unsigned long close_on_exec = 8;
     // Pad the struct, because an emulator or interposer may copy a newer, larger perf_event_attr.
     struct {
@@ -228,7 +221,7 @@ class perf_descriptor {
     }
 
     // Takes over the result of perf_event_open. Returns the errno, or 0.
-    [[nodiscard]] int adopt(const opened& event) noexcept {
+    int adopt(const opened& event) noexcept {
         if (!event) return event.error;
         if (!ask_id(event.descriptor, id_)) {
             const int error = errno;
@@ -241,7 +234,7 @@ class perf_descriptor {
 
     // read() briefly trusts the number. A program always gets the lowest free one, so reusing a high one
     // takes it hundreds of calls, and by then read() checks again.
-    MISSMETER_DETAIL_SETUP void move_to_a_high_number() noexcept {
+    MISSMETER_DETAIL_COLD void move_to_a_high_number() noexcept {
         const long long limit = descriptor_limit();
         const int high = ::fcntl(number_, F_DUPFD_CLOEXEC, limit > 0 && limit < 1024 ? limit / 2 : 512);
         if (high < 0) return;
@@ -250,11 +243,9 @@ class perf_descriptor {
         if (moved) number_ = high;
     }
 
-    [[nodiscard, gnu::noinline]] bool is_ours() const noexcept {
-        return number_ >= 0 && stands_for_the_event(number_);
-    }
+    [[gnu::noinline]] bool is_ours() const noexcept { return number_ >= 0 && stands_for_the_event(number_); }
     // The number is not checked, so use it only right after adopt().
-    [[nodiscard]] int number() const noexcept { return number_; }
+    int number() const noexcept { return number_; }
 
     void enable() const noexcept {
         if (is_ours()) os::enable(number_);
@@ -265,7 +256,7 @@ class perf_descriptor {
 
     // Fails with EBADF once the number is not ours. Asking costs a system call, so a descriptor that has
     // answered within the last 100 microseconds is trusted. Any thread may call it.
-    [[nodiscard]] MISSMETER_DETAIL_HOT long read(void* buffer, std::size_t size) const noexcept {
+    MISSMETER_DETAIL_HOT long read(void* buffer, std::size_t size) const noexcept {
         const std::uint64_t now = read_clock_unfenced();
         const bool trusted =
             now - answered_.load(std::memory_order_relaxed) < ticks_within_100_microseconds();
@@ -288,7 +279,7 @@ class perf_descriptor {
         };
         return ask(::ioctl);
     }
-    [[nodiscard]] bool stands_for_the_event(int number) const noexcept {
+    bool stands_for_the_event(int number) const noexcept {
         std::uint64_t id = 0;
         return ask_id(number, id) && id == id_;
     }
@@ -305,32 +296,30 @@ class perf_pages {
     perf_pages(perf_page* first, std::size_t count) noexcept : first_(first), size_(count) {}
 
     // Returns the errno, or 0. The descriptors must be newly adopted.
-    [[nodiscard]] MISSMETER_DETAIL_SETUP int map(const perf_descriptor* events, std::size_t count) noexcept {
+    [[nodiscard]] MISSMETER_DETAIL_COLD int map(const perf_descriptor* events, std::size_t count) noexcept {
         int error = EAGAIN;
         for (int attempt = 0; attempt < 16 && error == EAGAIN; ++attempt) error = try_to_map(events, count);
         return error;
     }
-    MISSMETER_DETAIL_SETUP void unmap() noexcept {
+    MISSMETER_DETAIL_COLD void unmap() noexcept {
         while (size_ != 0) os::unmap(address_of(--size_), stride());
     }
 
-    [[nodiscard]] MISSMETER_DETAIL_HOT std::size_t size() const noexcept { return size_; }
-    [[nodiscard]] MISSMETER_DETAIL_HOT const volatile perf_page& operator[](std::size_t i) const noexcept {
+    MISSMETER_DETAIL_HOT std::size_t size() const noexcept { return size_; }
+    MISSMETER_DETAIL_HOT const volatile perf_page& operator[](std::size_t i) const noexcept {
         return *static_cast<const perf_page*>(address_of(i));
     }
 
   private:
-    [[nodiscard]] MISSMETER_DETAIL_HOT void* address_of(std::size_t i) const noexcept {
+    MISSMETER_DETAIL_HOT void* address_of(std::size_t i) const noexcept {
         return static_cast<char*>(first_) + i * stride();
     }
-    [[nodiscard]] MISSMETER_DETAIL_HOT std::size_t stride() const noexcept {
-        return is_arm ? page_size_ : 4096;
-    }
+    MISSMETER_DETAIL_HOT std::size_t stride() const noexcept { return is_arm ? page_size_ : 4096; }
 
     // Reserves the addresses, and frees each just before its page is mapped. With MAP_FIXED, a failure would
     // not say whether the address is still ours. EAGAIN means that another thread took one in between.
-    [[nodiscard]] MISSMETER_DETAIL_SETUP int try_to_map(const perf_descriptor* events,
-                                                        std::size_t count) noexcept {
+    [[nodiscard]] MISSMETER_DETAIL_COLD int try_to_map(const perf_descriptor* events,
+                                                       std::size_t count) noexcept {
         page_size_ = page_size();
         first_ = map_memory(count * stride());
         if (first_ == nullptr) return errno;

@@ -14,19 +14,14 @@
 #include <sys/single_threaded.h>
 #endif
 
-#include <algorithm>
 #include <array>
 #include <charconv>
-#include <cstdint>
 #include <cstdio>
 #include <cstdlib>
-#include <cstring>
-#include <optional>
-#include <string_view>
-#include <utility>
 
 // Reads /sys and /proc. Nothing here allocates or can be cancelled, so it may interrupt any code.
 namespace missmeter::detail::os {
+MISSMETER_DETAIL_BEGIN_COLD
 
 // A file or directory that is open for reading. It converts to false, with errno set, if it is not.
 class input_file {
@@ -40,10 +35,10 @@ class input_file {
     }
 
     explicit operator bool() const noexcept { return number_ >= 0; }
-    [[nodiscard]] long number() const noexcept { return number_; }
+    long number() const noexcept { return number_; }
 
     // Returns the number of bytes read, which is 0 at the end, or -1.
-    [[nodiscard]] long read(char* buffer, std::size_t size) const noexcept {
+    long read(char* buffer, std::size_t size) const noexcept {
         return number_ >= 0 ? ::syscall(SYS_read, number_, buffer, size) : -1;
     }
 
@@ -58,7 +53,7 @@ class path {
         if (std::snprintf(text_, sizeof text_, "%s%s%s", first, second, third) >= int{sizeof text_})
             text_[0] = '\0';
     }
-    [[nodiscard]] const char* c_str() const noexcept { return text_; }
+    const char* c_str() const noexcept { return text_; }
 
   private:
     char text_[256];
@@ -75,18 +70,18 @@ class file_start {
     }
 
     explicit operator bool() const noexcept { return readable_; }
-    [[nodiscard]] const char* c_str() const noexcept { return text_; }
-    [[nodiscard]] std::string_view text() const noexcept { return text_; }
+    const char* c_str() const noexcept { return text_; }
+    std::string_view text() const noexcept { return text_; }
 
     // The decimal or 0x number that the file starts with.
-    [[nodiscard]] long long number_or(long long otherwise) const noexcept {
+    long long number_or(long long otherwise) const noexcept {
         char* end = nullptr;
         const long long number = std::strtoll(text_, &end, 0);
         return end == text_ ? otherwise : number;
     }
 
     // The rest of the first line that holds `key`; empty if there is none.
-    [[nodiscard]] std::string_view value_after(std::string_view key) const noexcept {
+    std::string_view value_after(std::string_view key) const noexcept {
         const std::size_t found = text().find(key);
         if (found == std::string_view::npos) return {};
         const std::string_view rest = text().substr(found + key.size());
@@ -109,7 +104,7 @@ class directory {
     explicit operator bool() const noexcept { return bool{file_}; }
 
     // The name of the next entry that is not hidden, or null at the end.
-    [[nodiscard]] const char* next() noexcept {
+    const char* next() noexcept {
         constexpr long length_at = 16, name_at = 19;  // in a linux_dirent64
         for (;;) {
             if (at_ >= size_) {
@@ -141,7 +136,7 @@ void for_each_entry(const path& where, Visit&& visit) {
 
 // Calls visit(int cpu) for each CPU of a kernel list such as "0-3,8".
 template <class Visit>
-MISSMETER_DETAIL_SETUP void for_each_cpu_in(const char* list, Visit&& visit) {
+void for_each_cpu_in(const char* list, Visit&& visit) {
     for (char* end = nullptr; *list >= '0' && *list <= '9'; list = *end == ',' ? end + 1 : end) {
         const long first = std::strtol(list, &end, 10);
         const long last = *end == '-' ? std::strtol(end + 1, &end, 10) : first;
@@ -176,7 +171,7 @@ bool for_each_piece(const char* path, char separator, Visit&& visit) {
 
 // A number in the `stat` file of a process or thread, by its position in proc(5), from 4 on. Returns 0 if the
 // file cannot be read.
-[[nodiscard]] inline std::uint64_t stat_field(const path& where, int position) noexcept {
+inline std::uint64_t stat_field(const path& where, int position) noexcept {
     const file_start<1024> file(where);
     const char* space = std::strrchr(file.c_str(), ')');  // ends field 2, a name that may hold anything
     for (int field = 2; field < position && space != nullptr; ++field) space = std::strchr(space + 1, ' ');
@@ -191,7 +186,7 @@ struct mapping {
 
 // Parses a line of `maps`, such as "55d0c000-55d0d000 r-xp 00002000 fe:01 1234    /usr/bin/true". The result
 // is empty for the other lines of `smaps`.
-[[nodiscard]] inline std::optional<mapping> mapping_in(std::string_view line) noexcept {
+inline std::optional<mapping> mapping_in(std::string_view line) noexcept {
     const char* const end = line.data() + line.size();
     address_range range;
     const char* const dash = std::from_chars(line.data(), end, range.begin, 16).ptr;
@@ -211,7 +206,7 @@ bool for_each_mapping(Visit&& visit) noexcept {
 }
 
 // The mapping that holds an address. It has no rights if there is none, and is empty if that is not known.
-[[nodiscard]] inline std::optional<mapping> mapping_at(std::uint64_t address) noexcept {
+inline std::optional<mapping> mapping_at(std::uint64_t address) noexcept {
     // From Linux 6.11 on, PROCMAP_QUERY finds one mapping without listing the others.
     constexpr unsigned long procmap_query = 0xc0686611;
     struct {
@@ -244,7 +239,7 @@ bool for_each_thread(Visit&& visit) noexcept {
 }
 
 // The only child process that the calling thread has started, or 0.
-[[nodiscard]] inline task_id only_child() noexcept {
+inline task_id only_child() noexcept {
     task_id child = 0;
     int count = 0;
     for_each_piece("/proc/thread-self/children", ' ', [&](std::string_view number) {
@@ -255,12 +250,12 @@ bool for_each_thread(Visit&& visit) noexcept {
 }
 
 // Returns 0 once the thread has ended.
-[[nodiscard]] inline std::uint64_t cpu_nanoseconds_of_thread(task_id thread) noexcept {
+inline std::uint64_t cpu_nanoseconds_of_thread(task_id thread) noexcept {
     return nanoseconds_on(static_cast<clockid_t>(~static_cast<unsigned>(thread) << 3U | 6U));
 }
 
 // Whether the thread has left user mode for good. One that was just joined may still be busy in the kernel.
-[[nodiscard]] inline bool is_exiting(task_id thread) noexcept {
+inline bool is_exiting(task_id thread) noexcept {
     char id[16] = {};
     std::to_chars(id, id + sizeof id - 1, thread);
     constexpr int flags = 9;
@@ -272,7 +267,7 @@ bool for_each_thread(Visit&& visit) noexcept {
 // What pthread_setname_np sets, with a null at the end.
 using thread_name = std::array<char, 16>;
 
-[[nodiscard]] inline thread_name name_of_calling_thread() noexcept {
+inline thread_name name_of_calling_thread() noexcept {
     constexpr long get_name = 16;
     thread_name name{};
     ::syscall(SYS_prctl, get_name, name.data(), 0, 0, 0);
@@ -280,7 +275,7 @@ using thread_name = std::array<char, 16>;
 }
 
 // Empty once the thread has ended.
-[[nodiscard]] inline thread_name name_of_thread(task_id thread) noexcept {
+inline thread_name name_of_thread(task_id thread) noexcept {
     char id[16] = {};
     std::to_chars(id, id + sizeof id - 1, thread);
     const one_line_file line({"/proc/self/task/", id, "/comm"});
@@ -290,19 +285,19 @@ using thread_name = std::array<char, 16>;
 }
 
 // The name of every thread that was not given one: the start of the executable's.
-[[nodiscard]] inline std::string_view default_thread_name() noexcept {
+inline std::string_view default_thread_name() noexcept {
     const auto* const started_as = reinterpret_cast<const char*>(::getauxval(AT_EXECFN));
     const std::string_view file = started_as != nullptr ? started_as : "";
     return file.substr(file.rfind('/') + 1, sizeof(thread_name) - 1);
 }
 
-[[nodiscard]] inline bool has_children() noexcept {
+inline bool has_children() noexcept {
     siginfo_t ended{};
     return ::syscall(SYS_waitid, P_ALL, 0L, &ended, WEXITED | WNOHANG | WNOWAIT, 0L) == 0;
 }
 
 // Returns false only if the process has never had a second thread.
-[[nodiscard]] inline bool may_have_other_threads() noexcept {
+inline bool may_have_other_threads() noexcept {
 #if __has_include(<sys/single_threaded.h>)
     return __libc_single_threaded == 0;
 #else
@@ -318,7 +313,7 @@ struct channel {
     friend bool operator==(const channel&, const channel&) = default;
 };
 
-[[nodiscard]] inline channel channel_of(int descriptor) noexcept {
+inline channel channel_of(int descriptor) noexcept {
     struct stat status {};
     if (::fstat(descriptor, &status) != 0) return {};
     if (S_ISFIFO(status.st_mode)) return {channel::kind::pipe, status.st_ino};
@@ -328,7 +323,7 @@ struct channel {
 }
 
 // The process that made a socket's other end. It is 0 if that is not known, and empty if it is this one.
-[[nodiscard]] inline std::optional<task_id> other_end_of(int socket) noexcept {
+inline std::optional<task_id> other_end_of(int socket) noexcept {
     ucred credentials{};
     socklen_t size = sizeof credentials;
     ::getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &credentials, &size);
@@ -344,16 +339,14 @@ struct memory_controller {
 };
 
 // Returns 0 if the file has no such line.
-[[nodiscard, gnu::noinline]] inline std::uint64_t number_after(const path& where,
-                                                               std::string_view key) noexcept {
+inline std::uint64_t number_after(const path& where, std::string_view key) noexcept {
     const small_file file(where);
     const std::string_view value = file.value_after(key);
     return value.empty() ? 0 : std::strtoull(value.data(), nullptr, 10);
 }
 
 // Returns the least memory left in the process's cgroup or any ancestor, but at most `room`.
-[[nodiscard]] inline std::uint64_t room_under(const memory_controller& controller,
-                                              std::uint64_t room) noexcept {
+inline std::uint64_t room_under(const memory_controller& controller, std::uint64_t room) noexcept {
     char group[200] = {};
     const std::size_t length =
         small_file("/proc/self/cgroup").value_after(controller.key).copy(group, sizeof group - 2);
@@ -370,7 +363,7 @@ struct memory_controller {
 }
 
 // Returns half of the bytes that the machine and the cgroups have free, to stay clear of the OOM killer.
-[[nodiscard]] inline std::uint64_t memory_to_spare() noexcept {
+inline std::uint64_t memory_to_spare() noexcept {
     const std::uint64_t available = number_after("/proc/meminfo", "MemAvailable:") * 1024;
     std::uint64_t room = available != 0 ? available : UINT64_MAX;
     room = room_under({"0::", "/sys/fs/cgroup", "/memory.max", "anon "}, room);
@@ -378,6 +371,7 @@ struct memory_controller {
     return room / 2;
 }
 
+MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter::detail::os
 
 #endif

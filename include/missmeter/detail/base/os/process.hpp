@@ -2,12 +2,8 @@
 
 #include <missmeter/detail/base/build.hpp>
 
-#include <cstddef>
-#include <cstdint>
 #include <cstdio>
 #include <cstdlib>
-#include <new>
-#include <string_view>
 
 #if MISSMETER_DETAIL_LINUX
 #include <pthread.h>
@@ -22,16 +18,6 @@
 #include <ctime>
 #endif
 
-// Marks a function that runs only while a group opens or closes, where system calls take most of the time.
-// Optimising such code would be most of what a header-only file costs to compile. Before GCC 12, the
-// attribute also drops flags of the command line. A marked function must not call libc's fortified open or
-// read.
-#if !defined(__clang__) && __GNUC__ >= 12 && defined(__OPTIMIZE__)
-#define MISSMETER_DETAIL_SETUP [[gnu::cold, gnu::noinline, gnu::optimize("O0")]]
-#else
-#define MISSMETER_DETAIL_SETUP MISSMETER_DETAIL_COLD
-#endif
-
 // The calling process and thread: their clocks, CPUs, memory and environment.
 namespace missmeter::detail::os {
 
@@ -39,9 +25,7 @@ struct address_range {
     std::uint64_t begin = 0;
     std::uint64_t end = 0;
 
-    [[nodiscard]] bool holds(std::uint64_t address) const noexcept {
-        return begin <= address && address < end;
-    }
+    bool holds(std::uint64_t address) const noexcept { return begin <= address && address < end; }
 };
 
 #if MISSMETER_DETAIL_LINUX
@@ -58,31 +42,25 @@ class errno_keeper {
     int kept_ = errno;
 };
 
-[[nodiscard]] inline std::int32_t thread_id() noexcept {
-    return static_cast<std::int32_t>(::syscall(SYS_gettid));
-}
+inline std::int32_t thread_id() noexcept { return static_cast<std::int32_t>(::syscall(SYS_gettid)); }
 
-[[nodiscard]] inline std::uint64_t nanoseconds_on(clockid_t clock) noexcept {
+inline std::uint64_t nanoseconds_on(clockid_t clock) noexcept {
     timespec now{};
     ::clock_gettime(clock, &now);
     return static_cast<std::uint64_t>(now.tv_sec) * 1'000'000'000U + static_cast<std::uint64_t>(now.tv_nsec);
 }
-[[nodiscard]] inline std::uint64_t monotonic_nanoseconds() noexcept {
-    return nanoseconds_on(CLOCK_MONOTONIC);
-}
-[[nodiscard]] inline std::uint64_t thread_cpu_nanoseconds() noexcept {
-    return nanoseconds_on(CLOCK_THREAD_CPUTIME_ID);
-}
+inline std::uint64_t monotonic_nanoseconds() noexcept { return nanoseconds_on(CLOCK_MONOTONIC); }
+inline std::uint64_t thread_cpu_nanoseconds() noexcept { return nanoseconds_on(CLOCK_THREAD_CPUTIME_ID); }
 
 // Returns false if the kernel will not say.
-[[nodiscard]] inline bool thread_page_faults(std::uint64_t& faults) noexcept {
+inline bool thread_page_faults(std::uint64_t& faults) noexcept {
     rusage usage{};
     if (::getrusage(RUSAGE_THREAD, &usage) != 0) return false;
     faults = static_cast<std::uint64_t>(usage.ru_minflt + usage.ru_majflt);
     return true;
 }
 
-[[nodiscard]] inline long long descriptor_limit() noexcept {
+inline long long descriptor_limit() noexcept {
     rlimit limit{};
     ::getrlimit(RLIMIT_NOFILE, &limit);
     return static_cast<long long>(limit.rlim_cur);
@@ -92,7 +70,7 @@ class errno_keeper {
 class affinity {
   public:
     affinity() noexcept : known_(::sched_getaffinity(0, sizeof cpus_, &cpus_) == 0) {}
-    [[nodiscard]] bool allows(int cpu) const noexcept {
+    bool allows(int cpu) const noexcept {
         return !known_ || CPU_ISSET(static_cast<std::size_t>(cpu), &cpus_);
     }
 
@@ -104,17 +82,15 @@ class affinity {
 inline void yield() noexcept { ::sched_yield(); }
 
 // Whether a seccomp filter applies to the calling thread.
-[[nodiscard]] inline bool thread_has_seccomp_filter() noexcept {
+inline bool thread_has_seccomp_filter() noexcept {
     constexpr long get_seccomp = 21;
     return ::syscall(SYS_prctl, get_seccomp, 0, 0, 0, 0) == 2;
 }
 
-[[nodiscard]] inline std::size_t page_size() noexcept {
-    return static_cast<std::size_t>(::sysconf(_SC_PAGESIZE));
-}
+inline std::size_t page_size() noexcept { return static_cast<std::size_t>(::sysconf(_SC_PAGESIZE)); }
 
 // Maps zeroed memory, so that the program's heap is not disturbed. Returns null on failure.
-[[nodiscard]] inline void* map_memory(std::size_t size) noexcept {
+inline void* map_memory(std::size_t size) noexcept {
     void* const memory = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     return memory == MAP_FAILED ? nullptr : memory;
 }
@@ -135,7 +111,7 @@ struct cpuid_registers {
     std::uint32_t edx = 0;
 };
 
-[[nodiscard]] inline cpuid_registers cpuid([[maybe_unused]] std::uint32_t leaf) noexcept {
+inline cpuid_registers cpuid([[maybe_unused]] std::uint32_t leaf) noexcept {
     cpuid_registers r;
 #ifdef __x86_64__
     asm volatile("cpuid" : "=a"(r.eax), "=b"(r.ebx), "=c"(r.ecx), "=d"(r.edx) : "a"(leaf), "c"(0));
@@ -144,7 +120,7 @@ struct cpuid_registers {
 }
 
 // The CPU must have the instructions, and the kernel must save their registers.
-[[nodiscard]] inline bool runs_avx2_and_bmi2() noexcept {
+inline bool runs_avx2_and_bmi2() noexcept {
     constexpr std::uint32_t osxsave = 1U << 27U;
     constexpr std::uint32_t bmi_avx2_bmi2 = 1U << 3U | 1U << 5U | 1U << 8U;
     constexpr std::uint32_t xmm_and_ymm = 6;
@@ -157,14 +133,14 @@ struct cpuid_registers {
 }
 
 #ifdef __aarch64__
-[[nodiscard]] inline bool has_sve() noexcept {
+inline bool has_sve() noexcept {
     constexpr unsigned long hwcap_sve = 1UL << 22U;
     return (::getauxval(AT_HWCAP) & hwcap_sve) != 0;
 }
 #endif
 
 // Identifies the current core. The read traps, so it is made only if the kernel offers to emulate it.
-[[nodiscard]] inline std::uint64_t midr() noexcept {
+inline std::uint64_t midr() noexcept {
     std::uint64_t value = 0;
 #ifdef __aarch64__
     constexpr unsigned long hwcap_cpuid = 1UL << 11U;
@@ -174,7 +150,7 @@ struct cpuid_registers {
 }
 
 // Returns 0 if the kernel will not say.
-[[nodiscard]] inline int current_cpu() noexcept {
+inline int current_cpu() noexcept {
     const int cpu = ::sched_getcpu();
     return cpu < 0 ? 0 : cpu;
 }
@@ -227,7 +203,7 @@ class no_cancellation {
 };
 
 // Returns "" if it is unset, or the program is set-user-id: its caller must not choose a file to write.
-[[nodiscard]] inline std::string_view trusted_variable(const char* name) noexcept {
+inline std::string_view trusted_variable(const char* name) noexcept {
     const char* const value = ::secure_getenv(name);
     return value != nullptr ? value : "";
 }
@@ -241,7 +217,7 @@ void copy_working_directory(char (&name)[Size]) noexcept {
     name[end] = '\0';
 }
 
-[[nodiscard]] inline long process_id() noexcept { return ::getpid(); }
+inline long process_id() noexcept { return ::getpid(); }
 
 #endif
 
@@ -250,7 +226,7 @@ enum class switch_state : std::uint8_t { off, on, mistaken };
 inline constexpr const char* switch_rule = "must be 1, on, yes or true, or else 0, off, no or false";
 
 // An environment variable that is on or off. Letter case and spaces make no difference, and unset is off.
-[[nodiscard]] inline switch_state read_switch(const char* variable) noexcept {
+inline switch_state read_switch(const char* variable) noexcept {
     char letters[8];
     std::size_t size = 0;
     for (const char* at = std::getenv(variable); at != nullptr && *at != '\0' && size < sizeof letters;
@@ -264,7 +240,7 @@ inline constexpr const char* switch_rule = "must be 1, on, yes or true, or else 
     return off ? switch_state::off : switch_state::mistaken;
 }
 
-[[nodiscard]] inline bool is_terminal([[maybe_unused]] std::FILE* file) noexcept {
+inline bool is_terminal([[maybe_unused]] std::FILE* file) noexcept {
 #if MISSMETER_DETAIL_LINUX
     return ::isatty(::fileno(file)) == 1;
 #else

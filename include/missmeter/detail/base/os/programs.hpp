@@ -2,7 +2,6 @@
 
 // What a symbolizer needs: the files that the process was loaded from, their sections, and a way to run
 // another program as a filter, with no shell between.
-#include <missmeter/detail/base/build.hpp>
 #include <missmeter/detail/base/os/address_space.hpp>
 #include <missmeter/detail/base/os/far_memory.hpp>
 #include <missmeter/detail/base/os/files.hpp>
@@ -19,24 +18,17 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <cerrno>
 #include <csignal>
-#include <cstdint>
 #include <cstdio>
 #include <cstdlib>
-#include <cstring>
-#include <optional>
-#include <span>
-#include <string>
-#include <string_view>
-#include <utility>
 #include <vector>
 
 namespace missmeter::detail::os {
+MISSMETER_DETAIL_BEGIN_COLD
 
 // Returns "" if it is not on PATH. Relative entries are skipped, since anyone may have written there.
-[[nodiscard]] inline std::string find_program(std::string_view name) {
+inline std::string find_program(std::string_view name) {
     for (std::string_view rest = trusted_variable("PATH"); !rest.empty();) {
         const std::string_view folder = take_until(rest, ':');
         std::string file = std::string(folder).append("/").append(name);
@@ -59,13 +51,13 @@ class child_stream {
     void close() noexcept {
         if (descriptor_ >= 0) ::close(std::exchange(descriptor_, -1));
     }
-    [[nodiscard]] int get() const noexcept { return descriptor_; }
+    int get() const noexcept { return descriptor_; }
 
   private:
     int descriptor_;
 };
 
-[[nodiscard]] inline child_stream make_memory_file() noexcept {
+inline child_stream make_memory_file() noexcept {
     constexpr long close_on_exec = 1;
     return child_stream(static_cast<int>(::syscall(SYS_memfd_create, "missmeter", close_on_exec)));
 }
@@ -75,7 +67,7 @@ inline void wait_for_child(pid_t child) noexcept {
 }
 
 // Returns 0 on failure.
-[[nodiscard]] inline pid_t spawn(const std::vector<std::string>& command, int input, int output) {
+inline pid_t spawn(const std::vector<std::string>& command, int input, int output) {
     std::vector<char*> arguments;
     arguments.reserve(command.size() + 1);
     for (const std::string& each : command) arguments.push_back(const_cast<char*>(each.c_str()));
@@ -116,8 +108,8 @@ inline void wait_for_child(pid_t child) noexcept {
 
 // Returns the command's output. Its exit status is lost if the host reaps children, so the caller must judge
 // by the text. The input is a file, because a pipe could deadlock or raise SIGPIPE.
-[[nodiscard]] inline std::optional<std::string> output_of(const std::vector<std::string>& command,
-                                                          std::string_view input, int patience_ms = 120'000) {
+inline std::optional<std::string> output_of(const std::vector<std::string>& command, std::string_view input,
+                                            int patience_ms = 120'000) {
     const child_stream source = make_memory_file();
     int ends[2] = {-1, -1};
     if (::pwrite(source.get(), input.data(), input.size(), 0) != static_cast<ssize_t>(input.size()) ||
@@ -139,7 +131,7 @@ inline void wait_for_child(pid_t child) noexcept {
 
 // Returns the text of work(), which runs in a copy of this process. The copy runs no exit handler.
 template <class Work>
-[[nodiscard]] std::optional<own_string> text_from_child(const Work& work) noexcept {
+std::optional<own_string> text_from_child(const Work& work) noexcept {
     const no_cancellation held;
     const child_stream answer = make_memory_file();
     // Otherwise the child might print the program's buffered text again.
@@ -166,14 +158,14 @@ class elf_file {
             sections_.push_back(read<Elf64_Shdr>(header.e_shoff + i * sizeof(Elf64_Shdr)));
     }
 
-    [[nodiscard]] bool has_section(std::string_view name) const {
+    bool has_section(std::string_view name) const {
         return std::any_of(sections_.begin(), sections_.end(),
                            [&](const Elf64_Shdr& each) { return text_in(names_, each.sh_name) == name; });
     }
 
     // "memcmp@plt", or empty if the address is not in the PLT. Its stubs have no symbols, so a symbolizer
     // takes them for the function before.
-    [[nodiscard]] std::string stub_at(std::uint64_t address) const {
+    std::string stub_at(std::uint64_t address) const {
         for (const Elf64_Shdr& table : sections_) {
             if ((table.sh_flags & SHF_EXECINSTR) == 0 || address - table.sh_addr >= table.sh_size) continue;
             const std::string name = text_in(names_, table.sh_name);
@@ -188,14 +180,14 @@ class elf_file {
   private:
     // What cannot be read is zero.
     template <class T>
-    [[nodiscard]] T read(std::uint64_t position) const noexcept {
+    T read(std::uint64_t position) const noexcept {
         T value{};
         return ::pread(file_.get(), &value, sizeof value, static_cast<off_t>(position)) > 0 ? value : T{};
     }
-    [[nodiscard]] Elf64_Shdr section(std::size_t index) const noexcept {
+    Elf64_Shdr section(std::size_t index) const noexcept {
         return index < sections_.size() ? sections_[index] : Elf64_Shdr{};
     }
-    [[nodiscard]] std::string text_in(std::size_t strings, std::uint64_t position) const {
+    std::string text_in(std::size_t strings, std::uint64_t position) const {
         struct piece {
             char text[256];
         };
@@ -204,7 +196,7 @@ class elf_file {
     }
 
     // The GOT entry that an x86-64 stub jumps through, or 0. An endbr64 and a bnd prefix may come first.
-    [[nodiscard]] std::uint64_t slot_of(const Elf64_Shdr& table, std::uint64_t within) const noexcept {
+    std::uint64_t slot_of(const Elf64_Shdr& table, std::uint64_t within) const noexcept {
         constexpr std::uint16_t jump_through_memory = 0x25ff;
         const std::uint64_t stub = within - within % (table.sh_entsize == 8 ? 8 : 16);
         for (const std::uint64_t jump : {stub, stub + 4, stub + 5}) {
@@ -215,7 +207,7 @@ class elf_file {
         return 0;
     }
 
-    [[nodiscard]] std::string symbol_for(std::uint64_t slot) const {
+    std::string symbol_for(std::uint64_t slot) const {
         for (const Elf64_Shdr& table : sections_) {
             // The PLT's own relocations are the ones that name the section that they apply to.
             if (slot == 0 || table.sh_type != SHT_RELA || table.sh_info == 0) continue;
@@ -280,7 +272,7 @@ class symbol_table {
   private:
     // It is empty unless the file has all of it.
     template <class T>
-    [[nodiscard]] std::span<const T> part(std::uint64_t offset, std::uint64_t size) const noexcept {
+    std::span<const T> part(std::uint64_t offset, std::uint64_t size) const noexcept {
         if (offset > file_.size() || size > file_.size() - offset || offset % alignof(T) != 0) return {};
         return {static_cast<const T*>(static_cast<const void*>(file_.data() + offset)), size / sizeof(T)};
     }
@@ -289,7 +281,7 @@ class symbol_table {
 };
 
 // The result lies in `room`, and is empty if the path is not known. This allocates nothing.
-[[nodiscard]] inline std::string_view path_of_descriptor(int descriptor, std::span<char> room) noexcept {
+inline std::string_view path_of_descriptor(int descriptor, std::span<char> room) noexcept {
     char link[32];
     std::snprintf(link, sizeof link, "/proc/self/fd/%d", descriptor);
     const ssize_t size = ::readlink(link, room.data(), room.size());
@@ -322,7 +314,7 @@ inline void take_name_from(std::string_view maps, code_segment& code) {
     }
 }
 
-[[nodiscard]] inline std::vector<code_segment> loaded_code() {
+inline std::vector<code_segment> loaded_code() {
     std::vector<code_segment> segments;
     const auto add = [](dl_phdr_info* module, std::size_t /*size*/, void* list) {
         for (const auto* part = module->dlpi_phdr; part != module->dlpi_phdr + module->dlpi_phnum; ++part) {
@@ -345,6 +337,7 @@ inline void take_name_from(std::string_view maps, code_segment& code) {
     return segments;
 }
 
+MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter::detail::os
 
 #endif

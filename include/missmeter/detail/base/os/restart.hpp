@@ -7,8 +7,6 @@
 
 #if MISSMETER_DETAIL_TRACES && defined(MISSMETER_ISOLATED) && defined(__GLIBC__)
 
-#include <string>
-
 namespace missmeter::detail::os {
 
 // glibc picks its string routines, and the sizes at which they change method, by CPU. These settings leave

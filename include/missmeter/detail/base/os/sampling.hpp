@@ -3,16 +3,7 @@
 #include <missmeter/detail/base/os/address_space.hpp>
 #include <missmeter/detail/base/os/perf_event.hpp>
 
-#if MISSMETER_DETAIL_LINUX
-
-#include <algorithm>
 #include <atomic>
-#include <cstddef>
-#include <cstdint>
-#include <cstring>
-#include <optional>
-#include <span>
-#include <string_view>
 #include <vector>
 
 // Reads the ring in which the kernel leaves an event's samples, and the unwind tables that explain their
@@ -42,8 +33,8 @@ struct record_header {
     std::uint16_t flags;
     std::uint16_t size;
 
-    [[nodiscard]] bool in_user_mode() const noexcept { return (flags & 7U) == 2; }
-    [[nodiscard]] bool has_exact_address() const noexcept { return (flags & 1U << 14U) != 0; }
+    bool in_user_mode() const noexcept { return (flags & 7U) == 2; }
+    bool has_exact_address() const noexcept { return (flags & 1U << 14U) != 0; }
 };
 
 // Calls visit(record_header, std::span<const std::uint64_t> body) for each whole record.
@@ -100,7 +91,7 @@ struct sampled_stack {
 };
 
 // `words` are the rest of a sample after its addresses. What is cut short is empty.
-[[nodiscard]] inline sampled_stack stack_in(std::span<const std::uint64_t> words) noexcept {
+inline sampled_stack stack_in(std::span<const std::uint64_t> words) noexcept {
     const auto take = [&words](std::uint64_t wanted) {
         const auto taken = words.first(std::min<std::size_t>(wanted, words.size()));
         words = words.subspan(taken.size());
@@ -153,8 +144,8 @@ class sample_ring {
         if (memory_ != nullptr) os::unmap(memory_, page_size() + size_);
     }
 
-    [[nodiscard]] std::size_t size() const noexcept { return size_; }
-    [[nodiscard]] std::span<const std::uint64_t> written() const noexcept {
+    std::size_t size() const noexcept { return size_; }
+    std::span<const std::uint64_t> written() const noexcept {
         constexpr std::size_t word = sizeof(std::uint64_t);
         const auto* const head =
             reinterpret_cast<const std::atomic<std::uint64_t>*>(memory_ + perf_sampling::head_offset / word);
@@ -162,7 +153,7 @@ class sample_ring {
                 std::min<std::size_t>(head->load(std::memory_order_acquire), size_) / word};
     }
     // Whether a record may have been dropped. The longest write is a loss record and then a throttle record.
-    [[nodiscard]] bool full() const noexcept { return size_ - written().size_bytes() <= 64; }
+    bool full() const noexcept { return size_ - written().size_bytes() <= 64; }
 
   private:
     int first_ = -1;
@@ -189,8 +180,8 @@ struct frame_layout {
 class call_frame_reader {
   public:
     // `description` is the address of the function's FDE.
-    [[nodiscard]] std::optional<frame_layout> layout_at(std::uint64_t address, std::uint64_t function,
-                                                        std::uint64_t description) {
+    std::optional<frame_layout> layout_at(std::uint64_t address, std::uint64_t function,
+                                          std::uint64_t description) {
         at_ = description;
         const std::uint64_t end = description + 4 + take<std::uint32_t>();
         const std::uint64_t common = description + 4 - take<std::uint32_t>();
@@ -335,7 +326,7 @@ struct unwind_bases {
 
 // Finds the frame of any loaded instruction in the tables that are there for exceptions. It is absent for
 // what is not code, and for a frame that the tables do not describe in the usual way.
-[[nodiscard]] inline std::optional<frame_layout> frame_layout_at(std::uint64_t address) {
+inline std::optional<frame_layout> frame_layout_at(std::uint64_t address) {
     unwind_bases bases{};
     const void* const description = find_frame_description(address, &bases);
     if (description == nullptr) return std::nullopt;
@@ -344,7 +335,7 @@ struct unwind_bases {
 }
 
 // An x86-64 PLT stub has a table of an unusual form, or none. It has pushed nothing when it jumps.
-[[nodiscard]] inline std::optional<frame_layout> stub_layout_at(std::uint64_t instruction) noexcept {
+inline std::optional<frame_layout> stub_layout_at(std::uint64_t instruction) noexcept {
     constexpr std::size_t longest = 7;
     if (is_arm || !is_readable(instruction) || !is_readable(instruction + longest)) return std::nullopt;
     std::string_view code(reinterpret_cast<const char*>(instruction), longest);
@@ -355,5 +346,3 @@ struct unwind_bases {
 }
 
 }  // namespace missmeter::detail::os
-
-#endif

@@ -2,15 +2,11 @@
 
 #include <missmeter/detail/base/os/process.hpp>
 
-#if MISSMETER_DETAIL_LINUX
-
 #include <pthread.h>
 #include <ucontext.h>
 #include <unwind.h>
 
 #include <csignal>
-#include <cstdint>
-#include <cstring>
 
 // What may interrupt a traced thread or inspect it: signals, cancellation and sanitizers. Signals are as the
 // kernel has them, since libc's own calls would leave its private signals out.
@@ -22,7 +18,7 @@ using signal_set = std::uint64_t;
 inline constexpr int first_real_time_signal = 32, last_signal = 64;
 inline constexpr signal_set all_signals = ~signal_set{0};
 
-[[nodiscard]] constexpr signal_set set_of(int number) noexcept { return signal_set{1} << (number - 1); }
+constexpr signal_set set_of(int number) noexcept { return signal_set{1} << (number - 1); }
 
 // The signals that an instruction can cause.
 inline constexpr signal_set faults = set_of(SIGSEGV) | set_of(SIGBUS) | set_of(SIGILL) | set_of(SIGFPE);
@@ -36,9 +32,7 @@ inline constexpr signal_set cancellation = set_of(33);
 #endif
 
 // The real-time signals that libc keeps for itself.
-[[nodiscard]] inline signal_set libc_signals() noexcept {
-    return set_of(SIGRTMIN) - set_of(first_real_time_signal);
-}
+inline signal_set libc_signals() noexcept { return set_of(SIGRTMIN) - set_of(first_real_time_signal); }
 
 // Returns what was blocked before.
 inline signal_set change_blocked(int how, signal_set change) noexcept {
@@ -75,11 +69,11 @@ inline signal_action exchange_action(int number, const signal_action* wanted = n
 }
 
 // Sends the calling thread a signal that looks as `information` says. Returns false if the queue is full.
-[[nodiscard]] inline bool raise_again(const siginfo_t& information) noexcept {
+inline bool raise_again(const siginfo_t& information) noexcept {
     return ::syscall(SYS_rt_tgsigqueueinfo, ::getpid(), thread_id(), information.si_signo, &information) == 0;
 }
 
-[[nodiscard]] inline bool cancels_asynchronously() noexcept {
+inline bool cancels_asynchronously() noexcept {
     int type = PTHREAD_CANCEL_DEFERRED;
     ::pthread_setcanceltype(PTHREAD_CANCEL_DEFERRED, &type);
     if (type == PTHREAD_CANCEL_DEFERRED) return false;
@@ -99,7 +93,7 @@ enum class unwind_result : std::uint8_t {
 };
 
 // Unwinds the stack until it finds `earlier` or a signal frame.
-[[nodiscard]] inline unwind_result unwind_to(const call_site& earlier) noexcept {
+inline unwind_result unwind_to(const call_site& earlier) noexcept {
     struct search {
         call_site wanted;
         unwind_result found = unwind_result::within_call;
@@ -125,7 +119,7 @@ enum class unwind_result : std::uint8_t {
 }
 
 // Intel's CET or Arm's GCS.
-[[nodiscard]] inline bool has_shadow_stack() noexcept {
+inline bool has_shadow_stack() noexcept {
     std::uint64_t features = 0;
 #ifdef __x86_64__
     constexpr long status = 0x5005;
@@ -143,12 +137,10 @@ enum class unwind_result : std::uint8_t {
 [[gnu::weakref("__msan_init")]] static void memory_sanitizer();
 
 // Names the linked sanitizer that replaces the allocator and checks each access, or returns null.
-[[nodiscard]] inline const char* linked_sanitizer() noexcept {
+inline const char* linked_sanitizer() noexcept {
     if (address_sanitizer != nullptr || hardware_address_sanitizer != nullptr) return "AddressSanitizer";
     if (thread_sanitizer != nullptr) return "ThreadSanitizer";
     return memory_sanitizer != nullptr ? "MemorySanitizer" : nullptr;
 }
 
 }  // namespace missmeter::detail::os
-
-#endif

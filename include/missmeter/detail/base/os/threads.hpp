@@ -6,11 +6,7 @@
 
 #include <pthread.h>
 
-#include <algorithm>
 #include <atomic>
-#include <cstddef>
-#include <cstdint>
-#include <cstring>
 #include <ctime>
 
 // What the library needs of POSIX threads, in forms that link without -pthread on any glibc from 2.17 on.
@@ -25,7 +21,7 @@ namespace missmeter::detail::os {
 [[gnu::weakref("pthread_attr_getstacksize")]] static int get_stack_size(const pthread_attr_t*, std::size_t*);
 [[gnu::weakref("pthread_attr_getstack")]] static int get_stack(const pthread_attr_t*, void**, std::size_t*);
 [[gnu::weakref("pthread_getattr_np")]] static int get_attributes(pthread_t, pthread_attr_t*);
-[[nodiscard]] inline bool has_thread_keys() noexcept { return key_create != nullptr; }
+inline bool has_thread_keys() noexcept { return key_create != nullptr; }
 
 // pthread_atfork is in libpthread too, but it only passes its module's handle to this function of libc.
 int register_at_fork(void (*)(), void (*)(), void (*)(), void*) noexcept asm("__register_atfork");
@@ -43,7 +39,7 @@ inline constexpr auto set_specific = ::pthread_setspecific;
 inline constexpr auto get_stack_size = ::pthread_attr_getstacksize;
 inline constexpr auto get_stack = ::pthread_attr_getstack;
 inline constexpr auto get_attributes = ::pthread_getattr_np;
-[[nodiscard]] constexpr bool has_thread_keys() noexcept { return true; }
+constexpr bool has_thread_keys() noexcept { return true; }
 
 inline void run_in_forked_children(void (*handler)()) noexcept {
     ::pthread_atfork(nullptr, nullptr, handler);
@@ -63,7 +59,7 @@ class thread_slot {
         set_ = set_specific;
     }
 
-    [[nodiscard]] void* get() const noexcept {
+    void* get() const noexcept {
         if (get_ != nullptr) return get_(key_);
         return on_main_thread() ? of_main_thread_ : nullptr;
     }
@@ -86,9 +82,7 @@ class thread_slot {
 };
 
 // The calling thread's pthread_t, which is a pointer in musl.
-[[nodiscard]] inline std::uint64_t thread_handle() noexcept {
-    return __builtin_bit_cast(std::uint64_t, ::pthread_self());
-}
+inline std::uint64_t thread_handle() noexcept { return __builtin_bit_cast(std::uint64_t, ::pthread_self()); }
 
 struct thread_attributes {
     std::size_t stack_size = 0;
@@ -96,7 +90,7 @@ struct thread_attributes {
 };
 
 // Of a thread that pthread_create is about to start. `given` may be null.
-[[nodiscard]] inline thread_attributes attributes_of_thread(const pthread_attr_t* given) noexcept {
+inline thread_attributes attributes_of_thread(const pthread_attr_t* given) noexcept {
     pthread_attr_t defaults;
     ::pthread_attr_init(&defaults);
     int state = PTHREAD_CREATE_JOINABLE;
@@ -108,7 +102,7 @@ struct thread_attributes {
 }
 
 // The stack that the calling thread began on, or all of memory if that is not known. This may allocate.
-[[nodiscard]] inline address_range stack_of_calling_thread() noexcept {
+inline address_range stack_of_calling_thread() noexcept {
     const errno_keeper keeper;
     // For the first stack, libc would parse /proc/self/maps. The executable's name lies at its top.
     rlimit limit{};
@@ -129,7 +123,7 @@ struct thread_attributes {
 }
 
 // The kernel hands such a mutex on when its owner ends.
-[[nodiscard]] inline bool holds_robust_mutex() noexcept {
+inline bool holds_robust_mutex() noexcept {
     void* const* list = nullptr;
     std::size_t size = 0;
     return ::syscall(SYS_get_robust_list, 0L, &list, &size) == 0 && list != nullptr && *list != list;
@@ -194,7 +188,7 @@ MISSMETER_DETAIL_SHARED inline thread_local std::uint64_t the_thread_identity = 
 inline constexpr unsigned time_bits = 42;  // of an identity; a thread id takes the other 22
 
 // The kernel reuses thread ids, but not within the same nanosecond.
-[[nodiscard]] inline std::uint64_t new_identity() noexcept {
+inline std::uint64_t new_identity() noexcept {
     return static_cast<std::uint64_t>(thread_id()) << time_bits |
            (monotonic_nanoseconds() & ((std::uint64_t{1} << time_bits) - 1));
 }
@@ -208,7 +202,7 @@ inline void reset_after_fork() noexcept {
 }
 
 // Returns null only if a page cannot be mapped.
-[[nodiscard, gnu::noinline]] inline process_state* this_process() noexcept {
+[[gnu::noinline]] inline process_state* this_process() noexcept {
     process_state* state = the_process_state.load(std::memory_order_acquire);
     if (state == nullptr) {
         auto* const fresh = static_cast<process_state*>(map_memory(page_size()));
@@ -239,7 +233,7 @@ class owner {
   public:
     owner() = default;
 
-    [[nodiscard]] static owner calling_thread() noexcept {
+    static owner calling_thread() noexcept {
         owner result;
         const process_state* const process = this_process();
         if (process == nullptr) return result;
@@ -251,19 +245,19 @@ class owner {
     }
 
     // Returns a number that is never 0, and that no other call in this process or its forks returns.
-    [[nodiscard]] std::uint64_t new_serial() const noexcept {
+    std::uint64_t new_serial() const noexcept {
         process_state* const process = this_process();
         if (process == nullptr) return 1;
         return process_ * 0x9e3779b97f4a7c15U + process->last_serial.fetch_add(1, std::memory_order_relaxed) +
                1;
     }
 
-    [[nodiscard]] bool exists() const noexcept { return process_ != no_process; }
+    bool exists() const noexcept { return process_ != no_process; }
     // Returns false in a forked child.
-    [[nodiscard]] MISSMETER_DETAIL_HOT bool is_this_process() const noexcept {
+    MISSMETER_DETAIL_HOT bool is_this_process() const noexcept {
         return live_process_->load(std::memory_order_relaxed) == process_;
     }
-    [[nodiscard]] MISSMETER_DETAIL_HOT bool is_this_thread() const noexcept {
+    MISSMETER_DETAIL_HOT bool is_this_thread() const noexcept {
         return thread_ == the_thread_identity && is_this_process();
     }
 

@@ -139,7 +139,7 @@ inline constexpr cpu_table armv8_common{"armv8_common", "unknown Arm core", {cpu
 
 inline constexpr const char* accesses_not_lines = "each access that missed, not each line";
 
-[[nodiscard]] constexpr encoding apple(std::uint64_t number) noexcept { return {number}; }
+constexpr encoding apple(std::uint64_t number) noexcept { return {number}; }
 
 inline constexpr block<row> apple_m1_rows = {
     {l1d_misses,      "L1D_CACHE_MISS_LD_NONSPEC + L1D_CACHE_MISS_ST_NONSPEC", data | retired, accesses_not_lines},

@@ -3,10 +3,7 @@
 #include <missmeter/detail/model/dataflow.hpp>
 #include <missmeter/detail/trace/arm64/decoder.hpp>
 
-#include <algorithm>
-#include <cstdint>
 #include <iterator>
-#include <string_view>
 
 // The registers and the class of latency of each arm64 instruction. The tests check them against objdump.
 // There are no idioms: eor x0, x1, x1 must wait for x1, as programs order their loads that way.
@@ -28,7 +25,7 @@ struct row {
     char reads[5];
     latency_class latency;
 
-    [[nodiscard]] bool fits(std::uint32_t instruction_bits) const noexcept {
+    bool fits(std::uint32_t instruction_bits) const noexcept {
         for (const char* each = bits; *each != '\0'; ++each) {
             if (*each == ' ') continue;
             if (*each != '.' && (*each == '1') != (instruction_bits >> 31U != 0)) return false;
@@ -364,7 +361,7 @@ class dataflow_finder {
   public:
     explicit dataflow_finder(const instruction& i) noexcept : i_(i) {}
 
-    [[nodiscard]] dataflow find() noexcept {
+    dataflow find() noexcept {
         if (i_.matches(0xfb200c00, 0x19000400)) {
             find_memory_copy_or_set();
         } else if (i_.matches(0x0a000000, 0x08000000)) {
@@ -379,23 +376,23 @@ class dataflow_finder {
     }
 
   private:
-    [[nodiscard]] static register_set general(reg number) noexcept {
+    static register_set general(reg number) noexcept {
         return number < zero ? registers::one(registers::first_general, number) : register_set();
     }
-    [[nodiscard]] static register_set general_or_sp(reg number) noexcept {
+    static register_set general_or_sp(reg number) noexcept {
         return number <= sp ? registers::one(registers::first_general, number) : register_set();
     }
     // A list of vectors goes on from the last to the first.
-    [[nodiscard]] static register_set vectors(unsigned first, unsigned count = 1) noexcept {
+    static register_set vectors(unsigned first, unsigned count = 1) noexcept {
         register_set all;
         for (unsigned n = 0; n < count; ++n) all |= registers::one(registers::first_vector, (first + n) % 32);
         return all;
     }
-    [[nodiscard]] static register_set predicate(unsigned number) noexcept {
+    static register_set predicate(unsigned number) noexcept {
         return registers::one(registers::first_mask, number);
     }
 
-    [[nodiscard]] register_set operand(char letter) const noexcept {
+    register_set operand(char letter) const noexcept {
         switch (letter) {
             case 'd': return general(i_.rt());
             case 'n': return general(i_.rn());
@@ -429,7 +426,7 @@ class dataflow_finder {
             default: return registers::one(registers::flags);
         }
     }
-    [[nodiscard]] register_set operands(std::string_view letters) const noexcept {
+    register_set operands(std::string_view letters) const noexcept {
         register_set all;
         for (const char letter : letters) all |= operand(letter);
         return all;
@@ -501,6 +498,6 @@ class dataflow_finder {
 };
 
 // The instruction must be one that the decoder accepts.
-[[nodiscard]] inline dataflow dataflow_of(const instruction& i) noexcept { return dataflow_finder(i).find(); }
+inline dataflow dataflow_of(const instruction& i) noexcept { return dataflow_finder(i).find(); }
 
 }  // namespace missmeter::detail::sim::trace::arm64

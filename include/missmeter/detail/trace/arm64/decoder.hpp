@@ -3,8 +3,6 @@
 #include <missmeter/detail/trace/block.hpp>
 
 #include <bit>
-#include <cstdint>
-#include <initializer_list>
 
 // Decodes an arm64 instruction as far as its accesses, its registers and its branch.
 namespace missmeter::detail::sim::trace::arm64 {
@@ -58,39 +56,35 @@ struct instruction : effects {
     sve_shape sve{};
     unsigned stage = 0;  // of a memory copy or set: 1 in its main instruction, and 2 in its epilogue
 
-    [[nodiscard]] unsigned field(unsigned low, unsigned count) const noexcept {
-        return bits >> low & ((1U << count) - 1);
-    }
-    [[nodiscard]] std::int64_t signed_field(unsigned low, unsigned count) const noexcept {
+    unsigned field(unsigned low, unsigned count) const noexcept { return bits >> low & ((1U << count) - 1); }
+    std::int64_t signed_field(unsigned low, unsigned count) const noexcept {
         return static_cast<std::int32_t>(bits << (32 - low - count)) >> (32 - count);
     }
-    [[nodiscard]] bool has(unsigned bit) const noexcept { return field(bit, 1) != 0; }
-    [[nodiscard]] bool matches(std::uint32_t mask, std::uint32_t value) const noexcept {
-        return (bits & mask) == value;
-    }
+    bool has(unsigned bit) const noexcept { return field(bit, 1) != 0; }
+    bool matches(std::uint32_t mask, std::uint32_t value) const noexcept { return (bits & mask) == value; }
 
     // The registers in the usual fields.
-    [[nodiscard]] reg rt() const noexcept { return field(0, 5); }
-    [[nodiscard]] reg rn() const noexcept { return field(5, 5); }
-    [[nodiscard]] reg rt2() const noexcept { return field(10, 5); }
-    [[nodiscard]] reg rm() const noexcept { return field(16, 5); }
+    reg rt() const noexcept { return field(0, 5); }
+    reg rn() const noexcept { return field(5, 5); }
+    reg rt2() const noexcept { return field(10, 5); }
+    reg rm() const noexcept { return field(16, 5); }
 
-    [[nodiscard]] word next() const noexcept { return pc + 4; }
+    word next() const noexcept { return pc + 4; }
     // The target of a direct branch, of adr or adrp, or of a literal load.
-    [[nodiscard]] word target() const noexcept { return pc + static_cast<word>(offset); }
+    word target() const noexcept { return pc + static_cast<word>(offset); }
     // ld1 to ld4, and st1 to st4.
-    [[nodiscard]] bool is_structure() const noexcept { return matches(0xbe000000, 0x0c000000); }
-    [[nodiscard]] bool is_pair() const noexcept { return matches(0x3a000000, 0x28000000); }
+    bool is_structure() const noexcept { return matches(0xbe000000, 0x0c000000); }
+    bool is_pair() const noexcept { return matches(0x3a000000, 0x28000000); }
     // Whether a load or store moves its base.
-    [[nodiscard]] bool writes_back() const noexcept {
+    bool writes_back() const noexcept {
         return is_pair() || is_structure() ? has(23) : matches(0x3b200400, 0x38000400);
     }
-    [[nodiscard]] bool sets_memory() const noexcept { return field(22, 2) == 3; }
+    bool sets_memory() const noexcept { return field(22, 2) == 3; }
     // The instruction for an earlier stage of the same memory copy or set.
-    [[nodiscard]] std::uint32_t bits_of_stage(unsigned earlier) const noexcept {
+    std::uint32_t bits_of_stage(unsigned earlier) const noexcept {
         return bits - ((stage - earlier) << (sets_memory() ? 14U : 22U));
     }
-    [[nodiscard]] bool needs_expansion() const noexcept {
+    bool needs_expansion() const noexcept {
         return form == form::zero_block || form == form::sve || form == form::gather ||
                form == form::prologue;
     }
@@ -101,7 +95,7 @@ struct instruction : effects {
 // instruction's own address. The groups are those of Arm's manual.
 class decoder {
   public:
-    [[nodiscard]] static instruction decode(word pc, std::uint32_t bits) noexcept {
+    static instruction decode(word pc, std::uint32_t bits) noexcept {
         decoder reading(pc, bits);
         if (!reading.read()) reading.i_.form = form::refused;
         return reading.i_;
@@ -126,7 +120,7 @@ class decoder {
         i_.offset = offset;
         return names({i_.base});
     }
-    [[nodiscard]] static access load_if(bool loads) noexcept { return loads ? access::load : access::store; }
+    static access load_if(bool loads) noexcept { return loads ? access::load : access::store; }
 
     bool read() noexcept {
         if (i_.matches(0x1f000000, 0x10000000)) return read_address();
@@ -452,26 +446,22 @@ class decoder {
     instruction i_;
 };
 
-[[nodiscard]] inline instruction decode_at(word pc) noexcept {
-    return decoder::decode(pc, read_at<std::uint32_t>(pc));
-}
+inline instruction decode_at(word pc) noexcept { return decoder::decode(pc, read_at<std::uint32_t>(pc)); }
 
 // What waiting_loop needs to know of the few instructions that such loops are made of, as on x86-64.
 
 // isb, which spin loops use for its delay.
-[[nodiscard]] inline bool is_also_a_barrier(const instruction& i) noexcept {
-    return i.matches(0xfffff0ff, 0xd50330df);
-}
+inline bool is_also_a_barrier(const instruction& i) noexcept { return i.matches(0xfffff0ff, 0xd50330df); }
 
-[[nodiscard]] inline word slot_of(const instruction& /*call*/) noexcept { return 0; }
+inline word slot_of(const instruction& /*call*/) noexcept { return 0; }
 // A PLT entry begins with adrp x16, and then loads x17.
-[[nodiscard]] inline word slot_of_stub(const instruction& i) noexcept {
+inline word slot_of_stub(const instruction& i) noexcept {
     if (!i.matches(0x9f00001f, 0x90000010)) return 0;
     const instruction load = decode_at(i.next());
     return load.matches(0xffc003ff, 0xf9400211) ? i.target() + static_cast<word>(load.offset) : 0;
 }
 
-[[nodiscard]] inline loop_step memory_step_of(const instruction& i) noexcept {
+inline loop_step memory_step_of(const instruction& i) noexcept {
     using kind = loop_step::kind;
     const auto bit = [](reg which) { return which < zero ? word{1} << which : 0; };
     const word address = bit(i.base) | bit(i.index);
@@ -488,7 +478,7 @@ class decoder {
     return {in_frame ? kind::computes : kind::other, data, slot};
 }
 
-[[nodiscard]] inline loop_step step_of(const instruction& i) noexcept {
+inline loop_step step_of(const instruction& i) noexcept {
     using kind = loop_step::kind;
     const auto bit = [](reg which) { return which < zero ? word{1} << which : 0; };
     if (i.form == form::refused) return {};

@@ -7,9 +7,6 @@
 #if MISSMETER_DETAIL_LINUX && defined(__aarch64__)
 
 #include <csignal>
-#include <cstdint>
-#include <cstring>
-#include <utility>
 
 // How a thread passes between native code, translated code, the tracer and the kernel, on arm64.
 namespace missmeter::detail::sim::trace::arm64 {
@@ -18,13 +15,13 @@ struct general_registers {
     word general[32];  // the last is the stack pointer
     word flags;
 
-    [[nodiscard]] word& stack_pointer() noexcept { return general[sp]; }
-    [[nodiscard]] word& call_number() noexcept { return general[8]; }
-    [[nodiscard]] word& call_result() noexcept { return general[0]; }
-    [[nodiscard]] word& call_argument(int number) noexcept { return general[number]; }
-    [[nodiscard]] word& function_argument(int number) noexcept { return general[number]; }
+    word& stack_pointer() noexcept { return general[sp]; }
+    word& call_number() noexcept { return general[8]; }
+    word& call_result() noexcept { return general[0]; }
+    word& call_argument(int number) noexcept { return general[number]; }
+    word& function_argument(int number) noexcept { return general[number]; }
     // Reads register 31 as zero, as every operand but an address does.
-    [[nodiscard]] word value_of(reg which) const noexcept { return which < zero ? general[which] : 0; }
+    word value_of(reg which) const noexcept { return which < zero ? general[which] : 0; }
 };
 
 struct registers : general_registers {
@@ -33,11 +30,11 @@ struct registers : general_registers {
     // 32 vectors, of 16 bytes without SVE. With it, 16 predicates and the first-fault register follow.
     alignas(16) std::uint8_t vectors[32 * 256 + 17 * 32];
 
-    [[nodiscard]] word element(unsigned vector, word byte, unsigned size) const noexcept {
+    word element(unsigned vector, word byte, unsigned size) const noexcept {
         const word place = address_of(vectors) + vector * vector_size + byte;
         return size == 4 ? read_at<std::uint32_t>(place) : read_at<word>(place);
     }
-    [[nodiscard]] bool is_active(unsigned predicate, word byte) const noexcept {
+    bool is_active(unsigned predicate, word byte) const noexcept {
         return (vectors[32 * vector_size + predicate * vector_size / 8 + byte / 8] >> byte % 8 & 1U) != 0;
     }
 };
@@ -49,10 +46,10 @@ struct roles {
     static constexpr reg first = 12;
     reg of[4] = {12, 13, 14, 15};
 
-    [[nodiscard]] constexpr reg second_scratch() const noexcept { return of[0]; }
-    [[nodiscard]] constexpr reg scratch() const noexcept { return of[1]; }
-    [[nodiscard]] constexpr reg cursor() const noexcept { return of[2]; }
-    [[nodiscard]] constexpr reg context() const noexcept { return of[3]; }
+    constexpr reg second_scratch() const noexcept { return of[0]; }
+    constexpr reg scratch() const noexcept { return of[1]; }
+    constexpr reg cursor() const noexcept { return of[2]; }
+    constexpr reg context() const noexcept { return of[3]; }
 };
 inline constexpr roles between_blocks{};
 inline constexpr unsigned taken_registers = 0xfU << roles::first;
@@ -64,7 +61,7 @@ class assembler {
   public:
     assembler(code_writer& out, const context& shared) noexcept : out_(out), shared_(shared) {}
 
-    [[nodiscard]] word at() const noexcept { return out_.at(); }
+    word at() const noexcept { return out_.at(); }
     void put(word bits) noexcept { out_.put(static_cast<std::uint32_t>(bits)); }
 
     // These three reach the context's members through the register that holds its address.
@@ -77,7 +74,7 @@ class assembler {
     void store_flag(const bool& member, reg from) noexcept {
         put(0x39000000 | offset_of(&member) << 10U | between_blocks.context() << 5U | from);
     }
-    [[nodiscard]] word offset_of(const volatile void* member) const noexcept {
+    word offset_of(const volatile void* member) const noexcept {
         return address_of(member) - address_of(&shared_);
     }
 
@@ -103,10 +100,10 @@ class assembler {
         put(0x8b200000 | index << 16U | extend << 13U | shift << 10U | from << 5U | to);
     }
 
-    [[nodiscard]] static std::uint32_t jump_bits(word from, word to) noexcept {
+    static std::uint32_t jump_bits(word from, word to) noexcept {
         return 0x14000000 | static_cast<std::uint32_t>((to - from) >> 2U & 0x3ffffffU);
     }
-    [[nodiscard]] static bool reaches(word from, word to) noexcept {
+    static bool reaches(word from, word to) noexcept {
         constexpr word reach = (word{128} << 20U) - 64;
         return to - from + reach < 2 * reach;
     }
@@ -153,7 +150,7 @@ struct program_state {
 
 inline constexpr word condition_flags = 0xf0000000;
 
-[[nodiscard]] inline program_state state_in(const ucontext_t& frame) noexcept {
+inline program_state state_in(const ucontext_t& frame) noexcept {
     program_state state{{}, frame.uc_mcontext.pc};
     std::memcpy(state.registers.general, frame.uc_mcontext.regs, sizeof frame.uc_mcontext.regs);
     state.registers.stack_pointer() = frame.uc_mcontext.sp;
@@ -171,7 +168,7 @@ inline void put_state(ucontext_t& frame, const program_state& state) noexcept {
         (frame.uc_mcontext.pstate & ~(condition_flags | branch_type)) | state.registers.flags;
 }
 
-[[nodiscard]] inline ucontext_t& frame_at(word stack_pointer) noexcept {
+inline ucontext_t& frame_at(word stack_pointer) noexcept {
     return *reinterpret_cast<ucontext_t*>(stack_pointer + sizeof(siginfo_t));
 }
 
@@ -334,17 +331,13 @@ class trampolines : public basic_trampolines<context> {
         go(addresses_.to_stub, spawn_);
     }
 
-    [[nodiscard]] bool is_leaving(word pc) const noexcept {
-        return pc >= addresses_.leaving && pc < addresses_.left;
-    }
+    bool is_leaving(word pc) const noexcept { return pc >= addresses_.leaving && pc < addresses_.left; }
     void leave_again(program_state& interrupted) const noexcept {
         interrupted.pc = addresses_.leaving;
         interrupted.registers.general[between_blocks.context()] = address_of(&shared_);
     }
 
-    [[nodiscard]] static bool is_plain_return(word pc) noexcept {
-        return read_at<std::uint32_t>(pc) == 0xd65f03c0;
-    }
+    static bool is_plain_return(word pc) noexcept { return read_at<std::uint32_t>(pc) == 0xd65f03c0; }
     static void finish_call(general_registers& /*program*/, word /*pc*/) noexcept {}
 
   private:

@@ -7,11 +7,7 @@
 
 #if MISSMETER_DETAIL_LINUX && defined(__aarch64__)
 
-#include <algorithm>
 #include <bit>
-#include <cstdint>
-#include <optional>
-#include <span>
 
 // Finds the end of a block of arm64 code, and writes its translation.
 namespace missmeter::detail::sim::trace::arm64 {
@@ -30,7 +26,7 @@ class expansion {
     }
 
   private:
-    [[nodiscard]] direction way() const noexcept {
+    direction way() const noexcept {
         return i_.streams ? direction::streaming_store : i_.writes() ? direction::store : direction::load;
     }
     void add(word address, word size) noexcept {
@@ -94,7 +90,7 @@ class expansion {
 };
 
 // Whether an instruction has the shape of the store that begins a restartable sequence.
-[[nodiscard]] inline bool may_begin_sequence(const instruction& i) noexcept {
+inline bool may_begin_sequence(const instruction& i) noexcept {
     return i.matches(0xfec00000, 0xf8000000) && i.access == access::store && i.base != sp &&
            i.base != frame_pointer;
 }
@@ -117,21 +113,21 @@ class block_scan : public basic_block<instruction, taken_registers, spare_regist
     }
 
     // The block ends with MISSMETER_DETAIL_LIBRARY_MARK.
-    [[nodiscard]] bool enters_library() const noexcept { return last().bits == 0xf28dad3f; }
-    [[nodiscard]] bool loops_within() const noexcept { return first().form == form::load_exclusive; }
+    bool enters_library() const noexcept { return last().bits == 0xf28dad3f; }
+    bool loops_within() const noexcept { return first().form == form::load_exclusive; }
     // A block that may leave early records its fetch as it leaves, since a store could fail its exclusive
     // one.
-    [[nodiscard]] bool records_fetch_last() const noexcept { return loops_within(); }
+    bool records_fetch_last() const noexcept { return loops_within(); }
 
     // The page before may not be readable.
-    [[nodiscard]] bool may_follow_call() const noexcept {
+    bool may_follow_call() const noexcept {
         return first().pc % 4096 == 0 || decode_at(first().pc - 4).calls();
     }
 
     // A PLT entry, which ends with br x17.
-    [[nodiscard]] bool is_linkage_stub() const noexcept { return count_ <= 6 && last().bits == 0xd61f0220; }
+    bool is_linkage_stub() const noexcept { return count_ <= 6 && last().bits == 0xd61f0220; }
     // The first entry, which pushes x16 and x30, and leads to the loader.
-    [[nodiscard]] bool is_binding_stub() const noexcept {
+    bool is_binding_stub() const noexcept {
         return is_linkage_stub() && std::any_of(instructions_, instructions_ + count_,
                                                 [](const instruction& i) { return i.writes(); });
     }
@@ -170,13 +166,13 @@ class translator : public basic_translator<translator, context, block_scan> {
         flush_icache(start, stub.at());
     }
 
-    [[nodiscard]] bool redirect(word block, word to) const noexcept {
+    bool redirect(word block, word to) const noexcept {
         if (!assembler::reaches(block, to)) return false;
         cache_.hot.patch(block, assembler::jump_bits(block, to));
         flush_icache(block, block + 4);
         return true;
     }
-    [[nodiscard]] bool drop(const block_key& key, word block) noexcept {
+    bool drop(const block_key& key, word block) noexcept {
         const word stub = write_cold_exit({exit_kind::changed, key});
         flush_icache(stub, cold_.at());
         return redirect(block, stub);
@@ -222,7 +218,7 @@ class translator : public basic_translator<translator, context, block_scan> {
         code_.put(0xf9000000 | scratch << 5U | from);  // str
     }
 
-    [[nodiscard]] bool begins_sequence(const instruction& i) const noexcept {
+    bool begins_sequence(const instruction& i) const noexcept {
         return may_begin_sequence(i) && begins_restartable_sequence(shared_.program.value_of(i.rt()), i.pc);
     }
 

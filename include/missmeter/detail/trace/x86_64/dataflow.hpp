@@ -4,9 +4,6 @@
 #include <missmeter/detail/trace/x86_64/decoder.hpp>
 #include <missmeter/detail/trace/x86_64/operand_table.hpp>
 
-#include <cstdint>
-#include <string_view>
-
 namespace missmeter::detail::sim::trace::x86_64 {
 
 // Turns the letters of an instruction's row into registers.
@@ -14,7 +11,7 @@ class dataflow_finder {
   public:
     explicit dataflow_finder(const instruction& i) noexcept : i_(i), row_(operand_table::row_of(i)) {}
 
-    [[nodiscard]] dataflow find() noexcept {
+    dataflow find() noexcept {
         found_.latency = i_.locked                                    ? latency_class::atomic
                          : i_.has_memory && is(operand_table::copies) ? latency_class::move
                                                                       : row_.latency;
@@ -27,27 +24,27 @@ class dataflow_finder {
     }
 
   private:
-    [[nodiscard]] bool is(std::uint32_t trait) const noexcept { return (row_.when & trait) != 0; }
+    bool is(std::uint32_t trait) const noexcept { return (row_.when & trait) != 0; }
 
-    [[nodiscard]] static register_set general(reg number) noexcept {
+    static register_set general(reg number) noexcept {
         return number == no_register ? register_set() : registers::one(registers::first_general, number);
     }
-    [[nodiscard]] static register_set vector(reg number) noexcept {
+    static register_set vector(reg number) noexcept {
         return registers::one(registers::first_vector, number);
     }
-    [[nodiscard]] static register_set mask(reg number) noexcept {
+    static register_set mask(reg number) noexcept {
         return registers::one(registers::first_mask, number % 8);
     }
 
-    [[nodiscard]] bool is_byte(char letter) const noexcept {
+    bool is_byte(char letter) const noexcept {
         return letter == 'y' ||
                (i_.opcode % 2 == 0 && std::string_view("getsa").find(letter) != std::string_view::npos);
     }
-    [[nodiscard]] register_set general(reg number, char letter) const noexcept {
+    register_set general(reg number, char letter) const noexcept {
         return general(is_byte(letter) && !i_.has_rex ? number % 4 : number);
     }
 
-    [[nodiscard]] register_set operand(char letter) const noexcept {
+    register_set operand(char letter) const noexcept {
         const register_set none, carry = registers::one(registers::carry),
                                  others = registers::one(registers::flags);
         const reg vvvv = i_.vvvv | (i_.encoding >= encoding::evex ? ~i_.evex_options << 1 & 16 : 0);
@@ -105,7 +102,7 @@ class dataflow_finder {
 
     // A write of 8 or 16 bits keeps the rest of a general register. In a vector instruction or a special one,
     // the prefix 66 does not set the size.
-    [[nodiscard]] bool is_partial(char letter) const noexcept {
+    bool is_partial(char letter) const noexcept {
         const bool is_sized =
             std::string_view(i_.map % 4 == 0 ? "GgEetad" : "GgEe").find(letter) != std::string_view::npos &&
             std::string_view(row_.reads).find_first_of("VW") == std::string_view::npos;
@@ -164,6 +161,6 @@ class dataflow_finder {
 };
 
 // The instruction must be one that the decoder accepts.
-[[nodiscard]] inline dataflow dataflow_of(const instruction& i) noexcept { return dataflow_finder(i).find(); }
+inline dataflow dataflow_of(const instruction& i) noexcept { return dataflow_finder(i).find(); }
 
 }  // namespace missmeter::detail::sim::trace::x86_64

@@ -3,9 +3,6 @@
 #include <missmeter/detail/trace/block.hpp>
 #include <missmeter/detail/trace/x86_64/instruction.hpp>
 
-#include <algorithm>
-#include <cstdint>
-#include <initializer_list>
 #include <iterator>
 
 namespace missmeter::detail::sim::trace::x86_64 {
@@ -15,7 +12,7 @@ namespace missmeter::detail::sim::trace::x86_64 {
 // and what traps on purpose, as a handler would look for the instruction's own address.
 class decoder {
   public:
-    [[nodiscard]] static instruction decode(word pc) noexcept {
+    static instruction decode(word pc) noexcept {
         decoder reading(pc);
         if (reading.read_prefixes() && reading.read_opcode() && reading.read_operands() &&
             reading.find_access() && reading.find_control() && reading.at_ - pc <= longest)
@@ -28,7 +25,7 @@ class decoder {
 
     explicit decoder(word pc) noexcept : at_(pc) { made_.pc = pc; }
 
-    [[nodiscard]] int peek() const noexcept { return read_at<std::uint8_t>(at_); }
+    int peek() const noexcept { return read_at<std::uint8_t>(at_); }
     int take() noexcept { return read_at<std::uint8_t>(at_++); }
     std::int64_t take_signed(int size) noexcept {
         word value = 0;
@@ -130,7 +127,7 @@ class decoder {
         broadcast_ = (made_.evex_options & 16) != 0;
     }
 
-    [[nodiscard]] char form() const noexcept {
+    char form() const noexcept {
         const instruction& i = made_;
         if (jumps_absolutely_) return 'q';
         // Only extrq and insertq have the immediates.
@@ -141,12 +138,10 @@ class decoder {
         const char legacy = i.opcode == 0x24 || i.opcode == 0x2c ? 'B' : forms[0][i.opcode];
         return legacy == 'B' || legacy == 'Z' ? legacy : 'm';
     }
-    [[nodiscard]] bool has_modrm() const noexcept {
-        return form_ == 'm' || form_ == 'B' || form_ == 'W' || form_ == 'Z';
-    }
+    bool has_modrm() const noexcept { return form_ == 'm' || form_ == 'B' || form_ == 'W' || form_ == 'Z'; }
 
     // Completes a register's three bits. `bit` is 0 for B, 1 for X and 2 for R.
-    [[nodiscard]] reg extended(int low_bits, int bit) const noexcept {
+    reg extended(int low_bits, int bit) const noexcept {
         return (low_bits & 7) | (rex_ >> bit & 1) << 3 | (rex_ >> bit & 16);
     }
 
@@ -202,7 +197,7 @@ class decoder {
         place.displacement = static_cast<std::int32_t>(take_signed(size));
     }
 
-    [[nodiscard]] int immediate_size() const noexcept {
+    int immediate_size() const noexcept {
         switch (form_ | 0x20) {
             case 'b': return 1;
             case 'w': return 2;
@@ -215,7 +210,7 @@ class decoder {
         }
     }
 
-    [[nodiscard]] bool is_refused_form() const noexcept {
+    bool is_refused_form() const noexcept {
         const instruction& i = made_;
         const bool implicit_memory =
             i.is_string() || i.stores_chosen_bytes() || i.copies_line() || i.zeroes_line();
@@ -237,7 +232,7 @@ class decoder {
                std::find(std::begin(accepted), std::end(accepted), modrm) == std::end(accepted);
     }
 
-    [[nodiscard]] char operand_letter() const noexcept {
+    char operand_letter() const noexcept {
         const instruction& i = made_;
         const int pp = static_cast<int>(i.prefix);
         if (i.encoding == encoding::evex && i.is(2, 0x2d)) return 'e';        // vscalefss
@@ -259,13 +254,13 @@ class decoder {
     }
 
     // cfcmov, which leaves its operand alone unless its condition holds.
-    [[nodiscard]] bool is_conditionally_faulting() const noexcept {
+    bool is_conditionally_faulting() const noexcept {
         return made_.is(4, 0x40, 0x4f) && made_.prefix <= prefix::x66 &&
                (!made_.has_new_destination() || made_.has_no_flags());
     }
 
     // wrfsbase and mov to FS move the thread-local storage, which the tracer uses too.
-    [[nodiscard]] bool moves_thread_pointer() const noexcept {
+    bool moves_thread_pointer() const noexcept {
         const instruction& i = made_;
         return (i.is(1, 0xae) && !i.has_memory && i.extension() == 2) ||
                (i.is(0, 0x8e) && i.extension() == 4);
@@ -310,7 +305,7 @@ class decoder {
             i.maintains = line_operation::demote;
     }
 
-    [[nodiscard]] int operand_size() const noexcept {
+    int operand_size() const noexcept {
         const instruction& i = made_;
         switch (i.operand_kind) {
             case 'b': return 1;
@@ -341,16 +336,16 @@ class decoder {
         }
     }
 
-    [[nodiscard]] bool has_16_bit_floats() const noexcept {
+    bool has_16_bit_floats() const noexcept {
         return made_.operand_kind <= '4' || (made_.operand_kind == 'w' && made_.map >= 3);
     }
     // cmpccxadd, and aadd and its kin.
-    [[nodiscard]] bool is_atomic() const noexcept {
+    bool is_atomic() const noexcept {
         return made_.is(2, 0xe0, 0xef) || made_.is(2, 0xfc) || made_.is(4, 0xfc);
     }
 
     // Whether an instruction that writes its operand also reads it.
-    [[nodiscard]] bool updates_in_place() const noexcept {
+    bool updates_in_place() const noexcept {
         const instruction& i = made_;
         if (i.map == 4) return !i.is(4, 0x40, 0x61) && !i.streams;
         return is_atomic() || i.is(0, 0, 0x87) || i.is(0, 0xc0, 0xc1) || i.is(0, 0xd0, 0xd3) ||
@@ -358,7 +353,7 @@ class decoder {
                (i.is(1, 0xc7) && i.extension() == 1);
     }
 
-    [[nodiscard]] int lane_size() const noexcept {
+    int lane_size() const noexcept {
         const instruction& i = made_;
         if (i.encoding == encoding::evex) return i.mask != 0 && !broadcast_ ? evex_lane_size() : 0;
         if (i.encoding != encoding::vex) return is_conditionally_faulting() ? i.size : 0;
@@ -367,7 +362,7 @@ class decoder {
         return i.is(2, 0x8c) || i.is(2, 0x8e) ? (i.wide ? 8 : 4) : 0;
     }
 
-    [[nodiscard]] int evex_lane_size() const noexcept {
+    int evex_lane_size() const noexcept {
         const instruction& i = made_;
         const int by_width = i.wide ? 8 : 4;
         if (has_16_bit_floats()) return 2;
@@ -410,16 +405,16 @@ class decoder {
 
 // What waiting_loop needs to know of the few instructions that such loops are made of.
 
-[[nodiscard]] inline instruction decode_at(word pc) noexcept { return decoder::decode(pc); }
-[[nodiscard]] inline bool is_also_a_barrier(const instruction& /*pause*/) noexcept { return false; }
+inline instruction decode_at(word pc) noexcept { return decoder::decode(pc); }
+inline bool is_also_a_barrier(const instruction& /*pause*/) noexcept { return false; }
 
 // The slot of the GOT that a call goes through, or that a PLT entry which begins here jumps through, or 0.
-[[nodiscard]] inline word slot_of(const instruction& i) noexcept { return i.absolute ? i.address : 0; }
-[[nodiscard]] inline word slot_of_stub(const instruction& i) noexcept {
+inline word slot_of(const instruction& i) noexcept { return i.absolute ? i.address : 0; }
+inline word slot_of_stub(const instruction& i) noexcept {
     return i.control == control::indirect_jump ? slot_of(i) : 0;
 }
 
-[[nodiscard]] inline loop_step step_of(const instruction& i) noexcept {
+inline loop_step step_of(const instruction& i) noexcept {
     using kind = loop_step::kind;
     const auto bit = [](reg which) { return which == no_register ? 0 : word{1} << which; };
     const memory& place = i.operand;

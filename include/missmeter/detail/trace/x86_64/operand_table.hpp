@@ -3,8 +3,6 @@
 #include <missmeter/detail/model/dataflow.hpp>
 #include <missmeter/detail/trace/x86_64/instruction.hpp>
 
-#include <algorithm>
-#include <cstdint>
 #include <iterator>
 
 // The registers and the class of latency of each x86-64 instruction. The tests check the table against Zydis,
@@ -17,11 +15,11 @@ inline constexpr std::uint32_t np = 1, x66 = 2, xf3 = 4, xf2 = 8, scalar = xf3 |
 inline constexpr std::uint32_t legacy = 0x10, vex = 0x20, evex = 0x40;  // what is promoted counts as vex
 inline constexpr std::uint32_t in_memory = 0x80, in_register = 0x100;
 // The values of ModRM.reg, and of ModRM.rm.
-[[nodiscard]] constexpr std::uint32_t ext(unsigned first, unsigned last) noexcept {
+constexpr std::uint32_t ext(unsigned first, unsigned last) noexcept {
     return (0x400U << last) - (0x200U << first);
 }
-[[nodiscard]] constexpr std::uint32_t ext(unsigned only) noexcept { return ext(only, only); }
-[[nodiscard]] constexpr std::uint32_t rm(unsigned only) noexcept { return 0x20000U << only; }
+constexpr std::uint32_t ext(unsigned only) noexcept { return ext(only, only); }
+constexpr std::uint32_t rm(unsigned only) noexcept { return 0x20000U << only; }
 inline constexpr std::uint32_t groups[] = {0xf, 0x70, 0x180, ext(0, 7), rm(8) - rm(0)};
 
 // These are no conditions, but say more of the instruction.
@@ -404,7 +402,7 @@ inline constexpr row nop = {0, 0x90, 0x90, any, "", "", move}, jmpabs = {0, 0xa1
 inline constexpr row cfcmov[] = {{4, 0x40, 0x4f, any, "G", "ET", integer},
                                  {4, 0x40, 0x4f, any, "E", "GT", integer}};
 
-[[nodiscard]] inline const row& row_of(const instruction& i) noexcept {
+inline const row& row_of(const instruction& i) noexcept {
     if (i.is(0, 0x90) && i.modrm_rm == rax && i.prefix != prefix::xf3) return nop;
     if (i.is(0, 0xa1) && i.control == control::jump) return jmpabs;
     if (i.is(4, 0x40, 0x4f) && i.prefix != prefix::xf2 && !i.has_new_destination())

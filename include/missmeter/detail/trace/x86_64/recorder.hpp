@@ -10,12 +10,6 @@
 
 #include <cpuid.h>
 
-#include <algorithm>
-#include <cstdint>
-#include <initializer_list>
-#include <optional>
-#include <span>
-
 // Records the accesses of x86-64 instructions: by generated code, or else from the saved registers.
 namespace missmeter::detail::sim::trace::x86_64 {
 
@@ -44,7 +38,7 @@ struct state_layout {
             of[i] = {size, offset, (features & 2U) != 0};
         }
     }
-    [[nodiscard]] bool has(unsigned number) const noexcept { return (enabled >> number & 1U) != 0; }
+    bool has(unsigned number) const noexcept { return (enabled >> number & 1U) != 0; }
 
     unsigned enabled = 0;  // XCR0; 0 if there is only FXSAVE
     part of[parts] = {};
@@ -54,14 +48,14 @@ struct general_registers {
     word general[16];
     word flags;
 
-    [[nodiscard]] word& stack_pointer() noexcept { return general[rsp]; }
-    [[nodiscard]] word& call_number() noexcept { return general[rax]; }
-    [[nodiscard]] word& call_result() noexcept { return general[rax]; }
-    [[nodiscard]] word& call_argument(int number) noexcept {
+    word& stack_pointer() noexcept { return general[rsp]; }
+    word& call_number() noexcept { return general[rax]; }
+    word& call_result() noexcept { return general[rax]; }
+    word& call_argument(int number) noexcept {
         constexpr reg order[] = {rdi, rsi, rdx, r10, r8, r9};
         return general[order[number]];
     }
-    [[nodiscard]] word& function_argument(int number) noexcept {
+    word& function_argument(int number) noexcept {
         return number == 3 ? general[rcx] : call_argument(number);
     }
 };
@@ -70,13 +64,13 @@ struct registers : general_registers {
     state_layout layout;
     alignas(64) std::uint8_t state[4096];
 
-    [[nodiscard]] word value_of(reg which) const noexcept {
+    word value_of(reg which) const noexcept {
         if (which < 16) return general[which];
         return read_at<word>(address_of(state) + layout.of[state_layout::high_general].offset +
                              static_cast<word>(which - 16) * 8);
     }
     // A signed element of a vector register.
-    [[nodiscard]] std::int64_t element(int vector, int number, int size) const noexcept {
+    std::int64_t element(int vector, int number, int size) const noexcept {
         const auto within = static_cast<unsigned>(number * size);
         const auto n = static_cast<unsigned>(vector);
         const unsigned start = n >= 16        ? layout.of[state_layout::high_zmm].offset + (n - 16) * 64
@@ -86,7 +80,7 @@ struct registers : general_registers {
         const word place = address_of(state) + start + within;
         return size == 4 ? read_at<std::int32_t>(place) : read_at<std::int64_t>(place);
     }
-    [[nodiscard]] word mask(int number) const noexcept {
+    word mask(int number) const noexcept {
         return read_at<word>(address_of(state) + layout.of[state_layout::masks].offset +
                              static_cast<word>(number) * 8);
     }
@@ -102,7 +96,7 @@ class assembler {
 
     explicit assembler(code_writer& out) noexcept : out_(out) {}
 
-    [[nodiscard]] word at() const noexcept { return out_.at(); }
+    word at() const noexcept { return out_.at(); }
 
     void bytes(std::initializer_list<int> all) noexcept {
         for (const int each : all) out_.put(static_cast<std::uint8_t>(each));
@@ -175,7 +169,7 @@ class assembler {
         jump(to);
     }
     // Pass the result to land() within 127 bytes, to set the jump's target.
-    [[nodiscard]] word jump_ahead_if_rcx_is_0() noexcept {
+    word jump_ahead_if_rcx_is_0() noexcept {
         bytes({0xe3, 0});
         return at();
     }
@@ -209,7 +203,7 @@ class assembler {
 };
 
 // Whether an instruction's accesses are too irregular for generated code to record.
-[[nodiscard]] inline bool needs_expansion(const instruction& i) noexcept {
+inline bool needs_expansion(const instruction& i) noexcept {
     return i.operand_kind == 'g' || static_cast<word>(i.size) > longest_access || i.indexes_bits() ||
            (i.repeats() && !i.compares_strings());
 }
@@ -231,9 +225,9 @@ class expansion {
     }
 
   private:
-    [[nodiscard]] word value_of(reg which) const noexcept { return program_.value_of(which); }
+    word value_of(reg which) const noexcept { return program_.value_of(which); }
 
-    [[nodiscard]] word address_with(word index) const noexcept {
+    word address_with(word index) const noexcept {
         if (i_.absolute) return i_.address;
         const memory& place = i_.operand;
         const word address = (place.base == no_register ? 0 : value_of(place.base)) + (index << place.scale) +
@@ -247,7 +241,7 @@ class expansion {
         if (i_.writes()) records_.append(address, size, direction::store, site_);
     }
 
-    [[nodiscard]] word offset_of_bit() const noexcept {
+    word offset_of_bit() const noexcept {
         const int unused_bits = 64 - 8 * i_.size;
         const std::int64_t bit =
             static_cast<std::int64_t>(value_of(i_.modrm_reg) << unused_bits) >> unused_bits;
@@ -346,7 +340,7 @@ class recorder {
     }
 
     // The records that lie past the cursor.
-    [[nodiscard]] unsigned pending() const noexcept { return static_cast<unsigned>(pending_) / 8; }
+    unsigned pending() const noexcept { return static_cast<unsigned>(pending_) / 8; }
 
     // Moves the cursor past the records so far.
     void advance() noexcept {

@@ -6,9 +6,6 @@
 
 #if MISSMETER_DETAIL_LINUX && defined(__x86_64__)
 
-#include <cstdint>
-#include <utility>
-
 // How a thread passes between native code, translated code, the tracer and the kernel, on x86-64.
 namespace missmeter::detail::sim::trace::x86_64 {
 
@@ -22,7 +19,7 @@ struct program_state {
 inline constexpr int in_frame[16] = {REG_RAX, REG_RCX, REG_RDX, REG_RBX, REG_RSP, REG_RBP, REG_RSI, REG_RDI,
                                      REG_R8,  REG_R9,  REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15};
 
-[[nodiscard]] inline program_state state_in(const ucontext_t& frame) noexcept {
+inline program_state state_in(const ucontext_t& frame) noexcept {
     const auto* const saved = frame.uc_mcontext.gregs;
     program_state state{{}, static_cast<word>(saved[REG_RIP])};
     for (reg each = 0; each < 16; ++each)
@@ -40,7 +37,7 @@ inline void put_state(ucontext_t& frame, const program_state& state) noexcept {
 }
 
 // The frame that rt_sigreturn restores from.
-[[nodiscard]] inline ucontext_t& frame_at(word stack_pointer) noexcept {
+inline ucontext_t& frame_at(word stack_pointer) noexcept {
     return *reinterpret_cast<ucontext_t*>(stack_pointer);
 }
 
@@ -130,13 +127,13 @@ class trampolines : public basic_trampolines<context> {
     }
 
     // Whether a thread at `pc` has left the tracer's C++, and can still be sent to do so again.
-    [[nodiscard]] bool is_leaving(word pc) const noexcept {
+    bool is_leaving(word pc) const noexcept {
         return (pc >= addresses_.leaving && pc < addresses_.left) || pc == spawn_process_ ||
                pc == spawn_thread_;
     }
     void leave_again(program_state& interrupted) const noexcept { interrupted.pc = addresses_.leaving; }
 
-    [[nodiscard]] static bool is_plain_return(word pc) noexcept { return read_at<std::uint8_t>(pc) == 0xc3; }
+    static bool is_plain_return(word pc) noexcept { return read_at<std::uint8_t>(pc) == 0xc3; }
     // Sets rcx and r11 as the syscall instruction does.
     static void finish_call(general_registers& program, word pc) noexcept {
         program.general[rcx] = pc;

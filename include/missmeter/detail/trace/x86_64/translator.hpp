@@ -7,9 +7,7 @@
 
 #if MISSMETER_DETAIL_LINUX && defined(__x86_64__)
 
-#include <algorithm>
 #include <bit>
-#include <cstdint>
 
 // Finds the end of a block of x86-64 code, and writes its translation.
 namespace missmeter::detail::sim::trace::x86_64 {
@@ -20,7 +18,7 @@ inline constexpr unsigned taken_registers = 1U << r10 | 1U << r11;
 inline constexpr unsigned spare_registers = 0xff00 & ~taken_registers;
 
 // Whether an instruction has the shape of the store that begins a restartable sequence.
-[[nodiscard]] inline bool may_begin_sequence(const instruction& i) noexcept {
+inline bool may_begin_sequence(const instruction& i) noexcept {
     const bool stores_word = (i.is(0, 0x89) || i.is(0, 0xc7)) && i.wide && i.has_memory && !i.absolute;
     return stores_word && i.operand.base != rsp &&
            (i.through_fs || i.operand.displacement == 0 || i.operand.displacement == 8);
@@ -38,16 +36,14 @@ class block_scan : public basic_block<instruction, taken_registers, spare_regist
     }
 
     // The block ends with MISSMETER_DETAIL_LIBRARY_MARK.
-    [[nodiscard]] bool enters_library() const noexcept {
+    bool enters_library() const noexcept {
         return last().is(1, 0x1f) && last().operand.displacement == 0x7373696d;
     }
-    [[nodiscard]] bool loops_within() const noexcept { return last().repeats(); }
-    [[nodiscard]] bool records_fetch_last() const noexcept {
-        return last().repeats() && last().compares_strings();
-    }
+    bool loops_within() const noexcept { return last().repeats(); }
+    bool records_fetch_last() const noexcept { return last().repeats() && last().compares_strings(); }
 
     // This goes by the opcodes of a direct and an indirect call. The page before may not be readable.
-    [[nodiscard]] bool may_follow_call() const noexcept {
+    bool may_follow_call() const noexcept {
         const word pc = first().pc;
         const auto is_at = [pc](word back, unsigned opcode) {
             return read_at<std::uint8_t>(pc - back) == opcode;
@@ -57,17 +53,17 @@ class block_scan : public basic_block<instruction, taken_registers, spare_regist
     }
 
     // Part of a PLT entry: a jump through the GOT, or a push and a jump, which leads to the loader.
-    [[nodiscard]] bool is_binding_stub() const noexcept {
+    bool is_binding_stub() const noexcept {
         return is_linkage_stub() && count_ > 1 && instructions_[count_ - 2].pushes();
     }
-    [[nodiscard]] bool is_linkage_stub() const noexcept {
+    bool is_linkage_stub() const noexcept {
         if (count_ > 3 || (last().control != control::jump && last().control != control::indirect_jump))
             return false;
         return last().absolute || (count_ > 1 && instructions_[count_ - 2].is(0, 0x68));
     }
 
     // Whether the block sets the flags before it uses them.
-    [[nodiscard]] bool flags_are_dead() const noexcept {
+    bool flags_are_dead() const noexcept {
         for (const instruction& i : instructions()) {
             if (i.replaces_flags()) return true;
             if (i.may_read_flags()) break;
@@ -110,12 +106,12 @@ class translator : public basic_translator<translator, context, block_scan> {
     }
 
     // These two write a jump over the start of a block, and return false if it cannot reach.
-    [[nodiscard]] bool redirect(word block, word to) const noexcept {
+    bool redirect(word block, word to) const noexcept {
         cache_.hot.patch(block, std::uint8_t{0xe9});
         link(block + jump_size, to);
         return true;
     }
-    [[nodiscard]] bool drop(const block_key& key, word block) noexcept {
+    bool drop(const block_key& key, word block) noexcept {
         return redirect(block, write_cold_exit({exit_kind::changed, key}));
     }
 
@@ -141,7 +137,7 @@ class translator : public basic_translator<translator, context, block_scan> {
         code_.lea(r10, memory{r10, 8});
     }
 
-    [[nodiscard]] bool begins_sequence(const instruction& i) const noexcept {
+    bool begins_sequence(const instruction& i) const noexcept {
         const word value =
             i.opcode == 0xc7 ? static_cast<word>(i.immediate) : shared_.program.value_of(i.modrm_reg);
         return may_begin_sequence(i) && begins_restartable_sequence(value, i.pc);

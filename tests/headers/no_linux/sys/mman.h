@@ -1,0 +1,1 @@
+#error "a header that needs Linux was included off Linux"
