@@ -157,14 +157,14 @@ inline std::string short_name_of(const interval& part) {
 inline std::string line_of(const interval& part, const event& e, const std::string& time,
                            std::size_t name_width) {
     const count n = part[e];
-    const real_figure rate = means(e, wall_time) ? real_figure() : figure_of(part.per_second(e));
+    const ratio rate = means(e, wall_time) ? ratio() : part.per_second(e);
     std::string line = padded(time, 10, align::right) + "  " + padded(short_name_of(part), 10, align::left) +
                        padded(to_string(e), name_width, align::left) + ' ' +
                        padded(show(n).text, 15, align::right) + ' ';
-    if (rate) line += padded(amount_text(*rate, e) + "/s", 17, align::right);
+    if (rate) line += padded(amount_text(rate.value(), e) + "/s", 17, align::right);
     const std::string labels = n.absent() ? text_of(n) : labels_of(n);
     for (const std::string& remark :
-         {rate ? gloss_of(part, e, *rate) : "", std::string(n.simulated() ? "SIMULATED" : ""), labels}) {
+         {rate ? gloss_of(part, e, rate.value()) : "", std::string(n.simulated() ? "SIMULATED" : ""), labels}) {
         if (!remark.empty()) line += "  " + remark;
     }
     line.erase(line.find_last_not_of(' ') + 1);
