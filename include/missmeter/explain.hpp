@@ -114,6 +114,7 @@ struct data_field {
     std::uint64_t reads = 0;
     std::uint64_t writes = 0;
     std::vector<std::string> lines{};  // as hotspot::name gives them, the busiest first
+    bool is_estimate = false;          // the reads and writes were shared out evenly among an array's fields
 };
 
 // The few cache lines of an array that take most of its accesses.

@@ -11,16 +11,23 @@
 namespace missmeter::detail {
 MISSMETER_DETAIL_BEGIN_COLD
 
-// A part for append or joined: text, or a whole number. It allocates nothing.
+// Two types of whole number compile faster than ten.
+template <std::integral Number>
+constexpr auto widened(Number value) noexcept {
+    static_assert(!std::is_same_v<Number, char> && !std::is_same_v<Number, bool>);
+    return std::conditional_t<std::is_signed_v<Number>, long long, unsigned long long>{value};
+}
+
+// A part for append or joined: text, a character or a whole number. It allocates nothing.
 class text_part {
   public:
     template <string_like Text>
     text_part(const Text& text) noexcept : text_(text) {}
+    text_part(const char* text) noexcept : text_(text) {}
+    text_part(char letter) noexcept : text_(digits_, 1), digits_{letter} {}
     template <std::integral Number>
     text_part(Number value) noexcept {
-        static_assert(!std::is_same_v<Number, char> && !std::is_same_v<Number, bool>);
-        write(
-            static_cast<std::conditional_t<std::is_signed_v<Number>, long long, unsigned long long>>(value));
+        write(widened(value));
     }
     text_part(const text_part&) = delete;
     std::string_view text() const noexcept { return text_; }
@@ -45,12 +52,23 @@ inline own_string joined(std::initializer_list<text_part> parts) {
     return text;
 }
 
+inline own_string text_if(bool applies, std::initializer_list<text_part> parts) {
+    return applies ? joined(parts) : own_string();
+}
+
 // Adds an item to a list. An empty item is left out.
 inline void add_item(own_string& list, std::string_view separator, std::string_view item) {
     if (!item.empty()) append(list, {list.empty() ? "" : separator, item});
 }
 
 inline void add_paragraph(own_string& text, std::string_view more) { add_item(text, "\n", more); }
+
+// The items that are not empty, with the separator between them.
+inline own_string separated(std::string_view separator, std::initializer_list<text_part> items) {
+    own_string list;
+    for (const text_part& item : items) add_item(list, separator, item.text());
+    return list;
+}
 
 // Removes the text up to the first separator, and that too, and returns the text.
 inline std::string_view take_until(std::string_view& text, char separator) noexcept {
@@ -89,6 +107,31 @@ inline own_string grouped(std::uint64_t value) {
 // "1 call", "2,000 calls"
 inline own_string quantity(std::uint64_t value, const char* noun) {
     return joined({grouped(value), " ", noun, value == 1 ? "" : "s"});
+}
+
+using text_list = own_vector<own_string>;
+
+// "a, b and 3 more"
+template <class Texts>
+own_string listed(const Texts& names, std::size_t most = SIZE_MAX) {
+    own_string text;
+    for (std::size_t i = 0; i < names.size() && i < most; ++i) append(text, {i != 0 ? ", " : "", names[i]});
+    if (names.size() > most) append(text, {" and ", grouped(names.size() - most), " more"});
+    return text;
+}
+
+// Returns where the item is.
+template <class List>
+std::size_t add_once(List& list, const typename List::value_type& item) {
+    std::size_t index = 0;
+    while (index < list.size() && !(list[index] == item)) ++index;
+    if (index == list.size()) list.push_back(item);
+    return index;
+}
+
+// "12.30"
+inline own_string with_decimals(double value, int decimals) {
+    return formatted_number(value, std::chars_format::fixed, decimals);
 }
 
 // For people: "1,235", "12.35", "0.125", "0.0020", "3.1e-05". Only zero reads as "0".
@@ -179,6 +222,18 @@ inline std::size_t display_width(std::string_view text) noexcept {
         width += each.code >= 0x1100 && is_among(wide, each.code) ? 2U : 1U;
     });
     return width;
+}
+
+// Leaves out the middle: a name is known by its start, and told from its neighbours by its end.
+inline own_string elided(const own_string& text, std::size_t width) {
+    if (text.size() <= width) return text;
+    const auto is_within_character = [&text](std::size_t at) {
+        return (static_cast<unsigned char>(text[at]) & 0xc0U) == 0x80;
+    };
+    std::size_t head = (width - 3) / 2, tail = text.size() - (width - 3 - head);
+    while (head != 0 && is_within_character(head)) --head;
+    while (is_within_character(tail)) ++tail;
+    return text.substr(0, head).append("...").append(text, tail);
 }
 
 // The places that users' text is made safe for. Each passes on valid UTF-8, and spells out anything else, and

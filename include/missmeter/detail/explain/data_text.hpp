@@ -13,20 +13,7 @@
 namespace missmeter::detail {
 MISSMETER_DETAIL_BEGIN_COLD
 
-inline constexpr std::size_t screen_width = 120;
 inline constexpr std::size_t widest_name = 36;
-
-// Leaves out the middle: a name is known by its start, and told from its neighbours by its end.
-inline own_string elided(const own_string& text, std::size_t width) {
-    if (text.size() <= width) return text;
-    const auto is_within_character = [&text](std::size_t at) {
-        return (static_cast<unsigned char>(text[at]) & 0xc0U) == 0x80;
-    };
-    std::size_t head = (width - 3) / 2, tail = text.size() - (width - 3 - head);
-    while (head != 0 && is_within_character(head)) --head;
-    while (is_within_character(tail)) ++tail;
-    return text.substr(0, head).append("...").append(text, tail);
-}
 
 // A function loses its outer scopes before any of its own name.
 inline own_string function_text(const own_string& function, std::size_t width) {

@@ -154,23 +154,6 @@ inline shown_figure show(figure_kind kind, const result& whole, const event_figu
     return {};
 }
 
-// Returns where the item is.
-template <class T>
-std::size_t add_once(std::vector<T>& list, const std::type_identity_t<T>& item) {
-    const auto index = static_cast<std::size_t>(std::find(list.begin(), list.end(), item) - list.begin());
-    if (index == list.size()) list.push_back(item);
-    return index;
-}
-
-// "a, b and 3 more"
-inline own_string listed(const std::vector<std::string>& names, std::size_t most = max_events) {
-    own_string text;
-    for (std::size_t i = 0; i < names.size() && i < most; ++i)
-        text.append(i != 0 ? ", " : "").append(names[i]);
-    if (names.size() > most) text.append(" and ").append(grouped(names.size() - most)).append(" more");
-    return text;
-}
-
 // Remarks under a table. Each text is printed once, after the events and results that it concerns.
 class footnotes {
   public:
