@@ -158,6 +158,7 @@ class call_stack {
 //                    The array beside the records has a return's result.
 //   an argument      of an allocator, the first one last. Its value is in that array too.
 //   a fetch          the array beside the records has the rest of it.
+//   a retry          the next atomic exchange is in a loop that repeats it until it succeeds.
 namespace special {
 inline constexpr unsigned bit = prefetch_bit;
 inline constexpr unsigned packed = 0x20;
@@ -166,6 +167,7 @@ inline constexpr unsigned return_from_call = bit | 0x1d;
 inline constexpr unsigned fetch = bit | 0x1e;
 inline constexpr unsigned enter_threading = bit | 0x1f;
 inline constexpr unsigned argument = store_bit | call;
+inline constexpr unsigned retry = store_bit | return_from_call;
 // A streaming store of the bytes that its mask chooses.
 inline constexpr unsigned streaming_bytes = store_bit | bit | packed;
 
@@ -441,6 +443,7 @@ class record_buffer {
                         note_argument(batch, kept, address, memory.masks[i], calls);
                         continue;
                     case special::enter_threading: calls.enter_threading(); continue;
+                    case special::retry: continue;
                     case special::fetch:
                         set(memory.fetches[fetches++], record, calls.marked(memory.masks[i]), kept,
                             calls.node());
