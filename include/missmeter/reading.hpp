@@ -183,6 +183,9 @@ struct count_data {
     bool split_known = false;  // whether the shares' values add up to value
     share shares[max_core_types] = {};
 
+    bool complete() const noexcept { return state == count_state::complete; }
+    bool absent() const noexcept { return state == count_state::absent; }
+
     void set_complete(std::uint64_t total) noexcept { set(count_state::complete, total, {}); }
     void set_partial(std::uint64_t at_least, const cause& why) noexcept {
         set(count_state::partial, at_least, why);
@@ -457,6 +460,18 @@ class reading {
     detail::reading_data data_;
 };
 
+namespace detail {
+
+// The library works on a reading's counts as plain data. A count is nothing but its data.
+inline std::span<const count_data> counts_of(const reading& whole) noexcept {
+    static_assert(std::is_standard_layout_v<count> && sizeof(count) == sizeof(count_data));
+    return {reinterpret_cast<const count_data*>(whole.begin()), whole.size()};
+}
+inline std::span<count_data> counts_of(reading& whole) noexcept {
+    return {reinterpret_cast<count_data*>(data_of(whole).counts.begin()), whole.size()};
+}
+
+}  // namespace detail
 }  // namespace missmeter
 
 #if MISSMETER_DETAIL_HEADER_ONLY
