@@ -186,7 +186,10 @@ struct pmu_use {
     std::size_t general_counters = 0;
 };
 
+inline constexpr std::size_t software_part = max_core_types;
+
 struct plan {
+    reading blank;
     counter_list core_groups[max_core_types];  // parallel to machine::core_types
     pmu_use uses[max_core_types];
     counter_list software_group;  // software events and breakpoints

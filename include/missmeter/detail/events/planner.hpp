@@ -554,7 +554,20 @@ inline plan make_plan(const request& asked, const machine& computer, const kerne
 
 inline plan make_plan(const request& asked, const machine& computer, const kernel_limits& limits) noexcept {
     group_drafts drafts;
-    return make_plan(asked, computer, limits, drafts);
+    plan made = make_plan(asked, computer, limits, drafts);
+    for (std::size_t e = 0; e < made.events.size(); ++e) {
+        const planned_event& planned = made.events[e];
+        count_data blank{.counted = asked.events[e], .planned = !planned.absent, .mode = planned.mode};
+        if (planned.absent) blank.set_absent(planned.absent);
+        blank.set_caveat(caveat::narrowed, planned.narrowed);
+        blank.set_caveat(caveat::cheaper_event, planned.cheaper);
+        for (std::size_t core = 0; core < max_core_types; ++core) {
+            if (planned.core_members[core] != 0)
+                blank.shares[core] = {made.cpu_names[core], planned.defined[core]};
+        }
+        data_of(made.blank).counts.emplace_back(blank);
+    }
+    return made;
 }
 
 MISSMETER_DETAIL_END_COLD

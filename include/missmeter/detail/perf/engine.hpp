@@ -214,8 +214,12 @@ class alignas(64) engine {
     MISSMETER_DETAIL_HOT reading since_call(const mark& start) noexcept { return since(start); }
 
     MISSMETER_DETAIL_HOT void enter(mark& start) noexcept {
-        if (!direct_reader_.is_this_thread() || !only().counters->try_directly(start.parts[0])) [[unlikely]]
+        if (!try_to_enter(start)) [[unlikely]]
             enter_with_clock(start);
+    }
+    // The part of enter() that calls no function. On false, call enter().
+    [[nodiscard]] MISSMETER_DETAIL_HOT bool try_to_enter(mark& start) noexcept {
+        return direct_reader_.is_this_thread() && only().counters->try_directly(start.parts[0]);
     }
 
     [[nodiscard]] MISSMETER_DETAIL_HOT const reason* leave(const mark& start, differences& counted) noexcept {

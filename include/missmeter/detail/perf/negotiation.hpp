@@ -397,6 +397,35 @@ inline void probe_on_this_thread(const request& what, const machine& host, const
     if (needed) delete new (std::nothrow) negotiation(what, host, caller, owner);
 }
 
+struct planned_counter {
+    counter_spec counter;
+    std::size_t core_type;  // an index into machine::core_types, or software_part
+};
+using planned_counters = bounded_vector<planned_counter, max_core_types * row_parts::capacity>;
+
+// Counts an event on the calling thread, which finds counters that work and makes the thread's other groups
+// give way. Returns those counters. `held` gets only the core parts.
+inline planned_counters open_for_sampling(open_group& held, const event& sampled, privilege mode,
+                                          const target& covers) noexcept {
+    held.host = survey_machine();
+    drop_unreachable_core_types(held.host, data_of(covers));
+    const request what{{sampled}, mode, narrowing::last_resort};
+    const place_list places({});
+    const os::owner caller = os::owner::calling_thread();
+    negotiation opened(what, held.host, places, caller, counter_sharing::never);
+    release(opened.take(software_part));
+    adopt(held, opened, what, covers);
+    planned_counters counters;
+    const planned_event& planned = opened.agreed().events[0];
+    for (std::size_t index = 0; index <= software_part; ++index) {
+        for_each_member(index == software_part ? planned.software_members : planned.core_members[index],
+                        [&](std::size_t i) {
+                            counters.push_back({opened.planned(index)[i], index});
+                        });
+    }
+    return counters;
+}
+
 // False if there was no memory.
 inline bool open_counters(open_group& group, const request& what, const group_options& how,
                           const os::owner& owner) noexcept {

@@ -297,6 +297,7 @@ struct group_part {
     proof::health_range health_of(std::size_t event) const noexcept {
         return {counters->members(), members[event]};
     }
+    bool has_silent_part(std::size_t event) const noexcept { return health_of(event).only_some_alive(); }
     // Whether every counter behind an event has been seen to count in this process.
     bool is_proven(std::size_t event, const kernel_snapshot* now) const noexcept {
         return needs_no_proof[event] ||
@@ -323,6 +324,7 @@ class open_group {
     const reason* why_multiplexed = &reasons::multiplexed;  // what else may take the counters on this machine
     cause why_never_direct;                                 // about the core parts
     wall_clock clock;
+    machine host;
     reading blank;
 
     open_group() = default;
