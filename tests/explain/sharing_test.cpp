@@ -102,6 +102,40 @@ TEST_CASE("padded counters, an array's halves and threads that take turns are no
           }).falsely_shared_lines() == 1U);
 }
 
+TEST_CASE("beside a thread that is never joined, only those that ran together contend") {
+    const auto falsely_shared = [](const mm::detail::step& work) {
+        return explained({.covers = mm::all_threads},
+                         [&] {
+                             on_openmp_threads(2, [](std::size_t /*thread*/) {});
+                             work();
+                         })
+            .falsely_shared_lines();
+    };
+    const auto on_one_thread = [](std::size_t counter) {
+        on_new_threads(1, [counter](std::size_t /*only*/) { bump(&counters[counter], 5000); });
+    };
+    CHECK(falsely_shared([&] {
+              bump(&counters[0], 5000);
+              on_one_thread(1);
+              on_new_threads(1, [&](std::size_t /*only*/) { on_one_thread(2); });
+              bump(&counters[3], 5000);
+          }) == 0U);
+    CHECK(falsely_shared([] { on_new_threads(2, [](std::size_t i) { bump(&counters[i], 5000); }); }) == 1U);
+    CHECK(falsely_shared([&] {
+              on_one_thread(2);
+              on_openmp_threads(2, [](std::size_t i) { bump(&counters[i], 5000); });
+          }) == 1U);
+}
+
+TEST_CASE("a line that one set of threads after another contends for counts once") {
+    const auto thrice = [](std::size_t count, const thread_work& work) {
+        for (int round = 0; round < 3; ++round) on_new_threads(count, work);
+    };
+    const mm::explanation found = on_two_threads([](std::size_t i) { bump(&counters[i], 500); }, thrice);
+    CHECK(found.falsely_shared_lines() == 1U);
+    CHECK(mentions(sharing_in(found), "(counters+0): up to 1,500 transfers"));
+}
+
 TEST_CASE("each thread has its own counts, which add up to the lines'") {
     const mm::explanation found =
         on_two_threads([](std::size_t i) { bump_each(&counters[512 * i], 512 + 1024 * i, 8, 1); });

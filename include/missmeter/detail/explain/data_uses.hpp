@@ -16,6 +16,11 @@
 
 namespace missmeter::detail::on_model {
 
+// A prefetch or a flush uses none.
+MISSMETER_DETAIL_HOT inline bool uses_bytes(sim::packed_access access) noexcept {
+    return (access & sim::prefetch_bit) == 0 || sim::is_streaming_store(access);
+}
+
 class data_uses {
   public:
     // Without a map, it knows only the named buffers.

@@ -225,19 +225,10 @@ class analysis {
     }
 
     void find_sharing(region_profile& profile) const {
-        std::vector<thread_use> uses;
-        std::map<os::task_id, thread_analysis*> by_id;
+        std::map<os::task_id, line_uses*> by_id;
         for (thread_analysis* each = threads_; each != nullptr; each = each->next)
-            by_id.emplace(each->id, each);
-        for (std::size_t number = 0; number < profile.totals.threads(); ++number) {
-            const reading part = profile.totals.thread(number);
-            thread_analysis* const found = by_id[data_of(part).from.thread];
-            if (found == nullptr || !found->uses) continue;
-            found->uses->for_each([&](const line_uses::use& each) {
-                uses.push_back({number, &each, &found->misses.sites()[each.site]});
-            });
-        }
-        profile.sharing = contention_finder::among(std::move(uses), options_.model.line_size.value);
+            by_id.emplace(each->id, &*each->uses);
+        profile.sharing = contention_finder(by_id, profile.totals).results();
         profile.sharing_known = static_cast<bool>(profile.totals[l1d_misses]);
     }
 

@@ -25,13 +25,14 @@ struct thread_start {
 class follower {
   public:
     bool is_followed() const noexcept { return own_ != nullptr; }
-    phase current_phase() const noexcept { return own_ != nullptr ? own_->phase : phase_; }
+    phase current_phase() const noexcept { return phase_; }
     os::address_range stack() const noexcept { return own_ != nullptr ? own_->stack : os::address_range{}; }
 
     // Returns false if there is no memory.
     bool begin(thread_registry& registry, const thread_start& start) noexcept {
         own_ = os::make_far<followed_thread>(os::thread_id(), os::thread_handle(), start.order, start.phase);
         if (own_ == nullptr) return false;
+        phase_ = first_phase_ = start.phase;
         own_->joined = start.attributes.detached;
         find_own_memory(start.attributes.stack_size);
         thread_set::add_thread(registry, *own_);
@@ -69,12 +70,14 @@ class follower {
         // The previous thread maps its heap first, or the places of later mappings would be left to chance.
         static_cast<void>(registry.wait_for_starts());
         const os::process_lock locked;
-        if (registry.unjoined++ == 0) ++registry.phases;
-        phase_ = registry.phases;
+        if (!registry.phases.make_room(2)) return nullptr;
+        if (registry.unjoined++ == 0) ++registry.rounds;
+        begin_phase(registry);
+        registry.phases.push_back({registry.rounds, phase_ + 1, phase_});
         const thread_routine runs{reinterpret_cast<void* (*)(void*)>(routine),
                                   reinterpret_cast<void*>(argument)};
         auto* const start = os::make_far<thread_start>(
-            runs, ++registry.started, phase_,
+            runs, ++registry.started, phase_ + 1,
             os::attributes_of_thread(reinterpret_cast<const pthread_attr_t*>(attributes)));
         prepared_ = start != nullptr;
         return start;
@@ -91,7 +94,10 @@ class follower {
         // A program may try to join a thread many times.
         if (found != nullptr && std::exchange(found->joined, true)) return;
         if (found != nullptr && found->lingers) registry.end_lingering(*found);
-        if (joins && registry.unjoined != 0 && --registry.unjoined == 0) phase_ = 0;
+        if (!joins || registry.unjoined == 0 || !registry.phases.make_room(1)) return;
+        begin_phase(registry);
+        if (found != nullptr) registry.phases[found->phase - 1].joined_in = phase_;
+        if (--registry.unjoined == 0 && !is_followed()) phase_ = 0;
     }
 
     // The rest does nothing unless the thread is followed.
@@ -131,6 +137,12 @@ class follower {
     }
 
   private:
+    void begin_phase(thread_registry& registry) noexcept {
+        phase_ = static_cast<phase>(registry.phases.size() + 1);
+        if (first_phase_ == 0) first_phase_ = phase_;
+        registry.phases.push_back({registry.rounds, first_phase_});
+    }
+
     // Whether the call looks in /proc, signals a thread, or starts a process that might do either.
     static bool can_find_threads(const trace::system_call& call) noexcept {
         const auto is_in_proc = [](word path) {
@@ -165,6 +177,7 @@ class follower {
     followed_thread* own_ = nullptr;
     followed_thread* ended_ = nullptr;
     phase phase_ = 0;
+    phase first_phase_ = 0;
     bool prepared_ = false;
     bool running_ = false;
 };

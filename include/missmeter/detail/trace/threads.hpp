@@ -18,9 +18,15 @@ namespace missmeter::detail::sim {
 class thread_set;
 struct followed_thread;
 
-// Threads that cannot have run at the same time have different phases. A phase lasts from the start of a
-// thread until all have been joined, and between phases it is 0.
+// A phase is a part of one thread's life, and the next begins when the thread starts or joins another. Phases
+// are numbered from 1 as they begin. A thread that runs alone has phase 0.
 using phase = std::uint32_t;
+struct phase_record {
+    std::uint32_t round;   // lasts from the start of a thread until all have been joined
+    phase first;           // of its thread
+    phase started_in = 0;  // in a first phase: those that began with the thread's start, and with its join
+    phase joined_in = 0;
+};
 
 // No thread waits for another for longer than this, in nanoseconds.
 inline constexpr std::uint64_t wait_timeout = 5'000'000'000;
@@ -141,7 +147,8 @@ struct thread_registry {
     thread_set* sets = nullptr;
     word started = 0;
     word unjoined = 0;
-    phase phases = 0;
+    std::uint32_t rounds = 0;
+    os::far_vector<phase_record> phases{};  // from phase 1 on
     // A thread has been created and is yet to register, or the reverse.
     std::atomic<long> in_between = 0;
     std::atomic<remapping_log*> remappings = nullptr;  // made by the first group over all threads
