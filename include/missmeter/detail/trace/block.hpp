@@ -97,6 +97,7 @@ struct code_traits {
     bool threading = false;   // OpenMP's runtime, or the loader, where the first thread to call binds for all
     bool enters_threading = false;        // the block begins one of the threading_functions
     bool waits = false;                   // the block wakes or waits for others, if there are any
+    bool retries = false;                 // it begins another attempt at an atomic operation
     os::address_range uncounted_slots{};  // see address_layout; empty outside the program's own code
     allocator_role allocator{};           // of the function that the block begins
     bool allocates_promptly = false;      // the tracer must see that call begin, to deliver it at once
@@ -204,6 +205,8 @@ struct loop_step {
         pauses,
         other,  // it may change something that lasts
         atomic,
+        compares_and_swaps,  // these two are atomic too
+        swaps,
     };
     static constexpr word flags = word{1} << 32U;
     static word slot_at(std::int64_t offset) noexcept {

@@ -136,6 +136,7 @@ class basic_translator {
         const bool may_end_call = traits.checks_after_calls && block_.may_follow_call();
         if (!key.silent && (block_.loops_within() || block_.needs_room_check() || may_end_call))
             isa().check_room();
+        if (traits.retries) isa().record_argument(0, special::retry);
         if (traits.enters_threading) leave({exit_kind::threading, key}, true);
         if (traits.allocator != allocator_role::none) {
             for (unsigned number = arguments_of(traits.allocator); number-- != 0;)

@@ -190,6 +190,7 @@ class translator : public basic_translator<translator, context, block_scan> {
     void write_block(const code_traits& traits) noexcept {
         skips_slot_ = traits.uncounted_slots.end != 0 && block_.is_linkage_stub();
         if (traits.waits) set(shared_.waited);
+        if (traits.retries) set(shared_.records.has_special);
         if (!key_.silent) {
             if (block_.first().needs_expansion()) leave({exit_kind::expand, {key_.pc | site_mark_}}, true);
             const auto evicts = [](const instruction& i) { return i.streams || i.maintains; };

@@ -437,7 +437,10 @@ inline loop_step step_of(const instruction& i) noexcept {
         return computes(clears ? 0 : target | source, loop_step::flags | (operation == 7 ? 0 : target));
     };
 
-    if (i.locked || (i.is(0, 0x86, 0x87) && i.has_memory)) return {kind::atomic, 0, 0, loads};
+    if (i.locked && i.is(1, 0xb0, 0xb1))
+        return {kind::compares_and_swaps, named | bit(rax) | address, bit(rax) | loop_step::flags, loads};
+    if (i.is(0, 0x86, 0x87) && i.has_memory) return {kind::swaps, named | address, named, loads};
+    if (i.locked) return {kind::atomic, 0, 0, loads};
     if (i.calls())
         return {kind::computes, bit(rdi) | bit(rsi) | bit(rdx) | bit(rcx), bit(rax),
                 loop_step::operand(0, i.pc)};

@@ -123,6 +123,7 @@ class translator : public basic_translator<translator, context, block_scan> {
     void write_block(const code_traits& traits) noexcept {
         if (block_.first().pops_flags()) check_popped_flags();
         if (traits.waits) code_.set(shared_.waited, true);
+        if (traits.retries) code_.set(shared_.records.has_special, true);
         if (block_.records_fetch_last()) return write_string_loop();
         write_body(traits);
         write_branch(block_.last());
