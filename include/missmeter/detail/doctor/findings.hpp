@@ -186,21 +186,6 @@ inline event_list portable_events(meaning last = meaning::wall_time) noexcept {
     return events;
 }
 
-// Of event number `index` in the plan.
-inline event_setup setup_of(const plan& made, std::size_t index) {
-    const planned_event& planned = made.events[index];
-    event_setup result{planned.absent, planned.narrowed, planned.cheaper};
-    for (std::size_t core = 0; core < max_core_types; ++core) {
-        if (planned.defined[core] != nullptr)
-            result.events.push_back({made.cpu_names[core], planned.defined[core]});
-    }
-    return result;
-}
-
-inline event_setup planned_alone(const event& e, const machine& computer) {
-    return setup_of(make_plan({{e}}, computer, {}), 0);
-}
-
 inline event_setup setup_of(const count& counted) {
     const count_data& data = data_of(counted);
     event_setup result{data.planned ? cause{} : data.missing, data.caveats.has(caveat::narrowed),
@@ -210,6 +195,10 @@ inline event_setup setup_of(const count& counted) {
         if (part.defined != nullptr) result.events.push_back({part.cpu, part.defined});
     }
     return result;
+}
+
+inline event_setup planned_alone(const event& e, const machine& computer) {
+    return setup_of(*make_plan({{e}}, computer, {}).blank.begin());
 }
 
 constexpr event event_of(perf_name name) noexcept {
@@ -225,12 +214,12 @@ inline table_findings examine_table(const cpu_table& table) {
     computer.core_types.push_back(ideal_core(table));
     table_findings found{&table};
 
-    const plan headline = make_plan({headline_events()}, computer, {});
+    const reading headline = make_plan({headline_events()}, computer, {}).blank;
     for (const event& e : portable_events(meaning::memory_stall_cycles)) {
         const std::size_t index = found.portable.size();
         found.portable.push_back({e, planned_alone(e, computer)});
         found.portable.back().table_lacks = found.portable.back().alone.absent;
-        if (index < headline.events.size()) found.portable.back().together = setup_of(headline, index);
+        if (index < headline.size()) found.portable.back().together = setup_of(headline.begin()[index]);
     }
     table.for_each_row([&](const row& r) {
         if (r.is_hardware_event())
