@@ -127,9 +127,9 @@ mm::detail::region_profile analysed(const std::vector<traced_access>& trace, con
     namespace sim = mm::detail::sim;
     const mm::detail::buffer_map buffers({});
     const mm::explain_options options{.model = shape, .curve = true, .find_data = false};
-    mm::detail::on_model::analysis seen(options, buffers, {});
-    support::bare_model model(shape, false);
-    model->observe(seen.observers().make(&seen, 1));
+    mm::detail::on_model::analysis seen(options, buffers, nullptr, {}, 1);
+    support::bare_model model(shape);
+    model->observe(&seen);
     std::vector<sim::packed_access> accesses;
     std::vector<sim::word> sites;
     const std::vector<sim::word> stacks(trace.size());

@@ -156,13 +156,7 @@ TEST_CASE("streaming stores evict their own lines only, and write each once") {
 TEST_CASE("code leaves the L1I when it is flushed, and the TLB too when it is unmapped") {
     namespace sim = mm::detail::sim;
     const std::uint64_t code = support::unused_address();
-    const sim::address_layout marks;
-    std::vector<sim::word> storage(sim::fetch_model::storage_size({}) / sizeof(sim::word) + 4);
-    const auto fetches = std::make_unique<sim::fetch_model>(
-        mm::cache_model{}, marks,
-        reinterpret_cast<char*>((reinterpret_cast<sim::word>(storage.data()) + 31) / 32 * 32));
-    support::bare_model model({}, false);
-    model->count_fetches_in(*fetches);
+    support::bare_model model({}, {sim::past_l1i, sim::past_itlb});
 
     // The code runs before each of these, and after the last.
     using enum sim::line_operation;

@@ -155,12 +155,16 @@ void feed(sim::model& model, const std::vector<planned_access>& accesses, std::m
     }
 }
 
-void count_outcomes(void* context, const sim::line_accesses& batch) {
-    for (unsigned i = 0; i < batch.count && !batch.batch.by_kernel; ++i) {
-        const unsigned store = (batch.accesses[i] & sim::store_bit) != 0 ? naive_model::for_store : 0;
-        ++(*static_cast<outcome_counts*>(context))[batch.outcomes[i] | store];
+struct outcome_counter : sim::observer {
+    outcome_counts counts;
+
+    void see(const sim::line_accesses& part) noexcept override {
+        for (unsigned i = 0; i < part.count && !part.batch.by_kernel; ++i) {
+            const unsigned store = (part.accesses[i] & sim::store_bit) != 0 ? naive_model::for_store : 0;
+            ++counts[part.outcomes[i] | store];
+        }
     }
-}
+};
 
 }  // namespace
 
@@ -175,17 +179,16 @@ TEST_CASE("random accesses on random geometries count as on a naive model") {
         const outcome_counts expected = naive_outcomes(naive, accesses, shape.line_size.value);
         CAPTURE(seed);
 
-        support::bare_model plain(shape, false);
+        support::bare_model plain(shape);
         feed(*plain, accesses, random);
         check_totals(plain->counted(), expected, shape, false);
 
-        support::bare_model observed(shape, true);
-        outcome_counts seen;
-        observed->run_up_to(sim::issued);
-        observed->observe({count_outcomes, &seen});
+        support::bare_model observed(shape, {sim::issued, sim::dirtied});
+        outcome_counter seen;
+        observed->observe(&seen);
         feed(*observed, accesses, random);
         check_totals(observed->counted(), expected, shape, true);
-        check_totals(observed->counted(), seen, shape, true);
+        check_totals(observed->counted(), seen.counts, shape, true);
         CHECK(observed->counted().at[sim::dirtied][1] == naive.write_backs());
     }
 }

@@ -23,9 +23,9 @@ class line_uses {
     struct use {
         word line;  // its real address
         word code;
-        word origin;         // see data_uses::origin_of
-        use* next;           // of the same line
-        std::uint32_t site;  // of the first access, for its callers
+        word origin;          // see data_uses::origin_of
+        use* next;            // of the same line
+        const sim::site* by;  // of the first access, for its callers
         sim::phase phase;
         bool writes;
         word bytes = 0;
@@ -44,7 +44,7 @@ class line_uses {
             if (found == nullptr) return;
             const word first = access >> sim::address_shift & (line_size_ - 1);
             found->bytes |=
-                bits_from(first >> grain_shift, (first + (access & sim::size_bits)) >> grain_shift);
+                sim::bits_from(first >> grain_shift, (first + (access & sim::size_bits)) >> grain_shift);
             ++found->accesses;
         }
     }
@@ -72,7 +72,7 @@ class line_uses {
             return *first = found;
         }
         const word line = seen.accesses[at] >> sim::address_shift & -line_size_;
-        const std::uint32_t site = sites.find(seen.batch, seen.wholes[at], data_.owner_of(seen, at));
+        const sim::site* const site = sites.find(seen.batch, seen.wholes[at], data_.owner_of(seen, at));
         use* const added = memory_.take<use>(1);
         if (added == nullptr) return nullptr;
         *added = {line, code, data_.origin_of(seen, at), *first, site, phase, writes};
@@ -95,8 +95,7 @@ class contention_finder {
             if (found == by_id.end()) continue;
             found->second->lines.for_each([&](word /*number*/, const line_uses::use* each) {
                 for (; each != nullptr; each = each->next)
-                    uses_.push_back(
-                        {*each, record_of(each->phase).round, thread, &found->second->sites[each->site]});
+                    uses_.push_back({*each, record_of(each->phase).round, thread});
             });
         }
         std::sort(uses_.begin(), uses_.end(), [](const use& a, const use& b) {
@@ -129,7 +128,6 @@ class contention_finder {
     struct use : line_uses::use {
         std::uint32_t round;
         std::size_t thread;
-        const sim::site* by;
     };
     using use_list = std::span<const use>;
 

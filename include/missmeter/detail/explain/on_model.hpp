@@ -11,7 +11,6 @@
 
 #include <map>
 #include <memory>
-#include <vector>
 
 namespace missmeter::detail {
 
@@ -27,232 +26,192 @@ inline constexpr reason partial_curve{"partial_curve", "the model did not see al
 
 namespace on_model {
 
-// What one thread did.
-struct thread_analysis {
-    thread_analysis(const explain_options& options, const buffer_map& buffers, data_map* map,
-                    const sim::selection& chosen, os::task_id thread, thread_analysis* earlier) noexcept
-        : id(thread),
-          next(earlier),
-          data(memory, map, buffers.find(), thread),
-          misses(memory, options.model, data, chosen.stage < sim::executed ? chosen : sim::selection{}),
-          stalls(memory, misses, options.model.core),
-          code(memory, misses.sites(), chosen.stage, options.covers == all_threads) {
-        if (options.covers == all_threads) {
-            uses.emplace(memory, misses.sites(), data, options.model.line_size.value);
-        } else if (options.curve) {
-            reuses.emplace(memory);
-        }
-    }
-
-    static bool preview(void* context, const sim::access_batch& whole) noexcept {
-        return static_cast<thread_analysis*>(context)->data.preview(whole);
-    }
-    MISSMETER_DETAIL_OPTIMISED static void see(void* context, const sim::line_accesses& batch) noexcept {
-        thread_analysis& self = *static_cast<thread_analysis*>(context);
-        if (self.data.exhausted() || self.data.skips_accesses()) return;
-        if (!self.memory.exhausted()) self.misses.see(batch);
-        if (!self.memory.exhausted() && batch.timings != nullptr) self.stalls.see(batch);
-        if (!self.memory.exhausted() && batch.timings != nullptr) self.code.see(batch);
-        if (!self.memory.exhausted() && self.reuses) self.reuses->see(batch);
-        if (!self.memory.exhausted() && self.uses) self.uses->see(batch);
-    }
-    static void see_code_miss(void* context, const sim::access_batch& batch, const sim::fetch& block,
-                              word address, sim::stage missed) noexcept {
-        thread_analysis& self = *static_cast<thread_analysis*>(context);
-        if (!self.memory.exhausted()) self.code.see_code_miss(batch, block, address, missed);
-    }
-    static void forget_lines(void* context, sim::number_range stale) noexcept {
-        thread_analysis& self = *static_cast<thread_analysis*>(context);
-        self.misses.forget_lines(stale);
-        if (self.reuses) self.reuses->forget_lines(stale);
-    }
-    static void forget_pages(void* context, sim::number_range stale) noexcept {
-        static_cast<thread_analysis*>(context)->misses.forget_pages(stale);
-    }
-
-    // What was seen so far has only warmed the caches.
-    void restart() noexcept {
-        static_cast<void>(misses.settle());
-        for (sim::site& each : misses.sites().all())
-            each = {each.code, each.stack_and_buffer, each.stack, {}};
-        code.forget();
-        if (reuses) reuses->forget_counts();
-        if (uses) uses->forget();
-    }
-
-    os::task_id id;
-    thread_analysis* next;
-    arena memory;
-    data_uses data;
-    classifier misses;
-    stall_profile stalls;
-    code_profile code;
-    std::optional<reuse_distances> reuses;
-    std::optional<line_uses> uses;
-};
-
-class analysis {
+// A miss_log that also finds the kinds of misses, their data, the patterns of stalls, and reuse or sharing.
+class analysis final : public sim::miss_log {
   public:
-    analysis(const explain_options& options, const buffer_map& buffers, const sim::selection& chosen) noexcept
-        : options_(options), buffers_(buffers), chosen_(chosen) {}
-    analysis(const analysis&) = delete;
-    analysis& operator=(const analysis&) = delete;
-    ~analysis() {
-        while (threads_ != nullptr) os::destroy_far(std::exchange(threads_, threads_->next));
-    }
-
-    sim::observer_source observers() noexcept { return {add_thread, this}; }
-    void begin_finding_data(data_map::stage first) {
-        map_.emplace(buffers_, options_.covers == all_threads).now = first;
-    }
-    void end_set_up() {
-        if (map_ && map_->now.exchange(data_map::stage::measuring) != data_map::stage::measuring)
-            map_->add_modules();
-    }
-
-    void restart() noexcept {
-        for (thread_analysis* each = threads_; each != nullptr; each = each->next) each->restart();
-    }
-
-    void conclude(region_profile& profile) {
-        footprint touched;
-        site_figures sum;
-        for (thread_analysis* each = threads_; each != nullptr; each = each->next) {
-            cut_short_ = cut_short_ || each->data.exhausted();
-            touched = each->misses.settle();
-            for (sim::site& logged : each->misses.sites().all()) {
-                fit_to_totals(logged.figures, profile.totals);
-                sum += logged.figures;
-                if (logged.figures.empty()) continue;
-                profile.sites.push_back(copy_of(logged));
-                if (logged.address_from == site_table::none) continue;
-                const std::span<const word> source = each->misses.sites()[logged.address_from].stack;
-                profile.sites.back().address_from.assign(source.begin(), source.end());
-            }
-        }
-        if (map_) collect_data(profile);
-        if (cut_short_) return add_remainder(profile, sum);
-        add_code(profile, sum);
-        if (options_.covers == all_threads) {
-            profile.no_curve = reasons::curve_of_threads;
-            return find_sharing(profile);
-        }
-
-        const cache_model& shape = options_.model;
-        profile.working_set = bytes{touched.lines * shape.line_size.value};
-        profile.pages = touched.pages;
-        if (!profile.totals[l1d_misses]) {
-            profile.no_curve = reasons::partial_curve;
-        } else if (threads_->reuses) {
-            const word largest = std::max({shape.l1d.size.value, shape.l2.size.value, shape.llc.size.value});
-            profile.curve = threads_->reuses->curve(shape.line_size, {2 * largest});
+    // The map may be null.
+    MISSMETER_DETAIL_COLD analysis(const explain_options& options, const buffer_map& buffers, data_map* map,
+                                   const sim::selection& chosen, os::task_id thread) noexcept
+        : options_(options),
+          buffers_(buffers),
+          map_(map),
+          chosen_(chosen),
+          id_(thread),
+          data_(memory, map, buffers.find(), thread),
+          misses_(*this, options.model, data_, chosen),
+          stalls_(memory, misses_, options.model.core) {
+        if (options.covers == all_threads) {
+            uses_.emplace(memory, sites, data_, options.model.line_size.value);
+        } else if (options.curve) {
+            reuses_.emplace(memory);
         }
     }
+
+    void set_stack(const os::address_range& range) noexcept { data_.set_stack(range); }
+
+    observer* for_thread(os::task_id thread) noexcept override {
+        return adopt(os::make_far<analysis>(options_, buffers_, map_, chosen_, thread));
+    }
+    // Followed threads are recorded in full anyway.
+    bool wants_calls_only() const noexcept override { return !uses_ && data_.skips_accesses(); }
+    bool preview(const sim::access_batch& whole) noexcept override {
+        return map_ == nullptr || data_.preview(whole);
+    }
+
+    MISSMETER_DETAIL_OPTIMISED void see(const sim::line_accesses& part) noexcept override {
+        if (data_.exhausted() || data_.skips_accesses()) return;
+        misses_.see(part);
+        if (memory.exhausted()) return;
+        stalls_.see(part);
+        count_blocks(part);
+        for (word i = 0; chosen_.stage == sim::mispredicted && i != part.batch.fetch_count; ++i) {
+            const sim::fetch& block = part.batch.fetches[i];
+            if (block.threading && part.skips_threading) continue;
+            if (part.block_timings[i].mispredicted)
+                see_code_event(sim::mispredicted, previous_, previous_.address + previous_.size - 1,
+                               part.batch.calls);
+            previous_ = block;
+        }
+        if (reuses_) reuses_->see(part);
+        if (uses_) uses_->see(part);
+    }
+    void see_code_event(sim::stage counted, const sim::fetch& block, word address,
+                        const sim::call_node* calls) noexcept override {
+        if (counted != chosen_.stage) return;
+        if (sim::site* const by = sites.find(block, address, calls, buffer_map::no_address))
+            by->add(chosen_column, 1);
+    }
+    void forget_lines(sim::number_range stale) noexcept override {
+        misses_.forget_lines(stale);
+        if (reuses_) reuses_->forget_lines(stale);
+    }
+    void forget_pages(sim::number_range stale) noexcept override { misses_.forget_pages(stale); }
+
+    // These two act for all threads. After the first, what was seen so far has only warmed the caches.
+    void restart() noexcept;
+    void conclude(region_profile& profile);
 
   private:
-    static sim::observer add_thread(void* context, os::task_id thread) noexcept {
-        analysis& self = *static_cast<analysis*>(context);
-        data_map* const map = self.map_ ? &*self.map_ : nullptr;
-        // The calling thread asks again after a set-up step.
-        if (self.threads_ != nullptr && self.options_.covers != all_threads)
-            return self.observer_of(*self.threads_);
-        auto* const added = os::make_far<thread_analysis>(self.options_, self.buffers_, map, self.chosen_,
-                                                          thread, self.threads_);
-        self.cut_short_ = self.cut_short_ || added == nullptr;
-        if (added == nullptr) return {};
-        // The first is the calling thread's, and is made on its own stack.
-        if (map != nullptr && self.threads_ == nullptr) added->data.set_stack(map->own_stack());
-        return self.observer_of(*(self.threads_ = added));
-    }
-    sim::observer observer_of(thread_analysis& thread) const noexcept {
-        // The other threads of a group over all keep one observer.
-        if (thread.data.skips_accesses() && options_.covers != all_threads)
-            return {.context = &thread, .preview = thread_analysis::preview};
-        const bool sees_code_misses = chosen_.stage == sim::past_l1i || chosen_.stage == sim::past_itlb;
-        return {thread_analysis::see,
-                &thread,
-                thread_analysis::forget_lines,
-                thread_analysis::forget_pages,
-                map_ ? thread_analysis::preview : nullptr,
-                sees_code_misses ? thread_analysis::see_code_miss : nullptr};
-    }
-
-    // Drops the figures of events that the totals lack, and the kinds of those that are no misses.
-    void fit_to_totals(site_figures& figures, const reading& totals) const noexcept {
-        figures.of[site_figures::bytes_fetched] = figures.events[0].count() * options_.model.line_size.value;
-        for (std::size_t i = 0; i < max_explained_events; ++i) {
-            if (i >= totals.size() || totals.begin()[i].absent()) {
-                figures.events[i] = {};
-                continue;
-            }
-            const sim::modelled_event& modelled = *sim::find_modelled(totals.begin()[i].event());
-            const bool has_kinds = modelled.counts != meaning::llc_references &&
-                                   modelled.stage != sim::issued && modelled.stage != sim::past_l1_dtlb &&
-                                   modelled.stage < sim::dirtied;
-            if (!has_kinds) figures.events[i] = miss_figures::without_kinds(figures.events[i].count());
-        }
-    }
-
-    // The threads' instructions get the cycles that their accesses have left.
-    void add_code(region_profile& profile, const site_figures& of_accesses) const {
-        const count all = profile.totals[cycles];
-        if (all.absent()) return;
-        block_divider divider(all.at_least() - of_accesses.events[cycles_column].count(), chosen_.stage);
-        const auto add = [&profile](const sim::site& block, word address, const site_figures& figures) {
-            profile.sites.push_back({{block.stack.begin(), block.stack.end()},
-                                     buffer_map::no_address,
-                                     figures,
-                                     block.is_in_runtime()});
-            profile.sites.back().stack[0] = address;
-        };
-        for (thread_analysis* each = threads_; each != nullptr; each = each->next)
-            divider.expect(each->code.blocks());
-        for (thread_analysis* each = threads_; each != nullptr; each = each->next)
-            divider.divide(each->code.blocks(), add);
-    }
-
-    void collect_data(region_profile& profile) const {
-        std::vector<os::task_id> ids;
-        for (std::size_t number = 0; options_.covers == all_threads && number < profile.totals.threads();
-             ++number) {
-            const reading part = profile.totals.thread(number);
-            ids.push_back(data_of(part).from.thread);
-        }
-        data_collector collector(*map_, buffers_, ids);
-        for (const thread_analysis* each = threads_; each != nullptr; each = each->next)
-            collector.add(each->data);
-        profile.data = collector.found();
-    }
-
-    void find_sharing(region_profile& profile) const {
-        std::map<os::task_id, line_uses*> by_id;
-        for (thread_analysis* each = threads_; each != nullptr; each = each->next)
-            by_id.emplace(each->id, &*each->uses);
-        profile.sharing = contention_finder(by_id, profile.totals).results();
-        profile.sharing_known = static_cast<bool>(profile.totals[l1d_misses]);
-    }
-
-    static void add_remainder(region_profile& profile, const site_figures& attributed) {
-        site_figures rest;
-        for (std::size_t i = 0; i < profile.totals.size(); ++i) {
-            const std::uint64_t total = data_of(profile.totals.begin()[i]).value;
-            rest.events[i] = miss_figures::without_kinds(total - attributed.events[i].count());
-        }
-        // How much of a line was used is no longer known.
-        for (region_profile::site& each : profile.sites)
-            each.figures.of[site_figures::bytes_fetched] = each.figures.of[site_figures::bytes_used] = 0;
-        profile.sites.push_back({{located_code::unattributed}, buffer_map::no_address, rest});
-        profile.caveats.emplace_back(reasons::analysis_cut_short);
-        profile.no_curve = reasons::out_of_memory;
-    }
+    analysis* next() const noexcept { return static_cast<analysis*>(next_thread); }
+    void collect_data(region_profile& profile) const;
+    void find_sharing(region_profile& profile);
 
     const explain_options& options_;
     const buffer_map& buffers_;
-    sim::selection chosen_;
-    std::optional<data_map> map_;
-    thread_analysis* threads_ = nullptr;
-    bool cut_short_ = false;
+    data_map* map_;
+    sim::selection chosen_;  // empty if it is a headline event
+    os::task_id id_;
+    data_uses data_;
+    classifier misses_;
+    stall_profile stalls_;
+    std::optional<reuse_distances> reuses_;
+    std::optional<line_uses> uses_;
+    sim::fetch previous_{};
 };
+
+MISSMETER_DETAIL_BEGIN_COLD
+
+inline void analysis::restart() noexcept {
+    for (analysis* each = this; each != nullptr; each = each->next()) {
+        each->misses_.settle();
+        for (const site_table* const table : {&each->sites, &each->blocks}) {
+            for (sim::site* const site : table->all())
+                *site = {site->key, site->stack, site->number, site->line, site->step};
+        }
+        if (each->reuses_) each->reuses_->forget_counts();
+        if (each->uses_) each->uses_->forget();
+    }
+}
+
+// Drops the figures of events that the totals lack, and the kinds of those that are no misses.
+inline void fit_to_totals(site_figures& figures, const reading& totals) noexcept {
+    const std::span<const count_data> counts = counts_of(totals);
+    for (std::size_t i = 0; i < max_explained_events; ++i) {
+        if (i >= counts.size() || counts[i].absent()) {
+            figures.events[i] = {};
+            continue;
+        }
+        const sim::modelled_event& modelled = *sim::find_modelled(counts[i].counted);
+        const bool has_kinds = modelled.counts != meaning::llc_references && modelled.stage != sim::issued &&
+                               modelled.stage != sim::past_l1_dtlb && modelled.stage < sim::dirtied;
+        if (!has_kinds) figures.events[i] = miss_figures::without_kinds(figures.events[i].count());
+    }
+}
+
+// For when memory has run out.
+inline void add_remainder(region_profile& profile, const site_figures& attributed) {
+    site_figures rest;
+    for (std::size_t i = 0; i < profile.totals.size(); ++i)
+        rest.events[i] =
+            miss_figures::without_kinds(counts_of(profile.totals)[i].value - attributed.events[i].count());
+    // How much of a line was used is no longer known.
+    for (region_profile::site& each : profile.sites)
+        each.figures.of[site_figures::bytes_fetched] = each.figures.of[site_figures::bytes_used] = 0;
+    profile.sites.push_back({{located_code::unattributed}, buffer_map::no_address, rest});
+    profile.caveats.emplace_back(reasons::analysis_cut_short);
+    profile.no_curve = reasons::out_of_memory;
+}
+
+inline void analysis::conclude(region_profile& profile) {
+    const cache_model& shape = options_.model;
+    std::pair<word, word> touched;
+    site_figures sum;
+    for (analysis* each = this; each != nullptr; each = each->next()) {
+        touched = each->misses_.settle();
+        for (sim::site* const site : each->sites.all()) {
+            site->figures.of[site_figures::bytes_fetched] =
+                site->figures.events[0].count() * shape.line_size.value;
+            fit_to_totals(site->figures, profile.totals);
+            sum += site->figures;
+            if (site->figures.empty()) continue;
+            profile.sites.push_back(copy_of(*site));
+            if (site->address_from != nullptr)
+                profile.sites.back().address_from = copy_of(*site->address_from).stack;
+        }
+    }
+    if (map_ != nullptr) collect_data(profile);
+    if (!is_whole() || data_.exhausted()) return add_remainder(profile, sum);
+
+    // The instructions get the cycles that their accesses have left.
+    const auto add = [&profile](const sim::site& block, word address, const site_figures& figures) {
+        profile.sites.push_back(
+            {copy_of(block).stack, buffer_map::no_address, figures, block.is_in_runtime()});
+        profile.sites.back().stack[0] = address;
+    };
+    if (const count all = profile.totals[cycles]; !all.absent())
+        divide_blocks(*this, all.at_least() - sum.events[cycles_column].count(), chosen_.stage, add);
+    if (uses_) {
+        profile.no_curve = reasons::curve_of_threads;
+        return find_sharing(profile);
+    }
+
+    profile.working_set = bytes{touched.first * shape.line_size.value};
+    profile.pages = touched.second;
+    if (!profile.totals[l1d_misses]) {
+        profile.no_curve = reasons::partial_curve;
+    } else if (reuses_) {
+        const word largest = std::max({shape.l1d.size.value, shape.l2.size.value, shape.llc.size.value});
+        profile.curve = reuses_->curve(shape.line_size, {2 * largest});
+    }
+}
+
+inline void analysis::collect_data(region_profile& profile) const {
+    std::vector<os::task_id> ids;
+    for (std::size_t number = 0; uses_ && number < profile.totals.threads(); ++number) {
+        const reading part = profile.totals.thread(number);
+        ids.push_back(data_of(part).from.thread);
+    }
+    data_collector collector(*map_, buffers_, ids);
+    for (const analysis* each = this; each != nullptr; each = each->next()) collector.add(each->data_);
+    profile.data = collector.found();
+}
+
+inline void analysis::find_sharing(region_profile& profile) {
+    std::map<os::task_id, line_uses*> by_id;
+    for (analysis* each = this; each != nullptr; each = each->next()) by_id.emplace(each->id_, &*each->uses_);
+    profile.sharing = contention_finder(by_id, profile.totals).results();
+    profile.sharing_known = static_cast<bool>(profile.totals[l1d_misses]);
+}
 
 template <class Region>
 region_profile profile_of(const Region& region, const explain_options& options, const buffer_map& buffers) {
@@ -272,30 +231,34 @@ region_profile profile_of(const Region& region, const explain_options& options, 
     const bool finds_blocks = options.find_data && options.set_up;
     if (!warmed && !finds_blocks && options.covers != all_threads) set_up();
 
-    const auto seen = std::make_unique<analysis>(
-        options, buffers, modelled != nullptr ? sim::select(*modelled, options.model) : sim::selection{});
+    // Neither of these may be on the stack, which longjmp may leave. They outlive the engine.
+    std::shared_ptr<data_map> map;
+    std::unique_ptr<analysis, void (*)(analysis*)> seen(nullptr, analysis::destroy<analysis>);
     sim::engine counters({events, mode}, how);
-    const bool observes = is_planned(counters.blank()[l1d_misses]);
     using enum data_map::stage;
-    if (observes && options.find_data)
-        seen->begin_finding_data(warmed ? warming : finds_blocks ? allocating : measuring);
-    if (observes) counters.observe(seen->observers());
+    if (is_planned(counters.blank()[l1d_misses])) {
+        if (options.find_data) map = std::make_shared<data_map>(buffers, options.covers == all_threads);
+        if (map) map->now = warmed ? warming : finds_blocks ? allocating : measuring;
+        const sim::selection counted =
+            modelled != nullptr ? sim::select(*modelled, options.model) : sim::selection{};
+        seen.reset(os::make_far<analysis>(options, buffers, map.get(), counted, os::thread_id()));
+    }
+    if (seen && map) seen->set_stack(map->own_stack());
+    if (seen) counters.observe(*seen);
 
-    if (warmed) {
-        static_cast<void>(counters.trial(set_up, start::warm));
-        seen->restart();
-    } else if (finds_blocks) {
+    if (warmed || finds_blocks) {
         static_cast<void>(counters.trial(set_up, start::warm));
     } else if (options.covers == all_threads) {
         set_up();
     }
-    seen->end_set_up();
-    if (observes && finds_blocks && options.covers != all_threads) counters.observe(seen->observers());
+    if (warmed && seen) seen->restart();
+    if (map && map->now.exchange(measuring) != measuring) map->add_modules();
     region_profile profile;
     profile.totals = counters.trial(region, warmed ? start::warm : start::cold);
-    if (observes && !profile.totals[l1d_misses].absent()) seen->conclude(profile);
+    if (!profile.totals[l1d_misses].absent()) seen ? seen->conclude(profile) : add_remainder(profile, {});
     return profile;
 }
 
+MISSMETER_DETAIL_END_COLD
 }  // namespace on_model
 }  // namespace missmeter::detail

@@ -5,9 +5,6 @@
 // misses at every size.
 #include <missmeter/explain.hpp>
 #include <missmeter/detail/model/sites.hpp>
-#include <missmeter/detail/model/totals.hpp>
-
-#include <vector>
 
 namespace missmeter::detail::on_model {
 
@@ -18,11 +15,11 @@ using sim::word;
 class reuse_distances {
   public:
     explicit reuse_distances(arena& memory) noexcept
-        : memory_(memory), last_use_(memory), found_(memory.take<word*>(sim::lookups::capacity)) {}
+        : memory_(memory), last_use_(memory), found_(memory.take<word*>(sim::line_accesses::capacity)) {}
 
     MISSMETER_DETAIL_OPTIMISED void see(const sim::line_accesses& batch) noexcept {
-        if (span_ - now_ <= batch.count && !compact_or_grow()) return;
-        if (!last_use_.find_all(batch.lines, batch.count, found_)) return;
+        if (span_ - now_ <= batch.count && !renumber()) return;
+        if (!last_use_.find_all(batch, found_)) return;
         for (unsigned i = 0; i < batch.count; ++i) {
             __builtin_prefetch(vacated_bits_ + *found_[i] / 64);
             __builtin_prefetch(sums_[0] + *found_[i] / 64);
@@ -44,7 +41,7 @@ class reuse_distances {
     }
     // The old lines keep their places in the stack, as in sim::lru_sets::forget.
     void forget_lines(sim::number_range stale) noexcept {
-        last_use_.for_each(stale, [](word /*number*/, word& last_use) { last_use = 0; });
+        last_use_.for_each([](word /*number*/, word& last_use) { last_use = 0; }, stale);
     }
 
     void forget_counts() noexcept {
@@ -53,7 +50,7 @@ class reuse_distances {
     }
 
     // The curve runs from 16 lines until only first uses miss, and at least to `reaching`.
-    std::vector<curve_point> curve(bytes line_size, bytes reaching) const {
+    MISSMETER_DETAIL_COLD std::vector<curve_point> curve(bytes line_size, bytes reaching) const {
         word all = first_uses_;
         for (const word each : reuses_) all += each;
         std::vector<curve_point> points;
@@ -113,47 +110,30 @@ class reuse_distances {
             return;
         }
         vacate(holes_[0]);
-        std::pop_heap(holes_, holes_ + hole_count_--);
+        std::pop_heap(holes_.data(), holes_.data() + hole_count_--);
         if (last_use != 0) add_hole(last_use);
     }
     MISSMETER_DETAIL_OPTIMISED void add_hole(word time) noexcept {
-        if (hole_count_ == hole_capacity_) {
-            word* const more = memory_.take<word>(2 * hole_capacity_ + 64);
-            if (more == nullptr) return;
-            std::copy_n(std::exchange(holes_, more), hole_count_, more);
-            hole_capacity_ = 2 * hole_capacity_ + 64;
-        }
+        if (hole_count_ == holes_.size() && !memory_.enlarge(holes_)) return;
         holes_[hole_count_++] = time;
-        std::push_heap(holes_, holes_ + hole_count_);
+        std::push_heap(holes_.data(), holes_.data() + hole_count_);
     }
 
-    // Once nearly all times are vacated, it drops those, so that memory grows with the lines and not the
-    // accesses.
-    MISSMETER_DETAIL_OPTIMISED bool compact_or_grow() noexcept {
-        if (span_ <= 16 * (now_ - vacated_)) return grow();
+    // Drops the vacated times, so that memory grows with the lines and not the accesses.
+    MISSMETER_DETAIL_OPTIMISED bool renumber() noexcept {
         last_use_.for_each([this](word /*number*/, word& time) { time = time != 0 ? rank_of(time) : 0; });
-        for (word& time : std::span(holes_, hole_count_)) time = rank_of(time);
+        for (word& time : holes_.first(hole_count_)) time = rank_of(time);
         now_ -= std::exchange(vacated_, 0);
-        std::fill_n(vacated_bits_, span_ / 64, 0);
-        for (word level = 0; level != levels_; ++level) std::fill_n(sums_[level], size_of(level), 0);
-        return true;
-    }
-    word size_of(word level) const noexcept { return std::max(span_ / 64 >> 3 * level, children); }
-    bool grow() noexcept {
-        const std::span<const word> earlier(vacated_bits_, span_ / 64);
-        span_ = std::max(2 * span_, word{1} << 18U);
-        vacated_bits_ = memory_.take<word>(span_ / 64);
-        for (levels_ = 0; span_ / 64 >> 3 * levels_ > 1; ++levels_)
-            sums_[levels_] = memory_.take<word>(size_of(levels_));
-        if (memory_.exhausted()) return false;
-        std::copy(earlier.begin(), earlier.end(), vacated_bits_);
-        for (word level = 0; level != levels_; ++level) {
-            for (word at = 0, sum = 0; at != span_ / 64; ++at) {
-                if ((at & ((children << 3 * level) - 1)) == 0) sum = 0;
-                if ((at & ((word{1} << 3 * level) - 1)) == 0) sums_[level][at >> 3 * level] = sum;
-                sum += sim::ones_in(vacated_bits_[at]);
-            }
+        // The bits come first, and the tree's levels need less than twice as much again.
+        if (span_ <= 16 * now_) {
+            span_ = std::max(2 * span_, word{1} << 18U);
+            vacated_bits_ = memory_.take<word>(3 * span_ / 64);
         }
+        if (vacated_bits_ == nullptr) return false;
+        word* end = vacated_bits_ + span_ / 64;
+        for (levels_ = 0; span_ / 64 >> 3 * levels_ > 1; ++levels_)
+            sums_[levels_] = std::exchange(end, end + std::max(span_ / 64 >> 3 * levels_, children));
+        std::fill(vacated_bits_, end, 0);
         return true;
     }
 
@@ -166,9 +146,8 @@ class reuse_distances {
     word span_ = 0;  // the times that there is room for
     word now_ = 0;
     word vacated_ = 0;
-    word* holes_ = nullptr;  // a heap of times
+    std::span<word> holes_;  // room for a heap of times
     word hole_count_ = 0;
-    word hole_capacity_ = 0;
     word first_uses_ = 0;
     word reuses_[bins] = {};
 };

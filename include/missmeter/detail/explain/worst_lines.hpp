@@ -10,19 +10,16 @@
 #include <missmeter/detail/base/os/files.hpp>
 #include <missmeter/detail/base/os/programs.hpp>
 #include <missmeter/detail/base/table.hpp>
-#include <missmeter/detail/base/text.hpp>
 #include <missmeter/detail/explain/block_divider.hpp>
 #include <missmeter/detail/explain/comparison.hpp>
 #include <missmeter/detail/explain/symbolizer.hpp>
-#include <missmeter/detail/model/sites.hpp>
 #include <missmeter/detail/trace/edge.hpp>
-
-#include <iterator>
-#include <vector>
 
 namespace missmeter::detail {
 namespace on_model {
+MISSMETER_DETAIL_BEGIN_COLD
 
+inline constexpr const char* need_of_lines = "Source lines need -g, and llvm-symbolizer or addr2line.";
 inline constexpr event logged_events[max_explained_events] = {
     l1d_misses, l2_misses, llc_misses, dtlb_misses, cycles, memory_stall_cycles, instructions};
 
@@ -45,28 +42,19 @@ struct logged_sites {
         bool in_runtime;
     };
 
-    MISSMETER_DETAIL_COLD logged_sites(sim::miss_log& log, const reading& result) {
+    logged_sites(sim::miss_log& log, const reading& result) {
         const auto add = [this](const sim::site& of, sim::word address, const site_figures& figures) {
             all.push_back({{of.stack.begin(), of.stack.end()}, figures.counts(), of.is_in_runtime()});
             all.back().stack[0] = address;
             code.add(all.back().stack);
         };
-        std::uint64_t busy = 0;
-        for (sim::miss_log* of_thread = &log; of_thread != nullptr; of_thread = of_thread->next_thread) {
-            for (const sim::site& each : of_thread->sites.all()) {
-                if (!each.figures.empty()) add(each, each.stack[0], each.figures);
-            }
-            for (const sim::site& each : of_thread->blocks.all())
-                busy += each.figures.events[cycles_column].count();
+        for (const sim::miss_log* thread = &log; thread != nullptr; thread = thread->next_thread) {
+            for (const sim::site* const each : thread->sites.all()) add(*each, each->stack[0], each->figures);
         }
         const bool has_instructions = std::any_of(result.begin(), result.end(), [](const count& each) {
             return column_of(each.event()).value_or(0) == chosen_column;
         });
-        block_divider divider(busy, has_instructions ? sim::executed : sim::issued);
-        for (sim::miss_log* of_thread = &log; of_thread != nullptr; of_thread = of_thread->next_thread)
-            divider.expect(of_thread->blocks);
-        for (sim::miss_log* of_thread = &log; of_thread != nullptr; of_thread = of_thread->next_thread)
-            divider.divide(of_thread->blocks, add);
+        divide_blocks(log, {}, has_instructions ? sim::executed : sim::issued, add);
         code.locate(true);
     }
 
@@ -90,7 +78,7 @@ own_string with_log_of(const reading& result, const Work& work) {
         .value_or("the process that finds the source lines failed.\n");
 }
 
-MISSMETER_DETAIL_COLD inline std::string worst_lines_in(const logged_sites& sites, std::size_t column) {
+inline std::string worst_lines_in(const logged_sites& sites, std::size_t column) {
     code_groups groups(group_by::line);
     std::vector<std::uint64_t> misses(sites.all.size());
     std::uint64_t total = 0;
@@ -106,40 +94,25 @@ MISSMETER_DETAIL_COLD inline std::string worst_lines_in(const logged_sites& site
     if (lines.empty()) return text + "none\n";
 
     constexpr std::size_t top = 10;
-    std::vector<cell> names, counts, shares, functions;
+    text_table table;
     bool has_lines = true;
-    for (std::size_t row = 0; row < std::min(top, lines.size()); ++row) {
+    while (table.size() < std::min(top, lines.size())) {
         const auto worst = std::max_element(misses.begin(), misses.end());
         const code_groups::group& line = lines[static_cast<std::size_t>(worst - misses.begin())];
         const source_frame frame = line.first->blamed_frame();
-        if (row == 0) has_lines = frame.line != 0;
-        names.push_back({line.name});
-        counts.push_back({grouped(*worst)});
-        shares.push_back({percent(static_cast<double>(*worst) / static_cast<double>(total))});
-        functions.push_back({short_function_name(frame.function)});
+        if (table.size() == 0) has_lines = frame.line != 0;
+        table.row()
+            .left("line", line.name)
+            .right(name_of_column(column), grouped(*worst))
+            .right("", percent(static_cast<double>(*worst) / static_cast<double>(total)))
+            .left("function", short_function_name(frame.function));
         *worst = 0;
     }
-    text_table table;
-    table.add_column("line", align::left, std::move(names));
-    table.add_column(name_of_column(column), align::right, std::move(counts));
-    table.add_column("", align::right, std::move(shares));
-    table.add_column("function", align::left, std::move(functions));
-    return text.append(table.text())
-        .append(has_lines ? "" : "Source lines need -g, and llvm-symbolizer or addr2line.\n");
-}
-
-MISSMETER_DETAIL_TRACED_EDGE inline own_string worst_lines_of(const reading& result, const event& failed) {
-    const sim::untraced bookkeeping;
-    const std::optional<std::size_t> column = column_of(failed);
-    if (!column) {
-        return "MISSMETER_EXPLAIN has lines only for the misses of the data caches, page walks, cycles, "
-               "stalls and instructions. Use mm::explain for this event.\n";
-    }
-    return with_log_of(result, [&](const logged_sites& sites) { return worst_lines_in(sites, *column); });
+    return joined({text, table.text(), text_if(!has_lines, {need_of_lines, "\n"})});
 }
 
 // It has the columns that stand for the reading's events.
-MISSMETER_DETAIL_COLD inline profile_data profile_of(const logged_sites& sites, const reading& result) {
+inline profile_data profile_of(const logged_sites& sites, const reading& result) {
     profile_builder builder(result);
     std::vector<std::size_t> columns;
     const auto add_column = [&](std::size_t column, const count& from) {
@@ -164,19 +137,18 @@ MISSMETER_DETAIL_COLD inline profile_data profile_of(const logged_sites& sites, 
     }
     const auto is_users = [](const profile_data::place& each) { return each.is_users; };
     if (!sites.all.empty() && std::none_of(builder.made.places.begin(), builder.made.places.end(), is_users))
-        builder.made.notes.emplace_back("Source lines need -g, and llvm-symbolizer or addr2line.");
+        builder.made.notes.emplace_back(need_of_lines);
     return builder.finish(3);
 }
 
 // Returns a line that says what went wrong, or nothing.
-MISSMETER_DETAIL_COLD inline std::string write_in_folder(std::string_view path, const std::string& text) {
+inline std::string write_in_folder(std::string_view path, const std::string& text) {
     os::make_folder(own_string(path.substr(0, path.rfind('/'))));
     const std::string fault = write_file(std::string(path), text);
     return fault.empty() ? fault : fault + ".\n";
 }
 
-MISSMETER_DETAIL_COLD inline std::string keep_profile(const logged_sites& sites,
-                                                      const profile_request& asked) {
+inline std::string keep_profile(const logged_sites& sites, const profile_request& asked) {
     profile_data made = profile_of(sites, asked.measured);
     made.recorded = asked.counts;
     return write_in_folder(asked.path, profile_json(made));
@@ -184,8 +156,7 @@ MISSMETER_DETAIL_COLD inline std::string keep_profile(const logged_sites& sites,
 
 // The text, a null, the line that grew or 0, a null, and that line's file. Only the first if there is no
 // comparison.
-MISSMETER_DETAIL_COLD inline std::string growth_in(const logged_sites& sites, const profile_request& asked,
-                                                   std::size_t column) {
+inline std::string growth_in(const logged_sites& sites, const profile_request& asked, std::size_t column) {
     const profile before = profile_from(read_profile(std::string(asked.path)));
     if (before && data_of(before)->recorded.find(asked.counts) == std::string::npos)
         return "the profile is of another recording than the baseline. Record again with "
@@ -204,6 +175,18 @@ MISSMETER_DETAIL_COLD inline std::string growth_in(const logged_sites& sites, co
     const change worst = has_grown && !found.lines.empty() ? found.lines.front() : change{};
     constexpr std::string_view null("\0", 1);
     return joined({text, null, worst.line, null, worst.file});
+}
+
+MISSMETER_DETAIL_END_COLD
+
+MISSMETER_DETAIL_TRACED_EDGE inline own_string worst_lines_of(const reading& result, const event& failed) {
+    const sim::untraced bookkeeping;
+    const std::optional<std::size_t> column = column_of(failed);
+    if (!column) {
+        return "MISSMETER_EXPLAIN has lines only for the misses of the data caches, page walks, cycles, "
+               "stalls and instructions. Use mm::explain for this event.\n";
+    }
+    return with_log_of(result, [&](const logged_sites& sites) { return worst_lines_in(sites, *column); });
 }
 
 MISSMETER_DETAIL_TRACED_EDGE inline own_string use_profile(const profile_request& asked) {

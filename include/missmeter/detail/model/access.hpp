@@ -9,10 +9,14 @@
 #define MISSMETER_DETAIL_OPTIMISED [[gnu::noinline, gnu::optimize("O2")]]
 #endif
 
-// The accesses that a model takes in, and the lookups that pass between its levels.
+// What a model takes in: accesses, fetches and calls of allocators, in batches.
 namespace missmeter::detail::sim {
 
 using word = std::uint64_t;
+
+// Fibonacci hashing: the highest bits of a product with one of these are well mixed.
+inline constexpr word golden_ratio = 0x9e3779b97f4a7c15U;
+inline constexpr std::uint32_t short_golden_ratio = 0x9e3779b1U;
 
 // One load or store in a word: the address, then a bit for a store, a bit for a software prefetch, and the
 // size less one. Code that ignores the second bit sees a prefetch as a load of one byte.
@@ -150,44 +154,6 @@ struct access_batch {
     const allocator_event* allocator_events = nullptr;
     unsigned allocator_event_count = 0;
     os::address_range followed_stack{};  // the thread's stack, if the thread is followed
-
-    // It has no fetches.
-    MISSMETER_DETAIL_HOT access_batch part(unsigned first, unsigned size) const noexcept {
-        if (sites == nullptr)
-            return {accesses + first, nullptr, size, nullptr,       nullptr,
-                    nullptr,          0,       0,    has_evictions, by_kernel};
-        return {accesses + first, sites + first, size, stacks + first, calls, nullptr, 0, phase,
-                has_evictions};
-    }
-};
-
-// The 32-bit numbers in a vector.
-inline constexpr unsigned lanes = 8;
-
-// Requests to one level of cache or TLB, in order. Vectors may read and write a little past the last.
-struct lookups {
-    static constexpr unsigned capacity = 2048;
-    static constexpr std::uint32_t for_store = 1U << 31U;
-
-    alignas(32) std::uint32_t numbers[capacity + lanes];  // of lines or pages; never 0
-    // The for_store bit and, if `detailed`, the index of the access in its batch.
-    std::uint32_t origins[capacity + lanes];
-    unsigned count;
-    unsigned stores;
-    bool detailed;  // without details or stores, the origins are left stale
-
-    MISSMETER_DETAIL_HOT static std::uint32_t origin_of(packed_access access, word place) noexcept {
-        return static_cast<std::uint32_t>((access & store_bit) << 24U | place);
-    }
-
-    MISSMETER_DETAIL_HOT void count_stores() noexcept {
-        using four [[gnu::vector_size(16), gnu::aligned(4), gnu::may_alias]] = std::uint32_t;
-        *reinterpret_cast<four*>(origins + count) = four{};
-        four sums{};
-        for (unsigned at = 0; at < count; at += 4)
-            sums += *reinterpret_cast<const four*>(origins + at) >> 31U;
-        stores = sums[0] + sums[1] + sums[2] + sums[3];
-    }
 };
 
 // Numbers of lines or pages, from the first to the last.
@@ -200,25 +166,10 @@ struct number_range {
         return {static_cast<std::uint32_t>(range.begin >> shift),
                 static_cast<std::uint32_t>((range.end - 1) >> shift)};
     }
-    MISSMETER_DETAIL_HOT bool holds(word number) const noexcept {
-        return static_cast<std::uint32_t>(number) - first <= last - first;
-    }
     // How many of a level's sets they fall into.
     std::uint32_t sets_among(std::uint32_t sets) const noexcept {
         return last - first < sets ? last - first + 1 : sets;
     }
 };
-
-// Each set is a row of numbers, the most recently used first, padded with zeros to whole vectors. A zero
-// may also stand in any way.
-struct set_layout {
-    std::uint32_t* rows = nullptr;
-    std::uint32_t sets = 0;
-    std::uint32_t ways = 0;
-};
-
-// Wide rows are followed by an unused one after this many. That keeps a stride that conflicts in the model
-// from conflicting in the machine's own caches.
-inline constexpr word sets_per_gap = 64;
 
 }  // namespace missmeter::detail::sim

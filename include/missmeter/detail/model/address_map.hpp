@@ -1,5 +1,6 @@
 #pragma once
 
+#include <missmeter/detail/base/os/address_space.hpp>
 #include <missmeter/detail/base/os/proc.hpp>
 #include <missmeter/detail/model/access.hpp>
 
@@ -29,6 +30,8 @@ MISSMETER_DETAIL_PER_MODULE inline void prepare_for_allocators() noexcept {
 }
 [[gnu::used, gnu::section(".preinit_array")]] static void (*before_constructors)() = prepare_for_allocators;
 #endif
+
+MISSMETER_DETAIL_BEGIN_COLD
 
 // Where ASLR put the modules, stack, heap and mappings. It is noted before main, ahead of any allocation.
 class address_layout {
@@ -122,15 +125,10 @@ class address_layout {
     }
 
     static startup_module describe(const os::loaded_module& loaded) noexcept {
-        const std::string_view path = loaded.path;
-        const auto is_among =
-            [name = path.substr(path.rfind('/') + 1)](std::initializer_list<const char*> starts) {
-                return std::any_of(starts.begin(), starts.end(),
-                                   [name](const char* each) { return name.starts_with(each); });
-            };
-        return {loaded.range, loaded.code,
-                is_among({"libc.so", "libm.so", "libpthread.", "ld-", "libgcc_s.", "libstdc++.", "libc++"}),
-                is_among({"ld-linux", "libgomp", "libomp", "libiomp"})};
+        const std::string_view path = loaded.path, name = path.substr(path.rfind('/') + 1);
+        return {loaded.range, loaded.code, os::is_runtime_module(path),
+                name.starts_with("ld-linux") || name.starts_with("libgomp") || name.starts_with("libomp") ||
+                    name.starts_with("libiomp")};
     }
 
     startup_module modules_[most_modules] = {};
@@ -140,6 +138,8 @@ class address_layout {
     word loose_pages_[96] = {};
     std::size_t loose_count_ = 0;
 };
+
+MISSMETER_DETAIL_END_COLD
 
 // Turns real addresses, which differ from run to run, into the model's, which do not. The kernel moves the
 // heap, the mappings, the stack and each loaded file as a whole. So the model moves each such area too, by
@@ -169,8 +169,17 @@ class address_map {
     // Whether the model has run out of addresses, so that distinct real ones may collide.
     MISSMETER_DETAIL_HOT bool overflowed() const noexcept { return overflowed_; }
 
-    // No address outside these has been accessed.
-    std::span<const span> placed() const noexcept { return {spans_, placed_}; }
+    // Calls visit(const os::address_range&, word shift) for each part of the range that has addresses in the
+    // model. The part is in those addresses, which are the real ones plus `shift`.
+    template <class Visit>
+    void for_each_part(const os::address_range& real, Visit visit) const noexcept {
+        for (const span& each : std::span(spans_, placed_)) {
+            const word begin = std::max(real.begin, each.begin >> address_shift);
+            const word end = std::min(real.end, (each.begin + each.size) >> address_shift);
+            const word shift = (((begin << address_shift) + each.shift) >> address_shift) - begin;
+            if (begin < end) visit(os::address_range{begin + shift, end + shift}, shift);
+        }
+    }
 
     MISSMETER_DETAIL_HOT const span& span_of(packed_access access) noexcept {
         const span* const guess = &recent_[(access >> 30U) % recent_count];
@@ -226,22 +235,9 @@ class address_map {
     word placed_ = 0;
     bool overflowed_ = false;
     anchor anchors_[max_spans] = {};
-    span spans_[256] = {};
+    span spans_[max_spans] = {};
     span recent_[recent_count] = {};
 };
-
-// Calls visit(const os::address_range&, word shift) for each part of the range that has addresses in the
-// model. The part is in those addresses, which are the real ones plus `shift`.
-template <class Visit>
-void for_each_placed_part(const address_map& addresses, const os::address_range& real, Visit visit) noexcept {
-    for (const address_map::span& each : addresses.placed()) {
-        const word begin = std::max(real.begin, each.begin >> address_shift);
-        const word end = std::min(real.end, (each.begin + each.size) >> address_shift);
-        if (begin >= end) continue;
-        const word shift = (((begin << address_shift) + each.shift) >> address_shift) - begin;
-        visit(os::address_range{begin + shift, end + shift}, shift);
-    }
-}
 
 // A bit for each 4 KiB of the model's addresses, so that unmapping costs time only for what was accessed.
 class touched_pages {

@@ -17,8 +17,7 @@ class branch_predictor {
         word address;
         std::uint16_t number;
         std::uint8_t tables;  // how many of the tables its branch has needed
-        std::uint8_t
-            doubt;  // the tables are used until its own prediction has been right so many times in turn
+        std::uint8_t doubt;   // they are used until its own prediction has been right so many times in turn
         prediction own;
     };
 
@@ -55,7 +54,6 @@ class branch_predictor {
     }
 
   private:
-    static constexpr word golden_ratio = 0x9e3779b97f4a7c15U;
     static constexpr unsigned block_bits = 14, most_blocks = 1U << (block_bits - 1);
     static constexpr unsigned table_count = 4, index_bits = 13;
     static constexpr word histories[table_count] = {0x1f, 0xfff, 0xfff'ffff, ~word{0}};

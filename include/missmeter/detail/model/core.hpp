@@ -5,7 +5,6 @@
 #include <missmeter/detail/model/branch_predictor.hpp>
 #include <missmeter/detail/model/lru_sets.hpp>
 #include <missmeter/detail/model/memory_timing.hpp>
-#include <missmeter/detail/model/totals.hpp>
 
 namespace missmeter::detail::sim {
 
@@ -15,10 +14,15 @@ namespace missmeter::detail::sim {
 // Everything is timed twice: as it is, and as if every access hit the L1 and the TLB. Stall cycles are the
 // lead of the second run over the first. Each access that took longer than a hit is charged with what the
 // lead has grown by, so the charges add up to the total.
-class core {
+class alignas(64) core {
   public:
-    explicit core(const cache_model& shape) noexcept
-        : shape_(shape.core),
+    static constexpr unsigned most_fetches = 1024;  // in a part
+
+    // Each run is of what `part` then holds.
+    core(const cache_model& shape, line_accesses& part, totals& counted) noexcept
+        : part_(part),
+          counted_(counted),
+          shape_(shape.core),
           slow_outcomes_(outcome::eviction | outcome::l1d_miss | outcome::l2_miss | outcome::llc_miss |
                          (has_tlb(shape) ? outcome::l1_dtlb_miss | outcome::dtlb_miss : 0)),
           memory_(shape) {
@@ -41,37 +45,10 @@ class core {
         branch_ = {};
     }
 
-    // Gives a part of a batch its fetches, and ends it where the last of them begins if more is to come.
-    // The part begins at `first` in its batch, and no part goes beyond `end`.
-    static void take_whole_blocks(access_batch& part, unsigned first, unsigned end,
-                                  std::span<const fetch>& untimed) noexcept {
-        const auto begins_within = [&](const fetch& each) {
-            return each.accesses_before <= first + part.count;
-        };
-        const auto most = untimed.first(std::min<std::size_t>(untimed.size(), most_fetches));
-        auto count = static_cast<unsigned>(std::partition_point(most.begin(), most.end(), begins_within) -
-                                           most.begin());
-        // A block alone always fits, but the loose accesses after it may not.
-        const bool is_cut = count == most_fetches || first + part.count != end;
-        if (is_cut && count != 0 && (count > 1 || most[0].accesses_before > first))
-            part.count = std::max<unsigned>(most[--count].accesses_before, first) - first;
-        part.fetches = most.data();
-        part.fetch_count = count;
-        untimed = untimed.subspan(count);
-    }
-
-    // `seen` is of such a part. With `observed`, this sets the timings in `seen`.
-    void run(line_accesses& seen, unsigned first, bool skips_threading, bool observed,
-             totals& counted) noexcept {
-        if (observed) {
-            std::memset(timings_, 0, seen.count * sizeof *timings_);
-            seen.timings = timings_;
-            seen.block_timings = block_timings_;
-        }
-        seen_ = seen;
-        counted_ = &counted;
-        first_access_ = first;
-        predict(skips_threading);
+    // With `observed`, this sets the timings of the part.
+    void run(bool observed) noexcept {
+        observed_ = observed;
+        predict();
         find_slow_pieces();
 #ifdef __x86_64__
         if (has_avx2()) return run_with_avx2();
@@ -85,12 +62,11 @@ class core {
     using times [[gnu::vector_size(table_entry_size)]] = ticks;
     enum lane : std::uint8_t { real, ideal, origin };
 
-    static constexpr unsigned most_fetches = 1024;  // in a part
-    static constexpr unsigned window_step = 16;     // the window moves on by so many instructions
+    static constexpr unsigned window_step = 16;  // the window moves on by so many instructions
     static constexpr ticks latest_time = 1 << 28;
     static constexpr table_offset predicted = 0xffff, skipped = 0xfffe;
-    static constexpr std::uint8_t continues =
-        0x80;  // beside an outcome: the next piece is of the same access
+    // Beside an outcome: the next piece is of the same access.
+    static constexpr std::uint8_t continues = 0x80;
 
     // How a block was entered.
     struct block_entry {
@@ -106,11 +82,12 @@ class core {
     }
 
     // This and find_slow_pieces need no times. As loops of their own, they leave registers to the main one.
-    MISSMETER_DETAIL_OPTIMISED void predict(bool skips_threading) noexcept {
-        const summary_part* const summaries = seen_.batch.summaries;
+    MISSMETER_DETAIL_OPTIMISED void predict() noexcept {
+        const bool skips_threading = part_.skips_threading;
+        const summary_part* const summaries = part_.batch.summaries;
         branch latest = branch_;
         block_entry* entered = entries_;
-        for (const fetch *each = seen_.batch.fetches, *const end = each + seen_.batch.fetch_count;
+        for (const fetch *each = part_.batch.fetches, *const end = each + part_.batch.fetch_count;
              each != end; ++each, ++entered) {
             if (__builtin_expect(each->threading && skips_threading, 0)) {
                 entered->mispredicted = skipped;
@@ -124,8 +101,7 @@ class core {
                                     : predictor_.predicts_target(*latest.from, known));
             if (__builtin_expect(!right, 0)) {
                 entered->mispredicted = latest.condition;
-                block_timings_[entered - entries_].mispredicted = latest.end - 1;
-                ++counted_->at[mispredicted][by_load];
+                ++counted_.at[mispredicted][by_load];
             }
             const summary_header& header = summaries[each->summary].header;
             latest = {header.branch != branch_kind::none ? &known : nullptr, each->address + each->size,
@@ -137,9 +113,9 @@ class core {
     MISSMETER_DETAIL_OPTIMISED void find_slow_pieces() noexcept {
         using eight_bytes [[gnu::vector_size(8), gnu::aligned(1), gnu::may_alias]] = std::uint8_t;
         using eight_indices [[gnu::vector_size(16), gnu::aligned(2), gnu::may_alias]] = std::uint16_t;
-        const line_accesses seen = seen_;
+        const line_accesses& seen = part_;
         const auto slow_outcomes = static_cast<std::uint8_t>(slow_outcomes_);
-        for (unsigned at = 0; at < seen.count; at += 8) {
+        for (unsigned at = 0, count = seen.count; at < count; at += 8) {
             const auto same = *reinterpret_cast<const eight_indices*>(seen.wholes + at) ==
                               *reinterpret_cast<const eight_indices*>(seen.wholes + at + 1);
             *reinterpret_cast<eight_bytes*>(slow_ + at) =
@@ -164,11 +140,11 @@ class core {
     MISSMETER_DETAIL_OPTIMISED void run_plainly() noexcept { run_blocks(); }
 
     MISSMETER_DETAIL_HOT void run_blocks() noexcept {
-        progress at{now_.dispatched, now_.retired, now_.instructions, 0, first_access_};
-        const fetch* const fetches = seen_.batch.fetches;
-        const word count = seen_.batch.fetch_count;
+        progress at{now_.dispatched, now_.retired, now_.instructions, 0, part_.first};
+        const fetch* const fetches = part_.batch.fetches;
+        const word count = part_.batch.fetch_count;
         const auto start_of = [&](word block) __attribute__((always_inline)) {
-            return block != count ? fetches[block].accesses_before : first_access_ + seen_.batch.count;
+            return block != count ? fetches[block].accesses_before : part_.first + part_.batch.count;
         };
         std::int64_t end = start_of(0);
         for (word block = 0;; ++block) {
@@ -176,15 +152,14 @@ class core {
             if (block == count) break;
             end = start_of(block + 1);
             run_block(fetches[block], entries_[block], end, at);
-            if (__builtin_expect(seen_.timings != nullptr, 0)) {
-                block_timing& timing = block_timings_[block];
-                timing = {
-                    entries_[block].mispredicted < skipped ? timing.mispredicted : 0,
-                    static_cast<std::int32_t>(count_cycles(at.retired) - std::exchange(block_stalls_, 0))};
-            }
+            if (__builtin_expect(observed_, 0))
+                block_timings_[block] = {count_cycles(at.retired) - std::exchange(block_stalls_, 0),
+                                         entries_[block].mispredicted < skipped};
         }
         // An observer gets the cycles of loose accesses with the next block.
-        if (seen_.timings == nullptr) count_cycles(at.retired);
+        if (!observed_) count_cycles(at.retired);
+        part_.block_timings = block_timings_;
+        part_.slow = {slow_accesses_, std::exchange(described_, 0)};
         now_.dispatched = at.dispatched;
         now_.retired = at.retired;
         now_.instructions = at.instructions;
@@ -200,7 +175,7 @@ class core {
                 later(at.dispatched, without_origin(entry(now_.values, entered.mispredicted)));
             at.dispatched = resolved + both(shape_.branch_miss_penalty * ticks_per_cycle);
         }
-        const summary_part* part = seen_.batch.summaries + block.summary;
+        const summary_part* part = part_.batch.summaries + block.summary;
         const summary_header& header = part->header;
         dispatch(block.instructions, later(entry(issue_times_, header.issue), entry(delays_, header.busy)),
                  at);
@@ -270,11 +245,11 @@ class core {
 
     // A load takes its value from the latest store to its address. The slot must not depend on ASLR.
     MISSMETER_DETAIL_HOT word slot_of_store(word piece) const noexcept {
-        return ((seen_.accesses[piece] >> (address_shift + 2)) + (seen_.lines[piece] >> 4U)) % recent_stores;
+        return ((part_.accesses[piece] >> (address_shift + 2)) + (part_.lines[piece] >> 4U)) % recent_stores;
     }
     MISSMETER_DETAIL_HOT times run_load(times start, place step, progress& at) noexcept {
         const word slot = slot_of_store(at.piece);
-        const bool forwarded = now_.stored_at[slot] == seen_.accesses[at.piece] >> address_shift;
+        const bool forwarded = now_.stored_at[slot] == part_.accesses[at.piece] >> address_shift;
         const times stored = now_.stored[forwarded ? slot : recent_stores];
         return later(access(start, start + delays_[shape_.l1_latency],
                             forwarded ? use::forwarded_load : use::other, step, at),
@@ -282,7 +257,7 @@ class core {
     }
     MISSMETER_DETAIL_HOT times run_store(times start, times data, place step, progress& at) noexcept {
         const word slot = slot_of_store(at.piece);
-        now_.stored_at[slot] = seen_.accesses[at.piece] >> address_shift;
+        now_.stored_at[slot] = part_.accesses[at.piece] >> address_shift;
         now_.stored[slot] = data + delays_[shape_.store_forwarding_latency];
         return later(access(start, start, use::store, step, at), data);
     }
@@ -292,11 +267,11 @@ class core {
         const word piece = at.piece++;
         ++at.access;
         if (__builtin_expect(slow_[piece] == 0, 1)) {
-            const memory_timing::recent_line& recent = memory_.slot_of(seen_.lines[piece]);
-            if (!recent.concerns(seen_.lines[piece], hit[real], made == use::store) ||
+            const memory_timing::recent_line& recent = memory_.slot_of(part_.lines[piece]);
+            if (!recent.concerns(part_.lines[piece], hit[real], made == use::store) ||
                 made == use::forwarded_load)
                 return hit;
-            if (is_charged_for(recent, seen_.accesses[piece]) && seen_.timings == nullptr)
+            if (is_charged_for(recent, part_.accesses[piece]) && !observed_)
                 return later(hit, times{recent.arrives});
         }
         const times retired = later(at.retired, hit);
@@ -317,8 +292,8 @@ class core {
                                           place step) noexcept {
         const unsigned site =
             step.block != nullptr ? step.block->number * 37U + step.step->result / table_entry_size : 0;
-        const memory_timing::request asked{seen_.accesses[piece],
-                                           seen_.lines[piece],
+        const memory_timing::request asked{part_.accesses[piece],
+                                           part_.lines[piece],
                                            slow_[piece] % unsigned{continues},
                                            site,
                                            dispatched,
@@ -334,46 +309,55 @@ class core {
         const ticks lead = (std::max(retired[real], done) - retired[ideal]) / ticks_per_cycle;
         const ticks stall = charges ? std::max(lead - now_.lead, 0) : 0;
         now_.lead += stall;
-        counted_->at[stalled][by_load] += static_cast<word>(stall);
-        if (__builtin_expect(seen_.timings == nullptr, 1)) return times{done};
-        const ticks number = describe(piece, asked, reply, start[origin], static_cast<std::uint32_t>(stall));
+        counted_.at[stalled][by_load] += static_cast<word>(stall);
+        if (!observed_) return times{done};
+        const ticks number = describe(piece, asked, reply, start[origin], stall);
         return times{done, 0, is_load(asked.access) && done > hit ? number : 0};
     }
 
-    // Fills in the timing of a slow access, and returns its number.
-    MISSMETER_DETAIL_OPTIMISED ticks describe(word piece, memory_timing::request asked,
-                                              memory_timing::reply reply, ticks source,
-                                              std::uint32_t stall) noexcept {
-        const word site = seen_.batch.sites[seen_.wholes[piece]];
+    // Tells the observer of a slow access, and returns its number.
+    MISSMETER_DETAIL_HOT ticks describe(word piece, const memory_timing::request& asked,
+                                        const memory_timing::reply& reply, ticks source,
+                                        ticks stall) noexcept {
+        const bool missed = (asked.went & outcome::l1d_miss) != 0;
         const ticks waited = std::max(reply.done - asked.start - shape_.l1_latency * ticks_per_cycle, 0);
-        const ticks number = ++now_.slow_accesses;
+        const ticks number = ++now_.slow_count;
         const bool has_source = source != 0 && number - source < remembered && asked.start > asked.dispatched;
-        access_timing& timing = timings_[piece];
-        timing = {has_source ? now_.slow_sites[source % remembered] : 0, stall,
-                  static_cast<std::uint32_t>(waited / ticks_per_cycle),
-                  static_cast<std::uint16_t>(std::min(reply.walk, waited) / ticks_per_cycle), 1};
-        now_.slow_sites[number % remembered] = site;
+        slow_accesses_[described_] = {
+            has_source ? now_.slow_sites[source & (remembered - 1)] : 0,
+            static_cast<std::uint32_t>(stall),
+            static_cast<std::uint32_t>(waited) / ticks_per_cycle,
+            static_cast<std::uint16_t>(std::min(reply.walk, waited) / ticks_per_cycle),
+            static_cast<std::uint16_t>(piece),
+            missed ? count_in_flight(asked, reply.done) : std::uint8_t{0}};
+        described_ += missed || waited >= ticks_per_cycle || stall != 0 ? 1 : 0;
+        now_.slow_sites[number & (remembered - 1)] = part_.batch.sites[part_.wholes[piece]];
         block_stalls_ += stall;
-
-        const memory_timing::recent_line& recent = memory_.slot_of(asked.line);
-        if (recent.line != asked.line) return number;
-        if ((asked.went & outcome::l1d_miss) != 0)
-            now_.misses[recent.miss % std::size(now_.misses)] = {asked.start, recent.arrives};
-        for (std::uint32_t back = 1; back <= most_counted_in_flight; ++back) {
-            const miss& other = now_.misses[(recent.miss - back) % std::size(now_.misses)];
-            if (other.arrives > asked.start && other.start < reply.done) ++timing.in_flight;
-        }
         return number;
+    }
+    // A miss counts itself, and takes the place of the oldest of the latest ones.
+    MISSMETER_DETAIL_HOT std::uint8_t count_in_flight(const memory_timing::request& miss,
+                                                      ticks done) noexcept {
+        const memory_timing::recent_line& own = memory_.slot_of(miss.line);
+        const word vector = own.miss / 4 % std::size(now_.miss_starts), slot = own.miss % 4;
+        const times is_own = times{0, 1, 2, 3} == static_cast<ticks>(slot);
+        now_.miss_arrivals[vector] &= ~is_own;
+        times count{1};
+        for (unsigned i = 0; i != std::size(now_.miss_starts); ++i)
+            count -= (now_.miss_arrivals[i] > miss.start) & (now_.miss_starts[i] < done);
+        now_.miss_arrivals[vector] |= is_own & own.arrives;
+        now_.miss_starts[vector] = (now_.miss_starts[vector] & ~is_own) | (is_own & miss.start);
+        return static_cast<std::uint8_t>(count[0] + count[1] + count[2] + count[3]);
     }
 
     MISSMETER_DETAIL_HOT static ticks cycles_at(times retired) noexcept {
         return (retired[real] + ticks_per_cycle - 1) / ticks_per_cycle;
     }
     // Returns the cycles since the last call.
-    MISSMETER_DETAIL_HOT std::uint32_t count_cycles(times retired) noexcept {
+    MISSMETER_DETAIL_HOT ticks count_cycles(times retired) noexcept {
         const ticks cycles = cycles_at(retired);
-        const auto more = static_cast<std::uint32_t>(cycles - std::exchange(now_.cycles, cycles));
-        counted_->at[elapsed][by_load] += more;
+        const ticks more = cycles - std::exchange(now_.cycles, cycles);
+        counted_.at[elapsed][by_load] += static_cast<word>(more);
         return more;
     }
 
@@ -384,11 +368,6 @@ class core {
 
     static constexpr word recent_stores = 256;
     static constexpr ticks remembered = 1024;  // slow accesses
-    static constexpr std::uint32_t most_counted_in_flight = 31;
-    struct miss {
-        ticks start;
-        ticks arrives;
-    };
     // The branch that ends the latest block. Where it went is known when the next one comes.
     struct branch {
         branch_predictor::block* from;  // null if there is nothing to predict
@@ -397,10 +376,12 @@ class core {
         branch_kind kind;
     };
 
+    line_accesses& part_;
+    totals& counted_;
     core_model shape_;
     unsigned slow_outcomes_;
     branch branch_{};
-    std::uint32_t block_stalls_ = 0;  // since an observer was last given a block's timing
+    ticks block_stalls_ = 0;  // since an observer was last given a block's timing
     struct {
         times dispatched;
         times retired;
@@ -413,9 +394,10 @@ class core {
         word stored_at[recent_stores];
         times stored[recent_stores + 1];  // when a load can have the data; the last stays 0
         // The rest is for observers.
-        ticks slow_accesses;
+        ticks slow_count;
         word slow_sites[remembered];
-        miss misses[256];
+        times miss_starts[8];  // of the latest 32 misses, in lanes
+        times miss_arrivals[8];
     } now_{};
     times delays_[table_entries];
     times issue_times_[table_entries];
@@ -423,12 +405,11 @@ class core {
     branch_predictor predictor_;
 
     // These are for one call of run.
-    line_accesses seen_{};
-    totals* counted_ = nullptr;
-    std::uint32_t first_access_ = 0;
+    bool observed_ = false;
+    word described_ = 0;
     block_entry entries_[most_fetches];
-    std::uint8_t slow_[lookups::capacity];  // the outcomes that take time, and `continues`
-    access_timing timings_[lookups::capacity];
+    std::uint8_t slow_[line_accesses::capacity];  // the outcomes that take time, and `continues`
+    slow_access slow_accesses_[line_accesses::capacity];
     block_timing block_timings_[most_fetches];
 };
 

@@ -61,7 +61,7 @@ class memory_timing {
 
     // The result may be of another line.
     MISSMETER_DETAIL_HOT recent_line& slot_of(std::uint32_t line) noexcept {
-        return now_.lines[line * 0x9e3779b1U >> 22U];
+        return now_.lines[line * short_golden_ratio >> 22U];
     }
 
     MISSMETER_DETAIL_HOT reply serve(const request& asked) noexcept {

@@ -2,12 +2,8 @@
 
 #include <missmeter/detail/base/os/far_memory.hpp>
 #include <missmeter/detail/base/os/memory_calls.hpp>
-#include <missmeter/detail/model/access.hpp>
 #include <missmeter/detail/model/core.hpp>
-#include <missmeter/detail/model/fetch_model.hpp>
 #include <missmeter/detail/model/front_end.hpp>
-#include <missmeter/detail/model/lru_sets.hpp>
-#include <missmeter/detail/model/totals.hpp>
 
 #include <atomic>
 
@@ -18,15 +14,10 @@ namespace missmeter::detail::sim {
 // ideal: they are never late, and a wrong guess of theirs evicts nothing.
 class stream_detector {
   public:
-    void forget() noexcept {
-        std::memset(recent_, 0, sizeof recent_);
-        forget_strides();
-    }
-
     // Call this for every miss, in order.
     MISSMETER_DETAIL_HOT bool foresees(word site, word address, std::uint32_t line) noexcept {
         const bool next_line = missed_recently(line - 1) || missed_recently(line + 1);
-        recent_[slot_of(line)] = {line, ++misses_};
+        slot_of(line) = {line, ++misses_};
 
         stride& of_site = stride_of(site);
         const word step = address - of_site.address;
@@ -51,31 +42,24 @@ class stream_detector {
         word step;
     };
 
-    MISSMETER_DETAIL_HOT static std::uint32_t slot_of(std::uint32_t line) noexcept {
-        return line * 0x9e3779b1U >> 22U;
+    MISSMETER_DETAIL_HOT miss& slot_of(std::uint32_t line) noexcept {
+        return recent_[line * short_golden_ratio >> 22U];
     }
-    MISSMETER_DETAIL_HOT bool missed_recently(std::uint32_t line) const noexcept {
-        const miss& latest = recent_[slot_of(line)];
-        return latest.line == line && misses_ - latest.number < streams;
+    MISSMETER_DETAIL_HOT bool missed_recently(std::uint32_t line) noexcept {
+        return slot_of(line).line == line && misses_ - slot_of(line).number < streams;
     }
 
     // Sites never evict each other, or the counts would depend on where the code was loaded.
     MISSMETER_DETAIL_HOT stride& stride_of(word site) noexcept {
-        for (word at = site * 0x9e3779b97f4a7c15U >> 32U;; ++at) {
-            stride& slot = strides_[at % (2 * most_sites)];
-            if (slot.site == site) return slot;
-            if (slot.site == 0) return add(slot, site);
+        const word first = site * golden_ratio >> 32U;
+        for (word at = first;; ++at) {
+            stride& slot = strides_[at % std::size(strides_)];
+            if (slot.site == site || (slot.site == 0 && sites_++ != most_sites)) return slot;
+            if (slot.site == 0) break;
         }
-    }
-    MISSMETER_DETAIL_OPTIMISED stride& add(stride& slot, word site) noexcept {
-        if (sites_++ != most_sites) return slot;
-        forget_strides();
-        ++sites_;
-        return strides_[(site * 0x9e3779b97f4a7c15U >> 32U) % (2 * most_sites)];
-    }
-    void forget_strides() noexcept {
         std::memset(strides_, 0, sizeof strides_);
-        sites_ = 0;
+        sites_ = 1;
+        return strides_[first % std::size(strides_)];
     }
 
     std::uint32_t misses_ = 0;
@@ -84,236 +68,297 @@ class stream_detector {
     stride strides_[2 * most_sites] = {};
 };
 
-// A level is looked up only when the one before it missed, and a miss fills
-// every level that it passed. No level evicts from another, so each can take a whole batch in turn.
-class model {
+// A level is looked up only when the one before it missed, and a miss fills every level that it passed. No
+// level evicts from another, so each can take a whole batch in turn. Only the levels that the plan needs are
+// looked up. Code has an L1I and a TLB of its own, so asking for its events moves no other count.
+class alignas(64) model {
   public:
-    // Bits for each page and each line. Only the part that stands for memory in use is ever touched.
-    static constexpr std::size_t bits_size(bool write_backs) noexcept {
-        return touched_pages::storage_size + (write_backs ? std::size_t{1} << 29U : 0);
-    }
-    static std::size_t storage_size(const cache_model& shape) noexcept {
-        const level_shapes levels = levels_of(shape);
-        std::size_t size = first_tlb::storage_size(levels.at[past_l1_dtlb]);
-        for (const stage each : own_stages) size += lru_sets::storage_size(levels.at[each]);
-        return size;
+    // The model is followed by its core, the storage of its levels, and then by bits for each page and line.
+    // Of the bits, only the part that stands for memory in use is ever touched.
+    struct layout {
+        std::size_t at[past_itlb + 2];  // where each level begins, by the stage that its misses lead to
+        std::size_t bits;
+        std::size_t size;
+    };
+    MISSMETER_DETAIL_COLD static layout layout_of(const model_plan& plan, std::size_t start) noexcept {
+        layout made{{start + (plan.counts(elapsed, mispredicted) ? sizeof(core) : 0)}, 0, 0};
+        for (unsigned i = 0; i <= past_itlb; ++i) {
+            const tlb_level level = level_of(plan, i);
+            const word size =
+                i == past_l1_dtlb ? level.entries * sizeof(front_end::way) : lru_sets(level).storage_size();
+            made.at[i + 1] = made.at[i] + (size + 63) / 64 * 64;
+        }
+        made.bits = (made.at[past_itlb + 1] / touched_pages::page + 1) * touched_pages::page;
+        made.size = made.bits + touched_pages::storage_size + (plan.counts(dirtied, dirtied) ? 1U << 29U : 0);
+        return made;
     }
 
-    // The storage is aligned to a line, and the bits to a page. Both are zeroed.
-    model(const cache_model& shape, const address_layout& marks, char* storage, word* bits,
-          bool write_backs) noexcept
-        : storage_(storage),
-          storage_size_(storage_size(shape)),
-          dirty_bits_(write_backs ? bits + touched_pages::storage_words : nullptr),
-          line_shift_(static_cast<word>(std::countr_zero(shape.line_size.value))),
-          inner_caches_(inner_caches(shape)),
-          prefetchers_(shape.prefetch),
-          filters_(shape.line_size.value == 64 && repeat_filter::suits(levels_of(shape).at[past_l1d]) &&
-                   repeat_filter::suits(levels_of(shape).at[past_l1_dtlb])),
-          front_(shape, lru_sets::set_bits(levels_of(shape).at[past_l1d]), levels_of(shape).at[past_l1_dtlb],
-                 storage, bits, marks) {
-        char* end = storage + storage_size_;
-        for (const stage each : own_stages) {
-            const tlb_level level = levels_of(shape).at[each];
-            end -= lru_sets::storage_size(level);
-            levels_[each] = lru_sets(end, level);
+    // The memory is zeroed, and aligned to a page.
+    MISSMETER_DETAIL_COLD model(const model_plan& plan, const address_layout& marks, char* memory,
+                                const layout& places) noexcept
+        : storage_(memory + places.at[0], memory + places.at[past_itlb + 1]),
+          line_shift_(static_cast<word>(std::countr_zero(plan.shape.line_size.value))),
+          page_shift_(static_cast<word>(std::countr_zero(plan.shape.page_size.value))),
+          inner_caches_(inner_caches(plan.shape)),
+          prefetchers_(plan.shape.prefetch),
+          counts_accesses_(plan.counts(issued, issued)),
+          counts_code_(plan.counts(executed, past_itlb)),
+          counts_code_misses_(plan.counts(past_l1i, past_itlb)),
+          filters_(line_shift_ == 6 && repeat_filter::suits(level_of(plan, past_l1d)) &&
+                   repeat_filter::suits(level_of(plan, past_l1_dtlb))),
+          front_(plan.shape, lru_sets(level_of(plan, past_l1d)).set_bits(), level_of(plan, past_l1_dtlb),
+                 reinterpret_cast<front_end::way*>(memory + places.at[past_l1_dtlb]),
+                 reinterpret_cast<word*>(memory + places.bits), marks),
+          code_addresses_(plan.shape.line_size.value, plan.shape.page_size.value, marks) {
+        part_.skips_threading = plan.all_threads;
+        for (const stage each : {past_l1d, past_l2, past_llc, past_tlbs, past_l1i, past_itlb}) {
+            levels_[each] = lru_sets(level_of(plan, each));
+            levels_[each].use(memory + places.at[each]);
         }
+        if (plan.counts(elapsed, mispredicted))
+            core_ = ::new (storage_.data() - sizeof(core)) core(plan.shape, part_, totals_);
+        if (plan.counts(dirtied, dirtied))
+            dirty_bits_ = reinterpret_cast<word*>(memory + places.bits + touched_pages::storage_size);
+        for (const selection& each : std::span(plan.selections, plan.events)) {
+            if (each.stage >= executed) continue;
+            stage& last = each.stage <= past_llc || each.stage == dirtied ? last_cache_ : last_tlb_;
+            last = std::max(last, each.stage == dirtied ? past_llc : each.stage);
+            splits_prefetches_ = splits_prefetches_ || each.agents[by_load] != each.agents[by_prefetch];
+        }
+        if (core_ == nullptr) return;
+        last_cache_ = past_llc;
+        last_tlb_ = past_tlbs;
     }
 
     MISSMETER_DETAIL_HOT const totals& counted() const noexcept { return totals_; }
-    MISSMETER_DETAIL_HOT bool overflowed() const noexcept {
-        return front_.overflowed() || (fetches_ != nullptr && fetches_->overflowed());
-    }
+    bool overflowed() const noexcept { return front_.overflowed() || code_addresses_.overflowed(); }
+    bool covers_all_threads() const noexcept { return part_.skips_threading; }
+    // The page faults that the model's own bits for pages have cost the thread.
+    word own_faults() const noexcept { return front_.touched.own_faults(); }
 
-    // Call these before the first access. By default, only the first cache and TLB are looked up.
-    void skip_threading() noexcept { skips_threading_ = true; }
-    void set_apart(const os::address_range& range) noexcept { front_.tlb().addresses().set_apart(range); }
-    void count_fetches_in(fetch_model& fetches) noexcept { fetches_ = &fetches; }
-    void count_cycles_in(core& timed) noexcept {
-        core_ = &timed;
-        run_up_to(past_llc);
-        run_up_to(past_tlbs);
-    }
-    void count(const selection& wanted) noexcept {
-        if (wanted.stage >= executed || wanted == selection{}) return;
-        run_up_to(wanted.stage);
-        splits_prefetches_ = splits_prefetches_ || wanted.agents[by_load] != wanted.agents[by_prefetch];
-    }
-    void run_up_to(stage wanted) noexcept {
-        counts_accesses_ = counts_accesses_ || wanted == issued;
-        if (wanted == dirtied) wanted = past_llc;
-        stage& last = wanted <= past_llc ? last_cache_ : last_tlb_;
-        if (last < wanted) last = wanted;
-    }
-
-    void observe(const observer& watcher) noexcept {
-        observer_ = watcher;
-        if (fetches_ != nullptr) fetches_->observe(watcher);
-    }
-    // What each batch must come with.
-    recording needs() const noexcept {
-        if (observer_.preview != nullptr && observer_.see == nullptr)
-            return {.sites = true, .calls_only = true};
-        return {.sites = finds_streams() || skips_threading_,
-                .fetches = fetches_ != nullptr || core_ != nullptr,
-                .threading = skips_threading_,
-                .summaries = core_ != nullptr};
-    }
+    // Call this before the first access.
+    void set_apart(const os::address_range& range) noexcept { front_.addresses.set_apart(range); }
+    void observe(observer* watcher) noexcept { observer_ = watcher; }
     // Call this where a region begins.
     void drain_core() noexcept {
         if (core_ != nullptr) core_->drain();
     }
-
-    bool covers_all_threads() const noexcept { return skips_threading_; }
-    // The page faults that the model's own bits for pages have cost the thread.
-    word own_faults() noexcept { return front_.tlb().touched().own_faults(); }
-    // This costs little unless the finder's version has changed.
     void take_huge_pages(huge_page_finder& finder) noexcept {
-        if (last_tlb_ != issued) front_.tlb().take_huge_pages(finder);
+        if (last_tlb_ != issued) front_.take_huge_pages(finder);
+    }
+
+    // What each batch must come with.
+    recording needs() const noexcept {
+        if (observer_ != nullptr && observer_->wants_calls_only()) return {.sites = true, .calls_only = true};
+        return {.sites = finds_streams() || covers_all_threads(),
+                .fetches = counts_code_ || core_ != nullptr,
+                .threading = covers_all_threads(),
+                .summaries = core_ != nullptr};
     }
 
     // Follows what a system call did to some real addresses.
-    void apply(os::memory_effect effect, const os::address_range& range) noexcept {
+    MISSMETER_DETAIL_OPTIMISED void apply(os::memory_effect effect, const os::address_range& real) noexcept {
         using enum os::memory_effect;
-        if (effect == copied) return copy(range);
-        if (effect != made_huge && effect != made_small)
-            forget(range, effect != reprotected, effect != overwritten);
+        if (effect == copied) return copy(real);
+        if (effect == made_huge || effect == made_small) return;
+        const bool lines = effect != reprotected, pages = effect != overwritten;
+        code_addresses_.for_each_part(real, [&](const os::address_range& part, word /*shift*/) {
+            if (lines) levels_[past_l1i].forget(number_range::of(part, line_shift_));
+            if (pages) levels_[past_itlb].forget(number_range::of(part, page_shift_));
+        });
+        front_.addresses.for_each_part(real, [&](const os::address_range& part, word shift) {
+            front_.touched.for_each_run(part, lines && pages, [&](const os::address_range& run) {
+                if (lines) forget_lines(number_range::of(run, line_shift_));
+                if (pages)
+                    front_.forget_pages(run, shift, [this](number_range stale) { forget_pages(stale); });
+            });
+        });
     }
 
     // Empties every level. The dirty bits can stay, as the next access to a line misses and clears its bit.
-    void empty() noexcept {
+    MISSMETER_DETAIL_OPTIMISED void empty() noexcept {
         if (!std::exchange(used_, false)) return;
-        std::memset(storage_, 0, storage_size_);
-        front_.forget();
-        streams_.forget();
-        std::fill_n(combining_, combining_lines, 0);
-        if (fetches_ != nullptr) fetches_->empty();
+        std::memset(storage_.data(), 0, storage_.size());
+        front_.forget_latest_lines();
+        front_.addresses.forget();
+        code_addresses_.forget();
+        ::new (&streams_) stream_detector;
+        std::fill_n(combining_, std::size(combining_), 0);
         if (core_ != nullptr) core_->empty();
     }
 
     MISSMETER_DETAIL_OPTIMISED void run(const access_batch& batch) noexcept {
-        if (observer_.preview != nullptr && !observer_.preview(observer_.context, batch)) return;
+        if (observer_ != nullptr && !observer_->preview(batch)) return;
         used_ = used_ || batch.count + batch.fetch_count != 0;
-        if (fetches_ != nullptr) fetches_->run(batch, skips_threading_, totals_);
-        std::span<const fetch> untimed(batch.fetches, times(batch) ? batch.fetch_count : 0);
-        if (!skips_threading_ || batch.sites == nullptr) return run_accesses(batch, 0, batch.count, untimed);
-        const auto skipped = [](word site) { return (site & in_threading) != 0; };
-        const word *first = batch.sites, *const end = first + batch.count;
+        if (counts_code_) run_fetches(batch);
+        const bool needs_blocks = times(batch) || (counts_code_ && observer_ != nullptr);
+        std::span<const fetch> blocks(batch.fetches, needs_blocks ? batch.fetch_count : 0);
+        const bool skips = covers_all_threads() && batch.sites != nullptr;
+        unsigned first = 0;
         do {
-            const word* const last = std::find_if(first, end, skipped);
-            run_accesses(batch, static_cast<unsigned>(first - batch.sites),
-                         static_cast<unsigned>(last - batch.sites), untimed);
-            first = std::find_if_not(last, end, skipped);
-        } while (first != end || !untimed.empty());
+            unsigned end = skips ? first : batch.count;
+            while (end != batch.count && (batch.sites[end] & in_threading) == 0) ++end;
+            run_accesses(batch, first, end, blocks);
+            for (first = end; first != batch.count && (batch.sites[first] & in_threading) != 0;) ++first;
+        } while (first != batch.count || !blocks.empty());
     }
 
   private:
+    // By the stage that a miss leads to. The first TLB also translates addresses, so there always is one. The
+    // TLB of code is as large as the last one of data.
+    MISSMETER_DETAIL_COLD static tlb_level level_of(const model_plan& plan, unsigned missed) noexcept {
+        const cache_model& shape = plan.shape;
+        const auto in_lines = [&shape](const cache_level& level) {
+            return tlb_level{static_cast<std::uint32_t>(level.size.value / shape.line_size.value),
+                             level.ways};
+        };
+        const bool has_first = shape.l1_dtlb.entries != 0, has_second = shape.l2_tlb.entries != 0;
+        if (missed >= past_l1i && !plan.counts(stage(missed), stage(missed))) return {};
+        switch (missed) {
+            case past_l1d: return in_lines(shape.l1d);
+            case past_l2: return in_lines(shape.l2);
+            case past_llc: return in_lines(shape.llc);
+            case past_l1_dtlb:
+                return has_first ? shape.l1_dtlb : has_second ? shape.l2_tlb : cache_model{}.l1_dtlb;
+            case past_tlbs: return has_first ? shape.l2_tlb : tlb_level{};
+            case past_l1i: return in_lines(shape.l1i);
+            case past_itlb: return has_second ? shape.l2_tlb : shape.l1_dtlb;
+            default: return {};
+        }
+    }
+
     MISSMETER_DETAIL_HOT bool times(const access_batch& batch) const noexcept {
         return core_ != nullptr && batch.summaries != nullptr;
     }
+    MISSMETER_DETAIL_HOT bool finds_streams() const noexcept {
+        return observer_ != nullptr || (prefetchers_ && splits_prefetches_);
+    }
 
-    // Runs the accesses from `first` to `end`, and the fetches that begin among them, which leave `untimed`.
-    MISSMETER_DETAIL_OPTIMISED void run_accesses(const access_batch& batch, unsigned first, unsigned end,
-                                                 std::span<const fetch>& untimed) noexcept {
-        const bool finds = finds_streams() && batch.sites != nullptr;
-        const bool splits =
-            splits_prefetches_ && (prefetchers_ || has_prefetch(batch.part(first, end - first)));
-        const bool shown = observer_.see != nullptr && (finds || batch.by_kernel);
-        const bool timed = times(batch);
-        const bool detailed = counts_accesses_ || dirty_bits_ != nullptr || finds || splits || shown ||
-                              timed || batch.has_evictions;
-        const auto has_fetches = [&] { return !untimed.empty() && untimed[0].accesses_before <= end; };
-        for (unsigned done = first; done < end || has_fetches();) {
-            access_batch some = batch.part(done, std::min(end - done, front_.most_at_once()));
-            if (timed) core::take_whole_blocks(some, done, end, untimed);
-            some.summaries = batch.summaries;
-            detailed ? front_.take<true>(some, made_)
-                     : front_.take<false>(filters_ ? repeats_.filter(some) : some, made_);
-            add(issued, made_.accesses, counts_accesses_ ? made_.stores() : 0);
-            batch.has_evictions ? descend_and_evict() : descend(past_l1d, last_cache_, made_.lines);
-            descend(past_l1_dtlb, last_tlb_, made_.pages);
-            if (dirty_bits_ != nullptr) count_write_backs();
-            if (finds) find_streams(some);
-            if (splits) split_prefetches();
-            line_accesses seen{made_.pieces,
-                               made_.wholes,
-                               made_.all_lines,
-                               made_.all_pages,
-                               made_.outcomes,
-                               static_cast<unsigned>(made_.accesses),
-                               some};
-            if (timed) core_->run(seen, done, skips_threading_, shown, totals_);
-            if (shown) observer_.see(observer_.context, seen);
-            done += some.count;
+    MISSMETER_DETAIL_OPTIMISED void run_fetches(const access_batch& batch) noexcept {
+        unsigned evicted = batch.has_evictions ? 0 : batch.count;  // the accesses that the L1I has followed
+        word instructions_run = 0, branches_run = 0;
+        for (const fetch *block = batch.fetches, *end = block + batch.fetch_count; block != end; ++block) {
+            while (evicted < block->accesses_before) evict_code(batch.accesses[evicted++]);
+            if (block->threading && covers_all_threads()) continue;
+            instructions_run += block->instructions;
+            branches_run += block->branches;
+            if (!counts_code_misses_) continue;
+            const packed_access real = block->address << address_shift;
+            const word moved = (real + code_addresses_.span_of(real).shift) >> address_shift;
+            look_up_code(past_l1i, line_shift_, *block, moved, batch);
+            look_up_code(past_itlb, page_shift_, *block, moved, batch);
         }
+        while (evicted < batch.count) evict_code(batch.accesses[evicted++]);
+        add(executed, instructions_run, 0);
+        add(branched, branches_run, 0);
+    }
+    // `moved` is the model's address of the block.
+    MISSMETER_DETAIL_HOT void look_up_code(stage missed, word shift, const fetch& block, word moved,
+                                           const access_batch& batch) noexcept {
+        if (levels_[missed].empty()) return;
+        for (word at = moved; at < moved + block.size; at = ((at >> shift) + 1) << shift) {
+            if (!levels_[missed].misses(static_cast<std::uint32_t>(at >> shift))) continue;
+            add(missed, 1, 0);
+            if (observer_ != nullptr)
+                observer_->see_code_event(missed, block, block.address + (at - moved), batch.calls);
+        }
+    }
+    MISSMETER_DETAIL_OPTIMISED void evict_code(packed_access access) noexcept {
+        if (!is(line_operation::flush, access) && !is(line_operation::invalidate_code, access)) return;
+        const word address = access >> address_shift;
+        code_addresses_.for_each_part({address, address + 1}, [this](const os::address_range& part, word) {
+            levels_[past_l1i].evict(static_cast<std::uint32_t>(part.begin >> line_shift_));
+        });
+    }
+
+    // Runs the accesses from `first` to `end`, and the fetches that begin among them, which leave `blocks`.
+    MISSMETER_DETAIL_OPTIMISED void run_accesses(const access_batch& batch, unsigned first, unsigned end,
+                                                 std::span<const fetch>& blocks) noexcept {
+        word all_bits = 0;
+        for (unsigned i = first; splits_prefetches_ && i != end; ++i) all_bits |= batch.accesses[i];
+        const bool splits = splits_prefetches_ && (prefetchers_ || (all_bits & prefetch_bit) != 0);
+        const bool finds = finds_streams() && batch.sites != nullptr;
+        const bool shown = observer_ != nullptr && (finds || batch.by_kernel);
+        const bool detailed = counts_accesses_ || dirty_bits_ != nullptr || finds || splits || shown ||
+                              times(batch) || batch.has_evictions;
+        for (; first < end || (!blocks.empty() && blocks[0].accesses_before <= end);
+             first += part_.batch.count) {
+            cut_part(batch, first, end, blocks);
+            const std::span accesses(part_.batch.accesses, part_.batch.count);
+            front_.take(filters_ && !detailed ? repeats_.filter(accesses) : accesses, detailed, part_);
+            word store_bits = 0;
+            for (word i = 0; counts_accesses_ && i != part_.count; ++i)
+                store_bits += part_.accesses[i] & store_bit;
+            add(issued, part_.count, store_bits / store_bit);
+            batch.has_evictions ? descend_and_evict() : descend(past_l1d, last_cache_, front_.lines);
+            descend(past_l1_dtlb, last_tlb_, front_.pages);
+            if (dirty_bits_ != nullptr) count_write_backs();
+            if (finds) find_streams();
+            if (splits) split_prefetches();
+            if (times(batch)) core_->run(shown);
+            if (shown) observer_->see(part_);
+        }
+    }
+
+    // The next part begins at `first`. If more is to come, it ends where a block begins.
+    MISSMETER_DETAIL_HOT void cut_part(const access_batch& batch, unsigned first, unsigned end,
+                                       std::span<const fetch>& blocks) noexcept {
+        unsigned last = std::min(end, first + front_.most_at_once());
+        const fetch* const most = blocks.data() + std::min<std::size_t>(blocks.size(), core::most_fetches);
+        const auto begins_within = [last](const fetch& each) { return each.accesses_before <= last; };
+        auto taken =
+            static_cast<unsigned>(std::partition_point(blocks.data(), most, begins_within) - blocks.data());
+        // A block alone always fits, but the loose accesses after it may not.
+        const bool is_cut = taken == core::most_fetches || last != end;
+        if (is_cut && taken != 0 && (taken > 1 || blocks[0].accesses_before > first))
+            last = std::max<unsigned>(blocks[--taken].accesses_before, first);
+
+        access_batch& part = part_.batch = batch;
+        part.accesses += first;
+        part.sites += batch.sites != nullptr ? first : 0;
+        part.stacks += batch.sites != nullptr ? first : 0;
+        part.count = last - first;
+        part.fetches = blocks.data();
+        part.fetch_count = taken;
+        part_.first = first;
+        part_.slow = {};
+        part_.block_timings = nullptr;
+        blocks = blocks.subspan(taken);
     }
 
     // The kernel's accesses count as loads here, so that a later store of the program's still dirties the
     // line.
-    MISSMETER_DETAIL_OPTIMISED void copy(const os::address_range& range) noexcept {
+    void copy(const os::address_range& range) noexcept {
         used_ = true;
         const totals before = totals_;
         packed_access lines[512];
-        std::span<const fetch> no_fetches;
+        std::span<const fetch> no_blocks;
         for (word line = range.begin >> line_shift_, last = (range.end - 1) >> line_shift_; line <= last;) {
             unsigned count = 0;
             while (count != std::size(lines) && line <= last)
                 lines[count++] = pack(line++ << line_shift_, 1, direction::load);
             run_accesses({.accesses = lines, .sites = nullptr, .count = count, .by_kernel = true}, 0, count,
-                         no_fetches);
+                         no_blocks);
         }
         totals_ = before;
-        totals_.at[bytes_copied][by_load] += range.end - range.begin;
+        add(bytes_copied, range.end - range.begin, 0);
     }
 
-    void forget(const os::address_range& real, bool lines, bool pages) noexcept {
-        if (fetches_ != nullptr && lines) fetches_->forget_lines(real);
-        if (fetches_ != nullptr && pages) fetches_->forget_pages(real);
-        first_tlb& tlb = front_.tlb();
-        for_each_placed_part(tlb.addresses(), real, [&](const os::address_range& part, word shift) {
-            tlb.touched().for_each_run(part, lines && pages, [&](const os::address_range& run) {
-                if (lines) forget_lines(number_range::of(run, line_shift_));
-                if (pages) tlb.forget(run, shift, [this](number_range stale) { forget_pages(stale); });
-            });
-        });
-    }
     void forget_lines(number_range stale) noexcept {
         for (unsigned level = past_l1d; level <= last_cache_; ++level) levels_[level].forget(stale);
         front_.forget_latest_lines();
-        if (observer_.forget_lines != nullptr) observer_.forget_lines(observer_.context, stale);
+        if (observer_ != nullptr) observer_->forget_lines(stale);
     }
     void forget_pages(number_range stale) noexcept {
         levels_[past_tlbs].forget(stale);
-        if (observer_.forget_pages != nullptr) observer_.forget_pages(observer_.context, stale);
-    }
-
-    // The front end holds the first TLB, so its entry in levels_ is empty and passes every lookup on.
-    static constexpr stage own_stages[] = {past_l1d, past_l2, past_llc, past_tlbs};
-
-    struct level_shapes {
-        tlb_level at[past_tlbs + 1];  // by the stage that a miss leads to
-    };
-    static level_shapes levels_of(const cache_model& shape) noexcept {
-        const auto in_lines = [&shape](const cache_level& level) {
-            return tlb_level{static_cast<std::uint32_t>(level.size.value / shape.line_size.value),
-                             level.ways};
-        };
-        // The first TLB also translates addresses, so there always is one.
-        const bool has_first = shape.l1_dtlb.entries != 0;
-        const tlb_level only = shape.l2_tlb.entries != 0 ? shape.l2_tlb : cache_model{}.l1_dtlb;
-        return {{{},
-                 in_lines(shape.l1d),
-                 in_lines(shape.l2),
-                 in_lines(shape.llc),
-                 has_first ? shape.l1_dtlb : only,
-                 has_first ? shape.l2_tlb : tlb_level{}}};
+        if (observer_ != nullptr) observer_->forget_pages(stale);
     }
 
     MISSMETER_DETAIL_OPTIMISED void descend(unsigned first, unsigned last, lookups& wanted) noexcept {
         for (unsigned reached = first; reached <= last && wanted.count != 0; ++reached) {
-            levels_[reached].keep_misses(wanted, work_);
+            levels_[reached].keep_misses(wanted);
             for (unsigned i = 0, missed = wanted.detailed ? wanted.count : 0; i < missed; ++i)
-                made_.outcomes[wanted.origins[i] % lookups::for_store] |=
+                part_.outcomes[wanted.origins[i] % lookups::for_store] |=
                     static_cast<std::uint8_t>(1U << reached);
             add(reached, wanted.count, wanted.stores);
         }
@@ -322,7 +367,7 @@ class model {
     // The lookups before an eviction must be made first, unless its line is neither cached nor among them.
     // That is so for most streaming stores, and the levels then still take long runs of lookups.
     MISSMETER_DETAIL_OPTIMISED void descend_and_evict() noexcept {
-        lookups& waiting = made_.lines;
+        lookups& waiting = front_.lines;
         unsigned waits = 0;
         const auto catch_up = [&] {
             waiting.count = std::exchange(waits, 0);
@@ -332,18 +377,17 @@ class model {
         word looked_up[512] = {};  // a bit for each line's hash
         // A lookup of `latest`, or an eviction of `absent`, changes nothing.
         std::uint32_t latest = 0, absent = 0;
-        for (word i = 0, count = made_.accesses; i != count; ++i) {
-            const packed_access access = made_.pieces[i];
-            const std::uint32_t line = made_.all_lines[i], hash = line * 0x9e3779b1U >> 17U;
+        for (word i = 0, count = part_.count; i != count; ++i) {
+            const packed_access access = part_.accesses[i];
+            const std::uint32_t line = part_.lines[i], hash = line * short_golden_ratio >> 17U;
             if (!is_eviction(access)) {
                 if (std::exchange(latest, line) == line) continue;
-                waiting.numbers[waits] = line;
-                waiting.origins[waits++] = lookups::origin_of(access, i);
+                waiting.set(waits++, line, access, i);
                 looked_up[hash / 64] |= word{1} << hash % 64;
                 absent = 0;
                 continue;
             }
-            made_.outcomes[i] = outcome::eviction;
+            part_.outcomes[i] = outcome::eviction;
             if (line == absent) continue;
             const unsigned left = caches_left_by(access, inner_caches_);
             if (left == all_caches) absent = line;
@@ -358,28 +402,20 @@ class model {
         front_.forget_latest_lines();
     }
 
-    MISSMETER_DETAIL_HOT bool finds_streams() const noexcept {
-        return observer_.see != nullptr || (prefetchers_ && splits_prefetches_);
-    }
-    MISSMETER_DETAIL_OPTIMISED void find_streams(const access_batch& batch) noexcept {
-        for_each_with(
-            outcome::l1d_miss, made_.outcomes, made_.accesses, [&](word i) __attribute__((always_inline)) {
-                const packed_access access = made_.pieces[i];
-                if (streams_.foresees(batch.sites[made_.wholes[i]], access >> address_shift,
-                                      made_.all_lines[i]))
-                    made_.outcomes[i] |= outcome::streaming;
+    MISSMETER_DETAIL_OPTIMISED void find_streams() noexcept {
+        const word* const sites = part_.batch.sites;
+        part_.for_each_with(
+            outcome::l1d_miss, [&](word i) __attribute__((always_inline)) {
+                if (streams_.foresees(sites[part_.wholes[i]], part_.accesses[i] >> address_shift,
+                                      part_.lines[i]))
+                    part_.outcomes[i] |= outcome::streaming;
             });
     }
 
-    MISSMETER_DETAIL_HOT static bool has_prefetch(const access_batch& batch) noexcept {
-        word bits = 0;
-        for (unsigned i = 0; i != batch.count; ++i) bits |= batch.accesses[i];
-        return (bits & prefetch_bit) != 0;
-    }
     // The levels have counted each prefetch as a load.
     MISSMETER_DETAIL_OPTIMISED void split_prefetches() noexcept {
-        for (unsigned i = 0; i < made_.accesses; ++i) {
-            unsigned stages = prefetched_stages(made_.pieces[i], made_.outcomes[i], prefetchers_);
+        for (unsigned i = 0; i < part_.count; ++i) {
+            unsigned stages = prefetched_stages(part_.accesses[i], part_.outcomes[i], prefetchers_);
             for (; stages != 0; stages &= stages - 1) {
                 --totals_.at[__builtin_ctz(stages)][by_load];
                 ++totals_.at[__builtin_ctz(stages)][by_prefetch];
@@ -388,30 +424,31 @@ class model {
     }
 
     // A line is written back once for each time that it turns dirty, so that is when it is counted.
-    MISSMETER_DETAIL_HOT void count_write_backs() noexcept {
-        for (unsigned i = 0; i < made_.accesses; ++i) {
-            word& bits = dirty_bits_[made_.all_lines[i] / 64];
-            const word bit = word{1} << made_.all_lines[i] % 64;
-            if ((made_.outcomes[i] & (outcome::llc_miss | outcome::eviction)) != 0 && starts_clean(i))
+    MISSMETER_DETAIL_OPTIMISED void count_write_backs() noexcept {
+        for (unsigned i = 0; i < part_.count; ++i) {
+            const packed_access access = part_.accesses[i];
+            const std::uint32_t line = part_.lines[i];
+            word& bits = dirty_bits_[line / 64];
+            const word bit = word{1} << line % 64;
+            if ((part_.outcomes[i] & (outcome::llc_miss | outcome::eviction)) != 0 &&
+                starts_clean(access, line))
                 bits &= ~bit;
-            if ((made_.pieces[i] & store_bit) == 0 || (bits & bit) != 0) continue;
+            if ((access & store_bit) == 0 || (bits & bit) != 0) continue;
             bits |= bit;
-            made_.outcomes[i] |= outcome::write_back;
+            part_.outcomes[i] |= outcome::write_back;
             add(dirtied, 1, 1);
         }
     }
-
     // For an LLC miss or an eviction. Streaming stores to one of a few recent lines are written together.
-    MISSMETER_DETAIL_HOT bool starts_clean(unsigned at) noexcept {
-        const packed_access access = made_.pieces[at];
+    MISSMETER_DETAIL_HOT bool starts_clean(packed_access access, std::uint32_t line) noexcept {
         if (is(line_operation::demote, access) || is(line_operation::invalidate_code, access)) return false;
-        std::uint32_t* const end = combining_ + combining_lines;
-        std::uint32_t* const found = combined_ != 0 ? std::find(combining_, end, made_.all_lines[at]) : end;
+        std::uint32_t* const end = std::end(combining_);
+        std::uint32_t* const found = combined_ != 0 ? std::find(combining_, end, line) : end;
         if (!is_streaming_store(access)) {
             if (found != end) *found = 0;
             return true;
         }
-        if (found == end) combining_[combined_++ % combining_lines] = made_.all_lines[at];
+        if (found == end) combining_[combined_++ % std::size(combining_)] = line;
         return found == end;
     }
 
@@ -420,32 +457,32 @@ class model {
         totals_.at[reached][by_store] += stores;
     }
 
-    lru_sets levels_[past_tlbs + 1];
+    totals totals_{};
+    // By the stage that a miss leads to. The front end holds the first TLB, so that entry passes all on.
+    lru_sets levels_[past_itlb + 1];
+    std::span<char> storage_;  // of all levels
     stage last_cache_ = past_l1d;
     stage last_tlb_ = issued;
-    bool counts_accesses_ = false;    // without this, the `issued` totals only show that there was work
-    bool splits_prefetches_ = false;  // without this, they may count as loads
-    bool skips_threading_ = false;
-    bool used_ = false;
-    totals totals_{};
-    observer observer_;
-    char* storage_;
-    std::size_t storage_size_;
-    word* dirty_bits_;  // null if write-backs are not counted
     word line_shift_;
+    word page_shift_;
     unsigned inner_caches_;
-    static constexpr unsigned combining_lines = 8;
-    std::uint32_t combining_[combining_lines] = {};
-    word combined_ = 0;
-    fetch_model* fetches_ = nullptr;
-    core* core_ = nullptr;
     bool prefetchers_;
+    bool counts_accesses_;  // without this, the `issued` totals only show that there was work
+    bool counts_code_;
+    bool counts_code_misses_;
     bool filters_;
+    bool splits_prefetches_ = false;  // without this, they may count as loads
+    bool used_ = false;
+    observer* observer_ = nullptr;
+    core* core_ = nullptr;        // null if cycles are not counted
+    word* dirty_bits_ = nullptr;  // null if write-backs are not counted
+    std::uint32_t combining_[8] = {};
+    word combined_ = 0;
     repeat_filter repeats_;
     front_end front_;
-    requests made_{};
-    scratch work_{};
+    line_accesses part_;  // of the batch that is being run
     stream_detector streams_;
+    address_map code_addresses_;
 };
 
 // A model in a mapping of its own. Its group and its thread each hold a reference, as either may end first.
@@ -456,37 +493,19 @@ struct shared_model {
     std::atomic<int> references = 2;
 
     // Returns null if there is no memory.
-    static shared_model* make(const model_plan& plan, const address_layout& marks) noexcept {
-        const auto in_lines = [](std::size_t size) { return (size + 63) / 64 * 64; };
-        const bool write_backs = plan.counts(dirtied, dirtied), fetches = plan.counts(executed, past_itlb);
-        const std::size_t storage_at = in_lines(sizeof(shared_model));
-        const std::size_t fetches_at = storage_at + in_lines(model::storage_size(plan.shape));
-        const std::size_t fetch_storage_at = fetches_at + in_lines(sizeof(fetch_model));
-        const std::size_t core_at =
-            fetches ? fetch_storage_at + in_lines(fetch_model::storage_size(plan.shape)) : fetches_at;
-        const bool timed = plan.counts(elapsed, mispredicted);
-        const std::size_t in_use = core_at + (timed ? sizeof(core) : 0);
-        const std::size_t bits_at = (in_use / touched_pages::page + 1) * touched_pages::page;
-        const std::size_t size = bits_at + model::bits_size(write_backs);
-        char* const memory = static_cast<char*>(os::map_far(size));
+    MISSMETER_DETAIL_COLD static shared_model* make(const model_plan& plan,
+                                                    const address_layout& marks) noexcept {
+        const model::layout places = model::layout_of(plan, sizeof(shared_model));
+        char* const memory = static_cast<char*>(os::map_far(places.size));
         if (memory == nullptr) return nullptr;
-        os::make_resident(memory, in_use);
-
-        auto* const bits = reinterpret_cast<word*>(memory + bits_at);
-        auto* const made = ::new (memory)
-            shared_model{sim::model(plan.shape, marks, memory + storage_at, bits, write_backs), size};
-        if (fetches)
-            made->model.count_fetches_in(*::new (memory + fetches_at)
-                                             fetch_model(plan.shape, marks, memory + fetch_storage_at));
-        if (timed) made->model.count_cycles_in(*::new (memory + core_at) core(plan.shape));
-        for (std::size_t i = 0; i < plan.events; ++i) made->model.count(plan.selections[i]);
-        if (plan.all_threads) made->model.skip_threading();
-        return made;
+        os::make_resident(memory, places.bits);
+        return ::new (memory) shared_model{sim::model(plan, marks, memory, places), places.size};
     }
 
+    void destroy() noexcept { os::unmap(this, mapped_size); }
     bool is_shared() const noexcept { return references.load(std::memory_order_acquire) == 2; }
     void release() noexcept {
-        if (references.fetch_sub(1, std::memory_order_acq_rel) == 1) os::unmap(this, mapped_size);
+        if (references.fetch_sub(1, std::memory_order_acq_rel) == 1) destroy();
     }
 };
 

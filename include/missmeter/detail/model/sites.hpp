@@ -4,8 +4,6 @@
 // takes its memory from an arena: the tracer may have interrupted malloc, and using malloc would change the
 // addresses of the region's own allocations.
 #include <missmeter/detail/base/os/far_memory.hpp>
-#include <missmeter/detail/base/os/proc.hpp>
-#include <missmeter/detail/model/access.hpp>
 #include <missmeter/detail/model/site_figures.hpp>
 #include <missmeter/detail/model/totals.hpp>
 
@@ -27,8 +25,17 @@ class arena {
     // Returns null once memory has run out.
     template <class T>
     MISSMETER_DETAIL_HOT T* take(word count) noexcept {
-        // NOLINTNEXTLINE(bugprone-sizeof-expression): some tables hold pointers
-        return static_cast<T*>(take_bytes((count * sizeof(T) + alignof(slab) - 1) & ~(alignof(slab) - 1)));
+        return static_cast<T*>(take_bytes((count * sizeof(T[1]) + alignof(slab) - 1) & ~(alignof(slab) - 1)));
+    }
+    // Moves the items to twice the room. Returns false, and leaves them, once memory has run out.
+    template <class T>
+    [[nodiscard]] bool enlarge(std::span<T>& items) noexcept {
+        const std::size_t size = std::max<std::size_t>(2 * items.size(), 64);
+        T* const larger = take<T>(size);
+        if (larger == nullptr) return false;
+        std::copy(items.begin(), items.end(), larger);
+        items = {larger, size};
+        return true;
     }
     MISSMETER_DETAIL_HOT bool exhausted() const noexcept { return exhausted_; }
 
@@ -39,22 +46,17 @@ class arena {
     };
 
     MISSMETER_DETAIL_OPTIMISED void* take_bytes(word size) noexcept {
-        if (size > bytes_left_ && !exhausted_) grow(size);
+        if (size > bytes_left_ && !exhausted_) {
+            const word mapped = (size + sizeof(slab) + os::huge_page_size - 1) & ~(os::huge_page_size - 1);
+            void* const added = os::map_far(mapped, os::page_kind::huge);
+            exhausted_ = added == nullptr;
+            if (exhausted_) return nullptr;
+            os::make_resident(added, mapped);
+            last_ = ::new (added) slab{last_, mapped};
+            bytes_left_ = mapped - sizeof(slab);
+        }
         if (exhausted_) return nullptr;
-        bytes_left_ -= size;
-        return reinterpret_cast<char*>(last_) + last_->size - bytes_left_ - size;
-    }
-
-    void grow(word at_least) noexcept {
-        const word size =
-            (at_least + sizeof(slab) + os::huge_page_size - 1) / os::huge_page_size * os::huge_page_size;
-        auto* const added = static_cast<slab*>(os::map_far(size, os::page_kind::huge));
-        exhausted_ = added == nullptr;
-        if (exhausted_) return;
-        os::make_resident(added, size);
-        *added = {last_, size};
-        last_ = added;
-        bytes_left_ = size - sizeof(slab);
+        return reinterpret_cast<char*>(last_) + last_->size - std::exchange(bytes_left_, bytes_left_ - size);
     }
 
     slab* last_ = nullptr;
@@ -71,22 +73,17 @@ class sparse_table {
 
     // Returns null once memory has run out.
     MISSMETER_DETAIL_HOT Record* find(word number) noexcept {
-        Record*** const upper = top_[number / per_upper];
-        Record** const lower = upper != nullptr ? upper[number % per_upper / per_lower] : nullptr;
-        Record* const leaf = lower != nullptr ? lower[number % per_lower / per_leaf] : nullptr;
-        return __builtin_expect(leaf != nullptr, 1) ? leaf + number % per_leaf : add(number);
+        Record* const* const link = link_to(number);
+        return __builtin_expect(link != nullptr && *link != nullptr, 1) ? *link + number % per_leaf
+                                                                        : add(number);
     }
 
-    // The same for many, a level at a time. The CPU can then overlap its cache misses in a large table.
-    MISSMETER_DETAIL_OPTIMISED bool find_all(const std::uint32_t* numbers, word count,
-                                             Record** found) noexcept {
-        for (word i = 0; leaves_ > many_leaves && i != count; ++i) {
-            Record*** const upper = top_[numbers[i] / per_upper];
-            Record** const lower = upper != nullptr ? upper[numbers[i] % per_upper / per_lower] : nullptr;
-            if (lower != nullptr) __builtin_prefetch(lower + numbers[i] % per_lower / per_leaf);
-        }
+    // The same for the lines of a part, a level at a time. The CPU can then overlap its own cache misses.
+    MISSMETER_DETAIL_OPTIMISED bool find_all(const line_accesses& part, Record** found) noexcept {
+        const word count = part.count;
+        for (word i = 0; leaves_ > many_leaves && i != count; ++i) __builtin_prefetch(link_to(part.lines[i]));
         for (word i = 0; i != count; ++i) {
-            Record* const record = found[i] = find(numbers[i]);
+            Record* const record = found[i] = find(part.lines[i]);
             if (record == nullptr) return false;
             __builtin_prefetch(record);
         }
@@ -95,20 +92,17 @@ class sparse_table {
 
     // Calls visit(word number, Record&) in order, for at least those that have been found.
     template <class Visit>
-    MISSMETER_DETAIL_OPTIMISED void for_each(number_range numbers, Visit visit) noexcept {
+    MISSMETER_DETAIL_OPTIMISED void for_each(Visit visit, number_range numbers = {0, ~0U}) noexcept {
         for (word at = numbers.first; top_ != nullptr && at <= numbers.last;) {
-            Record*** const upper = top_[at / per_upper];
-            Record** const lower = upper != nullptr ? upper[at % per_upper / per_lower] : nullptr;
-            Record* const leaf = lower != nullptr ? lower[at % per_lower / per_leaf] : nullptr;
-            const word skipped = upper == nullptr ? per_upper : lower == nullptr ? per_lower : per_leaf;
+            Record* const* const link = link_to(at);
+            Record* const leaf = link != nullptr ? *link : nullptr;
+            const word skipped = link != nullptr                   ? per_leaf
+                                 : top_[at / per_upper] != nullptr ? per_lower
+                                                                   : per_upper;
             const word next = (at | (skipped - 1)) + 1;
             for (; leaf != nullptr && at != next && at <= numbers.last; ++at) visit(at, leaf[at % per_leaf]);
             at = next;
         }
-    }
-    template <class Visit>
-    void for_each(Visit visit) noexcept {
-        for_each({0, ~std::uint32_t{0}}, visit);
     }
 
   private:
@@ -119,24 +113,82 @@ class sparse_table {
     static constexpr word top_size = (word{1} << 32U) / per_upper;
     static constexpr word many_leaves = 65'536;  // their links outgrow a CPU's L2
 
-    template <class Child>
-    Child* node(Child*& link, word children) noexcept {
-        return link != nullptr ? link : link = memory_.take<Child>(children);
+    // Where the pointer to the number's leaf is, or null if there is no such place yet.
+    MISSMETER_DETAIL_HOT Record** link_to(word number) const noexcept {
+        Record*** const upper = top_[number / per_upper];
+        Record** const lower = upper != nullptr ? upper[number % per_upper / per_lower] : nullptr;
+        return lower != nullptr ? lower + number % per_lower / per_leaf : nullptr;
     }
     MISSMETER_DETAIL_OPTIMISED Record* add(word number) noexcept {
         ++leaves_;
-        Record*** const upper = node(top_[number / per_upper], per_upper / per_lower);
-        Record** const lower =
-            upper != nullptr ? node(upper[number % per_upper / per_lower], per_lower / per_leaf) : nullptr;
-        Record* const leaf =
-            lower != nullptr ? node(lower[number % per_lower / per_leaf], per_leaf) : nullptr;
-        return leaf != nullptr ? leaf + number % per_leaf : nullptr;
+        Record***& upper = top_[number / per_upper];
+        if (upper == nullptr) upper = memory_.take<Record**>(per_upper / per_lower);
+        if (upper == nullptr) return nullptr;
+        Record**& lower = upper[number % per_upper / per_lower];
+        if (lower == nullptr) lower = memory_.take<Record*>(per_lower / per_leaf);
+        Record* const leaf = memory_.take<Record>(per_leaf);
+        return leaf != nullptr ? (*link_to(number) = leaf) + number % per_leaf : nullptr;
     }
 
     arena& memory_;
     Record**** top_;
     word leaves_ = 0;
 };
+
+struct table_key {
+    word code;
+    word rest;
+};
+
+// A hash table of records, each with a member `table_key key`. They never move.
+template <class Record>
+class keyed_table {
+  public:
+    explicit keyed_table(arena& memory) noexcept : memory_(memory) {}
+
+    // Returns null if there is none.
+    MISSMETER_DETAIL_HOT Record* find(table_key key) noexcept { return slot_of(key); }
+
+    // Its key must be new. Returns null once memory has run out.
+    MISSMETER_DETAIL_OPTIMISED Record* add(const Record& record) noexcept {
+        if (size_ == records_.size() && memory_.enlarge(records_)) {
+            auto* const larger = memory_.take<Record*>(slots_per_record * records_.size());
+            if (larger == nullptr) return nullptr;
+            slots_ = larger;
+            last_slot_ = slots_per_record * records_.size() - 1;
+            for (Record* const each : all()) slot_of(each->key) = each;
+        }
+        auto* const added = memory_.take<Record>(1);
+        if (added == nullptr) return nullptr;
+        return records_[size_++] = slot_of(record.key) = ::new (added) Record(record);
+    }
+
+    // In the order in which they were added.
+    MISSMETER_DETAIL_HOT std::span<Record*> all() const noexcept { return {records_.data(), size_}; }
+
+  protected:
+    arena& memory_;
+
+  private:
+    static constexpr word slots_per_record = 4;
+
+    MISSMETER_DETAIL_HOT Record*& slot_of(table_key key) noexcept {
+        for (word at = (key.code + key.rest * golden_ratio) * golden_ratio >> 36U;; ++at) {
+            Record*& slot = slots_[at & last_slot_];
+            if (slot == nullptr || (slot->key.code == key.code && slot->key.rest == key.rest)) return slot;
+        }
+    }
+
+    Record* first_slot_ = nullptr;
+    Record** slots_ = &first_slot_;
+    word last_slot_ = 0;
+    std::span<Record*> records_;
+    std::size_t size_ = 0;
+};
+
+MISSMETER_DETAIL_HOT inline word bits_from(word first, word last) noexcept {
+    return ((word{2} << (last - first)) - 1) << first;
+}
 
 // This counts by hand, because std::popcount is a library call on x86-64 without -mpopcnt.
 MISSMETER_DETAIL_HOT inline word ones_in(word bits) noexcept {
@@ -145,41 +197,39 @@ MISSMETER_DETAIL_HOT inline word ones_in(word bits) noexcept {
     return ((bits + (bits >> 4U)) & 0x0f0f0f0f0f0f0f0fU) * 0x0101010101010101U >> 56U;
 }
 
-// The stages that the headline events count, in the order of site_figures::events.
-inline constexpr stage headline_stages[] = {past_l1d, past_l2, past_llc, past_tlbs};
-
-// What one instruction did to one buffer, when it was reached by one stack of calls.
+// What one instruction did to one buffer, when it was reached by one stack of calls. A basic block is a site
+// too, with its size, instructions and branches in the place of the buffer.
 struct site {
-    word code;  // with its marks
-    word stack_and_buffer;
+    table_key key;                // the code with its marks; the buffer, and in the low half the stack's node
     std::span<const word> stack;  // without marks: the instruction, then each call from the innermost
-    site_figures figures;
-    std::uint32_t address_from = 0;  // the site behind most of its chase_stalls, by a running vote
+    std::uint32_t number;         // in its table
+    // The latest line that it missed, and the distance from the one before.
+    std::uint32_t line = 0;
+    std::uint32_t step = 0;
+    const site* address_from = nullptr;  // the site behind most of its chase_stalls, by a running vote
     word lead_in_vote = 0;
+    site_figures figures{};
 
-    std::size_t buffer() const noexcept { return stack_and_buffer >> 32U; }
-    bool is_in_runtime() const noexcept { return (code & in_runtime) != 0; }
+    std::size_t buffer() const noexcept { return key.rest >> 32U; }
+    bool is_in_runtime() const noexcept { return (key.code & in_runtime) != 0; }
 
-    MISSMETER_DETAIL_HOT void add(std::size_t column, miss_figures::index kind, bool streaming) noexcept {
+    MISSMETER_DETAIL_HOT void add_miss(std::size_t column, miss_figures::index kind,
+                                       bool streaming) noexcept {
         ++figures.events[column].of[kind];
         figures.events[column].of[miss_figures::streaming] += streaming ? 1 : 0;
     }
-    // For an event that is no miss.
+    // For what has no kind.
     MISSMETER_DETAIL_HOT void add(std::size_t column, word amount) noexcept {
         figures.events[column].of[miss_figures::unclassified] += amount;
     }
-    // Adds one access to each headline event that its outcome counts for. kind_at(stage) gives the kind of
-    // the miss there. It is called once for each miss, and for the caches from the first on.
-    template <class KindAt>
-    MISSMETER_DETAIL_HOT void add_misses(unsigned went, bool streaming, KindAt kind_at) noexcept {
-        if ((went & outcome::dtlb_miss) != 0) add(3, kind_at(past_tlbs), streaming);
-        if ((went & outcome::l1d_miss) == 0) return;
-        add(0, kind_at(past_l1d), streaming);
-        if ((went & outcome::l2_miss) == 0) return;
-        add(1, kind_at(past_l2), streaming);
-        if ((went & outcome::llc_miss) != 0) add(2, kind_at(past_llc), streaming);
+    MISSMETER_DETAIL_HOT void add_stall(word stall) noexcept {
+        add(stalls_column, stall);
+        add(cycles_column, stall);
     }
 };
+
+// The columns of the headline events begin with those of the three caches.
+inline constexpr std::size_t page_walks_column = all_caches;
 
 // The site, if any, and then each call from the innermost, without marks. A copy is needed because the tree
 // of calls ends with its thread. It is empty once memory has run out.
@@ -196,139 +246,96 @@ inline std::span<const word> copy_stack(arena& memory, std::optional<word> code,
     return {stack, depth};
 }
 
-// One thread's sites.
-class site_table {
+// Each `find` adds the site if it is new, and returns null once memory has run out.
+class site_table : public keyed_table<site> {
   public:
-    // The numbers below `first` stand for no site.
-    static constexpr std::uint32_t none = 0;
-    static constexpr std::uint32_t set_up = 1;
-    static constexpr std::uint32_t first = 2;
+    using keyed_table::keyed_table;
 
-    explicit site_table(arena& memory) noexcept : memory_(memory) { grow(); }
-
-    // The site of an access in a batch. Returns `none` once memory has run out.
-    MISSMETER_DETAIL_HOT std::uint32_t find(const access_batch& batch, word at, word buffer) noexcept {
+    // The site of an access in a batch.
+    MISSMETER_DETAIL_HOT site* find(const access_batch& batch, word at, word buffer) noexcept {
         return find(batch.sites[at], batch.stacks[at], batch.calls, buffer);
     }
-    // The same for any code, with its marks and its node among `calls`.
-    MISSMETER_DETAIL_HOT std::uint32_t find(word code, word stack, const call_node* calls,
-                                            word buffer) noexcept {
-        const word rest = stack | buffer << 32U;
-        const std::uint32_t found = slot_of(code, rest);
-        return __builtin_expect(found != none, 1) ? found : add(code, rest, calls);
+    // The site of an address in a block.
+    MISSMETER_DETAIL_HOT site* find(const fetch& block, word address, const call_node* calls,
+                                    word buffer) noexcept {
+        return find(address | (block.in_runtime ? in_runtime : 0), block.stack, calls, buffer);
     }
-
-    // The same for a basic block. It has no buffer, so its instructions and its size take that place.
-    MISSMETER_DETAIL_HOT std::uint32_t find(const fetch& block, const call_node* calls) noexcept {
-        return find(block.address | (block.in_runtime ? in_runtime : 0), block.stack, calls,
-                    word{block.instructions} << 16U | block.size);
-    }
-
-    MISSMETER_DETAIL_HOT site& operator[](std::uint32_t number) noexcept { return sites_[number]; }
-    std::span<site> all() noexcept { return {sites_ + (size_ > first ? first : 0), size_ - first}; }
 
   private:
-    static constexpr word slots_per_site = 8;
-
-    MISSMETER_DETAIL_HOT std::uint32_t& slot_of(word code, word rest) noexcept {
-        for (word at = (code + (rest << 16U)) * 0x9e3779b97f4a7c15U >> 40U;; ++at) {
-            std::uint32_t& slot = slots_[at & (capacity_ * slots_per_site - 1)];
-            if (slot == none || (sites_[slot].code == code && sites_[slot].stack_and_buffer == rest))
-                return slot;
-        }
+    MISSMETER_DETAIL_HOT site* find(word code, word stack, const call_node* calls, word buffer) noexcept {
+        const table_key key{code, stack | buffer << 32U};
+        site* const found = keyed_table::find(key);
+        return __builtin_expect(found != nullptr, 1) ? found : add_site(key, calls);
     }
-
-    MISSMETER_DETAIL_OPTIMISED std::uint32_t add(word code, word rest, const call_node* calls) noexcept {
-        if (size_ == capacity_ && !grow()) return none;
-        const std::span<const word> stack =
-            copy_stack(memory_, code, static_cast<std::uint32_t>(rest), calls);
-        if (memory_.exhausted()) return none;
-        sites_[size_] = {code, rest, stack, {}};
-        return slot_of(code, rest) = size_++;
+    MISSMETER_DETAIL_COLD site* add_site(table_key key, const call_node* calls) noexcept {
+        return add({key, copy_stack(memory_, key.code, static_cast<std::uint32_t>(key.rest), calls),
+                    static_cast<std::uint32_t>(all().size())});
     }
-
-    MISSMETER_DETAIL_OPTIMISED bool grow() noexcept {
-        const word larger = capacity_ != 0 ? 2 * capacity_ : 64;
-        site* const sites = memory_.take<site>(larger);
-        auto* const table = memory_.take<std::uint32_t>(larger * slots_per_site);
-        if (memory_.exhausted()) return false;
-        for (std::uint32_t i = first; i < size_; ++i) sites[i] = sites_[i];
-        sites_ = sites;
-        slots_ = table;
-        capacity_ = larger;
-        for (std::uint32_t i = first; i < size_; ++i) slot_of(sites[i].code, sites[i].stack_and_buffer) = i;
-        return true;
-    }
-
-    arena& memory_;
-    site* sites_ = nullptr;
-    std::uint32_t* slots_ = nullptr;
-    word capacity_ = 0;
-    std::uint32_t size_ = first;
 };
 
-// The misses of one region by site, so that a check that fails later can say where they were.
-struct miss_log {
-    arena memory{};
+// One thread's misses and cycles by site. The first thread's log leads to the others. A check that fails uses
+// it as it is, and mm::explain extends it to find out why.
+class miss_log : public observer {
+  public:
+    arena memory;
     site_table sites{memory};
-    site_table blocks{memory};  // their busy cycles, and in chosen_column their instructions
+    site_table blocks{memory};  // their busy cycles, and in chosen_column how often they ran
+    miss_log* next_thread = nullptr;
     std::uint32_t serial = 0;
-    miss_log* next_thread = nullptr;  // owned
-    bool lacks_a_thread = false;
 
-    // An observer_source for the region's other threads. The process's lock must be held.
-    static observer add_thread(void* context, os::task_id /*thread*/) noexcept {
-        miss_log& first = *static_cast<miss_log*>(context);
-        auto* const added = os::make_far<miss_log>();
-        first.lacks_a_thread = first.lacks_a_thread || added == nullptr;
-        if (added == nullptr) return {};
-        added->next_thread = std::exchange(first.next_thread, added);
-        return added->as_observer();
-    }
-    static void destroy(miss_log* first) noexcept {
-        while (first != nullptr) os::destroy_far(std::exchange(first, first->next_thread));
+    // Destroys the logs of all threads, which came from os::make_far<Log>.
+    template <class Log>
+    static void destroy(Log* first) noexcept {
+        while (first != nullptr) os::destroy_far(std::exchange(first, static_cast<Log*>(first->next_thread)));
     }
 
     bool is_whole() const noexcept {
         const miss_log* each = this;
         while (each != nullptr && !each->memory.exhausted()) each = each->next_thread;
-        return each == nullptr && !lacks_a_thread;
+        return each == nullptr && !lacks_a_thread_;
     }
 
-    observer as_observer() noexcept { return {.see = see, .context = this, .preview = see_blocks}; }
+    observer* for_thread(os::task_id /*thread*/) noexcept override { return adopt(os::make_far<miss_log>()); }
 
-    MISSMETER_DETAIL_HOT void add_block(const access_batch& batch, const fetch& block, std::size_t column,
-                                        word amount) noexcept {
-        if (amount == 0 || memory.exhausted()) return;
-        const std::uint32_t number = blocks.find(block, batch.calls);
-        if (number != site_table::none) blocks[number].add(column, amount);
-    }
-    MISSMETER_DETAIL_OPTIMISED static bool see_blocks(void* context, const access_batch& whole) noexcept {
-        for (const fetch& each : std::span(whole.fetches, whole.sites != nullptr ? whole.fetch_count : 0))
-            static_cast<miss_log*>(context)->add_block(whole, each, chosen_column,
-                                                       each.threading ? 0 : each.instructions);
-        return true;
-    }
-
-    MISSMETER_DETAIL_OPTIMISED static void see(void* context, const line_accesses& seen) noexcept {
-        miss_log& self = *static_cast<miss_log*>(context);
-        if (self.memory.exhausted() || seen.batch.by_kernel) return;
-        const auto no_kind = [](stage /*missed*/) { return miss_figures::unclassified; };
-        for_each_with(outcome::l1d_miss | outcome::dtlb_miss, seen.outcomes, seen.count, [&](word at) {
-            const std::uint32_t number = self.sites.find(seen.batch, seen.wholes[at], 0);
-            if (number != site_table::none) self.sites[number].add_misses(seen.outcomes[at], false, no_kind);
+    MISSMETER_DETAIL_OPTIMISED void see(const line_accesses& part) noexcept override {
+        if (memory.exhausted() || part.batch.by_kernel) return;
+        part.for_each_with(outcome::l1d_miss | outcome::dtlb_miss, [&](word at) {
+            site* const by = sites.find(part.batch, part.wholes[at], 0);
+            if (by == nullptr) return;
+            for (unsigned cache = 0; cache != all_caches; ++cache)
+                by->add(cache, part.outcomes[at] >> (past_l1d + cache) & 1U);
+            by->add(page_walks_column, part.outcomes[at] >> past_tlbs & 1U);
         });
-        for (word at = 0; seen.timings != nullptr && at != seen.count; ++at) {
-            if (seen.timings[at].stall == 0) continue;
-            const std::uint32_t number = self.sites.find(seen.batch, seen.wholes[at], 0);
-            if (number == site_table::none) return;
-            self.sites[number].add(stalls_column, seen.timings[at].stall);
-            self.sites[number].add(cycles_column, seen.timings[at].stall);
+        for (const slow_access& each : part.slow) {
+            site* const by = each.stall != 0 ? sites.find(part.batch, part.wholes[each.index], 0) : nullptr;
+            if (by != nullptr) by->add_stall(each.stall);
         }
-        for (word at = 0; seen.timings != nullptr && at != seen.batch.fetch_count; ++at)
-            self.add_block(seen.batch, seen.batch.fetches[at], cycles_column,
-                           static_cast<word>(seen.block_timings[at].busy));
+        count_blocks(part);
     }
+
+  protected:
+    miss_log* adopt(miss_log* of_thread) noexcept {
+        lacks_a_thread_ = lacks_a_thread_ || of_thread == nullptr;
+        if (of_thread != nullptr) of_thread->next_thread = std::exchange(next_thread, of_thread);
+        return of_thread;
+    }
+
+    MISSMETER_DETAIL_OPTIMISED void count_blocks(const line_accesses& part) noexcept {
+        const fetch* const fetches = part.batch.fetches;
+        for (word i = 0, count = part.batch.fetch_count; i != count; ++i) {
+            const fetch& block = fetches[i];
+            if (block.threading && part.skips_threading) continue;
+            const word extent = word{block.branches} << 24U | word{block.instructions} << 16U | block.size;
+            site* const by = blocks.find(block, block.address, part.batch.calls, extent);
+            if (by == nullptr) return;
+            by->add(chosen_column, 1);
+            if (part.block_timings != nullptr)
+                by->add(cycles_column, static_cast<word>(part.block_timings[i].busy));
+        }
+    }
+
+  private:
+    bool lacks_a_thread_ = false;
 };
 
 // A reading is a plain value, so it holds only the serial number of its log. The process's lock must be held.

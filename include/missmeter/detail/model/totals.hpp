@@ -5,6 +5,7 @@
 #include <missmeter/reading.hpp>
 #include <missmeter/detail/base/cause.hpp>
 #include <missmeter/detail/base/numbers.hpp>
+#include <missmeter/detail/base/os/proc.hpp>
 #include <missmeter/detail/model/access.hpp>
 
 #include <bit>
@@ -132,51 +133,58 @@ MISSMETER_DETAIL_HOT inline unsigned prefetched_stages(packed_access access, uns
     return hidden ? result & (outcome::l1d_miss | outcome::l2_miss | outcome::llc_miss) : 0;
 }
 
-// Calls visit(word index) for each outcome that has one of these bits, which leave out the highest.
-template <class Visit>
-MISSMETER_DETAIL_HOT inline void for_each_with(unsigned bits, const std::uint8_t* outcomes, word count,
-                                               Visit visit) noexcept {
-    constexpr word ones = 0x0101010101010101, low_bits = 0x7f * ones;
-    for (word first = 0; first < count; first += 8) {
-        word eight = 0;
-        __builtin_memcpy(&eight, outcomes + first, sizeof eight);
-        for (eight = ((eight & bits * ones) + low_bits) & ~low_bits; eight != 0; eight &= eight - 1) {
-            const word at = first + static_cast<word>(__builtin_ctzll(eight)) / 8;
-            if (at < count) visit(at);
-        }
-    }
-}
-
-// What the core model found of an access, in cycles. It is all 0 unless the access took longer than a hit.
-struct access_timing {
+// What the core found of an access that missed the L1 or took longer than a hit. Times are in cycles.
+struct slow_access {
     // The site of the latest load that waited for memory and then held up this address, or 0.
     word source;
     std::uint32_t stall;     // its part of memory_stall_cycles
     std::uint32_t wait;      // beyond a hit in the L1 and the TLB; also for a line that was on its way
     std::uint16_t walk;      // the TLB's part of `wait`
-    std::uint8_t in_flight;  // the lines that were on their way at the same time, with its own
+    std::uint16_t index;     // among the line_accesses
+    std::uint8_t in_flight;  // for a miss, the lines that were on their way at the same time, with its own
 };
 
-// What the core model found of a fetch.
+// What the core found of a fetch.
 struct block_timing {
-    word mispredicted;  // the last byte of the branch that led to the block, if it was mispredicted, or 0
     // Its part of mm::cycles, less the stalls of its accesses. A stall may show in a later block's cycles, so
     // this can be negative.
     std::int32_t busy;
+    bool mispredicted;  // the branch that led to the block was
 };
 
-// Accesses, each cut to lie in one line, as parallel arrays.
+// A part of a batch, with each access cut to lie in one line, and what the model found of each.
 struct line_accesses {
-    const packed_access* accesses;  // at their real addresses
-    const std::uint16_t* wholes;    // where each was in the batch, which has its site and its stack
-    const std::uint32_t* lines;     // the model's line numbers; modulo the number of sets, they give the set
-    const std::uint32_t* pages;     // the model's page numbers
-    const std::uint8_t* outcomes;   // may be read in whole words
-    unsigned count;
-    access_batch batch;
-    // These are null unless the model counts cycles. The batch then has its fetches, and may have no access.
-    const access_timing* timings = nullptr;
-    const block_timing* block_timings = nullptr;  // beside the batch's fetches
+    static constexpr unsigned capacity = 2048;
+    static constexpr unsigned slack = 8;  // vectors may read and write so many past the last
+
+    access_batch batch{};  // it has the fetches that begin among its accesses, and may have no access
+    unsigned first = 0;    // its place in the whole batch, to which the fetches refer
+    unsigned count = 0;
+    bool skips_threading = false;  // the fetches that are marked so count for nothing
+    // These two are set if the model counts cycles.
+    std::span<const slow_access> slow{};
+    const block_timing* block_timings = nullptr;  // beside the fetches
+
+    packed_access accesses[capacity + slack];  // at their real addresses
+    std::uint16_t wholes[capacity + slack];    // where each was in `batch`, which has its site and its stack
+    std::uint32_t lines[capacity];  // the model's line numbers; modulo the number of sets, they give the set
+    std::uint32_t pages[capacity];  // the model's page numbers
+    std::uint8_t outcomes[capacity];
+
+    // Calls visit(word index) for each outcome that has one of these bits, which leave out the highest.
+    template <class Visit>
+    MISSMETER_DETAIL_HOT void for_each_with(unsigned bits, Visit visit, bool all = false) const noexcept {
+        constexpr word ones = 0x0101010101010101, low_bits = 0x7f * ones;
+        for (word start = 0, end = count; start < end; start += 8) {
+            word eight = 0;
+            __builtin_memcpy(&eight, outcomes + start, sizeof eight);
+            eight = all ? ~low_bits : ((eight & bits * ones) + low_bits) & ~low_bits;
+            for (; eight != 0; eight &= eight - 1) {
+                const word at = start + static_cast<word>(__builtin_ctzll(eight)) / 8;
+                if (at < end) visit(at);
+            }
+        }
+    }
 };
 
 // How far an access went. Those from past_l1d to dirtied have the bit 1 << stage in an outcome. The next
@@ -200,19 +208,24 @@ enum stage : std::uint8_t {
     stage_count
 };
 
-// Receives every access of a measured region, in order and in batches. Its own accesses are not modelled.
-struct observer {
-    void (*see)(void* context, const line_accesses& batch) = nullptr;
-    void* context = nullptr;
-    // These may be null. They get the numbers that now stand for other memory, as lru_sets::forget does.
-    void (*forget_lines)(void* context, number_range lines) = nullptr;
-    void (*forget_pages)(void* context, number_range pages) = nullptr;
-    // If not null, this gets each whole batch before its parts are seen. False makes the model skip it.
-    // An observer that has only this must skip them all, and is sure to get only their allocator events.
-    bool (*preview)(void* context, const access_batch& whole) = nullptr;
-    // If not null, this gets each miss of the L1I or the instruction TLB, with an address in the block.
-    void (*see_code_miss)(void* context, const access_batch& whole, const fetch& block, word address,
-                          stage missed) = nullptr;
+// Receives every access of one thread in a measured region, in order. Its own accesses are not modelled.
+class observer {
+  public:
+    virtual ~observer() = default;
+
+    // Makes the observer of another thread of the group, or returns null. The process's lock is held.
+    virtual observer* for_thread(os::task_id /*thread*/) noexcept { return nullptr; }
+    // While this is true, preview must return false, and is sure to get only the allocator events.
+    virtual bool wants_calls_only() const noexcept { return false; }
+
+    // Gets each whole batch before its parts are seen. False makes the model skip it.
+    virtual bool preview(const access_batch& /*whole*/) noexcept { return true; }
+    virtual void see(const line_accesses& part) noexcept = 0;
+    // Gets each miss of the L1I or the instruction TLB, with an address in the block.
+    virtual void see_code_event(stage, const fetch&, word /*address*/, const call_node*) noexcept {}
+    // These get the numbers that now stand for other memory, as lru_sets::forget does.
+    virtual void forget_lines(number_range /*stale*/) noexcept {}
+    virtual void forget_pages(number_range /*stale*/) noexcept {}
 };
 
 enum agent : std::uint8_t { by_load, by_store, by_prefetch, agent_count };
@@ -229,6 +242,36 @@ struct totals {
         return *this;
     }
 };
+
+// Which of the totals make up an event in one geometry. The default one selects nothing.
+struct selection {
+    sim::stage stage = issued;
+    bool agents[agent_count] = {};
+    friend bool operator==(const selection&, const selection&) = default;
+
+    std::uint64_t of(const totals& counted) const noexcept {
+        std::uint64_t sum = 0;
+        for (unsigned each = 0; each < agent_count; ++each) sum += agents[each] ? counted.at[stage][each] : 0;
+        return sum;
+    }
+};
+
+// What a group wants of a model.
+struct model_plan {
+    cache_model shape;
+    bool all_threads = false;
+    std::size_t events = 0;
+    selection selections[max_events];
+
+    MISSMETER_DETAIL_OPTIMISED bool counts(stage first, stage last) const noexcept {
+        for (const selection& each : std::span(selections, events)) {
+            if (each.stage >= first && each.stage <= last && each != selection{}) return true;
+        }
+        return false;
+    }
+};
+
+MISSMETER_DETAIL_BEGIN_COLD
 
 struct modelled_event {
     meaning counts;
@@ -285,19 +328,6 @@ inline const char* level_missing_for(const modelled_event& counted, const cache_
     if ((counted.stage == past_tlbs || counted.stage == past_itlb) && !has_tlb(model)) return "TLB";
     return nullptr;
 }
-
-// Which of the totals make up an event in one geometry. The default one selects nothing.
-struct selection {
-    sim::stage stage = issued;
-    bool agents[agent_count] = {};
-    friend bool operator==(const selection&, const selection&) = default;
-
-    std::uint64_t of(const totals& counted) const noexcept {
-        std::uint64_t sum = 0;
-        for (unsigned each = 0; each < agent_count; ++each) sum += agents[each] ? counted.at[stage][each] : 0;
-        return sum;
-    }
-};
 
 inline selection select(const modelled_event& counted, const cache_model& model) noexcept {
     const traits includes = counted.defined.includes;
@@ -379,19 +409,6 @@ inline cause fault_in(const cache_model& model) noexcept {
     return fault_in(model.core);
 }
 
-// What a group wants of a model.
-struct model_plan {
-    cache_model shape;
-    bool all_threads = false;
-    std::size_t events = 0;
-    selection selections[max_events];
-
-    bool counts(stage first, stage last) const noexcept {
-        return std::any_of(selections, selections + events,
-                           [=](const selection& each) { return each.stage >= first && each.stage <= last; });
-    }
-};
-
 // Marks a blank count as planned, and returns the totals that make it up. If the model cannot count it, the
 // count gets the cause, and nothing is selected.
 inline selection plan_count(count_data& blank, const cache_model& shape) noexcept {
@@ -410,4 +427,5 @@ inline selection plan_count(count_data& blank, const cache_model& shape) noexcep
     return {};
 }
 
+MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter::detail::sim

@@ -25,7 +25,7 @@ class miss_logger {
         threads.forget_observers();
         discard();
         log_ = os::make_far<miss_log>();
-        if (log_ != nullptr) threads.observe(log_->as_observer(), {miss_log::add_thread, log_});
+        if (log_ != nullptr) threads.observe(log_);
     }
     // Returns the log's serial number, or 0 if there is no log.
     std::uint32_t publish(thread_set& threads) noexcept {
@@ -81,7 +81,7 @@ class engine {
         if (start.fault != nullptr) return;
         start.serial = ++begins_;
         threads_->begin_parts();
-        if (observers_.make == nullptr) logger_.begin(*threads_);
+        if (observer_ == nullptr) logger_.begin(*threads_);
     }
     reading since(const mark& start) noexcept { return read(start, sharing::is_a_caveat); }
     reading since_call(const mark& start) noexcept { return read(start, sharing::makes_partial); }
@@ -128,12 +128,9 @@ class engine {
 
     static void verify_counters(reading& /*result*/) noexcept {}
 
-    // Shows each thread's observer the accesses of each later trial, and no others. Only a group over one
-    // thread may call this again. The observers' contexts must not be on the stack, which longjmp may leave.
-    void observe(const observer_source& source) noexcept {
-        observers_ = source;
-        observer_ = source.make(source.context, os::thread_id());
-    }
+    // Shows the observer, and those that it makes for other threads, the accesses of each later trial, and no
+    // others. It must not be on the stack, which longjmp may leave.
+    void observe(observer& own) noexcept { observer_ = &own; }
 
   private:
     engine(const untraced& /*opening*/, const request& what, const group_options& how) noexcept {
@@ -208,10 +205,10 @@ class engine {
     }
 
     void show(bool shown) noexcept {
-        if (observers_.make == nullptr || !usable_here()) return;
+        if (observer_ == nullptr || !usable_here()) return;
         thread_->drain();
         static_cast<void>(threads_->now());
-        shown ? threads_->observe(observer_, observers_) : threads_->observe({}, {});
+        threads_->observe(shown ? observer_ : nullptr);
     }
 
     // An empty region accesses no data, but it does run the instructions that call the library.
@@ -279,7 +276,7 @@ class engine {
 
     // Returns false if the program's page faults cannot be told from those of the dirty bits or an observer.
     bool programs_faults(word& faults) const noexcept {
-        if (!usable_here() || plan_.counts(dirtied, dirtied) || observer_.see != nullptr ||
+        if (!usable_here() || plan_.counts(dirtied, dirtied) || observer_ != nullptr ||
             logger_.is_enabled() || plan_.all_threads)
             return false;
         if (!os::thread_page_faults(faults)) return false;
@@ -329,9 +326,8 @@ class engine {
     const reason* refusal_ = nullptr;  // why threads_ is null
     const reason* shared_ = nullptr;   // of the last call that left
     trace::shared_work sharing_;
-    word copied_ = 0;  // by the kernel, in the latest subtraction
-    observer_source observers_;
-    observer observer_;  // of this thread
+    word copied_ = 0;               // by the kernel, in the latest subtraction
+    observer* observer_ = nullptr;  // of this thread
     miss_logger logger_;
     word begins_ = 0;
     std::optional<std::array<word, max_events>> floor_;

@@ -41,7 +41,7 @@ struct thread_model {
     totals at_begin{};
     totals at_end{};
     bool ended_unseen = false;  // by any snapshot
-    observer own_observer{};
+    observer* own_observer = nullptr;
     cause gap{};  // why some of its work was missed since the set's latest snapshot
     thread_model* next_of_thread = nullptr;
 };
@@ -228,12 +228,6 @@ struct thread_registry {
     }
 };
 
-// Makes the observer of a thread. It must not use the program's heap.
-struct observer_source {
-    observer (*make)(void* context, os::task_id thread) = nullptr;
-    void* context = nullptr;
-};
-
 // The threads that one group counts, each with a model of its own. The group's thread is always in the set,
 // and a group over all threads adds the followed ones. Only the group's thread calls the functions that are
 // not static, after it has delivered its own accesses.
@@ -255,7 +249,7 @@ class thread_set {
         if (has_others()) remove_other_threads();
         if (registry_ != nullptr) --registry_->remappings.load()->open_groups;
         // If a fiber has left the model's thread in mid-region, its observer is about to go.
-        own_.model.observe({});
+        own_.model.observe(nullptr);
         own_.release();
     }
 
@@ -351,21 +345,21 @@ class thread_set {
         own_.model.empty();
         change_others([](thread_model& each) { each.owned->model.empty(); });
     }
-    // Shows the accesses of the group's thread to `own`, and those of each other thread to an observer from
-    // `others`. Empty arguments end the observation.
-    void observe(const observer& own, const observer_source& others) noexcept {
+    // Shows the accesses of the group's thread to `own`, and those of each other thread to an observer that
+    // `own` makes. Null ends the observation.
+    void observe(observer* own) noexcept {
         own_.model.observe(own);
         if (!has_others()) return;
         {
             const os::process_lock locked;
-            source_ = others;
+            source_ = own;
         }
         change_others([this](thread_model& each) { show(each); });
     }
     // Without this, a thread keeps its observer from one observation to the next.
     void forget_observers() noexcept {
-        observe({}, {});
-        change_others([](thread_model& each) { each.own_observer = {}; });
+        observe(nullptr);
+        change_others([](thread_model& each) { each.own_observer = nullptr; });
     }
 
   private:
@@ -418,9 +412,9 @@ class thread_set {
     }
 
     void show(thread_model& each) const noexcept {
-        if (source_.make != nullptr && each.own_observer.see == nullptr)
-            each.own_observer = source_.make(source_.context, each.id);
-        each.owned->model.observe(source_.make != nullptr ? each.own_observer : observer{});
+        if (source_ != nullptr && each.own_observer == nullptr)
+            each.own_observer = source_->for_thread(each.id);
+        each.owned->model.observe(source_ != nullptr ? each.own_observer : nullptr);
     }
 
     template <class Change>
@@ -504,7 +498,7 @@ class thread_set {
     totals retired_{};                      // of the threads that begin_parts has forgotten
     word gaps_ = 0;
     cause latest_gap_;
-    observer_source source_;
+    observer* source_ = nullptr;
 };
 
 }  // namespace missmeter::detail::sim
