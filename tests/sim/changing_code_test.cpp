@@ -98,14 +98,14 @@ TEST_CASE("a change to one page keeps the translations of the others") {
     generated_code large(PROT_NONE, 1 << 17), small(PROT_NONE);
     large.replace(1, 20'000);
     const mm::group counters;
-    const mm::detail::sim::trace::tracer& tracer = mm::detail::sim::the_process().current_thread().tracer();
+    const mm::detail::sim::trace::tracer& tracer = *mm::detail::sim::the_process().current_thread().tracer;
     std::uint64_t translated[2] = {};
     int sum = 0;
     for (std::uint64_t& each : translated) {
-        const std::uint64_t before = tracer.blocks_translated();
+        const std::uint64_t before = tracer.blocks_translated;
         small.replace(static_cast<std::uint16_t>(10 * sum + 10));
         sum = large() + small();
-        each = tracer.blocks_translated() - before;
+        each = tracer.blocks_translated - before;
     }
     CHECK(sum == 121);
     CHECK(translated[0] > 300);
@@ -125,12 +125,12 @@ TEST_CASE("the code cache grows, and finds very many functions" * doctest::test_
         return sum;
     };
     const mm::group counters({mm::l1d_loads});
-    const mm::detail::sim::trace::tracer& tracer = mm::detail::sim::the_process().current_thread().tracer();
+    const mm::detail::sim::trace::tracer& tracer = *mm::detail::sim::the_process().current_thread().tracer;
     // The cache starts again once, with a larger table for indirect branches.
     CHECK(call_all() + call_all() == functions * (functions - 1));
-    const std::uint64_t translated = tracer.blocks_translated();
+    const std::uint64_t translated = tracer.blocks_translated;
     const std::size_t sum = call_all();
-    CHECK(tracer.blocks_translated() - translated < 100);
+    CHECK(tracer.blocks_translated - translated < 100);
     CHECK(sum == functions * (functions - 1) / 2);
     const mm::reading r = counters.measure(call_all);
     CHECK(r[mm::l1d_loads] >= functions * loads);

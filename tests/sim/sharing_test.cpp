@@ -134,6 +134,11 @@ UNOPTIMISED void wait_without_optimisation(const std::atomic<int>& done) {
     }
 }
 
+UNOPTIMISED void take_without_optimisation(std::atomic<int>& done) {
+    while (done.exchange(0) == 0) {
+    }
+}
+
 void check_shared(const mm::reading& r, const std::string& with) {
     CAPTURE(r[mm::l1d_misses].why());
     CHECK_FALSE(may_pass_a_budget(r));
@@ -244,6 +249,92 @@ TEST_CASE("a wait that is over before it begins is noticed, as the compiler lays
         CAPTURE(&wait - waits);
         check_shared(mm::measure(wait), workers.name());
     }
+}
+
+TEST_CASE("a wait by an atomic exchange is noticed, whether or not its loop goes round") {
+    static std::atomic<int> done;
+    void (*const waits[])() = {
+        [] {
+            while (done.exchange(0) == 0) {
+            }
+        },
+        [] {
+            while (done.exchange(0) == 0) relax();
+        },
+        [] {
+            while (done.load() == 0 || done.exchange(0) == 0) {
+            }
+        },
+        [] {
+            for (int expected = 1; !done.compare_exchange_strong(expected, 0);) expected = 1;
+        },
+        [] { take_without_optimisation(done); },
+    };
+    const pool workers(true);
+    for (const auto& wait : waits) {
+        CAPTURE(&wait - waits);
+        done = 1;
+        check_shared(mm::measure(wait), workers.name());
+    }
+
+    // Here the word ends as a lock that is held, so only the rounds show the wait.
+    static std::atomic<bool> busy;
+    std::thread worker([] {
+        while (!busy) usleep(1000);
+        usleep(50'000);
+        busy = false;
+    });
+    check_shared(mm::measure([] {
+                     busy = true;
+                     while (busy.exchange(true)) {
+                     }
+                 }),
+                 "another thread");
+    worker.join();
+}
+
+TEST_CASE("loops that only another thread can make go round cost no pass") {
+    const pool workers(true);
+    static std::atomic<int> taken, is_free{1}, counter, version, data;
+    static std::atomic<int*> source{nullptr}, hazard;
+    void (*const steps[])() = {
+        [] {
+            while (taken.exchange(1) != 0) {
+            }
+            ++counter;
+            taken.store(0, std::memory_order_release);
+        },
+        [] {
+            while (is_free.exchange(0) == 0) relax();
+            is_free = 1;
+        },
+        [] {
+            for (int expected = 0; !taken.compare_exchange_strong(expected, 1);) expected = 0;
+            taken = 0;
+        },
+        [] { mm::keep(counter.exchange(0)); },
+        [] {
+            for (int old = counter; !counter.compare_exchange_weak(old, old ^ 1);) old = counter;
+        },
+        [] {
+            for (int *seen = source, *again = nullptr; hazard = seen, (again = source) != seen;) seen = again;
+        },
+        [] {  // the reader of a seqlock
+            int before = 0;
+            do before = version, mm::keep(data.load());
+            while (before != version);
+        },
+    };
+    for (const auto& step : steps) {
+        CAPTURE(&step - steps);
+        CHECK(may_pass_a_budget(mm::measure([&] {
+            for (int i = 0; i < 5000; ++i) step();
+        })));
+    }
+    CHECK(may_pass_a_budget(mm::measure([] {
+        while (taken.exchange(1) != 0) {
+        }
+    })));
 }
 
 TEST_CASE("a semaphore or a future that is ready in time is noticed") {

@@ -8,18 +8,18 @@ namespace support {
 
 namespace sim = missmeter::detail::sim;
 
-class raw_tracer {
+class raw_tracer final : sim::trace::sink {
   public:
-    explicit raw_tracer(const sim::trace::sink& to)
-        : taken_(sim::the_process().tracers.take(sim::the_process().marks)), tracer_(*taken_->tracer) {
-        tracer_.start(to);
-    }
+    struct callbacks {
+        void (*take)(void* context, const sim::access_batch& batch);
+        void* context = nullptr;
+        void (*before_system_call)() = [] {};
+    };
+
+    explicit raw_tracer(const callbacks& to) : to_(to), tracer_(*sim::the_process().take_tracer(*this)) {}
     raw_tracer(const raw_tracer&) = delete;
     raw_tracer& operator=(const raw_tracer&) = delete;
-    ~raw_tracer() {
-        tracer_.finish();
-        sim::the_process().tracers.give_back(*taken_);
-    }
+    ~raw_tracer() { sim::the_process().give_back(tracer_); }
 
     // Returns why part of the region ran natively, if any did.
     template <class Region>
@@ -38,7 +38,12 @@ class raw_tracer {
     }
     MISSMETER_DETAIL_TRACED_EDGE static void end() { MISSMETER_DETAIL_LIBRARY_MARK(); }
 
-    sim::tracer_pool::entry* taken_;
+    void take(sim::access_batch& batch) noexcept override { to_.take(to_.context, batch); }
+    void before_call(const missmeter::detail::os::system_call& /*call*/) noexcept override {
+        to_.before_system_call();
+    }
+
+    callbacks to_;
     sim::trace::tracer& tracer_;
 };
 

@@ -119,7 +119,7 @@ TEST_CASE("a memory copy can be restarted at its prologue" * doctest::test_suite
     // The main instruction and the epilogue trap if the carry flag says that another kind of CPU began the
     // copy. Linux then steps back. qemu-user raises SIGILL, so this handler does that, unseen by the tracer.
     static int restarts = 0;
-    const auto install_handler = [](void* /*context*/, const sim::trace::system_call& /*call*/) {
+    const auto install_handler = [] {
         void (*const step_back)(int, siginfo_t*, void*) = [](int, siginfo_t*, void* frame) {
             auto& pc = static_cast<ucontext_t*>(frame)->uc_mcontext.pc;
             pc -= 4 * (sim::trace::read_at<std::uint32_t>(pc) >> 22U & 3U);

@@ -148,7 +148,7 @@ std::string recorded_alone(std::string_view prepare, const char* instruction) {
     static trace::record_buffer::storage storage;
     static x86::context shared(storage);
     watched_accesses seen;
-    shared.records.restart({watched_accesses::take, &seen}, {});
+    shared.records.restart({});
     const x86::instruction decoded = x86::decoder::decode(trace::address_of(instruction));
     REQUIRE(decoded.length != 0);
     if (x86::needs_expansion(decoded)) {
@@ -174,7 +174,7 @@ std::string recorded_alone(std::string_view prepare, const char* instruction) {
         writer.bytes({0xc3});
         reinterpret_cast<void (*)(char*)> (&code)(watched);
     }
-    shared.records.deliver();
+    watched_accesses::take(&seen, shared.records.take_batch());
     return seen.text();
 }
 }  // namespace

@@ -349,9 +349,7 @@ class data_map {
     static constexpr word page = 4096;
     static constexpr std::size_t most_size_changes = std::size_t{1} << 25U;
 
-    static sim::trace::allocator_table& allocators() noexcept {
-        return sim::the_process().tracers.registry.allocators;
-    }
+    static sim::trace::allocator_table& allocators() noexcept { return sim::the_process().allocators; }
     // Even an empty block must be found when it is freed.
     static os::address_range range_of(const block& whole) noexcept {
         return {whole.start, whole.start + std::max<word>(whole.size, 1)};

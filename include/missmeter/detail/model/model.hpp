@@ -5,8 +5,6 @@
 #include <missmeter/detail/model/core.hpp>
 #include <missmeter/detail/model/front_end.hpp>
 
-#include <atomic>
-
 // The model of one thread's caches and TLBs, which turns batches of accesses into totals.
 namespace missmeter::detail::sim {
 
@@ -485,12 +483,10 @@ class alignas(64) model {
     address_map code_addresses_;
 };
 
-// A model in a mapping of its own. Its group and its thread each hold a reference, as either may end first.
+// A model in a mapping of its own.
 struct shared_model {
     sim::model model;
     std::size_t mapped_size;
-    shared_model* next = nullptr;
-    std::atomic<int> references = 2;
 
     // Returns null if there is no memory.
     MISSMETER_DETAIL_COLD static shared_model* make(const model_plan& plan,
@@ -503,10 +499,6 @@ struct shared_model {
     }
 
     void destroy() noexcept { os::unmap(this, mapped_size); }
-    bool is_shared() const noexcept { return references.load(std::memory_order_acquire) == 2; }
-    void release() noexcept {
-        if (references.fetch_sub(1, std::memory_order_acq_rel) == 1) destroy();
-    }
 };
 
 }  // namespace missmeter::detail::sim

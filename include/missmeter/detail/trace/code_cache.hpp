@@ -6,8 +6,6 @@
 #include <missmeter/detail/model/block_summary.hpp>
 #include <missmeter/detail/trace/block.hpp>
 
-#include <atomic>
-
 // A thread's translated code, and what tells when the original may have changed.
 namespace missmeter::detail::sim::trace {
 
@@ -60,18 +58,18 @@ class code_cache {
     // when the cache is cleared.
     os::far_vector<summary_part> summaries;
 
-    // These three are for the first chunk. False means failure, with errno set.
-    [[nodiscard]] bool make_executable() noexcept {
-        const word writable = os::make_executable(start_, chunk_size);
-        to_writable_ = writable - start_;
+    // Makes the first chunk executable. Returns false on failure, with errno set.
+    [[nodiscard]] bool open() noexcept {
+        const word writable = os::make_executable(start_, size_ = chunk_size);
+        to_writable_ = writable != 0 ? writable - start_ : 0;
         return writable != 0;
     }
-    void unmap() noexcept { unmap(start_, chunk_size); }
-    [[nodiscard]] bool map_again() noexcept {
-        if (!os::map_at(start_, chunk_size)) return false;
-        if (make_executable()) return true;
-        os::unmap(reinterpret_cast<void*>(start_), chunk_size);
-        return false;
+    // Unmaps all but so many bytes of the chunks.
+    void shrink_to(word kept) noexcept {
+        if (size_ <= kept) return;
+        os::unmap(reinterpret_cast<void*>(start_ + kept), size_ - kept);
+        if (to_writable_ != 0) os::unmap(reinterpret_cast<void*>(start_ + kept + to_writable_), size_ - kept);
+        size_ = kept;
     }
 
     // Each is the distance from trampoline_addresses::no_entry to the first entry of a chain.
@@ -117,18 +115,18 @@ class code_cache {
     // false as soon as that does.
     template <class Redirect>
     bool drop(const os::address_range& range, Redirect redirect) noexcept {
-        // A block can reach into the page after its own.
-        for (word number = range.begin / page - 1; number * page < range.end; ++number) {
-            for (std::uint32_t* link = &chain_of(number).by_page; *link != 0;) {
+        // A block can reach into the page after its own. So many pages in a row have every chain among them.
+        const word first = range.begin / page - 1, count = (range.end - 1) / page + 1 - first;
+        for (word i = 0; i < count && i < chains_.size(); ++i) {
+            for (std::uint32_t* link = &chain_of(first + i).by_page; *link != 0;) {
                 block& each = blocks_[*link];
-                if (each.key.pc / page != number) {
+                if (each.key.pc / page - first >= count) {
                     link = &each.next_by_page;
                     continue;
                 }
                 *link = each.next_by_page;
                 each.dropped = true;
-                if (!has_room() && !add_chunk()) return false;
-                if (!redirect(each.key, each.code)) return false;
+                if ((!has_room() && !add_chunk()) || !redirect(each.key, each.code)) return false;
             }
         }
         return true;
@@ -169,16 +167,17 @@ class code_cache {
     static constexpr std::size_t many_entries_size = sizeof(std::uint32_t) << many_entry_bits;
     static_assert(most_size < os::room_to_grow / 2);
 
-    chain& chain_of(word number) const noexcept {
-        return chains_[(number ^ number >> 12U ^ number >> 24U) & (chains_.size() - 1)];
+    chain& chain_of(word number) const noexcept { return chains_[number & (chains_.size() - 1)]; }
+    std::uint32_t& first_by_key(word pc) const noexcept {
+        return chain_of(pc ^ pc >> 12U ^ pc >> 24U).by_key;
     }
     std::uint32_t number_of(const block_key& key) const noexcept {
-        std::uint32_t number = chain_of(key.pc).by_key;
+        std::uint32_t number = first_by_key(key.pc);
         while (number != 0 && blocks_[number].key != key) number = blocks_[number].next_by_key;
         return number;
     }
     void link(std::uint32_t number) noexcept {
-        blocks_[number].next_by_key = std::exchange(chain_of(blocks_[number].key.pc).by_key, number);
+        blocks_[number].next_by_key = std::exchange(first_by_key(blocks_[number].key.pc), number);
         if (!blocks_[number].dropped) link_by_page(number);
     }
     void link_by_page(std::uint32_t number) noexcept {
@@ -220,17 +219,12 @@ class code_cache {
         if (writable != 0 && writable != start) os::unmap(reinterpret_cast<void*>(writable), chunk_size);
         return false;
     }
-    void unmap(word start, std::size_t size) const noexcept {
-        os::unmap(reinterpret_cast<void*>(start), size);
-        if (to_writable_ != 0) os::unmap(reinterpret_cast<void*>(start + to_writable_), size);
-    }
     void drop_growth() noexcept {
         summaries.clear();
         origins_.clear();
         blocks_.clear();
         chains_.clear();
-        const word grown = std::exchange(size_, chunk_size) - chunk_size;
-        if (grown != 0) unmap(start_ + chunk_size, grown);
+        shrink_to(chunk_size);
     }
 
     word start_;
@@ -246,6 +240,8 @@ class code_cache {
     os::far_vector<origin> origins_;  // by their code
 };
 
+MISSMETER_DETAIL_BEGIN_COLD
+
 // The pages of the startup modules' code that the program has remapped or protected, as it does to patch
 // them. Distant pages share a bit, which costs only speed. Any thread or signal handler may use this.
 class patched_pages {
@@ -258,12 +254,12 @@ class patched_pages {
             for (word at = std::max(range.begin, each.code.begin / page * page); at < end; at += page)
                 added = (bits_[index_of(at)].fetch_or(bit_of(at)) & bit_of(at)) == 0 || added;
         }
-        if (added) ++version_;
+        if (added) ++version;
         return added;
     }
     bool has(word pc) const noexcept { return (bits_[index_of(pc)] & bit_of(pc)) != 0; }
-    word version() const noexcept { return version_; }
 
+    std::atomic<word> version = 0;
     // Whether the library's mprotect is the one that the program calls. Otherwise changes go unnoticed.
     bool sees_every_change = false;
 
@@ -274,13 +270,14 @@ class patched_pages {
     static word bit_of(word address) noexcept { return word{1} << address / page % 64; }
 
     std::atomic<word> bits_[size] = {};
-    std::atomic<word> version_ = 0;
 };
 
 // Where the functions of the program's allocators begin. While the table is in use, their calls are recorded
 // along with sites. Any thread may read it, and the process's lock must be held to change it.
 class allocator_table {
   public:
+    std::atomic<word> version = 0;
+
     void add(word pc, allocator_role role) noexcept {
         if (count_ == std::size(functions_) || role_at(pc) != allocator_role::none) return;
         functions_[count_] = {pc, role};
@@ -290,7 +287,7 @@ class allocator_table {
         used ? ++users_ : --users_;
         // Their modules may be unloaded before the next use.
         if (users_ == 0) count_ = 0;
-        ++version_;
+        ++version;
     }
 
     bool is_in_use() const noexcept { return users_ != 0; }
@@ -300,7 +297,6 @@ class allocator_table {
         }
         return allocator_role::none;
     }
-    word version() const noexcept { return version_; }
 
   private:
     struct function {
@@ -311,34 +307,23 @@ class allocator_table {
     function functions_[256] = {};
     std::atomic<std::size_t> count_ = 0;
     std::atomic<word> users_ = 0;
-    std::atomic<word> version_ = 0;
 };
 
 // The executable memory that a thread has run. Only the unpatched code of a module that the program started
 // with is taken to stay as it is: another thread may unload or rewrite any other without our seeing it.
 class code_map {
   public:
-    struct stretch {
-        os::address_range range;
-        bool writable;
-    };
-    using storage = stretch[256];
-
-    code_map(storage& memory, const address_layout& marks, const patched_pages& patched) noexcept
-        : stretches_(memory), marks_(marks), patched_(patched) {}
-
-    void clear() noexcept { stretches_.clear(); }
-    [[nodiscard]] bool make_room() noexcept { return stretches_.make_room(1); }
+    code_map(const address_layout& marks, const patched_pages& patched) noexcept
+        : marks_(marks), patched_(patched) {}
 
     // Returns null if no module that the program started with holds the address.
-    const address_layout::startup_module* module_at(word address) const noexcept {
+    MISSMETER_DETAIL_HOT const address_layout::startup_module* module_at(word address) const noexcept {
         for (const address_layout::startup_module& each : marks_.modules()) {
             if (each.range.holds(address)) return &each;
         }
         return nullptr;
     }
 
-    // Room must have been made.
     code_traits traits_at(word pc) noexcept {
         const address_layout::startup_module* const startup = module_at(pc);
         const bool in_code = startup != nullptr && startup->code.holds(pc);
@@ -346,9 +331,9 @@ class code_map {
         const bool fixed = in_code && !patched_.has(pc) && !patched_.has(pc + longest_reach);
         code_traits traits{.executable = true, .may_change = !fixed};
         if (!fixed || !patched_.sees_every_change) {
-            const stretch* const found = find(pc);
+            const os::mapping* const found = find(pc);
             traits.executable = found != nullptr;
-            traits.writable = found != nullptr && found->writable;
+            traits.writable = found != nullptr && (found->writable || found->shared);
             traits.may_change = !fixed || traits.writable;
         }
         traits.runtime = in_code && startup->is_runtime;
@@ -359,56 +344,43 @@ class code_map {
         return traits;
     }
 
-    // Assumes the worst of the stretch that holds an address, which may have been mapped anew.
+    // Assumes the worst of the mapping that holds an address, which may have been made anew.
     void doubt(word pc) noexcept {
-        stretch* const found = first_ending_above(pc);
-        if (found != stretches_.end() && found->range.holds(pc)) found->writable = true;
+        for (os::mapping& each : known()) each.writable = each.writable || each.range.holds(pc);
     }
-
-    // Forgets what is known of a range, and calls drop(const os::address_range&) for each part of it that may
-    // have been run. Room must have been made.
-    template <class Drop>
-    void forget(const os::address_range& range, Drop drop) noexcept {
-        stretch* first = first_ending_above(range.begin);
-        while (first != stretches_.end() && first->range.begin < range.end) {
-            const stretch whole = *first;
-            drop({std::max(whole.range.begin, range.begin), std::min(whole.range.end, range.end)});
-            stretches_.erase(first, first + 1);
-            if (whole.range.begin < range.begin)
-                stretches_.insert(first++, {{whole.range.begin, range.begin}, whole.writable});
-            if (range.end < whole.range.end)
-                stretches_.insert(first++, {{range.end, whole.range.end}, whole.writable});
-        }
+    void forget(const os::address_range& range) noexcept {
+        const auto overlaps = [&range](const os::mapping& each) {
+            return each.range.begin < range.end && range.begin < each.range.end;
+        };
+        count_ = static_cast<std::size_t>(std::remove_if(known_, known_ + count_, overlaps) - known_);
     }
+    void clear() noexcept { count_ = 0; }
 
   private:
     static constexpr word page = 4096;
     static constexpr word longest_reach = 1024;
 
-    stretch* first_ending_above(word address) const noexcept {
-        return std::partition_point(stretches_.begin(), stretches_.end(),
-                                    [address](const stretch& each) { return each.range.end <= address; });
-    }
+    std::span<os::mapping> known() noexcept { return {known_, count_}; }
 
     // Returns null if no code can be read there.
-    const stretch* find(word pc) noexcept {
-        stretch* const place = first_ending_above(pc);
-        if (place != stretches_.end() && place->range.holds(pc)) return place;
+    const os::mapping* find(word pc) noexcept {
+        for (const os::mapping& each : known()) {
+            if (each.range.holds(pc)) return &each;
+        }
         // Without /proc, assume the worst: that any readable page is writable code.
         const word start = pc / page * page;
         const os::mapping found = os::mapping_at(pc).value_or(
             os::mapping{{start, start + page}, os::is_readable(pc), true, true, false, false});
         if (!found.readable || !found.executable) return nullptr;
-        const word begin = std::max(found.range.begin, place != stretches_.begin() ? place[-1].range.end : 0);
-        const word end =
-            place != stretches_.end() ? std::min(found.range.end, place->range.begin) : found.range.end;
-        stretches_.insert(place, {{begin, end}, found.writable || found.shared});
-        return place;
+        if (count_ == std::size(known_)) clear();
+        return &(known_[count_++] = found);
     }
 
-    os::far_vector<stretch> stretches_;  // by address
+    os::mapping known_[256];  // these spare questions to the kernel
+    std::size_t count_ = 0;
     const address_layout& marks_;
     const patched_pages& patched_;
 };
 
+MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter::detail::sim::trace

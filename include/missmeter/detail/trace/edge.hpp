@@ -1,11 +1,7 @@
 #pragma once
 
 #include <missmeter/detail/base/os/modules.hpp>
-#include <missmeter/detail/trace/process.hpp>
 #include <missmeter/detail/trace/traced_thread.hpp>
-
-#include <array>
-#include <csignal>
 
 // Every way into the model from outside: the wrappers of signal handlers, the functions that replace libc's,
 // the entry to and exit from the library, and the start of a thread and of the process.
@@ -19,27 +15,19 @@ MISSMETER_DETAIL_PER_MODULE inline process* known_process() noexcept {
 // Returns the program's handler, if that is still to be called.
 [[gnu::noinline]] MISSMETER_DETAIL_PER_MODULE inline trace::signal_function take_signal(
     std::size_t wrapper, int number, siginfo_t* information, void* context) {
-    tracer_pool& tracers = known_process()->tracers;
-    const trace::signal_handlers::handler own = tracers.registry.handlers.behind(wrapper);
+    const process& shared = *known_process();
     trace::tracer* const tracer =
-        information != nullptr && context != nullptr ? tracers.of_this_thread() : nullptr;
-    if (tracer == nullptr) {
-        if (own.runs_once) tracers.registry.handlers.reset(number);
-        return own.function;
-    }
+        information != nullptr && context != nullptr ? shared.own_tracer() : nullptr;
+    if (tracer == nullptr) return shared.handlers.take(wrapper, number);
     const trace::signal taken{number, *information, *static_cast<ucontext_t*>(context)};
-    attach_function attach = nullptr;
-    {
-        const os::errno_keeper kept;
-        if (tracer->defers(taken)) return nullptr;
-        if (own.runs_once) tracers.registry.handlers.reset(number);
-        attach = tracer->follows(taken);
-    }
-    if (attach == nullptr) return tracer->handles(taken, own.function) ? nullptr : own.function;
+    if (tracer->defers(taken)) return nullptr;
+    const trace::signal_function handler = shared.handlers.take(wrapper, number);
+    const attach_function attach = tracer->follows(taken);
+    if (attach == nullptr) return tracer->handles(taken, handler) ? nullptr : handler;
     attach();
     // A tail call would return too early.
     asm volatile("" ::: "memory");
-    return own.function;
+    return handler;
 }
 
 // Where this ends in a tail call, the handler's backtrace has no frame of ours.
@@ -64,18 +52,14 @@ template <std::size_t Wrapper>
 #undef MISSMETER_DETAIL_TAIL_CALLS
 
 template <std::size_t... Wrappers>
-MISSMETER_DETAIL_PER_MODULE void interpose(process& shared,
-                                           std::index_sequence<Wrappers...> /*all*/) noexcept {
-    shared.tracers.registry.handlers.wrappers = {signal_wrapper<Wrappers>...};
-    // Only the executable's definitions come before libc's.
-    shared.tracers.registry.patched.sees_every_change =
-        shared.marks.modules().front().code.holds(reinterpret_cast<word>(&on_signal));
+MISSMETER_DETAIL_PER_MODULE auto signal_wrappers(std::index_sequence<Wrappers...> /*all*/) noexcept {
+    return std::array<trace::signal_function, sizeof...(Wrappers)>{signal_wrapper<Wrappers>...};
 }
 
 // The tracer sees a traced thread's system calls for itself.
 MISSMETER_DETAIL_PER_MODULE inline process* process_if_untraced() noexcept {
     process* const shared = known_process();
-    return shared != nullptr && shared->tracers.of_this_thread() == nullptr ? shared : nullptr;
+    return shared != nullptr && shared->own_tracer() == nullptr ? shared : nullptr;
 }
 
 // These replace the functions of libc by which a thread that is not traced can affect one that is.
@@ -84,9 +68,17 @@ MISSMETER_DETAIL_PER_MODULE inline process* process_if_untraced() noexcept {
 MISSMETER_DETAIL_INTERPOSER int protect(void* start, std::size_t size, int rights) noexcept asm("mprotect");
 inline int protect(void* start, std::size_t size, int rights) noexcept {
     const word begin = trace::address_of(start);
-    if (process* const shared = process_if_untraced())
-        shared->tracers.registry.note_remapping({begin, begin + size}, shared->marks);
+    if (process* const shared = process_if_untraced()) shared->note_remapping({begin, begin + size});
     return os::protect(start, size, rights);
+}
+
+MISSMETER_DETAIL_PER_MODULE inline constinit os::huge_page_requests own_huge_page_requests;
+
+// glibc's own malloc does not go through this.
+MISSMETER_DETAIL_INTERPOSER int noting_madvise(void* memory, std::size_t size, int advice) noexcept
+    asm("madvise");
+inline int noting_madvise(void* memory, std::size_t size, int advice) noexcept {
+    return own_huge_page_requests.advise(memory, size, advice);
 }
 
 #ifdef __GLIBC__
@@ -100,13 +92,13 @@ plain_handler glibc_signal(int, plain_handler) noexcept asm("bsd_signal");
                                                                            struct sigaction*);
 [[gnu::weakref("__interceptor_signal")]] static plain_handler sanitized_signal(int, plain_handler);
 
-// Applies convert(os::signal_action) to libc's kind of action.
-template <class Convert>
-void convert_action(struct sigaction& action, Convert convert) noexcept {
-    const os::signal_action converted = convert(os::signal_action{
-        reinterpret_cast<word>(action.sa_handler), static_cast<unsigned>(action.sa_flags), 0, 0});
-    action.sa_handler = reinterpret_cast<plain_handler>(converted.handler);
-    action.sa_flags = static_cast<int>(converted.flags);
+// Wrapping changes only an action's handler and flags.
+inline os::signal_action from_libc(const struct sigaction& action) noexcept {
+    return {reinterpret_cast<word>(action.sa_handler), static_cast<unsigned>(action.sa_flags), 0, 0};
+}
+inline void to_libc(const os::signal_action& changed, struct sigaction& action) noexcept {
+    action.sa_handler = reinterpret_cast<plain_handler>(changed.handler);
+    action.sa_flags = static_cast<int>(changed.flags);
 }
 
 MISSMETER_DETAIL_INTERPOSER int set_action(int number, const struct sigaction* wanted,
@@ -115,16 +107,11 @@ inline int set_action(int number, const struct sigaction* wanted, struct sigacti
     if (sanitized_sigaction != nullptr) return sanitized_sigaction(number, wanted, earlier);
     process* const shared = known_process();
     if (shared == nullptr) return glibc_sigaction(number, wanted, earlier);
-    trace::signal_handlers& handlers = shared->tracers.registry.handlers;
+    trace::signal_handlers& handlers = shared->handlers;
     struct sigaction wrapped {};
-    if (wanted != nullptr) {
-        wrapped = *wanted;
-        convert_action(wrapped,
-                       [&](const os::signal_action& own) { return handlers.for_kernel(number, own); });
-    }
+    if (wanted != nullptr) to_libc(handlers.for_kernel(number, from_libc(*wanted)), wrapped = *wanted);
     if (glibc_sigaction(number, wanted != nullptr ? &wrapped : nullptr, earlier) != 0) return -1;
-    if (earlier != nullptr)
-        convert_action(*earlier, [&](const os::signal_action& was) { return handlers.for_program(was); });
+    if (earlier != nullptr) to_libc(handlers.for_program(from_libc(*earlier)), *earlier);
     // Tracing may have begun or ended meanwhile.
     if (wanted != nullptr && process_if_untraced() != nullptr) handlers.update(number);
     return 0;
@@ -137,10 +124,9 @@ inline plain_handler set_handler(int number, plain_handler wanted) noexcept {
     const plain_handler earlier = glibc_signal(number, wanted);
     process* const shared = known_process();
     if (shared == nullptr || earlier == SIG_ERR) return earlier;
-    trace::signal_handlers& handlers = shared->tracers.registry.handlers;
-    handlers.update(number);
+    shared->handlers.update(number);
     return reinterpret_cast<plain_handler>(
-        handlers.for_program({reinterpret_cast<word>(earlier), 0, 0, 0}).handler);
+        shared->handlers.for_program({reinterpret_cast<word>(earlier), 0, 0, 0}).handler);
 }
 
 #endif
@@ -160,16 +146,16 @@ MISSMETER_DETAIL_PER_MODULE inline process& the_process() noexcept;
 }
 
 MISSMETER_DETAIL_INLINE void redirect_function(std::uintptr_t from, std::uintptr_t to) noexcept {
-    for (auto& each : the_process().tracers.registry.redirections) {
+    for (auto& each : the_process().redirections) {
         if (each.first == 0 || each.first == from) return static_cast<void>(each = {from, to});
     }
 }
 
 MISSMETER_DETAIL_TRACED_EDGE MISSMETER_DETAIL_INLINE traced::traced() noexcept {
     const traced_thread& own = the_process().current_thread();
-    outer_frame_ = own.entered_by().frame;
-    outer_return_ = own.entered_by().returns_to;
-    in_handler_ = own.in_handler();
+    outer_frame_ = own.entered_by.frame;
+    outer_return_ = own.entered_by.returns_to;
+    in_handler_ = own.in_handler;
     return_to_caller({!in_handler_, in_handler_});
 }
 
@@ -180,39 +166,44 @@ MISSMETER_DETAIL_TRACED_EDGE MISSMETER_DETAIL_INLINE traced::~traced() {
 
 MISSMETER_DETAIL_TRACED_EDGE inline void end_thread(void* own) noexcept {
     const untraced bookkeeping;
-    static_cast<traced_thread*>(own)->end_thread();
+    static_cast<traced_thread*>(own)->end();
 }
 
-MISSMETER_DETAIL_TRACED_EDGE inline thread_routine begin_following(thread_start* prepared) noexcept {
+MISSMETER_DETAIL_TRACED_EDGE inline thread_routine begin_following(thread_record& prepared) noexcept {
     const untraced bookkeeping;
     const os::errno_keeper kept;
-    const thread_start start = *prepared;
-    os::destroy_far(prepared);
-    the_process().current_thread().follow(the_process(), start);
-    return start.runs;
+    const thread_routine runs = prepared.runs;
+    the_process().current_thread().follow(the_process(), prepared);
+    return runs;
 }
 
 // The first function of a followed thread.
 MISSMETER_DETAIL_PER_MODULE inline void* run_followed(void* prepared) {
-    const auto [function, argument] = begin_following(static_cast<thread_start*>(prepared));
+    const auto [function, argument] = begin_following(*static_cast<thread_record*>(prepared));
     return function(argument);
 }
 
+MISSMETER_DETAIL_COLD MISSMETER_DETAIL_PER_MODULE inline process* make_process() noexcept {
+    // It has no destructor, as threads may be traced until the process ends.
+    alignas(process) static char storage[sizeof(process)];
+    process& made = *::new (storage) process;
+    os::keep_this_module_loaded();
+    made.current_thread = []() noexcept -> traced_thread& {
+        static constinit thread_local traced_thread of_this_thread;
+        return of_this_thread;
+    };
+    made.run_followed = run_followed;
+    made.thread_key = os::thread_slot(end_thread);
+    made.marks.note();
+    made.handlers.wrappers = signal_wrappers(std::make_index_sequence<trace::signal_handlers::capacity>());
+    // Only the executable's definitions come before libc's.
+    made.patched.sees_every_change =
+        made.marks.modules().front().code.holds(reinterpret_cast<word>(&on_signal));
+    return &made;
+}
+
 MISSMETER_DETAIL_PER_MODULE inline process& the_process() noexcept {
-    return os::shared_by_modules<process>(&os::anchor::model, [] {
-        static constinit process own;
-        os::keep_this_module_loaded();
-        own.layout = process::current_layout;
-        own.current_thread = []() noexcept -> traced_thread& {
-            static constinit thread_local traced_thread of_this_thread;
-            return of_this_thread;
-        };
-        own.run_followed = run_followed;
-        own.thread_key = os::thread_slot(end_thread);
-        own.marks.note();
-        interpose(own, std::make_index_sequence<trace::signal_handlers::capacity>());
-        return &own;
-    });
+    return os::shared_by_modules<process>(&os::anchor::model, make_process);
 }
 
 // C++ cannot name main. The reference is weak, as a shared library may be linked without one.
@@ -270,31 +261,17 @@ MISSMETER_DETAIL_PER_MODULE inline bool leads_to_main(
     }
 }
 
-MISSMETER_DETAIL_PER_MODULE inline constinit os::huge_page_requests own_huge_page_requests;
-
-// This takes the place of libc's madvise, which glibc's own malloc does not go through.
-[[gnu::visibility("default")]] inline int noting_madvise(void* memory, std::size_t size, int advice) noexcept
-    asm("madvise");
-[[MISSMETER_DETAIL_EMITTED]] inline int noting_madvise(void* memory, std::size_t size, int advice) noexcept {
-    return own_huge_page_requests.advise(memory, size, advice);
-}
-
-// Only the executable's madvise is sure to come before libc's for every module.
-MISSMETER_DETAIL_PER_MODULE inline void listen_to_madvise(process& shared) noexcept {
-    if (shared.marks.modules().front().range.holds(reinterpret_cast<word>(&own_huge_page_requests)) &&
-        own_huge_page_requests.hears_madvise())
-        shared.huge.listen_to(own_huge_page_requests);
-}
-
 [[gnu::constructor(101), gnu::used]] MISSMETER_DETAIL_PER_MODULE inline void start_up() noexcept {
     // Spill libc's callee-saved registers, so that redirect_main can change them on the stack.
     __builtin_unwind_init();
     static bool done = false;
-    if (!done && os::linked_sanitizer() == nullptr) {
-        listen_to_madvise(the_process());
-        redirect_main(the_process().marks);
-    }
-    done = true;
+    if (std::exchange(done, true) || os::linked_sanitizer() != nullptr) return;
+    process& shared = the_process();
+    // Only the executable's madvise is sure to come before libc's for every module.
+    if (shared.marks.modules().front().range.holds(reinterpret_cast<word>(&own_huge_page_requests)) &&
+        own_huge_page_requests.hears_madvise())
+        shared.huge.listen_to(own_huge_page_requests);
+    redirect_main(shared.marks);
     asm volatile("" ::: "memory");
 }
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <missmeter/detail/base/os/process.hpp>
 #include <missmeter/detail/model/access.hpp>
 
 #include <bit>
@@ -8,143 +7,91 @@
 // The records that translated code writes, and how they become batches of accesses with call stacks.
 namespace missmeter::detail::sim::trace {
 
-enum class child : std::uint8_t { none, thread, process };
-
-struct system_call {
-    word number;
-    word arguments[6];
-    long result;                 // 0 before the call
-    os::address_range remapped;  // what it may have unmapped, replaced or protected
-    child starts;
-    bool made_thread;
-    bool in_threading;  // it is the work of a function that starts, wakes or waits for threads
-};
-
-// Where the tracer reports. All but `take` may be null, and the last four need recording::threading. Every
-// earlier access has been taken before a system call is reported.
-struct sink {
-    void (*take)(void* context, const access_batch& batch) = nullptr;
-    void* context = nullptr;
-    void (*calls_system)(void* context, const system_call& call) = nullptr;
-    void (*called_system)(void* context, const system_call& call) = nullptr;
-    // A signal handler is about to run natively, or has returned. This is called on the handler's stack.
-    void (*runs_handler)(void* context, bool running) = nullptr;
-    void (*stops)(void* context) = nullptr;
-    // It may replace the last two arguments of pthread_create.
-    void (*starts_thread)(void* context, word attributes, word& routine, word& argument) = nullptr;
-    // The program is about to join or detach this pthread_t.
-    void (*releases_thread)(void* context, word thread, bool joins) = nullptr;
-};
-
-// Numbers each distinct stack of calls. A recursive call goes back to the node of its first occurrence, or
-// a walk of a tree would have a stack for each of its leaves.
-class call_tree {
-    struct edge {
-        word site;
-        std::uint32_t caller;
-        std::uint32_t leads_to;
-        std::uint32_t next;  // in its chain
-    };
-    static constexpr std::uint32_t capacity = 1 << 18;
-    static constexpr word chains = 1 << 14;
-
-  public:
-    struct storage {
-        std::uint32_t first_edges[chains];
-        edge edges[capacity];  // the first is not used
-        call_node nodes[capacity];
-    };
-
-    explicit call_tree(storage& zeroed) noexcept : memory_(&zeroed) {}
-
-    // For when the storage has been zeroed again.
-    void forget() noexcept { edges_ = nodes_ = 0; }
-    const call_node* nodes() const noexcept { return memory_->nodes; }
-
-    // Once the tree is full, a new call stays in its caller's node.
-    MISSMETER_DETAIL_HOT std::uint32_t after_call(std::uint32_t caller, word site) noexcept {
-        std::uint32_t& first = memory_->first_edges[(site * 31 + caller) % chains];
-        for (std::uint32_t at = first; at != 0; at = memory_->edges[at].next) {
-            const edge& known = memory_->edges[at];
-            if (known.site == site && known.caller == caller) return known.leads_to;
-        }
-        return edges_ + 1 == capacity ? caller : add(first, caller, site);
-    }
-
-  private:
-    MISSMETER_DETAIL_OPTIMISED std::uint32_t add(std::uint32_t& first, std::uint32_t caller,
-                                                 word site) noexcept {
-        std::uint32_t node = caller;
-        while (node != 0 && memory_->nodes[node].site != site) node = memory_->nodes[node].caller;
-        if (node == 0) memory_->nodes[node = ++nodes_] = {site, caller};
-        memory_->edges[++edges_] = {site, caller, node, first};
-        first = edges_;
-        return node;
-    }
-
-    storage* memory_;
-    std::uint32_t edges_ = 0;
-    std::uint32_t nodes_ = 0;
-};
-
-// The calls in progress. Frames are matched by stack pointer, which also removes those that an exception or
-// longjmp has skipped.
+// The calls in progress, and a number for each distinct stack of them. Frames are matched by stack pointer,
+// which also removes those that an exception or longjmp has skipped.
 class call_stack {
     struct frame {
         word stack_pointer;  // the caller's
         std::uint32_t node;
         bool threading;  // the runtime's code in this call works for the threading library
     };
+    struct edge {
+        word site;
+        std::uint32_t caller;
+        std::uint32_t leads_to;
+        std::uint32_t next;  // in its chain
+    };
     // Beyond this depth, the outermost frames are overwritten.
-    static constexpr std::size_t capacity = 4096;
+    static constexpr std::size_t deepest = 4096;
+    static constexpr std::uint32_t most_edges = 1 << 18, chains = 1 << 14;
 
   public:
+    // With zeros in it, it knows no stack.
     struct storage {
-        frame frames[capacity];
-        call_tree::storage tree;
+        frame frames[deepest];
+        std::uint32_t edge_count, node_count;
+        std::uint32_t first_edges[chains];
+        edge edges[most_edges];  // the first is not used
+        call_node nodes[most_edges];
     };
 
-    explicit call_stack(storage& zeroed) noexcept : frames_(zeroed.frames), tree_(zeroed.tree) {}
+    frame innermost;
 
-    void clear(bool within_threading) noexcept {
-        depth_ = 0;
-        innermost_ = outermost_ = {0, 0, within_threading};
-    }
-    call_tree& tree() noexcept { return tree_; }
+    // The calls that were made before tracing began may work for the threading library.
+    call_stack(storage& memory, bool threading) noexcept
+        : innermost{0, 0, threading}, memory_(&memory), outermost_(innermost) {}
 
     MISSMETER_DETAIL_HOT void call(word stack_pointer, word site) noexcept {
         return_to(stack_pointer);
         const bool threading = (marked(site) & in_threading) != 0;
-        innermost_ = {stack_pointer, tree_.after_call(innermost_.node, site), threading};
-        frames_[++top_ % capacity] = innermost_;
-        if (depth_ < capacity) ++depth_;
+        innermost = {stack_pointer, node_after_call(innermost.node, site), threading};
+        memory_->frames[++top_ % deepest] = innermost;
+        if (depth_ < deepest) ++depth_;
     }
     MISSMETER_DETAIL_HOT void return_to(word stack_pointer) noexcept {
-        for (; depth_ != 0 && frames_[top_ % capacity].stack_pointer <= stack_pointer; --top_) --depth_;
-        innermost_ = depth_ != 0 ? frames_[top_ % capacity] : outermost_;
+        for (; depth_ != 0 && top().stack_pointer <= stack_pointer; --top_) --depth_;
+        innermost = depth_ != 0 ? top() : outermost_;
     }
     // The innermost call has turned out to be of a function that starts, wakes or waits for threads.
-    void enter_threading() noexcept {
-        frames_[top_ % capacity].threading = innermost_.threading = depth_ != 0;
+    MISSMETER_DETAIL_HOT void enter_threading() noexcept {
+        top().threading = innermost.threading = depth_ != 0;
     }
 
-    MISSMETER_DETAIL_HOT word node() const noexcept { return innermost_.node; }
-    MISSMETER_DETAIL_HOT word callers_stack_pointer() const noexcept { return innermost_.stack_pointer; }
-    MISSMETER_DETAIL_HOT bool in_threading_call() const noexcept { return innermost_.threading; }
     // It must see the sites in order.
     MISSMETER_DETAIL_HOT word marked(word site) noexcept {
-        if (__builtin_expect(!innermost_.threading, 1)) return site;
+        if (__builtin_expect(!innermost.threading, 1)) return site;
         if ((site & site_marks) != 0) return site | in_threading;
         // The program's code has been called back, and what it tail-calls is its own work too.
-        frames_[top_ % capacity].threading = innermost_.threading = false;
+        top().threading = innermost.threading = false;
         return site;
     }
 
   private:
-    frame* frames_;
-    call_tree tree_;
-    frame outermost_{};  // stands for the calls that were made before tracing began
-    frame innermost_{};
+    MISSMETER_DETAIL_HOT frame& top() const noexcept { return memory_->frames[top_ % deepest]; }
+
+    // Once the tree is full, a new call stays in its caller's node.
+    MISSMETER_DETAIL_HOT std::uint32_t node_after_call(std::uint32_t caller, word site) const noexcept {
+        std::uint32_t& first = memory_->first_edges[(site * 31 + caller) % chains];
+        for (std::uint32_t at = first; at != 0; at = memory_->edges[at].next) {
+            const edge& known = memory_->edges[at];
+            if (known.site == site && known.caller == caller) return known.leads_to;
+        }
+        return memory_->edge_count + 1 == most_edges ? caller : add_edge(*memory_, first, caller, site);
+    }
+    // A recursive call goes back to the node of its first occurrence, or a walk of a tree would have a stack
+    // for each of its leaves.
+    MISSMETER_DETAIL_OPTIMISED static std::uint32_t add_edge(storage& tree, std::uint32_t& first,
+                                                             std::uint32_t caller, word site) noexcept {
+        std::uint32_t node = caller;
+        while (node != 0 && tree.nodes[node].site != site) node = tree.nodes[node].caller;
+        if (node == 0) tree.nodes[node = ++tree.node_count] = {site, caller};
+        tree.edges[++tree.edge_count] = {site, caller, node, first};
+        first = tree.edge_count;
+        return node;
+    }
+
+    storage* memory_;
+    frame outermost_;
     std::size_t top_ = 0;
     std::size_t depth_ = 0;
 };
@@ -195,7 +142,7 @@ constexpr unsigned masked(unsigned size, unsigned lane_size) noexcept {
 }
 }  // namespace special
 
-// The records that have yet to go to the sink. Translated code uses the public members.
+// The records that have yet to become a batch. Translated code uses the public members.
 class record_buffer {
   public:
     // Translated code checks for space only where it branches backwards or to another page. Between two
@@ -216,20 +163,21 @@ class record_buffer {
     };
 
     explicit record_buffer(storage& memory) noexcept
-        : cursor(memory.records), memory_(memory), calls_(memory.calls) {}
+        : cursor(memory.records), memory_(memory), calls_(memory.calls, false) {}
 
     packed_access* cursor;
-    bool has_special = false;                 // whoever writes a masked access or an eviction sets this
-    const summary_part* summaries = nullptr;  // that the fetches refer to
+    bool has_special = false;  // whoever writes a masked access, an eviction or a retry sets this
+    // The functions that append call this when the buffer is full. It must take a batch.
+    void (*when_full)(void* context) = nullptr;
+    void* context = nullptr;
 
     packed_access* begin() const noexcept { return memory_.records; }
-    bool is_full() const noexcept { return cursor >= begin() + full; }
-    bool in_threading_call() const noexcept { return calls_.in_threading_call(); }
+    std::size_t size() const noexcept { return static_cast<std::size_t>(cursor - begin()); }
+    bool is_full() const noexcept { return size() >= full; }
+    bool in_threading_call() const noexcept { return calls_.innermost.threading; }
     const recording& wanted() const noexcept { return wanted_; }
 
-    std::size_t size() const noexcept { return static_cast<std::size_t>(cursor - begin()); }
-
-    // Whether the call of an allocator whose start was delivered goes on, by the records from `first` on.
+    // Whether the call of an allocator whose start was in a batch goes on, by the records from `first` on.
     bool stays_in_allocator(std::size_t first) const noexcept {
         const auto leaves = [this](word record) {
             return ((record & 0xffU) == special::call || (record & 0xffU) == special::return_from_call) &&
@@ -240,17 +188,12 @@ class record_buffer {
     }
 
     // Drops the records.
-    void restart(const sink& to, const recording& details) noexcept {
+    void restart(const recording& details) noexcept {
         cursor = begin();
-        sink_ = to;
         wanted_ = details;
-        calls_.clear(details.whole_thread);
+        calls_ = {memory_.calls, details.whole_thread};
         allocator_frame_ = no_frame;
     }
-
-    // For when the storage has been zeroed again.
-    void forget_stacks() noexcept { calls_.tree().forget(); }
-    void note_threading() noexcept { *cursor++ = special::enter_threading; }
 
     // Records an access that translated code cannot record inline. A long one is split at line boundaries.
     void append(word address, word size, direction way, word site) noexcept {
@@ -311,19 +254,21 @@ class record_buffer {
         }
     }
 
-    void deliver() noexcept {
-        access_batch batch{
-            begin(),        wanted_.sites ? memory_.sites : nullptr, 0, memory_.masks, calls_.tree().nodes(),
-            memory_.fetches};
-        if (has_special || wanted_.sites) {
+    // Empties the buffer. The batch lasts until the next record is written.
+    access_batch take_batch() noexcept {
+        access_batch batch{.accesses = begin(),
+                           .sites = wanted_.sites ? memory_.sites : nullptr,
+                           .count = static_cast<unsigned>(size()),
+                           .stacks = memory_.masks,
+                           .calls = memory_.calls.nodes,
+                           .fetches = memory_.fetches};
+        cursor = begin();
+        if (std::exchange(has_special, false) || wanted_.sites) {
             resolve(batch);
         } else if (wanted_.fetches) {
             take_out_fetches(batch);
         }
-        batch.count = static_cast<unsigned>(cursor - begin());
-        batch.summaries = wanted_.summaries ? summaries : nullptr;
-        cursor = begin();
-        sink_.take(sink_.context, batch);
+        return batch;
     }
 
   private:
@@ -337,9 +282,9 @@ class record_buffer {
         if ((which & 0xffU) != 0) return;
         start.role = static_cast<allocator_role>(which >> 8U);
         start.accesses_before = static_cast<std::uint16_t>(accesses);
-        start.stack = static_cast<std::uint32_t>(calls.node());
+        start.stack = calls.innermost.node;
         ++batch.allocator_event_count;
-        allocator_frame_ = calls.callers_stack_pointer();
+        allocator_frame_ = calls.innermost.stack_pointer;
     }
     // For a call or a return. A call's result is `thrown`, as only an exception leads there from an
     // allocator.
@@ -357,10 +302,10 @@ class record_buffer {
     void add(word record, word site) noexcept {
         if (wanted_.sites) memory_.sites[cursor - begin()] = site;
         *cursor++ = record;
-        if (is_full()) deliver();
+        if (is_full()) when_full(context);
     }
 
-    // Returns the sink's form of an eviction, or 0 if it stores no byte.
+    // Returns the model's form of an eviction, or 0 if it stores no byte.
     static packed_access eviction(word record, word mask) noexcept {
         const word address = record >> address_shift, code = record & 7U;
         if ((record & store_bit) == 0) return pack(address, static_cast<line_operation>(code));
@@ -396,7 +341,7 @@ class record_buffer {
         storage& memory = memory_;
         fetch* next = memory.fetches;
         std::size_t kept = 0;
-        for (std::size_t i = 0, count = size(); i != count; ++i) {
+        for (std::size_t i = 0, count = batch.count; i != count; ++i) {
             const word record = memory.records[i];
             if ((record & 0xffU) == special::fetch) {
                 set(*next++, record, memory.masks[i], kept, 0);
@@ -404,21 +349,21 @@ class record_buffer {
                 memory.records[kept++] = record;
             }
         }
-        cursor = begin() + kept;
+        batch.count = static_cast<unsigned>(kept);
         batch.fetch_count = static_cast<unsigned>(next - memory.fetches);
     }
 
     // Turns masked records and evictions into packed accesses, and consumes the other special ones.
     MISSMETER_DETAIL_OPTIMISED void resolve(access_batch& batch) noexcept {
-        const auto count = static_cast<std::size_t>(cursor - begin());
+        const std::size_t count = batch.count;
         const bool with_sites = wanted_.sites;
         storage& memory = memory_;
         call_stack calls = calls_;  // a copy can stay in registers
         std::size_t kept = 0;
         unsigned fetches = 0;
         // Nothing moves until the first special record, and a loop without calls has none.
-        if (with_sites && !calls.in_threading_call()) {
-            const word node = calls.node();
+        if (with_sites && !calls.innermost.threading) {
+            const word node = calls.innermost.node;
             while (kept != count && (memory.records[kept] & special::bit) == 0) memory.masks[kept++] = node;
         }
         for (std::size_t i = kept; i != count; ++i) {
@@ -435,7 +380,7 @@ class record_buffer {
                         // arm64's unwinder enters a handler by a return, from calls that are still in
                         // progress.
                         note_frame(batch, kept, address,
-                                   calls.callers_stack_pointer() == address ? memory.masks[i]
+                                   calls.innermost.stack_pointer == address ? memory.masks[i]
                                                                             : allocator_event::thrown);
                         calls.return_to(address);
                         continue;
@@ -446,7 +391,7 @@ class record_buffer {
                     case special::retry: continue;
                     case special::fetch:
                         set(memory.fetches[fetches++], record, calls.marked(memory.masks[i]), kept,
-                            calls.node());
+                            calls.innermost.node);
                         continue;
                     default:
                         record = special::is_eviction(record) ? eviction(record, memory.masks[i])
@@ -457,20 +402,18 @@ class record_buffer {
             }
             if (with_sites) {
                 memory.sites[kept] = calls.marked(memory.sites[i]);
-                memory.masks[kept] = calls.node();
+                memory.masks[kept] = calls.innermost.node;
             }
             memory.records[kept++] = record;
         }
         calls_ = calls;
-        cursor = begin() + kept;
-        has_special = false;
+        batch.count = static_cast<unsigned>(kept);
         batch.fetch_count = fetches;
         batch.allocator_events = memory.allocator_events;
     }
 
     storage& memory_;
     call_stack calls_;
-    sink sink_;
     recording wanted_;
     word allocator_frame_ = no_frame;  // the stack pointer of the code that has called an allocator
 };

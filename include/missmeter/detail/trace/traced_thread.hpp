@@ -1,19 +1,12 @@
 #pragma once
 
-#include <missmeter/detail/base/cause.hpp>
-#include <missmeter/detail/base/os/process.hpp>
-#include <missmeter/detail/model/totals.hpp>
-#include <missmeter/detail/trace/follower.hpp>
 #include <missmeter/detail/trace/process.hpp>
-#include <missmeter/detail/trace/tracer.hpp>
-#include <missmeter/detail/trace/untraced.hpp>
 
-#include <cerrno>
 #include <cinttypes>
-#include <cstdio>
 
 // The state of one thread under the model, and the causes that say why a thread is not traced.
 namespace missmeter::detail::sim {
+MISSMETER_DETAIL_BEGIN_COLD
 
 inline cause why_not_traceable() noexcept {
     const os::switch_state turned_off = os::read_switch("MISSMETER_NO_TRACING");
@@ -41,15 +34,13 @@ inline cause with_place(const cause& why, word pc) noexcept {
 
 // Adds an instruction as a disassembler shows it. On x86-64 its length is unknown, so five bytes are shown.
 inline cause with_instruction(const cause& why, word first_bytes) noexcept {
-    const auto part = [first_bytes](unsigned shift, word bits) {
-        return static_cast<unsigned>(first_bytes >> shift & bits);
-    };
     char text[32];
 #ifdef __x86_64__
-    std::snprintf(text, sizeof text, "%02x %02x %02x %02x %02x...", part(0, 0xff), part(8, 0xff),
-                  part(16, 0xff), part(24, 0xff), part(32, 0xff));
+    const auto byte = [first_bytes](int at) { return static_cast<unsigned>(first_bytes >> 8 * at & 0xffU); };
+    std::snprintf(text, sizeof text, "%02x %02x %02x %02x %02x...", byte(0), byte(1), byte(2), byte(3),
+                  byte(4));
 #else
-    std::snprintf(text, sizeof text, "%08x", part(0, 0xffffffff));
+    std::snprintf(text, sizeof text, "%08x", static_cast<unsigned>(first_bytes));
 #endif
     return why.with(text);
 }
@@ -72,204 +63,268 @@ inline cause cause_of(const trace::stop& stopped) noexcept {
     return {};
 }
 
-// One thread's tracer and the models that receive its accesses. The thread is traced while it has a model
-// or is followed, except inside the library. Every member but enter_library must be called inside the
+// Passes what one thread's tracer reports on to the thread's models. The thread is traced while it has a
+// model or is followed, except inside the library. Every member but enter_library must be called inside the
 // library.
-class traced_thread {
+class traced_thread final : trace::sink {
   public:
-    struct gap_counts {
-        word gaps = 0;                // the times that the thread has run natively when it should not have
-        word escapes = 0;             // the gaps that a signal handler began
-        word unfollowed_threads = 0;  // that the thread has started, which are no gaps of its own
-    };
+    os::call_site entered_by;  // the outermost call of the library that is in progress
+    // While this is true, the models are in use by the code that a signal handler has interrupted.
+    bool in_handler = false;
+    word escapes = 0;                 // the times that a signal handler has jumped out of the tracer
+    trace::tracer* tracer = nullptr;  // this and the record are not null while there is a model
+    thread_record* record = nullptr;
 
     library_entry enter_library(const os::call_site& call) noexcept {
-        if (taken_ != nullptr && !taken_->process.is_this_process()) {
-            taken_ = nullptr;
-            follower_.forget_after_fork();
-            release_models();
-        }
+        if (tracer != nullptr && !tracer->process.is_this_process()) forget_tracer();
         // If this is false, the library has called itself, or a signal handler has interrupted it or the
         // tracer.
-        const bool as_planned = !in_library_ && (taken_ == nullptr || !tracer().attached());
+        const bool as_planned = !in_library_ && (tracer == nullptr || !tracer->attached());
         const os::unwind_result unwound = as_planned
                                               ? os::unwind_result::past_call
-                                              : os::unwind_to(in_library_ ? entered_by_ : os::call_site{});
-        const bool was_in_handler = std::exchange(in_handler_, unwound == os::unwind_result::through_handler);
-        if (in_handler_ || (in_library_ && unwound == os::unwind_result::within_call))
+                                              : os::unwind_to(in_library_ ? entered_by : os::call_site{});
+        const bool was_in_handler = in_handler;
+        in_handler = unwound == os::unwind_result::through_handler;
+        if (in_handler || (in_library_ && unwound == os::unwind_result::within_call))
             return {false, was_in_handler};
         in_library_ = true;
-        entered_by_ = call;
-        if (taken_ != nullptr) as_planned ? note_stop() : recover();
-        if (follower_.is_followed()) pause();
+        entered_by = call;
+        if (tracer == nullptr) return {true, false};
+        note_handovers();
+        as_planned ? note_stop() : recover();
+        if (is_followed()) pause();
         return {true, false};
     }
     // The caller must call what this returns, unless it is null.
     attach_function leave_library(const library_entry& entered) noexcept {
-        in_handler_ = entered.was_in_handler;
+        in_handler = entered.was_in_handler;
         if (!entered.from_program) return nullptr;
-        const attach_function attach = drop_closed_models() ? tracer().attach(needs()) : nullptr;
-        follower_.set_untraced(attach != nullptr ? cause{}
-                               : cancelled_      ? reasons::cancelled
-                                                 : reasons::asynchronous_cancellation);
-        follower_.set_drained(attach == nullptr);
+        const attach_function attach = tracer != nullptr ? resume() : nullptr;
         in_library_ = false;
         return attach;
     }
-    // The outermost call of the library that is in progress.
-    const os::call_site& entered_by() const noexcept { return entered_by_; }
 
-    // While this is true, the models are in use by the code that a signal handler has interrupted.
-    bool in_handler() const noexcept { return in_handler_; }
-
-    // Returns null on failure.
-    shared_model* open(process& shared, const model_plan& plan, cause& why) noexcept {
-        why = in_handler_ ? reasons::in_signal_handler : taken_ == nullptr ? start_tracing(shared) : cause{};
-        if (why) return nullptr;
-        shared_model* const made = shared_model::make(plan, shared.marks);
-        if (made == nullptr) {
-            why = reasons::out_of_memory;
-            return nullptr;
-        }
-        drain();
+    // Call this before the thread is given a model. Returns why it cannot have one.
+    cause prepare(process& shared) noexcept {
+        if (in_handler) return reasons::in_signal_handler;
+        if (const cause refused = tracer == nullptr ? start(shared, nullptr) : cause{}) return refused;
+        tracer->deliver();
         // The program may have unmapped huge pages while it was not traced.
         shared.huge.outdate();
-        made->next = models_;
-        return models_ = made;
-    }
-    void release_models() noexcept {
-        while (models_ != nullptr) std::exchange(models_, models_->next)->release();
+        return {};
     }
 
-    // The first call of a thread that a group over all threads has started. If it fails, the groups find an
-    // unfollowed thread.
-    void follow(process& shared, const thread_start& start) noexcept {
-        if (!start_tracing(shared)) follower_.begin(shared.threads, start);
+    // The first call of a followed thread. If it fails, the groups find an unfollowed thread.
+    void follow(process& shared, thread_record& prepared) noexcept {
+        if (!start(shared, &prepared)) {
+            phase_ = first_phase_ = prepared.first_phase;
+            find_own_memory();
+            const os::process_lock locked;
+            if (shared.threads.followed.add({os::thread_handle(), record})) {
+                for (thread_set* const each : shared.threads.sets) each->add(prepared);
+            } else {
+                prepared.runs = {};
+            }
+        }
         --shared.threads.in_between;
     }
+
     // For the destructor of the thread's key. A followed thread ends in the next round of those, so that the
     // program's own are counted.
-    void end_thread() noexcept {
-        if (follower_.is_followed() && !std::exchange(ending_, true) && process_->thread_key.set(this))
-            return;
-        const bool followed = follower_.is_followed();
-        if (followed) follower_.end(process_->threads);
-        release_models();
-        drop_closed_models();
-        if (followed) follower_.wait_until_joined(process_->threads);
+    void end() noexcept {
+        if (tracer == nullptr) return;
+        if (is_followed() && !std::exchange(ending_, true) && process_->thread_key.set(this)) return;
+        thread_registry& registry = process_->threads;
+        {
+            const os::uninterrupted_lock locked;
+            while (record->models.size() != 0) record->part_from(*record->models[0]);
+            if (is_followed()) linger(registry);
+        }
+        process_->give_back(*tracer);
+        if (is_followed()) {
+            // Natively, the thread would no longer be there to take a signal.
+            os::change_blocked(SIG_BLOCK, os::asynchronous & ~os::libc_signals());
+            while (!record->released.wait(timeout_seconds)) {
+                const os::process_lock locked;
+                if (record->lingers) registry.end_lingering(*record);
+            }
+        }
+        os::destroy_far(forget_tracer());
     }
 
-    // These need a model to be open.
-    void drain() noexcept { tracer().deliver(); }
-    trace::tracer& tracer() const noexcept { return *taken_->tracer; }
-    const gap_counts& gaps_so_far() const noexcept { return counts_; }
-    const cause& latest_gap() const noexcept { return latest_gap_; }
-
   private:
-    cause start_tracing(process& shared) noexcept {
-        if (const cause refused = why_not_traceable()) return refused;
-        taken_ = shared.tracers.take(shared.marks);
-        if (taken_ == nullptr)
-            return errno == ENOMEM ? reasons::out_of_memory : reasons::no_executable_memory;
+    MISSMETER_DETAIL_HOT bool is_followed() const noexcept { return record->runs.function != nullptr; }
+    thread_record* forget_tracer() noexcept {
+        tracer = nullptr;
+        return std::exchange(record, nullptr);
+    }
+
+    // Takes over the record, if there is one.
+    cause start(process& shared, thread_record* prepared) noexcept {
+        const cause refused = why_not_traceable();
+        record = prepared != nullptr || refused ? prepared : os::make_far<thread_record>();
+        if (!refused && record != nullptr) tracer = shared.take_tracer(*this);
+        if (tracer == nullptr) {
+            const cause lacking = errno == ENOMEM ? reasons::out_of_memory : reasons::no_executable_memory;
+            os::destroy_far(forget_tracer());
+            return refused ? refused : lacking;
+        }
         process_ = &shared;
+        record->id = os::thread_id();
         if (const remapping_log* const log = shared.threads.remappings) remappings_seen_ = log->end();
-        handovers_seen_ = tracer().interactions_so_far().handovers_beyond_threads;
-        tracer().start({run_models, this, calls_system, called_system, runs_handler, stops, starts_thread,
-                        releases_thread});
+        handovers_seen_ = tracer->interactions_so_far().handovers_beyond_threads;
         // Unlike a thread_local's destructor, a key's runs after those of the thread's own groups.
         shared.thread_key.set(this);
         return {};
     }
 
+    attach_function resume() noexcept {
+        // A followed thread records everything, since a later group may need it.
+        recording wanted =
+            is_followed() ? recording{true, true, true, true, true} : recording{.calls_only = true};
+        bool has_work = is_followed();
+        for_each_model([&](thread_model& each) {
+            wanted |= each.owned->model.needs();
+            has_work = true;
+        });
+        if (!has_work) {
+            process_->give_back(*tracer);
+            os::destroy_far(forget_tracer());
+            return nullptr;
+        }
+        const attach_function attach = tracer->attach(wanted);
+        if (!is_followed()) return attach;
+        set_untraced(attach != nullptr ? cause{}
+                     : cancelled_      ? reasons::cancelled
+                                       : reasons::asynchronous_cancellation);
+        record->is_drained = attach == nullptr;
+        return attach;
+    }
+
+    // Which arena glibc gives a thread depends on what other threads are doing, so it is made now, uncounted.
+    void find_own_memory() noexcept {
+        void* volatile probe = std::malloc(1);
+        const auto allocated = reinterpret_cast<word>(probe);
+        std::free(probe);
+        // Each of a thread's heaps is aligned to its size, and begins with the address of its arena, which is
+        // in the first page of the first.
+        constexpr word heap_size = word{64} << 20U;
+        const word heap = allocated / heap_size * heap_size;
+        if (allocated > os::program_break() && os::is_readable(heap) &&
+            trace::read_at<word>(heap) % heap_size - 1 < 4096)
+            record->heap = {heap, heap + heap_size};
+        // libc's record of the thread lies at the top of its stack.
+        const word top = (reinterpret_cast<word>(__builtin_thread_pointer()) / 4096 + 1) * 4096;
+        record->stack = {top - record->stack_size, top};
+    }
+    // An exiting thread frees memory, which others may then allocate. So that this happens in the program's
+    // order, a thread that has done its work lingers until it is joined, unless the program could tell.
+    void linger(thread_registry& registry) noexcept {
+        record->lingers = true;
+        ++registry.lingering;
+        if (registry.sets.size() == 0 || record->joined || os::holds_robust_mutex())
+            registry.end_lingering(*record);
+    }
+
     template <class Visit>
-    void for_each_model(Visit visit) noexcept {
-        for (shared_model* each = models_; each != nullptr; each = each->next) visit(each->model);
-        follower_.for_each_model(visit);
+    MISSMETER_DETAIL_HOT void for_each_model(Visit visit) noexcept {
+        const os::innermost_lock locked(record->holder, record->id);
+        for (thread_model* const each : record->models) visit(*each);
     }
     // The same, after applying other threads' changes of the address space to each model.
     template <class Visit>
     void for_each_current_model(Visit visit) noexcept {
         const remapping_log* const log = process_->threads.remappings;
         const word first = std::exchange(remappings_seen_, log != nullptr ? log->end() : 0);
-        for_each_model([&](model& each) {
-            if (first != remappings_seen_ && each.covers_all_threads())
-                log->for_each(first, remappings_seen_,
-                              [&](os::memory_effect effect, const os::address_range& range) {
-                                  each.apply(effect, range);
-                              });
-            each.take_huge_pages(process_->huge);
-            visit(each);
+        for_each_model([&](thread_model& each) {
+            model& caches = each.owned->model;
+            if (log != nullptr && caches.covers_all_threads()) log->apply(first, remappings_seen_, caches);
+            caches.take_huge_pages(process_->huge);
+            visit(caches);
         });
     }
     // The thread is about to run no code of the program's for a while.
     void pause() noexcept {
-        drain();
-        follower_.set_drained(true);
+        tracer->deliver();
+        record->is_drained = true;
     }
 
-    // These are the members of the tracer's sink.
-    static void run_models(void* context, const access_batch& batch) noexcept {
-        traced_thread& self = *static_cast<traced_thread*>(context);
-        access_batch stamped = batch;
-        stamped.phase = self.follower_.current_phase();
-        stamped.followed_stack = self.follower_.stack();
-        self.for_each_current_model([&](model& each) { each.run(stamped); });
-        self.follower_.note_delivery();
+    // Tells the groups over all threads that work was missed.
+    void note_gap(const cause& why) noexcept {
+        for_each_model([&](thread_model& each) {
+            if (each.owned->model.covers_all_threads()) each.gap = why;
+        });
     }
-    static void calls_system(void* context, const trace::system_call& call) noexcept {
-        traced_thread& self = *static_cast<traced_thread*>(context);
-        if (call.number == SYS_brk) self.earlier_break_ = os::program_break();
-        self.follower_.before_call(self.process_->threads, call);
+    // An empty cause says that the thread is traced again.
+    void set_untraced(const cause& why) noexcept {
+        if (why) note_gap(why);
+        const os::innermost_lock locked(record->holder, record->id);
+        record->untraced = why;
     }
-    static void runs_handler(void* context, bool running) noexcept {
-        static_cast<traced_thread*>(context)->follower_.note_handler(running);
+    void note_handovers() noexcept {
+        const word handovers = tracer->interactions_so_far().handovers_beyond_threads;
+        if (std::exchange(handovers_seen_, handovers) != handovers) note_gap(reasons::shared_beyond_threads);
     }
-    static void called_system(void* context, const trace::system_call& call) noexcept {
-        traced_thread& self = *static_cast<traced_thread*>(context);
-        self.follow_memory(call);
-        if (call.made_thread && !self.follower_.note_start(self.process_->threads)) {
-            ++self.counts_.unfollowed_threads;
-            self.follower_.note_gap(reasons::unfollowed_thread);
-        }
-        const word handovers = self.tracer().interactions_so_far().handovers_beyond_threads;
-        if (std::exchange(self.handovers_seen_, handovers) != handovers)
-            self.follower_.note_gap(reasons::shared_beyond_threads);
-        self.follower_.set_drained(false);
+    void note_stop() noexcept {
+        const trace::stop stopped = tracer->take_stop();
+        if (stopped.why == trace::stop::kind::none) return;
+        const cause why = cancelled_ ? reasons::cancelled : cause_of(stopped);
+        for_each_model([&](thread_model& each) {
+            if (each.of_own_group) each.gap = why;
+        });
     }
-    static void stops(void* context) noexcept {
-        traced_thread& self = *static_cast<traced_thread*>(context);
-        self.follower_.set_untraced(reasons::unfollowed_code_of_thread);
-        self.pause();
-    }
-    static void starts_thread(void* context, word attributes, word& routine, word& argument) noexcept {
-        traced_thread& self = *static_cast<traced_thread*>(context);
-        const thread_start* const start =
-            self.follower_.prepare_start(self.process_->threads, attributes, routine, argument);
-        if (start == nullptr) return;
-        routine = reinterpret_cast<word>(self.process_->run_followed);
-        argument = reinterpret_cast<word>(start);
-    }
-    static void releases_thread(void* context, word thread, bool joins) noexcept {
-        traced_thread& self = *static_cast<traced_thread*>(context);
-        self.follower_.release(self.process_->threads, thread, joins);
+    // Restores a valid state after a signal handler has jumped out of the tracer or the library.
+    void recover() noexcept {
+        cancelled_ = tracer->was_cancelled();
+        if (!cancelled_) ++escapes;
+        tracer->recover();
+        record->in_handler = false;
+        for_each_model([&](thread_model& each) {
+            each.gap = cancelled_ ? reasons::cancelled : reasons::left_by_handler;
+            // The jump may have left it half updated.
+            each.owned->model.empty();
+        });
     }
 
-    void follow_memory(const trace::system_call& call) noexcept {
+    void take(access_batch& batch) noexcept override {
+        batch.phase = phase_;
+        batch.followed_stack = record->stack;
+        for_each_current_model([&](model& each) { each.run(batch); });
+        if (is_followed()) ++record->deliveries;
+    }
+    void before_call(const os::system_call& call) noexcept override {
+        record->is_drained = true;
+        if (call.can_find_threads()) process_->threads.end_all_lingering();
+    }
+    void after_call(const os::system_call& call, bool made_thread) noexcept override {
+        follow_memory(call);
+        if (made_thread && !starts_followed_) note_gap(reasons::unfollowed_thread);
+        if (made_thread && std::exchange(starts_followed_, false)) ++process_->threads.in_between;
+        note_handovers();
+        record->is_drained = false;
+    }
+    void set_in_handler(bool running) noexcept override { record->in_handler = running; }
+    void stop() noexcept override {
+        set_untraced(reasons::unfollowed_code_of_thread);
+        pause();
+    }
+
+    void follow_memory(const os::system_call& call) noexcept {
         using enum os::memory_effect;
         huge_page_finder& huge = process_->huge;
-        const os::finished_call finished{call.number, call.arguments, call.result, earlier_break_};
-        finished.for_each_effect([&](os::memory_effect effect, const os::address_range& range) {
-            // Which stacks libc maps, reuses or frees depends on scheduling.
+        // Which stacks libc maps, reuses or frees depends on scheduling.
+        const bool for_threading = tracer->in_threading_call();
+        call.for_each_effect([&](os::memory_effect effect, const os::address_range& range) {
+            bool others_count = false;
             for_each_current_model([&](model& each) {
-                if (!call.in_threading || !each.covers_all_threads()) each.apply(effect, range);
+                if (!for_threading || !each.covers_all_threads()) each.apply(effect, range);
+                others_count = others_count || (!for_threading && each.covers_all_threads());
             });
             // An unmapped range may already be another thread's, so it is logged only when it is mapped
             // again.
-            const bool tells_others =
-                effect == mapped || effect == discarded || effect == reprotected || effect == overwritten;
-            remapping_log* const log = process_->threads.remappings;
-            if (tells_others && !call.in_threading && log != nullptr && log->open_groups != 0)
-                log->add(effect, range);
+            if (others_count &&
+                (effect == mapped || effect == discarded || effect == reprotected || effect == overwritten))
+                process_->threads.remappings.load()->add(effect, range);
 
             if (effect == mapped || effect == made_small) huge.withdraw(range);
             // A traced madvise may be malloc's. noting_madvise notes the program's own calls, where it
@@ -283,64 +338,57 @@ class traced_thread {
             huge.note_request({moved_to, moved_to + call.arguments[2]});
     }
 
-    void note_stop() noexcept {
-        const trace::stop stopped = tracer().take_stop();
-        if (stopped.why == trace::stop::kind::none) return;
-        ++counts_.gaps;
-        latest_gap_ = cancelled_ ? reasons::cancelled : cause_of(stopped);
+    // If there is no memory, the new thread is not followed.
+    void start_thread(word attributes, word& routine, word& argument) noexcept override {
+        thread_registry& registry = process_->threads;
+        // The previous thread maps its heap first, or the places of later mappings would be left to chance.
+        registry.wait_for_starts();
+        const os::process_lock locked;
+        if (!registry.phases.make_room(2)) return;
+        if (registry.unjoined++ == 0) ++registry.rounds;
+        begin_phase(registry);
+        registry.phases.push_back({registry.rounds, phase_ + 1, phase_});
+        const thread_routine runs{reinterpret_cast<void* (*)(void*)>(routine),
+                                  reinterpret_cast<void*>(argument)};
+        const os::thread_attributes asked(reinterpret_cast<const pthread_attr_t*>(attributes));
+        const auto* const prepared = os::make_far<thread_record>(
+            runs, phase_ + 1, asked.state == PTHREAD_CREATE_DETACHED, asked.stack_size);
+        starts_followed_ = prepared != nullptr;
+        if (prepared == nullptr) return;
+        routine = reinterpret_cast<word>(process_->run_followed);
+        argument = reinterpret_cast<word>(prepared);
     }
-
-    // Restores a valid state after a signal handler has jumped out of the tracer or the library.
-    void recover() noexcept {
-        cancelled_ = tracer().was_cancelled();
-        tracer().recover();
-        ++counts_.gaps;
-        if (!cancelled_) ++counts_.escapes;
-        latest_gap_ = cancelled_ ? reasons::cancelled : reasons::left_by_handler;
-        follower_.recover(latest_gap_);
-        // Empty the models, since the jump may have left one half updated.
-        for_each_model([](model& each) { each.empty(); });
-    }
-
-    // Returns whether the thread is still to be traced.
-    bool drop_closed_models() noexcept {
-        for (shared_model** link = &models_; *link != nullptr;) {
-            if ((*link)->is_shared()) {
-                link = &(*link)->next;
-            } else {
-                std::exchange(*link, (*link)->next)->release();
-            }
+    void release_thread(word handle, bool joins) noexcept override {
+        thread_registry& registry = process_->threads;
+        registry.wait_for_starts();
+        const os::process_lock locked;
+        thread_record* const found =
+            registry.find([handle](const auto& each) { return each.handle == handle; });
+        // A program may try to join a thread many times.
+        if (found != nullptr && std::exchange(found->joined, true)) return;
+        if (joins && registry.unjoined != 0 && registry.phases.make_room(1)) {
+            begin_phase(registry);
+            if (found != nullptr) registry.phases[found->first_phase - 1].joined_in = phase_;
+            if (--registry.unjoined == 0 && !is_followed()) phase_ = 0;
         }
-        if (models_ != nullptr || follower_.is_followed()) return true;
-        if (taken_ == nullptr) return false;
-        tracer().finish();
-        process_->tracers.give_back(*std::exchange(taken_, nullptr));
-        return false;
+        if (found != nullptr && found->lingers) registry.end_lingering(*found);
+    }
+    void begin_phase(thread_registry& registry) noexcept {
+        phase_ = static_cast<phase>(registry.phases.size() + 1);
+        if (first_phase_ == 0) first_phase_ = phase_;
+        registry.phases.push_back({registry.rounds, first_phase_});
     }
 
-    recording needs() const noexcept {
-        // A followed thread records everything, since a later group may need it.
-        recording all =
-            follower_.is_followed() ? recording{true, true, true, true, true} : recording{.calls_only = true};
-        for (const shared_model* each = models_; each != nullptr; each = each->next)
-            all |= each->model.needs();
-        return all;
-    }
-
-    shared_model* models_ = nullptr;
-    tracer_pool::entry* taken_ = nullptr;  // not null while there is a model
-    bool in_library_ = false;
-    bool in_handler_ = false;
-    os::call_site entered_by_;
-    gap_counts counts_;
-    cause latest_gap_;
     process* process_ = nullptr;
-    follower follower_;
+    bool in_library_ = false;
     bool ending_ = false;
     bool cancelled_ = false;
+    bool starts_followed_ = false;  // the thread that pthread_create is making
+    phase phase_ = 0;
+    phase first_phase_ = 0;
     word remappings_seen_ = 0;
-    word earlier_break_ = 0;
     word handovers_seen_ = 0;
 };
 
+MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter::detail::sim

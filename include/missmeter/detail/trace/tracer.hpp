@@ -1,40 +1,68 @@
 #pragma once
 
-#include <missmeter/detail/trace/kernel_interface.hpp>
 #include <missmeter/detail/trace/shared_work.hpp>
 #include <missmeter/detail/trace/untraced.hpp>
 #include <missmeter/detail/trace/waiting_loop.hpp>
 
-#include <atomic>
-
 // The tracer's main loop, which handles each exit from translated code.
 namespace missmeter::detail::sim::trace {
 
+MISSMETER_DETAIL_BEGIN_COLD
+
+// Where a tracer reports. The last three need recording::threading.
+class sink {
+  public:
+    virtual void take(access_batch& batch) noexcept = 0;
+    // Every earlier access has been taken before a system call is reported.
+    virtual void before_call(const os::system_call& /*call*/) noexcept {}
+    virtual void after_call(const os::system_call& /*call*/, bool /*made_thread*/) noexcept {}
+    // A signal handler is about to run natively, or has returned. This is called on the handler's stack.
+    virtual void set_in_handler(bool /*running*/) noexcept {}
+    // The thread is about to run natively.
+    virtual void stop() noexcept {}
+    // It may replace the last two arguments of pthread_create.
+    virtual void start_thread(word /*attributes*/, word& /*routine*/, word& /*argument*/) noexcept {}
+    // The program is about to join or detach this pthread_t.
+    virtual void release_thread(word /*handle*/, bool /*joins*/) noexcept {}
+
+  protected:
+    ~sink() = default;
+};
+
 class tracer;
 
-// What the tracers of a process share.
-struct tracer_registry {
+// Gives each thread a tracer, which a later thread reuses, and holds what they all share.
+class tracer_pool {
+  public:
+    address_layout marks;
     signal_handlers handlers;
     patched_pages patched;
     allocator_table allocators;
     std::pair<word, word> redirections[4];  // from redirect_function
-    std::atomic<tracer*> first = nullptr;
 
-    word redirected(word pc) const noexcept {
-        for (const auto& [from, to] : redirections) {
-            if (from == pc) return to;
-        }
-        return pc;
-    }
+    // Returns null on failure, with errno set.
+    inline tracer* take_tracer(sink& to) noexcept;
+    // The thread that took it calls this.
+    inline void give_back(tracer& used) noexcept;
 
-    // Any thread or signal handler calls this before it unmaps, replaces or protects memory.
-    inline void note_remapping(const os::address_range& range, const address_layout& marks) noexcept;
+    // Any thread or signal handler may call the next two. A thread-local variable would not do for the first,
+    // as its first use may allocate, and a child of vfork shares it.
+    inline tracer* own_tracer() const noexcept;
+    // Call this before memory is unmapped, replaced or protected.
+    inline void note_remapping(const os::address_range& range) noexcept;
+
+  private:
+    os::owner process_;
+    std::atomic<tracer**> by_thread_ = nullptr;
+    std::atomic<tracer*> first_ = nullptr;
+    tracer* first_spare_ = nullptr;
+    std::size_t taken_ = 0;
 };
 
 // Runs one thread's own machine code from a code cache, and hands its data accesses to a sink.
 //
-// The order of calls is start, then attach any number of times, then finish. Tracing goes on from the return
-// of the function that attach gives, until the thread enters a function that has the library's mark.
+// Tracing goes on from the return of the function that attach gives, until the thread enters a function that
+// has the library's mark.
 //
 // dispatch may interrupt malloc or the loader, so nothing that it reaches may call them.
 class tracer {
@@ -42,94 +70,49 @@ class tracer {
         char stack[1 << 20];
         code_cache::tables blocks;
         record_buffer::storage records;
-        code_map::storage code;
-        signal_delivery::storage delivery;
+        kernel_interface::storage kept_signals;
     };
-    // The tables come first, then the tracer, its trampolines and the code cache.
+    // The tracer comes first, then its trampolines, its tables and the code cache.
     static constexpr std::size_t own_size = 1 << 16, trampolines_size = 1 << 16;
+    static constexpr std::size_t rest_size = sizeof(tables) + code_cache::chunk_size;
 
   public:
-    // Returns null on failure, with errno set.
-    static tracer* make(tracer_registry& registry, const address_layout& marks) noexcept {
-        static_assert(sizeof(tracer) <= own_size);
-        constexpr std::size_t size = sizeof(tables) + own_size + trampolines_size + code_cache::chunk_size;
-        char* const memory = static_cast<char*>(os::map_with_room_to_grow(size));
-        if (memory == nullptr) return nullptr;
-        const word code = address_of(memory + sizeof(tables) + own_size);
-        if (const word writable = os::make_executable(code, trampolines_size)) {
-            auto* const made = ::new (memory + sizeof(tables))
-                tracer(*reinterpret_cast<tables*>(memory), {code, writable - code}, registry, marks);
-            if (made->cache_.make_executable()) return made->enlist();
-        }
-        const os::errno_keeper kept;
-        os::unmap(memory, size);
-        return nullptr;
-    }
-
-    // A tracer that is not in use can give up all its memory but itself and its trampolines, in which a new
-    // thread may still be starting. The second returns false if that memory cannot be had again.
-    void unmap() noexcept {
-        os::unmap(&tables_, sizeof tables_);
-        cache_.unmap();
-    }
-    [[nodiscard]] bool map_again() noexcept {
-        if (!os::map_at(address_of(&tables_), sizeof tables_)) return false;
-        if (cache_.map_again()) return true;
-        os::unmap(&tables_, sizeof tables_);
-        return false;
-    }
-
-    void start(const sink& to) noexcept {
-        // Touch the tracer's stack and buffers now, so that their page faults are not counted in a region.
-        constexpr std::size_t batch = (record_buffer::full + 512) * sizeof(word), stack = 32 << 10;
-        os::make_resident(tables_.stack + sizeof tables_.stack - stack,
-                          stack + offsetof(code_cache::tables, blocks));
-        os::make_resident(tables_.records.records, batch);
-        os::make_resident(tables_.records.masks, batch);
-        sink_ = to;
-        has_children_ = os::has_children();
-        shared_.records.forget_stacks();
-        recover();
-    }
-    void finish() noexcept {
-        calls_.release();
-        code_.clear();
-        cache_.release();
-        os::discard(&tables_, sizeof tables_);
-    }
+    // A forked child may share the code cache, so it must not use this tracer.
+    const os::owner process = os::owner::calling_thread();
+    word blocks_translated = 0;
+    word own_faults = 0;  // the page faults that translating has cost the thread
 
     // Returns null if the thread cannot be traced now, and take_stop() then says why.
     attach_function attach(const recording& wanted) noexcept {
-        const bool may_have_peers = has_children_ || os::may_have_other_threads();
+        const bool may_have_peers = watch_.has_children || os::may_have_other_threads();
         if (wanted != shared_.records.wanted() || may_have_peers != finds_waits_) {
             deliver();
-            shared_.records.restart({take_batch, this}, wanted);
+            shared_.records.restart(wanted);
             finds_waits_ = may_have_peers;
             flush_code_cache();
         }
-        if (!calls_.holds_signals()) {
+        if (kernel_.held == 0) {
             if (os::cancels_asynchronously()) {
                 stopped_ = {stop::kind::asynchronous_cancellation};
                 return nullptr;
             }
-            calls_.hold(os::cancellation);
+            kernel_.hold(os::cancellation);
         }
         shared_.attached = true;
         return reinterpret_cast<attach_function>(trampolines_.addresses().attach);
     }
 
     // If native code sees true here, a signal handler has interrupted translated code.
-    bool attached() const noexcept { return shared_.attached; }
+    MISSMETER_DETAIL_HOT bool attached() const noexcept { return shared_.attached; }
     // Whether the thread has left the tracer by being cancelled in a system call.
-    bool was_cancelled() const noexcept { return calls_.in_progress() && !in_handler_; }
+    bool was_cancelled() const noexcept { return kernel_.in_call && !in_handler_; }
     // Resets the tracer and drops its records, as is needed after a signal handler has jumped out of it.
     void recover() noexcept {
-        shared_.attached = in_handler_ = false;
+        shared_.attached = in_handler_ = kernel_.in_call = false;
         ++recoveries_;
-        shared_.records.restart({take_batch, this}, {});
-        stop_watching();
-        calls_.abandon();
-        calls_.release();
+        shared_.records.restart({});
+        watch_.stop();
+        kernel_.release();
         flush_code_cache();
     }
     // Why the thread has run natively since the last attach, if it has.
@@ -139,71 +122,73 @@ class tracer {
         return std::exchange(stopped_, {});
     }
 
-    void deliver() noexcept { shared_.records.deliver(); }
-
-    const interactions& interactions_so_far() noexcept {
-        if (std::exchange(shared_.waited, false)) ++interactions_.attempts;
-        return interactions_;
+    void deliver(batch_end why = batch_end::other) noexcept {
+        record_buffer& records = shared_.records;
+        watch_.preview(records);
+        access_batch batch = records.take_batch();
+        if (records.wanted().summaries) batch.summaries = cache_.summaries.begin();
+        records_stepped_ = 0;
+        watch_.see(batch, why, shared_.program.stack_pointer(), finds_waits_);
+        sink_->take(batch);
     }
-    word blocks_translated() const noexcept { return blocks_translated_; }
-    // The page faults that translating has cost the thread.
-    word own_faults() const noexcept { return own_faults_; }
+    // Whether the latest batch ended in a function that starts, wakes or waits for threads.
+    bool in_threading_call() const noexcept { return shared_.records.in_threading_call(); }
+
+    MISSMETER_DETAIL_HOT const interactions& interactions_so_far() noexcept {
+        if (std::exchange(shared_.waited, false)) ++watch_.found.attempts;
+        return watch_.found;
+    }
 
     // A signal's wrapper tries the next three in turn, on the tracer's thread. This returns true if the
     // signal will come again.
     bool defers(const signal& taken) noexcept {
-        polled_.note_signal();
-        stack_.doubt();
-        return is_interrupted_by(taken) && !taken.is_fault() && !is_at_rest(taken) &&
-               taken.number != SIGSYS && signals_.defer(taken);
+        const os::errno_keeper kept;
+        watch_.note_signal();
+        return is_interrupted_by(taken) && !taken.is_fault() && !kernel_.is_at_rest(taken) &&
+               taken.number != SIGSYS && kernel_.defer(taken);
     }
 
     // A fault in translated code is the region's own doing, so its handler is traced. Unless this returns
     // null, the wrapper calls the result, and then the handler.
     attach_function follows(const signal& taken) noexcept {
-        isa::program_state state = isa::state_in(taken.interrupted);
+        isa::program_state state = taken.state();
         const origin* const from =
             is_interrupted_by(taken) && taken.is_fault() ? cache_.origin_of(state.pc) : nullptr;
         if (from == nullptr) return nullptr;
         translator_.restore(state, *from);
         if (from->preceding != origin::none) shared_.records.shorten_fetch(from->pc, from->preceding);
         // What is left of the instruction would be counted twice.
-        if (from->expanded) interactions_.hand_over(peer::kind::signal_handler, 0);
-        signal_delivery::unblock(signals_.show(taken, state), taken);
-        signal_delivery::mark_as_traced(taken);
-        signals_.hold_if_on_alternate_stack(taken);
+        if (from->expanded) watch_.found.hand_over(peer::kind::signal_handler, 0);
+        kernel_.show(taken, state);
+        kernel_.follow_handler(taken);
         return reinterpret_cast<attach_function>(trampolines_.addresses().attach);
     }
 
     // Any other handler runs natively. Returns false if the wrapper is still to call it.
     bool handles(const signal& taken, signal_function handler) {
-        if (!is_interrupted_by(taken) || (!taken.is_fault() && !is_at_rest(taken)))
-            return !signals_.run_kept(taken, handler);
-        const isa::program_state interrupted = isa::state_in(taken.interrupted);
-        const isa::program_state shown =
-            calls_.state_in_stub(interrupted)
-                .value_or(calls_.in_progress() ? calls_.before()
-                                               : isa::program_state{shared_.program, next_pc_});
-        const os::signal_set held = os::change_blocked(taken.interrupted, 0, 0) & calls_.blocked_by_holding();
+        if (!is_interrupted_by(taken) || (!taken.is_fault() && !kernel_.is_at_rest(taken)))
+            return !kernel_.run_kept(taken, handler);
+        const isa::program_state interrupted = taken.state(), shown = kernel_.state_at(taken, next_pc_);
+        const os::signal_set held = os::change_blocked(taken.interrupted, 0, 0) & kernel_.held_only;
         const word recoveries = recoveries_;
         const os::task_id thread = os::thread_id();
         set_in_handler(true);
-        signal_delivery::unblock(signals_.show(taken, shown), taken);
+        kernel_.show(taken, shown);
 
-        if (signals_.run_kept(taken, handler)) handler(taken.number, &taken.information, &taken.interrupted);
+        if (kernel_.run_kept(taken, handler)) handler(taken.number, &taken.information, &taken.interrupted);
 
         // The handler may have forked, or have switched to a fiber that used the library.
         if (os::thread_id() != thread || recoveries_ != recoveries) return true;
         const os::errno_keeper kept;
         os::change_blocked(SIG_BLOCK, os::all_signals);
         set_in_handler(false);
-        const isa::program_state wanted = isa::state_in(taken.interrupted);
+        const isa::program_state wanted = taken.state();
         if (std::memcmp(&wanted, &shown, sizeof shown) == 0) {
             isa::put_state(taken.interrupted, interrupted);
             os::change_blocked(taken.interrupted, held, 0);
         } else {
-            calls_.abandon();
-            calls_.note_held(0, 0);
+            kernel_.in_call = false;
+            kernel_.held = kernel_.held_only = 0;
             note_stop({stop::kind::redirected_by_handler, shown.pc});
             shared_.attached = false;
         }
@@ -211,33 +196,73 @@ class tracer {
     }
 
   private:
-    friend tracer_registry;
+    friend tracer_pool;
 
-    tracer(tables& memory, code_writer fixed, tracer_registry& registry, const address_layout& marks) noexcept
+    tracer(tables& memory, code_writer fixed, tracer_pool& pool) noexcept
         : shared_(memory.records),
           tables_(memory),
-          registry_(registry),
-          marks_(marks),
-          cache_(fixed.at() + trampolines_size, memory.blocks),
+          pool_(pool),
+          cache_(address_of(&memory + 1), memory.blocks),
           trampolines_(shared_, fixed, reinterpret_cast<word>(&on_exit), address_of(this),
                        address_of(memory.stack + sizeof memory.stack)),
           translator_(shared_, cache_, trampolines_.addresses()),
-          calls_(shared_, trampolines_, registry.handlers),
-          signals_(shared_, trampolines_, calls_, memory.delivery),
-          code_(memory.code, marks, registry.patched),
-          waiting_loop_(code_) {
+          kernel_(shared_, trampolines_, pool.handlers, memory.kept_signals),
+          code_(pool.marks, pool.patched) {
         flush_icache(trampolines_.addresses().to_tracer, fixed.at());
+        shared_.records.when_full = [](void* self) { static_cast<tracer*>(self)->deliver(); };
+        shared_.records.context = this;
     }
-    tracer* enlist() noexcept {
-        next_ = registry_.first;
-        while (!registry_.first.compare_exchange_weak(next_, this)) {
+
+    // Returns null on failure, with errno set.
+    static tracer* make(tracer_pool& pool) noexcept {
+        static_assert(sizeof(tracer) <= own_size);
+        constexpr std::size_t size = own_size + trampolines_size + rest_size;
+        char* const memory = static_cast<char*>(os::map_with_room_to_grow(size));
+        if (memory == nullptr) return nullptr;
+        const word code = address_of(memory + own_size);
+        if (const word writable = os::make_executable(code, trampolines_size)) {
+            auto* const made = ::new (memory)
+                tracer(*reinterpret_cast<tables*>(code + trampolines_size), {code, writable - code}, pool);
+            if (made->cache_.open()) return made;
         }
-        return this;
+        const os::errno_keeper kept;
+        os::unmap(memory, size);
+        return nullptr;
+    }
+    // A tracer that is not in use can give up all its memory but itself and its trampolines, in which a new
+    // thread may still be starting. The second returns false if that memory cannot be had again.
+    void unmap() noexcept {
+        if (!std::exchange(mapped_, false)) return;
+        os::unmap(&tables_, sizeof tables_);
+        cache_.shrink_to(0);
+    }
+    [[nodiscard]] bool map_again() noexcept {
+        if (mapped_) return true;
+        mapped_ = os::map_at(address_of(&tables_), rest_size);
+        if (mapped_ && !cache_.open()) unmap();
+        return mapped_;
+    }
+
+    void start(sink& to) noexcept {
+        // Touch the tracer's stack and buffers now, so that their page faults are not counted in a region.
+        constexpr std::size_t batch = (record_buffer::full + 512) * sizeof(word), stack = 32 << 10;
+        os::make_resident(tables_.stack + sizeof tables_.stack - stack,
+                          stack + offsetof(code_cache::tables, blocks));
+        os::make_resident(tables_.records.records, batch);
+        os::make_resident(tables_.records.masks, batch);
+        sink_ = &to;
+        watch_.has_children = os::has_children();
+        recover();
+    }
+    void finish() noexcept {
+        kernel_.release();
+        cache_.release();
+        os::discard(&tables_, sizeof tables_);
     }
 
     static void on_exit(tracer* self) noexcept {
         const os::errno_keeper kept;
-        self->signals_.release_if_off_alternate_stack();
+        self->kernel_.release_if_off_alternate_stack();
         self->dispatch(*self->shared_.taken);
     }
 
@@ -246,43 +271,43 @@ class tracer {
         next_pc_ = taken.to.pc & ~site_marks;
         switch (taken.kind) {
             case exit_kind::attach:
-                stack_.start_at(shared_.program.stack_pointer());
+                watch_.stack.start_at(shared_.program.stack_pointer());
                 return go_to({shared_.target, true});
             case exit_kind::resumed: return go_to({shared_.target});
+            case exit_kind::changed:
             case exit_kind::branch: return translate(taken.to, taken);
             case exit_kind::indirect: return translate({shared_.target}, taken);
             case exit_kind::full:
                 shared_.allow_records(record_buffer::full);
-                if (shared_.records.is_full()) deliver(polled_words::ending::full);
+                if (shared_.records.is_full()) deliver(batch_end::full);
                 if (awaits_allocator_) step_through_allocator();
                 return go_to(taken.to);
-            case exit_kind::changed: return translate(taken.to, taken);
             case exit_kind::expand:
                 isa::expansion(shared_, next_pc_, taken.to.pc).record();
                 // The records may have been delivered before the instruction has run.
-                stack_.doubt();
+                watch_.stack.doubt();
                 return trampolines_.go_to_block(taken.place);
             case exit_kind::threading:
                 enter_threading(taken.to.pc);
                 return trampolines_.go_to_block(taken.place);
             case exit_kind::allocator:
-                enter_allocator(registry_.allocators.role_at(taken.to.pc));
+                enter_allocator(pool_.allocators.role_at(taken.to.pc));
                 return trampolines_.go_to_block(taken.place);
             case exit_kind::system_call: return call_system(taken.to.pc);
             case exit_kind::returned: return finish_call();
-            case exit_kind::refused: return refuse({stop::kind::unknown_instruction, taken.to.pc});
+            case exit_kind::refused: return go_native({stop::kind::unknown_instruction, taken.to.pc});
             case exit_kind::library:
                 shared_.records.forget_call(shared_.program.stack_pointer());
                 // The library's stores have no records.
-                if (polled_.watching() || stack_.watching()) deliver();
-                stop_watching();
+                if (watch_.is_watching() || shared_.records.has_special) deliver();
+                watch_.stop();
                 return trampolines_.go_to_function(taken.to.pc);
         }
     }
 
     void go_to(const block_key& key) noexcept {
         next_pc_ = key.pc;
-        if (registry_.handlers.overflowed()) return go_native({stop::kind::too_many_handlers, key.pc});
+        if (pool_.handlers.overflowed) return go_native({stop::kind::too_many_handlers, key.pc});
         if (patches_seen_ != code_version()) flush_code_cache();
         const word code = cache_.find(key);
         return code != 0 ? trampolines_.go_to_block(code) : translate(key, {exit_kind::attach});
@@ -290,11 +315,14 @@ class tracer {
 
     // Goes to a block, translating it if necessary, and links the exit to it so that it is not taken again.
     void translate(const block_key& target, exit from) noexcept {
-        const block_key key{registry_.redirected(target.pc), target.silent};
+        block_key key = target;
+        for (const auto& [function, replacement] : pool_.redirections) {
+            if (function == target.pc) key.pc = replacement;
+        }
         next_pc_ = key.pc;
         word faults_before = 0, faults_after = 0;
         const bool faults_known = os::thread_page_faults(faults_before);
-        if (!make_room() ||
+        if (!cache_.make_room() ||
             (from.kind == exit_kind::changed && !translator_.redirect(cache_.find(key), cache_.hot.at()))) {
             flush_code_cache();
             from = {exit_kind::attach};
@@ -317,104 +345,80 @@ class tracer {
             flush_icache(cold_start, cache_.cold.at());
             trampolines_.go_to_block(code);
         }
-        if (faults_known && os::thread_page_faults(faults_after)) own_faults_ += faults_after - faults_before;
-    }
-
-    [[nodiscard]] bool make_room() noexcept {
-        const bool made = cache_.make_room() && code_.make_room();
-        shared_.records.summaries = cache_.summaries.begin();
-        return made;
+        if (faults_known && os::thread_page_faults(faults_after)) own_faults += faults_after - faults_before;
     }
 
     // Returns 0 if the thread is to go on natively.
     word translate_new(const block_key& key) noexcept {
         const word code = cache_.hot.at();
-        ++blocks_translated_;
+        ++blocks_translated;
         code_traits traits = code_.traits_at(key.pc);
-        stop refused{.pc = key.pc};
-        if (!traits.executable) {
-            refused.why = stop::kind::no_code;
-        } else if (key.pc == reinterpret_cast<word>(&::pthread_setcanceltype)) {
-            refused.why = stop::kind::asynchronous_cancellation;
-        } else {
+        stop::kind refusal = stop::kind::no_code;
+        if (key.pc == reinterpret_cast<word>(&::pthread_setcanceltype)) {
+            refusal = stop::kind::asynchronous_cancellation;
+        } else if (traits.executable) {
             const std::span<const isa::instruction> block = translator_.scan(key.pc, traits);
-            traits.enters_threading = shared_.records.wanted().threading && !key.silent &&
-                                      missmeter_detail_threading_functions.has(key.pc);
-            traits.checks_after_calls = shared_.records.wanted().sites && registry_.allocators.is_in_use();
-            if (traits.checks_after_calls && !key.silent)
-                traits.allocator = registry_.allocators.role_at(key.pc);
-            traits.allocates_promptly =
-                shared_.records.wanted().threading || traits.allocator == allocator_role::allocates_at_first;
-            traits.waits = finds_waits_ && !key.silent && !block.empty() && waits(block, traits);
-            refused.why = translator_.translate(key, traits);
-            if (refused.why == stop::kind::none) return code;
+            traits.checks_after_calls = shared_.records.wanted().sites && pool_.allocators.is_in_use();
+            if (!key.silent && !block.empty()) find_roles(block, traits);
+            refusal = translator_.translate(key, traits);
         }
-        refuse(refused);
+        if (refusal == stop::kind::none) return code;
+        go_native({refusal, key.pc});
         return 0;
     }
-    void refuse(stop why) noexcept {
-        if (why.why == stop::kind::unknown_instruction && os::is_readable(why.pc + sizeof(word) - 1))
-            why.code = read_at<word>(why.pc);
-        go_native(why);
-    }
-
-    bool waits(std::span<const isa::instruction> block, const code_traits& traits) noexcept {
+    void find_roles(std::span<const isa::instruction> block, code_traits& traits) noexcept {
         const word pc = block.front().pc;
-        if (missmeter_detail_threading_functions.wakes_or_waits(pc)) return true;
-        if (missmeter_detail_threading_functions.is_in_find_object(pc)) return false;
+        const bool follows_threads = shared_.records.wanted().threading;
+        const threading_role role = threading_role_at(pc);
+        traits.enters_threading = follows_threads && role <= threading_role::yields;
+        if (traits.checks_after_calls) traits.allocator = pool_.allocators.role_at(pc);
+        traits.allocates_promptly = follows_threads || traits.allocator == allocator_role::allocates_at_first;
+        if (!finds_waits_) return;
+        traits.waits = role >= threading_role::joins && role <= threading_role::waits_for_pool;
         // The vDSO waits only for the kernel to set its clock.
         const address_layout::startup_module* const within = code_.module_at(pc);
-        const bool in_vdso = within != nullptr && within->range.begin == os::vdso_address();
-        return !traits.runtime && !in_vdso && waiting_loop_.is_tested_by(block);
+        if (traits.runtime || (within != nullptr && within->range.begin == os::vdso_address())) return;
+        traits.waits = traits.waits || waiting_loop(code_, block).is_tested();
+        traits.retries = waiting_loop(code_, block).is_retried();
+        watch_.may_retry = watch_.may_retry || traits.retries;
     }
 
     void call_system(word next) noexcept {
         next_pc_ = next - isa::trampolines::call_size;
-        const system_call call = calls_.pending();
-        if (call.number == SYS_rt_sigreturn && signals_.returns_to_traced_code())
-            return signals_.follow_return();
-        if (calls_.ends_tracing()) return go_native({stop::kind::system_call, next_pc_, call.number});
-        const bool sleeps = call.number == SYS_nanosleep || call.number == SYS_clock_nanosleep;
-        deliver(sleeps ? polled_words::ending::sleep : polled_words::ending::other);
-        if (call.remapped.begin < call.remapped.end) drop_code(call.remapped);
-        if (sink_.calls_system != nullptr) sink_.calls_system(sink_.context, calls_.pending());
-        calls_.begin(next);
+        call_ = {shared_.program.call_number(), {}};
+        for (int i = 0; i < 6; ++i) call_.arguments[i] = shared_.program.call_argument(i);
+        if (call_.number == SYS_rt_sigreturn && kernel_.follow_return()) return;
+        if (call_.changes_execution()) return go_native({stop::kind::system_call, next_pc_, call_.number});
+        const bool sleeps = call_.number == SYS_nanosleep || call_.number == SYS_clock_nanosleep;
+        deliver(sleeps ? batch_end::sleep : batch_end::other);
+        if (const os::address_range range = call_.remaps(); range.begin < range.end) drop_code(range);
+        sink_->before_call(call_);
+        kernel_.begin_call(call_, next);
     }
-
     void finish_call() noexcept {
-        const system_call made = calls_.finish();
-        stack_.doubt();
-        if (made.starts == child::none) {
-            finder_.note(made, interactions_);
-        } else if (made.result > 0) {
-            has_children_ = has_children_ || !made.made_thread;
-            interactions_.hand_over(made.made_thread ? peer::kind::thread : peer::kind::process,
-                                    static_cast<word>(made.result));
-        }
-        if (sink_.called_system != nullptr) sink_.called_system(sink_.context, made);
-        go_to({calls_.next()});
+        const word next = kernel_.finish_call(call_);
+        const bool made_thread = watch_.note(call_);
+        sink_->after_call(call_, made_thread);
+        go_to({next});
     }
 
     void drop_code(const os::address_range& range) noexcept {
-        registry_.note_remapping(range, marks_);
-        bool dropped = code_.make_room();
+        pool_.note_remapping(range);
+        code_.forget(range);
         const auto drop = [this](const block_key& key, word code) { return translator_.drop(key, code); };
-        if (dropped)
-            code_.forget(
-                range, [&](const os::address_range& part) { dropped = dropped && cache_.drop(part, drop); });
-        if (!dropped) flush_code_cache();
+        if (!cache_.drop(range, drop)) flush_code_cache();
     }
 
     void enter_threading(word function) noexcept {
         deliver();
-        shared_.records.note_threading();
+        *shared_.records.cursor++ = special::enter_threading;
+        const threading_role role = threading_role_at(function);
         isa::general_registers& call = shared_.program;
-        if (function == missmeter_detail_threading_functions.create)
-            sink_.starts_thread(sink_.context, call.function_argument(1), call.function_argument(2),
+        if (role == threading_role::creates)
+            sink_->start_thread(call.function_argument(1), call.function_argument(2),
                                 call.function_argument(3));
-        const bool joins = missmeter_detail_threading_functions.is_join(function);
-        if (joins || function == missmeter_detail_threading_functions.detach)
-            sink_.releases_thread(sink_.context, call.function_argument(0), joins);
+        if (role == threading_role::joins || role == threading_role::detaches)
+            sink_->release_thread(call.function_argument(0), role == threading_role::joins);
     }
 
     // Other threads must learn of a block before they use it, and of its end before its memory is reused. A
@@ -434,101 +438,114 @@ class tracer {
         shared_.allow_records(std::min(records_stepped_ + 1, record_buffer::full));
     }
 
-    void deliver(polled_words::ending why) noexcept {
-        ending_ = why;
-        deliver();
-    }
-    void stop_watching() noexcept {
-        polled_.forget();
-        stack_.start_at(0);
-    }
-    static void take_batch(void* context, const access_batch& batch) noexcept {
-        tracer& self = *static_cast<tracer*>(context);
-        const polled_words::ending why = std::exchange(self.ending_, {});
-        self.records_stepped_ = 0;
-        const word stack_pointer = self.shared_.program.stack_pointer();
-        if (self.polled_.see(batch, why, stack_pointer)) ++self.interactions_.foreign_writes;
-        // A region that fills no batch is not worth a copy of the stack.
-        const bool watches = self.stack_.watching() || why == polled_words::ending::full;
-        if (self.finds_waits_ && watches && self.stack_.see(batch, stack_pointer))
-            ++self.interactions_.foreign_writes;
-        self.sink_.take(self.sink_.context, batch);
-    }
-
     bool is_interrupted_by(const signal& taken) const noexcept {
-        return !in_handler_ && (shared_.attached || signals_.is_leaving(taken));
-    }
-    // Whether the program's whole state is known where the signal arrived.
-    bool is_at_rest(const signal& taken) const noexcept {
-        const isa::program_state interrupted = isa::state_in(taken.interrupted);
-        return interrupted.pc == trampolines_.addresses().delivery || calls_.state_in_stub(interrupted);
+        return !in_handler_ && (shared_.attached || trampolines_.is_leaving(taken.state().pc));
     }
     void set_in_handler(bool running) noexcept {
         in_handler_ = running;
         std::atomic_signal_fence(std::memory_order_seq_cst);
-        if (sink_.runs_handler != nullptr) sink_.runs_handler(sink_.context, running);
+        sink_->set_in_handler(running);
     }
 
     void note_stop(const stop& why) noexcept {
         stopped_ = why;
-        stop_watching();
-        if (shared_.records.wanted().threading) sink_.stops(sink_.context);
+        if (why.why == stop::kind::unknown_instruction && os::is_readable(why.pc + sizeof(word) - 1))
+            stopped_.code = read_at<word>(why.pc);
+        watch_.stop();
+        if (shared_.records.wanted().threading) sink_->stop();
     }
     void go_native(const stop& why) noexcept {
         note_stop(why);
-        calls_.release();
+        kernel_.release();
         trampolines_.go_native(why.pc, address_of(tables_.stack + sizeof tables_.stack / 2));
     }
 
     // When this changes, the translations are out of date.
     word code_version() const noexcept {
-        return registry_.patched.version() +
-               (shared_.records.wanted().sites ? registry_.allocators.version() : 0);
+        return pool_.patched.version + (shared_.records.wanted().sites ? pool_.allocators.version.load() : 0);
     }
     void flush_code_cache() noexcept {
         if (shared_.records.wanted().summaries) deliver();
         patches_seen_ = code_version();
         cache_.clear();
-        shared_.records.summaries = cache_.summaries.begin();
         code_.clear();
     }
 
     isa::context shared_;
     tables& tables_;
-    tracer_registry& registry_;
-    const address_layout& marks_;
-    tracer* next_ = nullptr;  // in the registry
+    tracer_pool& pool_;
+    tracer* next_ = nullptr;  // in the pool
+    tracer* next_spare_ = nullptr;
+    bool mapped_ = true;
     code_cache cache_;
     isa::trampolines trampolines_;
     isa::translator translator_;
-    system_calls calls_;
-    signal_delivery signals_;
+    kernel_interface kernel_;
     code_map code_;
-    waiting_loop waiting_loop_;
-    sink sink_;
+    interaction_watch watch_;
+    sink* sink_ = nullptr;
+    os::system_call call_{};  // the latest
     stop stopped_;
     word next_pc_ = 0;  // where the program is while the tracer runs
     word patches_seen_ = 0;
     word recoveries_ = 0;
-    word blocks_translated_ = 0;
-    word own_faults_ = 0;
-    bool in_handler_ = false;  // one runs natively, or has jumped away
-
-    interactions interactions_;
-    interaction_finder finder_;
-    polled_words polled_;
-    shared_stack stack_;
-    polled_words::ending ending_{};  // of the batch that is being delivered
+    bool in_handler_ = false;   // one runs natively, or has jumped away
+    bool finds_waits_ = false;  // in the code that is translated
     bool awaits_allocator_ = false;
     std::size_t records_stepped_ = 0;  // those in which the allocator's call is known to go on
-    bool has_children_ = false;
-    bool finds_waits_ = false;  // in the code that is translated
 };
 
-inline void tracer_registry::note_remapping(const os::address_range& range,
-                                            const address_layout& marks) noexcept {
-    if (!patched.add(range, marks)) return;
-    for (tracer* each = first; each != nullptr; each = each->next_) each->shared_.allow_records(0);
+inline tracer* tracer_pool::take_tracer(sink& to) noexcept {
+    constexpr std::size_t most_threads = std::size_t{1} << 22U;  // Linux's PID_MAX_LIMIT
+    tracer* taken = nullptr;
+    {
+        const os::uninterrupted_lock locked;
+        if (!process_.is_this_process()) {
+            process_ = os::owner::calling_thread();
+            first_spare_ = nullptr;
+            taken_ = 0;
+        }
+        if (by_thread_ == nullptr)
+            by_thread_ = static_cast<tracer**>(os::map_far(most_threads * sizeof(void*)));
+        if (by_thread_ == nullptr) return nullptr;
+        while (first_spare_ != nullptr && !first_spare_->map_again())
+            first_spare_ = first_spare_->next_spare_;
+        taken = first_spare_ != nullptr ? first_spare_ : tracer::make(*this);
+        if (taken == nullptr) return nullptr;
+        if (taken != std::exchange(first_spare_, taken->next_spare_)) {
+            taken->next_ = first_;
+            first_ = taken;
+        }
+        by_thread_[os::thread_id()] = taken;
+        ++taken_;
+        handlers.set_wrapping(true);
+    }
+    taken->start(to);
+    return taken;
 }
 
+inline void tracer_pool::give_back(tracer& used) noexcept {
+    used.finish();
+    const os::uninterrupted_lock locked;
+    by_thread_[os::thread_id()] = nullptr;
+    if (--taken_ == 0) handlers.set_wrapping(false);
+    used.next_spare_ = std::exchange(first_spare_, &used);
+    // Only the latest four keep their memory.
+    tracer* surplus = &used;
+    for (int i = 0; i < 4 && surplus != nullptr; ++i) surplus = surplus->next_spare_;
+    if (surplus != nullptr) surplus->unmap();
+}
+
+inline tracer* tracer_pool::own_tracer() const noexcept {
+    tracer* const* const all = by_thread_;
+    tracer* const found = all != nullptr ? all[os::thread_id()] : nullptr;
+    return found != nullptr && found->process.is_this_process() ? found : nullptr;
+}
+
+inline void tracer_pool::note_remapping(const os::address_range& range) noexcept {
+    if (!patched.add(range, marks)) return;
+    for (tracer* each = first_; each != nullptr; each = each->next_) each->shared_.allow_records(0);
+}
+
+MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter::detail::sim::trace

@@ -1,15 +1,26 @@
 #pragma once
 
-#include <missmeter/detail/base/os/address_space.hpp>
-#include <missmeter/detail/trace/block.hpp>
-#include <missmeter/detail/trace/code_cache.hpp>
 #include <missmeter/detail/trace/kernel_interface.hpp>
 
 // Recognises the program's waits for other threads: the functions that it calls, and the loops that it runs.
 namespace missmeter::detail::sim::trace {
 
-// The functions of libc that start, wake or wait for threads. The references are weak, so that no program
-// needs -pthread. They are data, as code that is not position-independent would get the addresses of stubs.
+// What a function of libc or of a pool has to do with threads. Those up to `yields` are the threading
+// library, and those from `joins` to `waits_for_pool` show that work is shared.
+enum class threading_role : std::uint8_t {
+    creates,
+    detaches,  // this and the next take the thread as their first argument
+    joins,
+    wakes_or_waits,
+    yields,
+    waits_for_pool,  // or for a future. These leave no other sign if it is done first
+    sleeps,
+    compares,  // std::atomic's wait uses memcmp
+    none,
+};
+
+// This table has the address and the role of each. The references are weak, so that no program needs
+// -pthread. They are data, as code that is not position-independent would get the addresses of stubs.
 asm(".ifndef missmeter_detail_threading_functions\n"
     ".pushsection "
     ".data.missmeter_detail_threading,\"awG\",%progbits,missmeter_detail_threading_functions,comdat\n"
@@ -17,96 +28,79 @@ asm(".ifndef missmeter_detail_threading_functions\n"
     ".hidden missmeter_detail_threading_functions\n"
     ".balign 8\n"
     "missmeter_detail_threading_functions:\n"
-    ".irp name, pthread_create, pthread_join, pthread_tryjoin_np, pthread_timedjoin_np, "
-    "pthread_clockjoin_np, thrd_join, pthread_detach, "
-    "pthread_cond_wait, pthread_cond_timedwait, pthread_cond_clockwait, pthread_cond_signal, "
-    "pthread_cond_broadcast, pthread_barrier_wait, sem_wait, sem_post, sched_yield, "
-    "usleep, nanosleep, clock_nanosleep, sleep, memcmp, "
-    "GOMP_parallel, __kmpc_fork_call, "
+    ".macro missmeter_detail_role role, names:vararg\n"
+    ".irp name, \\names\n"
+    ".weakref missmeter_detail_\\name, \\name\n"
+    ".quad missmeter_detail_\\name, \\role\n"
+    ".endr\n"
+    ".endm\n"
+    "missmeter_detail_role 0, pthread_create\n"
+    "missmeter_detail_role 1, pthread_detach\n"
+    "missmeter_detail_role 2, pthread_join, pthread_tryjoin_np, pthread_timedjoin_np, pthread_clockjoin_np, "
+    "thrd_join\n"
+    "missmeter_detail_role 3, pthread_cond_wait, pthread_cond_timedwait, pthread_cond_clockwait, "
+    "pthread_cond_signal, pthread_cond_broadcast, pthread_barrier_wait, sem_wait, sem_post\n"
+    "missmeter_detail_role 4, sched_yield\n"
+    "missmeter_detail_role 5, GOMP_parallel, __kmpc_fork_call, "
     "_ZN3tbb6detail2r116execute_and_waitERNS0_2d14taskERNS2_18task_group_contextERNS2_12wait_contextES6_, "
     "_ZN3tbb6detail2r14waitERNS0_2d112wait_contextERNS2_18task_group_contextE, "
     "_ZNSt13__future_base12_Result_baseD2Ev, "
     "_ZNSt3__117__assoc_sub_state10__sub_waitERNS_11unique_lockINS_5mutexEEE, "
-    "_ZNSt3__117__assoc_sub_state4copyEv, _ZNSt3__117__assoc_sub_state4waitEv, _dl_find_object\n"
-    ".weakref missmeter_detail_\\name, \\name\n"
-    ".quad missmeter_detail_\\name\n"
-    ".endr\n"
+    "_ZNSt3__117__assoc_sub_state4copyEv, _ZNSt3__117__assoc_sub_state4waitEv\n"
+    "missmeter_detail_role 6, usleep, nanosleep, clock_nanosleep, sleep\n"
+    "missmeter_detail_role 7, memcmp\n"
+    ".quad 0, 8\n"
     ".popsection\n"
     ".endif");
-
-struct threading_functions {
-    word create;
-    word joins[5];  // these two take the thread as their first argument
-    word detach;
-    word others[8];
-    word yield;
-    word sleeps[4];
-    word compare;  // std::atomic's wait uses it
-    // These wait for a pool of OpenMP's or TBB's, or for a future, and leave no other sign if it is done
-    // first.
-    word for_pools[8];
-    word find_object;
-
-    bool is_join(word pc) const noexcept { return is_among(joins, pc); }
-    bool has(word pc) const noexcept {
-        return pc == create || is_join(pc) || pc == detach || is_among(others, pc) || pc == yield;
-    }
-    bool wakes_or_waits(word pc) const noexcept {
-        return is_join(pc) || is_among(others, pc) || pc == yield || is_among(for_pools, pc);
-    }
-    // The unwinder calls _dl_find_object, whose seqlock looks like a wait. In a static program, only the
-    // address shows that this is libc's code. The function and its helpers are longer than `reach`.
-    bool is_in_find_object(word pc) const noexcept {
-        constexpr word reach = 1024;
-        return find_object != 0 && pc - find_object < reach;
-    }
-    // What a call of the function means in a loop that may be waiting.
-    loop_step::kind step_of(word pc) const noexcept {
-        return step_of(pc == yield || is_among(sleeps, pc), pc == compare);
-    }
-    static loop_step::kind step_of(std::string_view name) noexcept {
-        return step_of(name == "sched_yield" || name.ends_with("sleep"), name == "memcmp");
-    }
-
-  private:
-    static loop_step::kind step_of(bool pauses, bool computes) noexcept {
-        return pauses     ? loop_step::kind::pauses
-               : computes ? loop_step::kind::computes
-                          : loop_step::kind::other;
-    }
-    static bool is_among(std::span<const word> functions, word pc) noexcept {
-        return std::find(functions.begin(), functions.end(), pc) != functions.end();
-    }
+struct threading_function {
+    word pc;
+    threading_role role;
 };
-extern "C" MISSMETER_DETAIL_PER_MODULE const threading_functions missmeter_detail_threading_functions;
+extern "C" MISSMETER_DETAIL_PER_MODULE const threading_function missmeter_detail_threading_functions[];
 
-// Finds whether a block tests the condition of a loop that waits for another thread. It goes by the code
-// alone, because the other thread may finish first, and the loop then never goes round.
+inline threading_role threading_role_at(word pc) noexcept {
+    const threading_function* each = missmeter_detail_threading_functions;
+    while (each->role != threading_role::none && (each->pc != pc || pc == 0)) ++each;
+    return each->role;
+}
+
+// Finds what a block has to do with a loop that waits for another thread. It goes by the code alone, because
+// the other thread may finish first, and the loop then never goes round.
 //
-// A loop waits if it loads from memory, and either pauses or changes nothing from one round to the next. The
-// test before an attempt to take a spin lock is left out: if the lock is held, the loop's pause is noticed.
+// A loop waits if it loads from memory, and either pauses or changes nothing from one round to the next.
 class waiting_loop {
     using instruction = isa::instruction;
     using kind = loop_step::kind;
 
   public:
-    explicit waiting_loop(const code_map& code) noexcept : code_(code) {}
+    // Each answers one question.
+    waiting_loop(const code_map& code, std::span<const instruction> block) noexcept
+        : code_(code), block_(block), readable_page_(block.back().pc / page) {}
 
-    bool is_tested_by(std::span<const instruction> block) noexcept {
-        block_ = block;
-        tested_ = 0;
-        for (const instruction& i : block) {
+    // Whether the block tests the loop's condition. The test before an attempt to take a spin lock is left
+    // out: if the lock is held, the loop's pause is noticed.
+    bool is_tested() noexcept {
+        for (const instruction& i : block_) {
             const loop_step step = isa::step_of(i);
             if (step.does == kind::pauses && !isa::is_also_a_barrier(i)) return true;
             const bool from_frame = step.reads >= loop_step::slot_at(0);
             if (step.loads != 0 && (tested_ == 0 || !from_frame)) tested_ = step.loads;
-            if (step.does == kind::atomic) tested_ = 0;
+            if (step.does >= kind::atomic) tested_ = 0;
         }
-        if (block.back().control != control::conditional_jump) return false;
-        readable_page_ = block.back().pc / page;
-        budget_ = most_instructions;
-        takes_lock_ = false;
-        return walk(block.back().pc, 0) && !takes_lock_;
+        return block_.back().control == control::conditional_jump && walk(block_.back().pc, 0) &&
+               !takes_lock_;
+    }
+
+    // Whether the block makes an atomic exchange that the loop repeats until it succeeds. A spin lock does
+    // that too, so the rest is for taken_words to say.
+    bool is_retried() noexcept {
+        allows_exchanges_ = true;
+        for (const instruction& i : block_) {
+            const loop_step step = step_of(i);
+            tested_ = step.loads;
+            if (step.does > kind::atomic) return walk(i.pc, 0);
+        }
+        return false;
     }
 
   private:
@@ -134,6 +128,12 @@ class waiting_loop {
         return decoded.next() != pc;
     }
 
+    loop_step step_of(const instruction& i) noexcept {
+        loop_step step = isa::step_of(i);
+        if (i.calls()) step.does = call(i, 0);
+        return step;
+    }
+
     // Follows every path from `pc`, and returns whether one leads round a loop that waits.
     bool walk(word pc, std::size_t length) noexcept {
         for (instruction i; length < longest_loop; pc = i.control == control::jump ? i.target() : i.next()) {
@@ -141,10 +141,11 @@ class waiting_loop {
                 std::find_if(path_, path_ + length, [pc](const visited& each) { return each.pc == pc; });
             if (again != path_ + length) return waits({again, path_ + length});
             if (!decode(pc, i)) return false;
-            loop_step step = isa::step_of(i);
-            if (i.calls()) step.does = call(i, 0);
-            takes_lock_ = takes_lock_ || (step.does == kind::atomic && is_on_tested(i, step, length));
-            if (step.does >= kind::other || (i.is_indirect() && !i.calls())) return false;
+            const loop_step step = step_of(i);
+            takes_lock_ = takes_lock_ || (step.does >= kind::atomic && is_on_tested(i, step, length));
+            const bool may_be_in_loop =
+                step.does < kind::other || (allows_exchanges_ && step.does > kind::atomic);
+            if (!may_be_in_loop || (i.is_indirect() && !i.calls())) return false;
             path_[length++] = {pc, step, i.control == control::conditional_jump};
             if (i.control != control::conditional_jump) continue;
             const bool if_taken = walk(i.target(), length);
@@ -178,27 +179,55 @@ class waiting_loop {
             !has([this](const visited& each) { return tested_ != 0 && each.step.loads == tested_; }))
             return false;
 
-        // What is in `carried` depends on an earlier round, and what is in `loaded` on memory.
-        word carried = 0, loaded = 0;
+        // What is in `carried` depends on an earlier round, in `loaded` on memory, and in `exchanged` on an
+        // exchange.
+        word carried = 0, loaded = 0, exchanged = 0;
         for (const visited& each : loop) carried |= each.step.writes;
-        for (int round = 0; round < 3; ++round) {
-            for (const visited& each : loop) pass_on(each.step, carried, loaded);
+        int tests = 0, polls = 0;
+        bool retries = false;
+        for (int round = 0; round < 4; ++round) {
+            tests = polls = 0;
+            for (const auto& [pc, step, decides] : loop) {
+                tests += decides ? 1 : 0;
+                polls += decides && (step.reads & loaded) != 0 ? 1 : 0;
+                retries = retries || (decides && (step.reads & exchanged) != 0);
+                // To store what depends on an earlier load is to update the word, as a counter does.
+                if (step.does == kind::compares_and_swaps && (values_of(step) & loaded) != 0) return false;
+                carried = pass_on(step, (step.reads & carried) != 0, carried);
+                loaded = pass_on(step, (step.reads & loaded) != 0 || step.loads != 0, loaded);
+                exchanged =
+                    pass_on(step, (step.reads & exchanged) != 0 || step.does > kind::atomic, exchanged);
+            }
         }
-        bool any_polls = false, all_poll = true;
-        int tests = 0;
-        for (const visited& each : loop) {
-            any_polls = any_polls || (each.decides && (each.step.reads & loaded) != 0);
-            tests += each.decides ? 1 : 0;
-            all_poll = all_poll && (!each.decides || (each.step.reads & loaded) != 0);
-            pass_on(each.step, carried, loaded);
-        }
-        const bool pauses = has([](const visited& each) { return each.step.does == kind::pauses; });
+        if (retries != allows_exchanges_) return false;
+        if (has([](const visited& each) { return each.step.does == kind::pauses; })) return polls != 0;
         // A path through many tests may be one that no values lead along.
-        return any_polls && (pauses || (all_poll && tests <= 2 && carried == 0));
+        return polls != 0 && polls == tests && tests <= 2 && carried == 0 &&
+               !has([loop](const visited& each) { return is_validated(each, loop); });
     }
-    static void pass_on(const loop_step& step, word& carried, word& loaded) noexcept {
-        carried = (step.reads & carried) != 0 ? carried | step.writes : carried & ~step.writes;
-        loaded = (step.reads & loaded) != 0 || step.loads != 0 ? loaded | step.writes : loaded & ~step.writes;
+    static word pass_on(const loop_step& step, bool depends, word dependent) noexcept {
+        return depends ? dependent | step.writes : dependent & ~step.writes;
+    }
+    static word values_of(const loop_step& step) noexcept {
+        return step.reads & ~loop_step::registers_in(step.loads) & ~loop_step::flags;
+    }
+
+    // Whether the round goes on to load the same word again, and compares the two, as the reader of a seqlock
+    // does. Such a loop ends unless another thread writes, so it waits for none.
+    static bool is_validated(const visited& load, std::span<const visited> loop) noexcept {
+        word first = load.step.loads != 0 ? load.step.writes : 0, second = 0;
+        for (std::size_t i = 1; i < loop.size() && first != 0; ++i) {
+            const loop_step& step =
+                loop[(static_cast<std::size_t>(&load - loop.data()) + i) % loop.size()].step;
+            const bool has_first = (values_of(step) & first) != 0;
+            const bool has_second = (values_of(step) & second) != 0 || step.loads == load.step.loads;
+            if (has_first && has_second && (step.writes & loop_step::flags) != 0) return true;
+            if (((step.writes | load.step.writes) & loop_step::registers_in(load.step.loads)) != 0)
+                return false;
+            first = pass_on(step, has_first && step.loads == 0, first);
+            second = pass_on(step, step.loads == 0 ? has_second : step.loads == load.step.loads, second);
+        }
+        return false;
     }
 
     // What a call comes to. A function that only computes is an accessor, as unoptimised code has many of.
@@ -209,19 +238,22 @@ class waiting_loop {
 
     kind function(word pc, int depth) noexcept {
         kind result = kind::computes;
+        bool may_begin = true;  // a function, at `pc`
         for (instruction i; decode(pc, i); pc = i.control == control::jump ? i.target() : i.next()) {
-            if (const kind known = missmeter_detail_threading_functions.step_of(pc); known != kind::other)
-                return std::max(result, known);
+            const kind known = std::exchange(may_begin, false) ? kind_of(threading_role_at(pc)) : kind::other;
+            if (known != kind::other) return std::max(result, known);
+            may_begin = i.control == control::jump;
             if (const word slot = isa::slot_of_stub(i)) return std::max(result, through(slot));
             if (i.control == control::return_from_call) return result;
             const kind does = i.calls() ? call(i, depth) : isa::step_of(i).does;
             result = std::max(result, does);
             if (i.control == control::conditional_jump)
                 result = std::max(result, i.target() > pc ? function(i.target(), depth) : kind::other);
-            if (result >= kind::other) return result;
+            // arm64's helper for an exchange has one only on the path that is not taken.
+            if (does >= kind::other || result == kind::other) return result;
             if (i.is_indirect() && !i.calls()) break;
         }
-        return kind::other;
+        return std::max(result, kind::other);
     }
 
     // A call through a slot of the GOT, which the loader may not have bound yet.
@@ -229,18 +261,25 @@ class waiting_loop {
         const address_layout::startup_module* const within = code_.module_at(slot);
         if (within == nullptr && !os::is_readable(slot)) return kind::other;
         const word target = read_at<word>(slot);
-        const kind known = missmeter_detail_threading_functions.step_of(target);
+        const kind known = kind_of(threading_role_at(target));
         if (known != kind::other || within == nullptr || !within->range.holds(target)) return known;
-        return threading_functions::step_of(os::dynamic_section(within->range.begin).function_for(slot));
+        const std::string_view name = os::dynamic_section(within->range.begin).function_for(slot);
+        if (name == "sched_yield" || name.ends_with("sleep")) return kind::pauses;
+        return name == "memcmp" ? kind::computes : kind::other;
+    }
+    static kind kind_of(threading_role role) noexcept {
+        if (role == threading_role::yields || role == threading_role::sleeps) return kind::pauses;
+        return role == threading_role::compares ? kind::computes : kind::other;
     }
 
     const code_map& code_;
     std::span<const instruction> block_;
-    word readable_page_ = 0;
+    word readable_page_;
     word tested_ = 0;  // the block's last load, and from outside the stack frame if there is one
-    int budget_ = 0;
+    int budget_ = most_instructions;
+    bool allows_exchanges_ = false;
     bool takes_lock_ = false;
-    visited path_[longest_loop] = {};
+    visited path_[longest_loop];
 };
 
 }  // namespace missmeter::detail::sim::trace

@@ -2,17 +2,14 @@
 
 #include <missmeter/detail/base/os/process.hpp>
 
-#include <cerrno>
-
 #if MISSMETER_DETAIL_LINUX
 #include <elf.h>
 #include <link.h>
-#include <sys/auxv.h>
-#include <unistd.h>
 #endif
 
 // The loaded modules, and the parts of the address space that ASLR moves.
 namespace missmeter::detail::os {
+MISSMETER_DETAIL_BEGIN_COLD
 
 #if MISSMETER_DETAIL_LINUX
 
@@ -23,6 +20,7 @@ struct loaded_module {
     address_range thread_locals;  // the calling thread's; empty if it has none yet
     std::uint64_t bias;           // subtract this from an address to get the one in the file
     const char* path;
+    std::span<const Elf64_Phdr> segments;
 };
 
 // Calls visit(const loaded_module&) for each, the program first.
@@ -30,16 +28,16 @@ template <class Visit>
 void for_each_module(Visit visit) noexcept {
     const auto each = [](dl_phdr_info* loaded, std::size_t /*size*/, void* context) {
         constexpr address_range none{~std::uint64_t{0}, 0};
-        loaded_module found{
-            none, none, {}, loaded->dlpi_addr, loaded->dlpi_name != nullptr ? loaded->dlpi_name : ""};
-        for (const auto* part = loaded->dlpi_phdr; part != loaded->dlpi_phdr + loaded->dlpi_phnum; ++part) {
+        const char* const path = loaded->dlpi_name != nullptr ? loaded->dlpi_name : "";
+        loaded_module found{none, none, {}, loaded->dlpi_addr, path, {loaded->dlpi_phdr, loaded->dlpi_phnum}};
+        for (const Elf64_Phdr& part : found.segments) {
             const auto locals = reinterpret_cast<std::uint64_t>(loaded->dlpi_tls_data);
-            if (part->p_type == PT_TLS && locals != 0) found.thread_locals = {locals, locals + part->p_memsz};
-            if (part->p_type != PT_LOAD) continue;
-            const std::uint64_t begin = loaded->dlpi_addr + part->p_vaddr;
+            if (part.p_type == PT_TLS && locals != 0) found.thread_locals = {locals, locals + part.p_memsz};
+            if (part.p_type != PT_LOAD) continue;
+            const std::uint64_t begin = found.bias + part.p_vaddr;
             found.range.begin = std::min(found.range.begin, begin);
-            found.range.end = std::max<std::uint64_t>(found.range.end, begin + part->p_memsz);
-            if ((part->p_flags & PF_X) != 0) found.code = {begin, begin + part->p_memsz};
+            found.range.end = std::max<std::uint64_t>(found.range.end, begin + part.p_memsz);
+            if ((part.p_flags & PF_X) != 0) found.code = {begin, begin + part.p_memsz};
         }
         if (found.range.end != 0) (*static_cast<Visit*>(context))(found);
         return 0;
@@ -103,15 +101,6 @@ inline std::uint64_t fill_mapping_holes(std::uint64_t alignment) noexcept {
     return level;
 }
 
-inline bool fills_offset_table(const Elf64_Rela& relocation) noexcept {
-    const auto type = ELF64_R_TYPE(relocation.r_info);
-#ifdef __x86_64__
-    return type == R_X86_64_GLOB_DAT || type == R_X86_64_JUMP_SLOT;
-#else
-    return type == R_AARCH64_GLOB_DAT || type == R_AARCH64_JUMP_SLOT;
-#endif
-}
-
 // Reads a loaded module's dynamic section. It takes none of the loader's locks.
 class dynamic_section {
   public:
@@ -135,7 +124,7 @@ class dynamic_section {
         for (const auto part : {relocations(DT_RELA, DT_RELASZ), relocations(DT_JMPREL, DT_PLTRELSZ)}) {
             for (const Elf64_Rela& each : part) {
                 const std::uint64_t slot = bias_ + each.r_offset;
-                if (fills_offset_table(each))
+                if (ELF64_R_TYPE(each.r_info) == data_slot || ELF64_R_TYPE(each.r_info) == jump_slot)
                     table = {std::min(table.begin, slot), std::max(table.end, slot + sizeof slot)};
             }
         }
@@ -144,7 +133,11 @@ class dynamic_section {
 
     // The function that the loader will bind a slot of the PLT to, or "".
     std::string_view function_for(std::uint64_t slot) const noexcept {
-        for (const Elf64_Rela& each : relocations(DT_JMPREL, DT_PLTRELSZ)) {
+        // The relocations are in the order of their slots, but for those of indirect functions.
+        const std::span<const Elf64_Rela> all = relocations(DT_JMPREL, DT_PLTRELSZ);
+        const std::uint64_t usual = all.empty() ? 0 : (slot - bias_ - all[0].r_offset) / sizeof slot;
+        for (std::size_t i = 0; i < all.size(); ++i) {
+            const Elf64_Rela& each = all[(usual + all.size() - i) % all.size()];
             if (bias_ + each.r_offset == slot)
                 return table<char>(DT_STRTAB) + table<Elf64_Sym>(DT_SYMTAB)[ELF64_R_SYM(each.r_info)].st_name;
         }
@@ -152,6 +145,12 @@ class dynamic_section {
     }
 
   private:
+#ifdef __x86_64__
+    static constexpr Elf64_Xword data_slot = R_X86_64_GLOB_DAT, jump_slot = R_X86_64_JUMP_SLOT;
+#else
+    static constexpr Elf64_Xword data_slot = R_AARCH64_GLOB_DAT, jump_slot = R_AARCH64_JUMP_SLOT;
+#endif
+
     std::uint64_t value_of(Elf64_Sxword tag) const noexcept {
         for (const Elf64_Dyn* entry = entries_; entry != nullptr && entry->d_tag != DT_NULL; ++entry) {
             if (entry->d_tag == tag) return entry->d_un.d_val;
@@ -192,4 +191,5 @@ inline bool is_runtime_module(std::string_view path) noexcept {
     return false;
 }
 
+MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter::detail::os

@@ -1,12 +1,9 @@
 #pragma once
 
 #include <missmeter/detail/base/os/own_memory.hpp>
-#include <missmeter/detail/base/os/process.hpp>
 #include <missmeter/detail/base/os/threads.hpp>
 
-#include <atomic>
 #include <bit>
-#include <cstdlib>
 
 // Maps the library's memory far from the program's mappings, so that it does not change their addresses.
 namespace missmeter::detail::os {
@@ -124,6 +121,13 @@ class far_vector {
         return true;
     }
 
+    // Returns false if there is no memory.
+    [[nodiscard]] bool add(const T& value) noexcept {
+        if (!make_room(1)) return false;
+        push_back(value);
+        return true;
+    }
+
     // These four need the room to have been made. The first takes in what was written past the end.
     void grow_by(std::size_t count) noexcept { size_ += count; }
     void push_back(const T& value) noexcept { begin()[size_++] = value; }
@@ -136,6 +140,10 @@ class far_vector {
 
     void erase(T* first, T* last) noexcept {
         size_ = static_cast<std::size_t>(std::copy(last, end(), first) - begin());
+    }
+    template <class Predicate>
+    void erase_if(Predicate is_unwanted) noexcept {
+        size_ = static_cast<std::size_t>(std::remove_if(begin(), end(), is_unwanted) - begin());
     }
     // This also gives back the memory that is not lent.
     void clear() noexcept {

@@ -9,11 +9,9 @@
 #include <sys/statfs.h>
 #include <sys/uio.h>
 
-#include <atomic>
-#include <charconv>
-
-// What a program's system calls do to its memory, and which of its mappings have huge pages.
+// What a program's system calls do, and which of its mappings have huge pages.
 namespace missmeter::detail::os {
+MISSMETER_DETAIL_BEGIN_COLD
 
 // Calls visit(const address_range&, page_size, bool is_hugetlb) for each mapping that has asked for huge
 // pages, whether or not it got them. This is slow, as the kernel walks all the process's page tables for it.
@@ -75,7 +73,7 @@ class huge_page_requests {
         call(nullptr, 0, MADV_NOHUGEPAGE);
         return changes_ != before;
     }
-    std::uint64_t changes() const noexcept { return changes_; }
+    MISSMETER_DETAIL_HOT std::uint64_t changes() const noexcept { return changes_; }
 
     // Calls visit(const address_range&) for each new request. Returns false if some have been lost.
     template <class Visit>
@@ -97,25 +95,7 @@ class huge_page_requests {
     std::atomic<std::uint64_t> slots_[capacity] = {};
 };
 
-// A lock that may be taken under any other. It is free again if its holder is not in this process, as after a
-// fork, or if a signal handler has made the calling thread jump away with it.
-class innermost_lock {
-  public:
-    explicit innermost_lock(std::atomic<std::int32_t>& holder) noexcept : holder_(holder) {
-        const std::int32_t own = thread_id();
-        for (std::int32_t found = 0; !holder.compare_exchange_strong(found, own) && found != own;) {
-            if (found != 0 && ::syscall(SYS_tgkill, ::getpid(), found, 0L) != 0 && errno == ESRCH) continue;
-            found = 0;
-            yield();
-        }
-    }
-    innermost_lock(const innermost_lock&) = delete;
-    innermost_lock& operator=(const innermost_lock&) = delete;
-    ~innermost_lock() { holder_ = 0; }
-
-  private:
-    std::atomic<std::int32_t>& holder_;
-};
+MISSMETER_DETAIL_END_COLD
 
 enum class memory_effect : std::uint8_t {
     copied,       // the kernel read or wrote it, through the CPU's caches
@@ -128,12 +108,89 @@ enum class memory_effect : std::uint8_t {
     made_small,
 };
 
-// A system call that has returned.
-struct finished_call {
+// A system call that moves data through the descriptor in its first argument.
+struct transfer {
+    enum class buffers : std::uint8_t { one, vectors, message, messages };
+    enum class descriptor : std::uint8_t { file, channel, either };
+
+    std::uint64_t reading;  // the numbers of the two calls
+    std::uint64_t writing;
+    buffers in;
+    descriptor through;
+};
+
+// A system call of the program's.
+struct system_call {
     std::uint64_t number;
-    std::span<const std::uint64_t, 6> arguments;
-    long result;
-    std::uint64_t earlier_break;  // for brk
+    std::uint64_t arguments[6];
+    long result = 0;  // once the call has returned
+    std::uint64_t earlier_break = number == SYS_brk ? program_break() : 0;
+
+    struct child {
+        bool is_thread = false;
+        std::uint64_t stack_top = 0;  // 0 unless the child runs beside its parent, in the same memory
+    };
+    // The thread or process that the call is to make, if any.
+    std::optional<child> starts() const noexcept {
+        const auto cloned = [](std::uint64_t flags, std::uint64_t stack_top) {
+            return child{(flags & CLONE_THREAD) != 0,
+                         (flags & (CLONE_VM | CLONE_VFORK)) == CLONE_VM ? stack_top : 0};
+        };
+        if (number == SYS_clone) return cloned(arguments[0], arguments[1]);
+        if (number == clone3 && is_readable(arguments[0]) && is_readable(arguments[0] + 48)) {
+            std::uint64_t fields[7];  // of a struct clone_args, up to the stack and its size
+            std::memcpy(fields, pointer<void>(0), sizeof fields);
+            return cloned(fields[0], fields[5] + fields[6]);
+        }
+#ifdef __x86_64__
+        if (number == SYS_fork || number == SYS_vfork) return child{};
+#endif
+        return std::nullopt;
+    }
+
+    // Whether no code can be run after the call as it was before.
+    bool changes_execution() const noexcept {
+#ifdef __x86_64__
+        constexpr std::uint64_t set_fs = 0x1002, enable_shadow_stack = 0x5001;
+        if (number == SYS_arch_prctl) return arguments[0] == set_fs || arguments[0] == enable_shadow_stack;
+#endif
+        return number == SYS_rt_sigreturn || number == SYS_exit;
+    }
+
+    // Whether the call looks in /proc, signals a thread, or starts a process that might do either.
+    bool can_find_threads() const noexcept {
+        const auto is_in_proc = [this](int path) {
+            return is_readable(arguments[path]) && is_readable(arguments[path] + 6) &&
+                   std::string_view(pointer<char>(path), 6) == "/proc/";
+        };
+#ifdef __x86_64__
+        if (number == SYS_open || number == SYS_stat) return is_in_proc(0);
+#endif
+        if (number == SYS_openat || number == SYS_newfstatat) return is_in_proc(1);
+        return number == SYS_tgkill || !starts().value_or(child{true}).is_thread;
+    }
+
+    // What the call may unmap, replace or protect.
+    address_range remaps() const noexcept {
+        const bool may = number == SYS_munmap || number == SYS_mprotect || number == pkey_mprotect ||
+                         number == SYS_mremap || (number == SYS_mmap && (arguments[3] & MAP_FIXED) != 0);
+        return {arguments[0], arguments[0] + (may ? arguments[1] : 0)};
+    }
+
+    // Returns null if the call is none.
+    const transfer* as_transfer() const noexcept {
+        using enum transfer::buffers;
+        using enum transfer::descriptor;
+        static constexpr transfer all[] = {
+            {SYS_read, SYS_write, one, either},           {SYS_readv, SYS_writev, vectors, either},
+            {SYS_pread64, SYS_pwrite64, one, file},       {SYS_preadv, SYS_pwritev, vectors, file},
+            {preadv2, pwritev2, vectors, file},           {SYS_recvfrom, SYS_sendto, one, channel},
+            {SYS_recvmsg, SYS_sendmsg, message, channel}, {SYS_recvmmsg, SYS_sendmmsg, messages, channel}};
+        for (const transfer& each : all) {
+            if (number == each.reading || number == each.writing) return &each;
+        }
+        return nullptr;
+    }
 
     // Calls visit(memory_effect, const address_range&) for what the call did to the program's memory. It
     // leaves out structures of a fixed size, such as stat's.
@@ -146,11 +203,16 @@ struct finished_call {
             };
             if (whole(begin) < whole(end)) visit(effect, address_range{whole(begin), whole(end)});
         });
-        for_each_buffer([&](std::uint64_t begin, std::uint64_t size) {
-            const bool direct = is_direct(size);
-            if (size != 0 && (!direct || reads_file()))
-                visit(direct ? memory_effect::overwritten : memory_effect::copied,
-                      address_range{begin, begin + size});
+        const transfer* const moves = as_transfer();
+        for_each_buffer(moves, [&](std::uint64_t begin, std::uint64_t size) {
+            // O_DIRECT moves whole sectors, so a smaller buffer needs no question to the kernel.
+            const bool asks =
+                moves != nullptr && moves->through != transfer::descriptor::channel && size >= 512;
+            const long flags = asks ? ::syscall(SYS_fcntl, arguments[0], F_GETFL) : 0;
+            const bool direct = flags > 0 && (flags & O_DIRECT) != 0;
+            if (size == 0 || (direct && number == moves->writing)) return;
+            visit(direct ? memory_effect::overwritten : memory_effect::copied,
+                  address_range{begin, begin + size});
         });
     }
 
@@ -161,7 +223,13 @@ struct finished_call {
 #else
     static constexpr std::uint64_t getrandom = 278, preadv2 = 286, pwritev2 = 287, pkey_mprotect = 288;
 #endif
+    static constexpr std::uint64_t clone3 = 435;
     static constexpr std::uint64_t lazy_free = 8, page_out = 21, dont_need_locked = 24, install_guard = 102;
+
+    template <class T>
+    const T* pointer(int argument) const noexcept {
+        return reinterpret_cast<const T*>(arguments[argument]);
+    }
 
     template <class Visit>
     void for_each_change_of_pages(Visit visit) const noexcept {
@@ -217,61 +285,28 @@ struct finished_call {
 
     // Calls visit(begin, size) for each.
     template <class Visit>
-    void for_each_buffer(Visit visit) const noexcept {
+    void for_each_buffer(const transfer* moves, Visit visit) const noexcept {
         const auto moved = static_cast<std::uint64_t>(result);
-        const auto scattered = [&](const iovec* part, std::uint64_t parts, std::uint64_t left) {
+        const auto scattered = [&](const iovec* part, auto parts, std::uint64_t left) {
             for (; left != 0 && parts != 0; ++part, --parts) {
                 const std::uint64_t size = std::min<std::uint64_t>(part->iov_len, left);
                 visit(reinterpret_cast<std::uint64_t>(part->iov_base), size);
                 left -= size;
             }
         };
-        const auto message = [&](const msghdr& header, std::uint64_t size) {
-            scattered(header.msg_iov, static_cast<std::uint64_t>(header.msg_iovlen), size);
-        };
-        switch (number) {
-            case SYS_read:
-            case SYS_write:
-            case SYS_pread64:
-            case SYS_pwrite64:
-            case SYS_recvfrom:
-            case SYS_sendto:
-            case SYS_getdents64:
-            case SYS_mq_timedreceive: return visit(arguments[1], std::min(moved, arguments[2]));
-            case SYS_mq_timedsend: return visit(arguments[1], arguments[2]);
-            case SYS_msgsnd: return visit(arguments[1], sizeof(long) + arguments[2]);
-            case SYS_msgrcv: return visit(arguments[1], sizeof(long) + moved);
-            case getrandom: return visit(arguments[0], moved);
-            case SYS_readv:
-            case SYS_writev:
-            case SYS_preadv:
-            case SYS_pwritev:
-            case preadv2:
-            case pwritev2:
-            case SYS_process_vm_readv:
-            case SYS_process_vm_writev:
-                return scattered(reinterpret_cast<const iovec*>(arguments[1]), arguments[2], moved);
-            case SYS_recvmsg:
-            case SYS_sendmsg: return message(*reinterpret_cast<const msghdr*>(arguments[1]), moved);
-            case SYS_recvmmsg:
-            case SYS_sendmmsg:
-                for (const mmsghdr& each : std::span(reinterpret_cast<const mmsghdr*>(arguments[1]), moved))
-                    message(each.msg_hdr, each.msg_len);
-                return;
-            default: return;
-        }
-    }
-
-    bool reads_file() const noexcept {
-        return number == SYS_read || number == SYS_pread64 || number == SYS_readv || number == SYS_preadv ||
-               number == preadv2;
-    }
-    // O_DIRECT moves whole sectors, so a smaller buffer needs no question to the kernel.
-    bool is_direct(std::uint64_t size) const noexcept {
-        const bool of_file = reads_file() || number == SYS_write || number == SYS_pwrite64 ||
-                             number == SYS_writev || number == SYS_pwritev || number == pwritev2;
-        const long flags = of_file && size >= 512 ? ::syscall(SYS_fcntl, arguments[0], F_GETFL) : 0;
-        return flags > 0 && (flags & O_DIRECT) != 0;
+        using enum transfer::buffers;
+        const auto has = [moves](transfer::buffers in) { return moves != nullptr && moves->in == in; };
+        if (has(one) || number == SYS_getdents64 || number == SYS_mq_timedreceive)
+            visit(arguments[1], std::min(moved, arguments[2]));
+        if (has(vectors) || number == SYS_process_vm_readv || number == SYS_process_vm_writev)
+            scattered(pointer<iovec>(1), arguments[2], moved);
+        if (has(message)) scattered(pointer<msghdr>(1)->msg_iov, pointer<msghdr>(1)->msg_iovlen, moved);
+        for (const mmsghdr& each : std::span(pointer<mmsghdr>(1), has(messages) ? moved : 0))
+            scattered(each.msg_hdr.msg_iov, each.msg_hdr.msg_iovlen, each.msg_len);
+        if (number == SYS_mq_timedsend) visit(arguments[1], arguments[2]);
+        if (number == SYS_msgsnd) visit(arguments[1], sizeof(long) + arguments[2]);
+        if (number == SYS_msgrcv) visit(arguments[1], sizeof(long) + moved);
+        if (number == getrandom) visit(arguments[0], moved);
     }
 };
 

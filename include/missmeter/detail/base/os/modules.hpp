@@ -1,9 +1,8 @@
 #pragma once
 
-#include <missmeter/detail/base/build.hpp>
+#include <missmeter/detail/base/os/address_space.hpp>
 
 #include <dlfcn.h>
-#include <link.h>
 
 #include <atomic>
 
@@ -32,45 +31,33 @@ asm(".pushsection .note.missmeter, \"a\", %note\n"
 
 namespace missmeter::detail::os {
 
-// Returns null if the segment has no note of ours.
-inline anchor* anchor_in(const char* notes, std::size_t size, std::size_t alignment) noexcept {
+MISSMETER_DETAIL_BEGIN_COLD
+
+// Returns null if the module has no note of ours.
+inline anchor* anchor_in(const loaded_module& loaded) noexcept {
     constexpr char owner_name[] = "missmeter";
-    const auto aligned = [alignment](std::size_t offset) {
-        return (offset + alignment - 1) / alignment * alignment;
-    };
-    for (std::size_t at = 0; at + sizeof(Elf64_Nhdr) <= size;) {
-        Elf64_Nhdr header;
-        std::memcpy(&header, notes + at, sizeof header);
-        const char* const name = notes + at + sizeof header;
-        const std::size_t content = aligned(at + sizeof header + header.n_namesz);
-        at = aligned(content + header.n_descsz);
-        if (at > size || header.n_namesz != sizeof owner_name ||
-            std::memcmp(name, owner_name, sizeof owner_name) != 0)
-            continue;
-        std::uintptr_t offset = 0;
-        std::memcpy(&offset, notes + content, sizeof offset);
-        return reinterpret_cast<anchor*>(reinterpret_cast<std::uintptr_t>(notes + content) + offset);
+    for (const Elf64_Phdr& part : loaded.segments) {
+        const std::uint64_t alignment = part.p_align == 8 ? 8 : 4;
+        const auto aligned = [alignment](std::uint64_t at) {
+            return (at + alignment - 1) / alignment * alignment;
+        };
+        const std::uint64_t end = loaded.bias + part.p_vaddr + (part.p_type == PT_NOTE ? part.p_memsz : 0);
+        for (std::uint64_t at = loaded.bias + part.p_vaddr; at + sizeof(Elf64_Nhdr) <= end;) {
+            const auto* const note = reinterpret_cast<const Elf64_Nhdr*>(at);
+            const std::uint64_t content = aligned(at + sizeof *note + note->n_namesz);
+            at = aligned(content + note->n_descsz);
+            if (at <= end && note->n_namesz == sizeof owner_name &&
+                std::memcmp(note + 1, owner_name, sizeof owner_name) == 0) {
+                std::uint64_t offset = 0;
+                std::memcpy(&offset, reinterpret_cast<const void*>(content), sizeof offset);
+                return reinterpret_cast<anchor*>(content + offset);
+            }
+        }
     }
     return nullptr;
 }
 
-// Calls visit(anchor*, const char* path) for each loaded module that has one. The executable's path is
-// empty.
-template <class Visit>
-void for_each_anchor(Visit visit) noexcept {
-    const auto in_module = [](dl_phdr_info* loaded, std::size_t /*size*/, void* visitor) {
-        for (const Elf64_Phdr* each = loaded->dlpi_phdr; each != loaded->dlpi_phdr + loaded->dlpi_phnum;
-             ++each) {
-            if (each->p_type != PT_NOTE) continue;
-            const char* const notes = reinterpret_cast<const char*>(loaded->dlpi_addr + each->p_vaddr);
-            if (anchor* const found = anchor_in(notes, each->p_memsz, each->p_align == 8 ? 8 : 4)) {
-                (*static_cast<Visit*>(visitor))(found, loaded->dlpi_name);
-            }
-        }
-        return 0;
-    };
-    ::dl_iterate_phdr(in_module, &visit);
-}
+MISSMETER_DETAIL_END_COLD
 
 // Returns the Shared of an earlier module with the same layout, or else the one that make() returns. No lock
 // is needed, as modules first call this while they load, one at a time.
@@ -79,8 +66,9 @@ MISSMETER_DETAIL_PER_MODULE Shared& shared_by_modules(std::atomic<void*> anchor:
     std::atomic<void*>& own = missmeter_detail_anchor.*which;
     auto* found = static_cast<Shared*>(own.load(std::memory_order_acquire));
     if (found != nullptr) return *found;
-    for_each_anchor([&](anchor* other, const char* /*path*/) {
-        auto* const theirs = static_cast<Shared*>((other->*which).load(std::memory_order_acquire));
+    for_each_module([&](const loaded_module& each) {
+        const anchor* const other = anchor_in(each);
+        auto* const theirs = other != nullptr ? static_cast<Shared*>((other->*which).load()) : nullptr;
         if (found == nullptr && theirs != nullptr && theirs->has_our_layout()) found = theirs;
     });
     if (found == nullptr) found = make();
@@ -99,8 +87,8 @@ MISSMETER_DETAIL_PER_MODULE inline void keep_this_module_loaded() noexcept {
     static constinit std::atomic<bool> kept = false;
     if (kept.exchange(true, std::memory_order_relaxed)) return;
     const char* own_path = "";
-    for_each_anchor([&own_path](const anchor* found, const char* module_path) {
-        if (found == &missmeter_detail_anchor && module_path != nullptr) own_path = module_path;
+    for_each_module([&own_path](const loaded_module& each) {
+        if (anchor_in(each) == &missmeter_detail_anchor) own_path = each.path;
     });
     if (*own_path != '\0' && dlopen_if_linked != nullptr)
         dlopen_if_linked(own_path, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);

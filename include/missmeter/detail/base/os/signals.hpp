@@ -1,8 +1,7 @@
 #pragma once
 
-#include <missmeter/detail/base/os/process.hpp>
+#include <missmeter/detail/base/os/threads.hpp>
 
-#include <pthread.h>
 #include <ucontext.h>
 #include <unwind.h>
 
@@ -11,6 +10,7 @@
 // What may interrupt a traced thread or inspect it: signals, cancellation and sanitizers. Signals are as the
 // kernel has them, since libc's own calls would leave its private signals out.
 namespace missmeter::detail::os {
+MISSMETER_DETAIL_BEGIN_COLD
 
 // The kernel's sigset_t, with a bit for each signal.
 using signal_set = std::uint64_t;
@@ -49,6 +49,19 @@ inline signal_set change_blocked(ucontext_t& interrupted, signal_set block, sign
     std::memcpy(&interrupted.uc_sigmask, &after, sizeof after);
     return before;
 }
+
+// Blocks signals for its own lifetime.
+struct blocking {
+    signal_set these;
+    signal_set before = change_blocked(SIG_BLOCK, these);
+    ~blocking() { change_blocked(SIG_SETMASK, before); }
+};
+
+// No signal handler can jump away while this holds the process's mutex.
+class uninterrupted_lock {
+    blocking blocked_{asynchronous};
+    process_lock locked_;
+};
 
 inline void read_alternate_stack(stack_t& into) noexcept { ::sigaltstack(nullptr, &into); }
 
@@ -112,9 +125,8 @@ inline unwind_result unwind_to(const call_site& earlier) noexcept {
         return is_wanted || interrupted != 0 ? _URC_END_OF_STACK : _URC_NO_REASON;
     };
     // Block signals, since a handler may call this too and a static program's unwinder is not reentrant.
-    const signal_set blocked = change_blocked(SIG_BLOCK, all_signals);
+    const blocking meanwhile{all_signals};
     _Unwind_Backtrace(visit, &state);
-    change_blocked(SIG_SETMASK, blocked);
     return state.found;
 }
 
@@ -143,4 +155,5 @@ inline const char* linked_sanitizer() noexcept {
     return memory_sanitizer != nullptr ? "MemorySanitizer" : nullptr;
 }
 
+MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter::detail::os

@@ -84,22 +84,19 @@ class thread_slot {
 // The calling thread's pthread_t, which is a pointer in musl.
 inline std::uint64_t thread_handle() noexcept { return __builtin_bit_cast(std::uint64_t, ::pthread_self()); }
 
+// Of a thread that pthread_create is about to start.
 struct thread_attributes {
     std::size_t stack_size = 0;
-    bool detached = false;
-};
-
-// Of a thread that pthread_create is about to start. `given` may be null.
-inline thread_attributes attributes_of_thread(const pthread_attr_t* given) noexcept {
-    pthread_attr_t defaults;
-    ::pthread_attr_init(&defaults);
     int state = PTHREAD_CREATE_JOINABLE;
-    thread_attributes found;
-    ::pthread_attr_getdetachstate(given != nullptr ? given : &defaults, &state);
-    get_stack_size(given != nullptr ? given : &defaults, &found.stack_size);
-    found.detached = state == PTHREAD_CREATE_DETACHED;
-    return found;
-}
+
+    // `given` may be null.
+    explicit thread_attributes(const pthread_attr_t* given) noexcept {
+        pthread_attr_t defaults;
+        ::pthread_attr_init(&defaults);
+        ::pthread_attr_getdetachstate(given != nullptr ? given : &defaults, &state);
+        get_stack_size(given != nullptr ? given : &defaults, &stack_size);
+    }
+};
 
 // The stack that the calling thread began on, or all of memory if that is not known. This may allocate.
 inline address_range stack_of_calling_thread() noexcept {
@@ -133,22 +130,39 @@ inline bool holds_robust_mutex() noexcept {
 class gate {
   public:
     void open() noexcept {
-        constexpr long private_wake = 128 + 1;
         open_ = 1;
         ::syscall(SYS_futex, &open_, private_wake, 1L);
     }
-    // Returns whether it is open.
-    [[nodiscard]] bool wait(std::uint64_t most_nanoseconds) noexcept {
-        constexpr long private_wait = 128;
-        const timespec a_while{1, 0};
-        const std::uint64_t deadline = monotonic_nanoseconds() + most_nanoseconds;
-        while (open_ == 0 && monotonic_nanoseconds() < deadline)
-            ::syscall(SYS_futex, &open_, private_wait, 0L, &a_while);
+    // Returns whether it is open. A signal may end the wait early.
+    [[nodiscard]] bool wait(long most_seconds) noexcept {
+        const timespec longest{most_seconds, 0};
+        ::syscall(SYS_futex, &open_, private_wait, 0L, &longest);
         return open_ != 0;
     }
 
   private:
+    static constexpr long private_wait = 128, private_wake = 128 + 1;
     std::atomic<std::uint32_t> open_ = 0;
+};
+
+// A lock that may be taken under any other. It is free again if its holder is not in this process, as after a
+// fork, or if a signal handler has made the calling thread jump away with it.
+class innermost_lock {
+  public:
+    explicit innermost_lock(std::atomic<std::int32_t>& holder, std::int32_t own = thread_id()) noexcept
+        : holder_(holder) {
+        for (std::int32_t found = 0; !holder.compare_exchange_strong(found, own) && found != own;) {
+            if (found != 0 && ::syscall(SYS_tgkill, ::getpid(), found, 0L) != 0 && errno == ESRCH) continue;
+            found = 0;
+            yield();
+        }
+    }
+    innermost_lock(const innermost_lock&) = delete;
+    innermost_lock& operator=(const innermost_lock&) = delete;
+    ~innermost_lock() { holder_.store(0, std::memory_order_release); }
+
+  private:
+    std::atomic<std::int32_t>& holder_;
 };
 
 // Runs work once. Unlike std::call_once, it starts again in a child that was forked during the work.
