@@ -13,6 +13,20 @@ MISSMETER_DETAIL_BEGIN_COLD
 // A smaller gain is within the model's error, and is not worth a change.
 inline constexpr double least_gain = 1.05;
 
+// In the order of access_pattern. What cures a stream depends on its figures.
+inline constexpr struct pattern_text {
+    const char* name;
+    const char* cure;
+} pattern_texts[] = {
+    {"chase", "prefetch whole items ahead, interleave walks, or store items in the walk's order"},
+    {"overlapped gather", "the misses already overlap: shrink the data, or reorder it to be used in order"},
+    {"scattered", "prefetch several items ahead, or fetch a batch before working on it"},
+    {"short random bursts", "prefetch every line of an item, several items ahead"},
+    {"stream", nullptr},
+    {"conflict", "change the stride: pad it off a power of two"},
+    {"late prefetch", "prefetch further ahead, from an address that is known sooner"},
+    {"useless prefetch", "remove the prefetch, or correct its address"}};
+
 struct advice {
     const char* text = "";
     std::optional<double> gain{};  // absent where there is no text
@@ -83,20 +97,7 @@ class diagnosis {
         if (is_random &&
             2 * figures_.of[site_figures::bytes_of_nodes] > figures_.of[site_figures::bytes_fetched])
             return "node-based container: use a flat map or a vector";
-        switch (found) {
-            case access_pattern::chase:
-                return "prefetch whole items ahead, interleave walks, or store items in the walk's order";
-            case access_pattern::gather:
-                return "the misses already overlap: shrink the data, or reorder it to be used in order";
-            case access_pattern::scattered:
-                return "prefetch several items ahead, or fetch a batch before working on it";
-            case access_pattern::bursts: return "prefetch every line of an item, several items ahead";
-            case access_pattern::conflict: return "change the stride: pad it off a power of two";
-            case access_pattern::late_prefetch:
-                return "prefetch further ahead, from an address that is known sooner";
-            case access_pattern::useless_prefetch: return "remove the prefetch, or correct its address";
-            case access_pattern::stream: break;
-        }
+        if (const char* const cure = pattern_texts[static_cast<std::size_t>(found)].cure) return cure;
         if (spot_.line_use() <= 0.5)
             return "it uses little of each line: split off cold fields, or go in memory order";
         const miss_figures& misses = figures_.events[0];
@@ -157,17 +158,8 @@ inline hints_by_gain hints_of(const explanation_data& shown) {
 namespace missmeter {
 
 MISSMETER_DETAIL_INLINE std::string to_string(access_pattern pattern) {
-    switch (pattern) {
-        case access_pattern::chase: return "chase";
-        case access_pattern::gather: return "overlapped gather";
-        case access_pattern::scattered: return "scattered";
-        case access_pattern::bursts: return "short random bursts";
-        case access_pattern::stream: return "stream";
-        case access_pattern::conflict: return "conflict";
-        case access_pattern::late_prefetch: return "late prefetch";
-        case access_pattern::useless_prefetch: return "useless prefetch";
-    }
-    return {};
+    const auto index = static_cast<std::size_t>(pattern);
+    return index < std::size(detail::pattern_texts) ? detail::pattern_texts[index].name : "";
 }
 
 MISSMETER_DETAIL_INLINE std::optional<access_pattern> hotspot::pattern() const noexcept {

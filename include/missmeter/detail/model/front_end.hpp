@@ -90,6 +90,7 @@ class front_end {
     static constexpr word usual_line_shift = 6 + address_shift;
     static constexpr word within_real_page = (word{4096} << address_shift) - 1;
     static constexpr word hint_count = 512;
+    static constexpr word tick = 4;  // of time, so that among_four can put a way's index in the low bits
 
     // Drops a lookup of the line that its set saw last, which would hit and change nothing. Stores limit the
     // loop's speed, so without details it stores one word an access, and splits those afterwards.
@@ -107,7 +108,7 @@ class front_end {
                 way* page = hints_[(access >> 20U) % hint_count];
                 if (__builtin_expect(page->real_end != (access | within_real_page), 0))
                     page = search(access, Detailed ? piece : 0);
-                page->used_at = ++time;
+                page->used_at = time += tick;
                 const packed_access moved = access + page->shift;
                 const auto line = static_cast<std::uint32_t>(moved >> line_shift);
                 const word line_end = access | within_line;
@@ -130,7 +131,7 @@ class front_end {
             }
         }
         lines.count = static_cast<unsigned>(kept);
-        made.count = static_cast<unsigned>(time - std::exchange(time_, time));
+        made.count = static_cast<unsigned>((time - std::exchange(time_, time)) / tick);
         if constexpr (Detailed) std::memset(made.outcomes, 0, piece);
         using four_words [[gnu::vector_size(32), gnu::aligned(8), gnu::may_alias]] = word;
         for (word at = 0; !Detailed && at < kept; at += 4) {
@@ -171,13 +172,13 @@ class front_end {
     }
     // This does not branch on which way is the oldest, as that cannot be predicted.
     MISSMETER_DETAIL_HOT static way* among_four(way* set, word number) noexcept {
-        word earliest = ~word{0};  // with the way in its low bits
 #pragma GCC unroll 4
-        for (word i = 0; i != 4; ++i) {
-            if (__builtin_expect(set[i].number == number, 0)) return set + i;
-            earliest = 4 * set[i].used_at + i < earliest ? 4 * set[i].used_at + i : earliest;
+        for (way* each = set; each != set + 4; ++each) {
+            if (__builtin_expect(each->number == number, 0)) return each;
         }
-        return set + earliest % 4;
+        const auto earlier = [](word a, word b) { return a < b ? a : b; };
+        const word of_front = earlier(set[0].used_at, set[1].used_at + 1);
+        return set + earlier(of_front, earlier(set[2].used_at + 2, set[3].used_at + 3)) % tick;
     }
 
     MISSMETER_DETAIL_OPTIMISED std::uint32_t page_number(word real, word moved) noexcept {

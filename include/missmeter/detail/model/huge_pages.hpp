@@ -44,7 +44,7 @@ class huge_pages {
         }
     }
     // Joins it to any neighbour with the same size of page.
-    void add(entry added) noexcept {
+    MISSMETER_DETAIL_COLD void add(entry added) noexcept {
         for (const entry& each :
              overlapping({std::max<word>(added.range.begin, 1) - 1, added.range.end + 1})) {
             if (each.page_size == added.page_size)
@@ -55,7 +55,7 @@ class huge_pages {
         insert(added);
     }
     // Returns whether any of the range was here.
-    bool remove(const os::address_range& range) noexcept {
+    MISSMETER_DETAIL_OPTIMISED bool remove(const os::address_range& range) noexcept {
         const std::span<const entry> found = overlapping(range);
         if (found.empty()) return false;
         const entry first = found.front(), last = found.back();
@@ -70,7 +70,7 @@ class huge_pages {
   private:
     static constexpr std::size_t capacity = 1024;
 
-    void insert(const entry& added) noexcept {
+    MISSMETER_DETAIL_COLD void insert(const entry& added) noexcept {
         if (added.range.begin >= added.range.end) return;
         overflowed_ = overflowed_ || count_ == capacity;
         if (count_ == capacity) return;
@@ -118,7 +118,7 @@ class huge_page_finder {
     bool sees_requests() const noexcept { return requests_ != nullptr; }
 
     // Returns the time to pass to `confirm`.
-    word list_candidates(huge_pages& into) noexcept {
+    MISSMETER_DETAIL_COLD word list_candidates(huge_pages& into) noexcept {
         const os::innermost_lock locked(holder_);
         const word time = now();
         take_requests();
@@ -133,7 +133,7 @@ class huge_page_finder {
         return time;
     }
     // Leaves no candidate in the list. Threads that ask at about the same time share one reading of smaps.
-    void confirm(huge_pages& into, word listed_at) noexcept {
+    MISSMETER_DETAIL_COLD void confirm(huge_pages& into, word listed_at) noexcept {
         const os::innermost_lock locked(holder_);
         if (confirmed_at_ < listed_at) read_smaps();
         into.copy_large(confirmed_);
