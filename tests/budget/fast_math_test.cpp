@@ -31,7 +31,7 @@ TEST_CASE("a limit or a number of items that is not finite is invalid") {
         CHECK(is_invalid(mm::l1d_misses.per(number) <= 1));
         CHECK(is_invalid(mm::l1d_misses <= readings::of(29) * number));
         CHECK_FALSE(readings::of(29)[mm::l1d_misses].per(number));
-        CHECK(mm::detail::scalar(number).json() == "null");
+        CHECK(mm::detail::json_value(number).json() == "null");
     }
     CHECK(is_invalid(mm::l1d_misses <= readings::of(29) / 0));
 }

@@ -59,9 +59,7 @@ std::string changes(const std::vector<stack>& before, const std::vector<stack>& 
     return changes_in(compared(sketch(before), sketch(after)).lines());
 }
 
-std::string fault_in(const std::string& document) {
-    return mm::detail::profile_reader(document).read("p").error;
-}
+std::string fault_in(const std::string& document) { return mm::detail::parse_profile(document, "p").error; }
 
 const frame in_helper{"at", 1, "return cells[i];"}, in_total{"total", 10, "s += at(i);"},
     in_choose{"choose", 20, "s ^= at(i);"};
@@ -167,6 +165,22 @@ TEST_CASE("a count that is absent or partial, or of another model, is not compar
     CHECK_FALSE(mm::compare(mm::explanation{}, mm::explanation{}));
 }
 
+TEST_CASE("an event is found with or without the mode of its profile, and in no other mode") {
+    profile_data plain = sketch({{{in_total}, 10}}), marked = sketch({{{in_total}, 15}});
+    marked.ranked_by = marked.events[0].name = "l1d_misses:u";
+    const auto compares = [](const profile_data& both, const mm::event& counted) {
+        const mm::profile same = mm::detail::profile_from(both);
+        return static_cast<bool>(mm::compare(same, same, counted));
+    };
+    CHECK(compares(plain, mm::l1d_misses.user()));
+    CHECK(compares(marked, mm::l1d_misses));
+    CHECK(changes_in(compared(plain, marked).lines()) == "a.cpp:10 +5; ");
+    CHECK_FALSE(compares(plain, mm::l1d_misses.kernel()));
+    plain.source = marked.source = "hardware: Zen 5, user and kernel mode";
+    CHECK_FALSE(compares(plain, mm::l1d_misses.user()));
+    CHECK_FALSE(compares(marked, mm::l1d_misses));
+}
+
 TEST_CASE("the text sums up small changes, and keeps source as text") {
     std::ostringstream out;
     out << compared(sketch({{{{"f", 1, "a\x1b[2J"}}, 4000},
@@ -194,8 +208,8 @@ TEST_CASE("a profile is loaded as it was saved") {
     CHECK(mm::detail::data_of(loaded)->files[1].lines == saved.files[1].lines);
     CHECK(profile_json(*mm::detail::data_of(loaded)) == profile_json(saved));
     // Another tool may have spelled it otherwise.
-    mm::detail::json_reader json(R"( "\u00e9\ud83d\ude00\/\t" )");
-    CHECK(json.text(json.root()) == "\xc3\xa9\xf0\x9f\x98\x80/\t");
+    mm::detail::json_input::document spelled{R"( "\u00e9\ud83d\ude00\/\t" )"};
+    CHECK(mm::detail::json_input(spelled).text() == "\xc3\xa9\xf0\x9f\x98\x80/\t");
 }
 
 TEST_CASE("a profile of version 1 still opens whole") {
@@ -203,7 +217,7 @@ TEST_CASE("a profile of version 1 still opens whole") {
     REQUIRE(stored.error() == "");
     std::ostringstream text;
     text << std::ifstream(STORED_PROFILE).rdbuf();
-    CHECK(profile_json(*mm::detail::data_of(stored)) == text.str());
+    CHECK(profile_json(*mm::detail::data_of(stored)) == text.str().c_str());
     const mm::comparison found = mm::compare(stored, stored);
     const auto worst =
         std::max_element(found.lines().begin(), found.lines().end(),
@@ -242,7 +256,7 @@ TEST_CASE("a damaged profile gets an error with its line") {
         for (const char byte : {'0', '9', '"', '\\', ']', ','}) {
             std::string damaged = good;
             damaged[at] = byte;
-            const profile_data read = mm::detail::profile_reader(damaged).read("p");
+            const profile_data read = mm::detail::parse_profile(damaged, "p");
             CHECK(changes_in(compared(read, read).lines()).empty());
         }
     }
@@ -264,7 +278,7 @@ TEST_CASE("source that was edited after the build is not shown") {
         const timespec times[2] = {{edited, 0}, {edited, 0}};
         utimensat(AT_FDCWD, source.c_str(), times, 0);
         mm::detail::profile_builder builder{mm::reading{}};
-        builder.add({builder.place_of(code, {"f", source, 2})}, {});
+        builder.place_of(code, {"f", source, 2});
         return builder.finish(1);
     };
     CHECK(profile_at(1000).files[1].lines ==

@@ -97,9 +97,9 @@ inline std::string annotated(const mm::explanation& shown, const char* events, b
     scratch_folder folder;
     // Its warnings, such as for a line that it cannot parse, go to the standard error.
     std::string text = mm::detail::os::output_of(
-                           {"/bin/sh", "-c", R"("$0" "$@" 2>&1)", tool, "--threshold=100", "--show-percs=no",
-                            inclusive ? "--inclusive=yes" : "--inclusive=no", std::string("--show=") + events,
-                            folder.file("out", mm::to_callgrind(shown))},
+                           {"/bin/sh", "-c", R"(cd /usr && "$0" "$@" 2>&1)", tool, "--threshold=100",
+                            "--show-percs=no", inclusive ? "--inclusive=yes" : "--inclusive=no",
+                            std::string("--show=") + events, folder.file("out", mm::to_callgrind(shown))},
                            "")
                            .value();
     std::erase(text, ',');

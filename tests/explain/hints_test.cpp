@@ -322,6 +322,8 @@ TEST_CASE("the work of std::sort is on the user's line, and every export has the
     const std::string table = with_single_spaces(annotated(found, "l1d_loads", true));
     if (table.empty()) MISSMETER_SKIP("callgrind_annotate is not installed");
     INFO(table);
+    // The tool was run in /usr, and so gives the paths beneath that in their short form only.
+    CHECK_FALSE(mentions(table, " /usr/include/"));
     for (const char* function : {"sort_numbers", "__introsort_loop"}) {
         const std::size_t row = table.rfind('\n', table.find(function, table.find("file:function")));
         CHECK(std::stoull(table.substr(row)) == weight_in(folded, function));

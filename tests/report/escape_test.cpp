@@ -24,12 +24,12 @@ TEST_CASE("a terminal gets no control character, reordering mark or broken UTF-8
 }
 
 TEST_CASE("JSON strings") {
-    CHECK(scalar("say \"hi\"\\\n").json() == R"("say \"hi\"\\\n")");
-    CHECK(scalar("\x1b\xff节").json() == "\"\\u001b\\ufffd节\"");
-    CHECK(scalar("").json() == "\"\"");
-    CHECK(scalar(std::numeric_limits<double>::infinity()).json() == "null");
-    CHECK(scalar(std::numeric_limits<double>::quiet_NaN()).csv().empty());
-    CHECK(scalar(UINT64_MAX).json() == "18446744073709551615");
+    CHECK(json_value("say \"hi\"\\\n").json() == R"("say \"hi\"\\\n")");
+    CHECK(json_value("\x1b\xff节").json() == "\"\\u001b\\ufffd节\"");
+    CHECK(json_value("").json() == "\"\"");
+    CHECK(json_value(std::numeric_limits<double>::infinity()).json() == "null");
+    CHECK(json_value(std::numeric_limits<double>::quiet_NaN()).csv().empty());
+    CHECK(json_value(UINT64_MAX).json() == "18446744073709551615");
 }
 
 TEST_CASE("CSV fields are quoted, and never start a formula") {
@@ -51,7 +51,7 @@ TEST_CASE("random bytes come out as valid UTF-8 without controls") {
         std::string text(random() % 12, ' ');
         for (char& each : text) each = static_cast<char>(random());
         bool clean = true;
-        for_each_character(joined({escaped(text), scalar(text).json()}), [&](const character& each) {
+        for_each_character(joined({escaped(text), json_value(text).json()}), [&](const character& each) {
             clean = clean && each.valid && !is_control(each.code);
         });
         REQUIRE(clean);
@@ -60,16 +60,16 @@ TEST_CASE("random bytes come out as valid UTF-8 without controls") {
 
 TEST_CASE("columns line up by display width, and empty ones are left out") {
     text_table table;
-    table.add_column("name", align::left, {{"节点表"}, {"e\xcc\x81"}, {"a\n"}});
-    table.add_column("unused", align::left, {{}, {}, {}});
-    table.add_column("n", align::right, {{"1"}, {"200"}, {}});
+    table.row().left("name", "节点表").left("unused", "").right("n", "1");
+    table.row().left("name", "e\xcc\x81").left("unused", "").right("n", "200");
+    table.row().left("name", "a\n");
     CHECK(table.text() == "name      n\n节点表    1\ne\xcc\x81       200\na\\n\n");
 }
 
 TEST_CASE("one very long cell does not widen every row") {
     text_table table;
-    table.add_column("name", align::left, {{std::string(100'000, 'x')}, {"y"}});
-    table.add_column("n", align::right, {{"1"}, {"2"}});
+    table.row().left("name", std::string(100'000, 'x')).right("n", "1");
+    table.row().left("name", "y").right("n", "2");
     CHECK(table.text().size() < 101'000);
     CHECK(table.text().find("x 1\n") != std::string::npos);
 }

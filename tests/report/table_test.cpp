@@ -89,6 +89,8 @@ TEST_CASE("a shared cause is printed once") {
     CHECK(occurrences(both, "no PMU") == 1);
     const std::string mixed = printed(mm::report{}.add("a", troubled()).add("b", without_pmu()));
     CHECK(occurrences(mixed, "itlb_misses in a; l1d_misses, l2_misses, llc_misses, dtlb_misses in b:") == 1);
+    CHECK(occurrences(printed(mm::report{troubled()}.add("b", repeated())), "itlb_misses in (unnamed):") ==
+          1);
 }
 
 TEST_CASE("a miss ratio appears only where the misses are among the accesses") {

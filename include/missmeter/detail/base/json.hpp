@@ -99,6 +99,7 @@ using json_members = std::initializer_list<json_member>;
 
 class json_object : public json_text {
   public:
+    json_object() : json_text("{}", json_layout::indented) {}
     explicit json_object(json_members members, json_layout layout = json_layout::indented)
         : json_text("{}", layout) {
         add(members);

@@ -267,5 +267,44 @@ class json_writer {
     bool empty_ = true;
 };
 
+inline scalar only_if(bool known, const scalar& value) { return known ? value : scalar(); }
+
+// Fills a text_table a row at a time. Every row must give the same columns, in the same order.
+class row_writer {
+  public:
+    void start() noexcept {
+        ++rows_;
+        next_ = 0;
+    }
+    void add(std::string_view heading, align side, cell value) {
+        if (next_ == columns_.size()) columns_.push_back({own_string(heading), side, {}});
+        columns_[next_++].cells.push_back(std::move(value));
+    }
+    void left(std::string_view heading, std::string_view text) {
+        add(heading, align::left, {own_string(text)});
+    }
+    void right(std::string_view heading, std::string_view text) {
+        add(heading, align::right, {own_string(text)});
+    }
+
+    std::size_t size() const noexcept { return rows_; }
+    text_table finish() {
+        text_table table;
+        for (column& each : columns_) table.add_column(each.heading, each.side, std::move(each.cells));
+        return table;
+    }
+
+  private:
+    struct column {
+        own_string heading;
+        align side;
+        std::vector<cell> cells;
+    };
+
+    std::vector<column> columns_;
+    std::size_t next_ = 0;
+    std::size_t rows_ = 0;
+};
+
 MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter::detail

@@ -6,7 +6,7 @@
 #include <charconv>
 #include <concepts>
 #include <cstdio>
-#include <vector>
+#include <cstdlib>
 
 namespace missmeter::detail {
 MISSMETER_DETAIL_BEGIN_COLD
@@ -70,6 +70,18 @@ inline own_string separated(std::string_view separator, std::initializer_list<te
     return list;
 }
 
+// "1,000 (narrowed)". An empty remark is left out.
+inline own_string with_remark(std::string_view text, std::string_view remark) {
+    return joined({text, text_if(!remark.empty(), {" (", remark, ")"})});
+}
+
+inline own_string replaced(std::string_view text, std::string_view part, std::string_view by) {
+    own_string out;
+    for (std::size_t at = 0; (at = text.find(part)) != text.npos; text.remove_prefix(at + part.size()))
+        append(out, {text.substr(0, at), by});
+    return joined({out, text});
+}
+
 // Removes the text up to the first separator, and that too, and returns the text.
 inline std::string_view take_until(std::string_view& text, char separator) noexcept {
     const std::string_view first = text.substr(0, text.find(separator));
@@ -95,12 +107,8 @@ own_string formatted_number(double value, Format... format) {
 
 // "1,234,567"
 inline own_string grouped(std::uint64_t value) {
-    const own_string digits = decimal(value);
-    own_string text;
-    for (std::size_t i = 0; i < digits.size(); ++i) {
-        if (i != 0 && (digits.size() - i) % 3 == 0) text += ',';
-        text += digits[i];
-    }
+    own_string text = decimal(value);
+    for (std::size_t at = text.size(); at > 3; at -= 3) text.insert(at - 3, 1, ',');
     return text;
 }
 
@@ -138,17 +146,15 @@ inline own_string with_decimals(double value, int decimals) {
 inline own_string rounded(double value) {
     if (value == 0) return "0";
     if (value < 0.001 || value >= 1e18) return formatted_number(value, std::chars_format::scientific, 1);
-    if (value < 999.995) {
-        return formatted_number(value, std::chars_format::fixed, value < 0.01 ? 4 : value < 1 ? 3 : 2);
-    }
-    return grouped(std::stoull(formatted_number(value, std::chars_format::fixed, 0)));
+    if (value < 999.995) return with_decimals(value, value < 0.01 ? 4 : value < 1 ? 3 : 2);
+    return grouped(std::strtoull(with_decimals(value, 0).c_str(), nullptr, 10));
 }
 
 // "12.5%". A share that is not quite none, or not quite all, never reads as if it were.
 inline own_string percent(double share) {
     if (share > 0 && share < 0.001) return "<0.1%";
     if (share < 1 && share > 0.999) return ">99.9%";
-    return joined({formatted_number(100 * share, std::chars_format::fixed, 1), "%"});
+    return joined({with_decimals(100 * share, 1), "%"});
 }
 
 // What a report must know of UTF-8. The answers of mbrtowc and wcwidth depend on the locale.
@@ -159,57 +165,52 @@ struct character {
     bool valid = false;
 };
 
-// `text` must not be empty.
-constexpr character first_character(std::string_view text) noexcept {
+// Removes the first character from a text that is not empty.
+constexpr character take_character(std::string_view& text) noexcept {
     const auto lead = static_cast<unsigned char>(text[0]);
-    const character single{text.substr(0, 1), lead, lead < 0x80};
     const std::size_t size = lead >= 0xf0 ? 4 : lead >= 0xe0 ? 3 : 2;
-    if (lead < 0xc2 || lead > 0xf4 || text.size() < size) return single;
+    bool valid = lead >= 0xc2 && lead <= 0xf4 && text.size() >= size;
     char32_t code = lead & (0x7fU >> size);
-    for (const char next : text.substr(1, size - 1)) {
-        if ((next & 0xc0) != 0x80) return single;
-        code = code << 6U | (static_cast<char32_t>(next) & 0x3fU);
+    for (std::size_t i = 1; valid && i < size; ++i) {
+        valid = (text[i] & 0xc0) == 0x80;
+        code = code << 6U | (static_cast<char32_t>(text[i]) & 0x3fU);
     }
     const bool overlong = (size == 3 && code < 0x800) || (size == 4 && code < 0x10000);
-    if (overlong || code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff)) return single;
-    return {text.substr(0, size), code, true};
+    valid = valid && !overlong && code <= 0x10ffff && (code < 0xd800 || code > 0xdfff);
+    const character first{{text.data(), valid ? size : 1}, valid ? code : lead, valid || lead < 0x80};
+    text.remove_prefix(first.bytes.size());
+    return first;
 }
 
 template <class Visit>
 void for_each_character(std::string_view text, Visit&& visit) {
-    while (!text.empty()) {
-        const character next = first_character(text);
-        visit(next);
-        text.remove_prefix(next.bytes.size());
-    }
+    while (!text.empty()) visit(take_character(text));
 }
 
-struct code_range {
-    char32_t first;
-    char32_t last;
-};
-
-inline bool is_among(std::span<const code_range> ranges, char32_t code) noexcept {
-    return std::any_of(ranges.begin(), ranges.end(),
-                       [code](const code_range& range) { return code >= range.first && code <= range.last; });
+// Each range has its first and its last code, and they rise.
+inline bool is_among(std::span<const char32_t[2]> ranges, char32_t code) noexcept {
+    for (const auto& [first, last] : ranges) {
+        if (code <= last) return code >= first;
+    }
+    return false;
 }
 
 // Characters that act on a terminal, break a line, or reorder the text around them.
 inline bool is_control(char32_t code) noexcept {
-    static constexpr code_range controls[] = {{0, 0x1f},        {0x7f, 0x9f},     {0x61c, 0x61c},
-                                              {0x200e, 0x200f}, {0x2028, 0x202e}, {0x2066, 0x2069}};
+    static constexpr char32_t controls[][2] = {{0, 0x1f},        {0x7f, 0x9f},     {0x61c, 0x61c},
+                                               {0x200e, 0x200f}, {0x2028, 0x202e}, {0x2066, 0x2069}};
     return is_among(controls, code);
 }
 
 // The cells that a terminal gives to printable text: two for East Asian wide characters and emoji, and none
 // for the common combining marks.
 inline std::size_t display_width(std::string_view text) noexcept {
-    static constexpr code_range combining[] = {
+    static constexpr char32_t combining[][2] = {
         {0x300, 0x36f},   {0x483, 0x489},   {0x591, 0x5bd},   {0x610, 0x61a},   {0x64b, 0x65f},
         {0x941, 0x948},   {0x94d, 0x94d},   {0xe31, 0xe31},   {0xe34, 0xe3a},   {0xe47, 0xe4e},
         {0x1160, 0x11ff}, {0x1ab0, 0x1aff}, {0x1dc0, 0x1dff}, {0x200b, 0x200d}, {0x2060, 0x2064},
         {0x20d0, 0x20ff}, {0x3099, 0x309a}, {0xfe00, 0xfe0f}, {0xfe20, 0xfe2f}, {0xfeff, 0xfeff}};
-    static constexpr code_range wide[] = {
+    static constexpr char32_t wide[][2] = {
         {0x1100, 0x115f},   {0x231a, 0x231b},   {0x23e9, 0x23ec},   {0x23f0, 0x23f0},   {0x23f3, 0x23f3},
         {0x2614, 0x2615},   {0x26a1, 0x26a1},   {0x26d4, 0x26d4},   {0x2705, 0x2705},   {0x2728, 0x2728},
         {0x274c, 0x274c},   {0x2753, 0x2755},   {0x2757, 0x2757},   {0x2b50, 0x2b50},   {0x2e80, 0x303e},
@@ -217,10 +218,10 @@ inline std::size_t display_width(std::string_view text) noexcept {
         {0xff01, 0xff60},   {0xffe0, 0xffe6},   {0x1f300, 0x1f64f}, {0x1f680, 0x1f6ff}, {0x1f7e0, 0x1f7eb},
         {0x1f90c, 0x1f9ff}, {0x1fa70, 0x1faff}, {0x20000, 0x3fffd}};
     std::size_t width = 0;
-    for_each_character(text, [&width](const character& each) {
-        if (each.code >= 0x300 && is_among(combining, each.code)) return;
-        width += each.code >= 0x1100 && is_among(wide, each.code) ? 2U : 1U;
-    });
+    while (!text.empty()) {
+        const char32_t code = take_character(text).code;
+        width += code < 0x300 ? 1U : is_among(combining, code) ? 0U : is_among(wide, code) ? 2U : 1U;
+    }
     return width;
 }
 
@@ -248,36 +249,29 @@ enum class escaping : std::uint8_t {
 // How one character is spelled, with no allocation.
 class escaped_code {
   public:
-    // "\x1b" or "\u202e"
-    escaped_code(char32_t code, bool as_byte) noexcept {
-        std::snprintf(text_, sizeof text_, as_byte ? "\\x%02x" : "\\u%04x", static_cast<unsigned>(code));
-    }
-
     escaped_code(const character& each, escaping rule) noexcept {
-        const bool quoted = rule == escaping::json || rule == escaping::field;
+        const bool in_json = rule == escaping::json, in_field = rule == escaping::field;
         if (each.code == '\n') {
             std::string_view(rule == escaping::lines ? "\n" : "\\n").copy(text_, 2);
-        } else if (!each.valid && rule == escaping::json) {
-            *this = {U'\xfffd', false};
-        } else if (!each.valid || is_control(each.code) || (each.code == '|' && rule == escaping::field)) {
-            *this = {each.code, each.bytes.size() == 1 && rule != escaping::json};
-        } else if (quoted && (each.code == '"' || each.code == '\\')) {
-            text_[0] = '\\';
-            text_[1] = each.bytes[0];
+        } else if (!each.valid || is_control(each.code) || (each.code == '|' && in_field)) {
+            const unsigned code = !each.valid && in_json ? U'\xfffd' : each.code;
+            std::snprintf(text_, sizeof text_, each.bytes.size() == 1 && !in_json ? "\\x%02x" : "\\u%04x",
+                          code);
         } else {
-            each.bytes.copy(text_, 4);
+            const bool needs_backslash = (in_json || in_field) && (each.code == '"' || each.code == '\\');
+            each.bytes.copy(needs_backslash ? text_ + 1 : text_, 4);
         }
     }
 
     std::string_view text() const noexcept { return text_; }
 
   private:
-    char text_[16] = {};
+    char text_[16] = "\\";
 };
 
 inline own_string escaped(std::string_view text, escaping rule = escaping::one_line) {
     own_string out;
-    for_each_character(text, [&](const character& each) { out += escaped_code(each, rule).text(); });
+    while (!text.empty()) out += escaped_code(take_character(text), rule).text();
     return out;
 }
 
@@ -293,10 +287,9 @@ inline own_string csv_field(std::string_view text) {
     const own_string shown = escaped(text, escaping::lines);
     const bool quoted = shown.find_first_of("\",;\n ") != std::string::npos;
     const std::size_t first = shown.find_first_not_of(" \n");
-    own_string out(quoted ? 1 : 0, '"');
-    if (first != std::string::npos && first == shown.find_first_of("=+-@")) out += '\'';
-    for (const char each : shown) out.append(each == '"' ? 2 : 1, each);
-    return out.append(quoted ? 1 : 0, '"');
+    const bool is_formula = first != shown.npos && first == shown.find_first_of("=+-@");
+    return joined(
+        {quoted ? "\"" : "", is_formula ? "'" : "", replaced(shown, "\"", "\"\""), quoted ? "\"" : ""});
 }
 
 constexpr bool is_space(char c) noexcept { return c == ' ' || (c >= '\t' && c <= '\r'); }

@@ -2,41 +2,45 @@
 
 // The definitions of compare.hpp: matches the places of two profiles, blames each change, and prints them.
 #include <missmeter/compare.hpp>
-#include <missmeter/detail/base/event_names.hpp>
 #include <missmeter/detail/base/table.hpp>
-#include <missmeter/detail/base/text.hpp>
 #include <missmeter/detail/explain/profile.hpp>
 
 #include <array>
-#include <charconv>
-#include <map>
-#include <memory>
-#include <ostream>
 #include <set>
-#include <vector>
 
 namespace missmeter::detail {
+MISSMETER_DETAIL_BEGIN_COLD
 
 // Of `before`, then of `after`.
 template <class T>
 using both = std::array<T, 2>;
+inline constexpr both<std::size_t> both_sides{0, 1};
+
+inline change line_at(const profile_data& of, std::uint64_t number, bool gone) {
+    const profile_data::place& at = of.places[number];
+    const profile_data::source_file& file = of.files[at.file];
+    const auto text = file.lines.find(at.line);
+    return {.name = at.line != 0 ? joined({base_name(file.path), ":", at.line}) : joined({at.function}),
+            .function = at.function,
+            .file = file.path,
+            .line = at.line,
+            .text = std::string(text != file.lines.end() ? trimmed(text->second) : ""),
+            .gone = gone};
+}
 
 // Gives the places of both profiles numbers, so that those which are the same line have the same number.
 class place_matcher {
   public:
-    struct match {
-        std::size_t side;  // the later one that has the place
-        std::size_t place;
-    };
+    both<number_list> numbers;  // of each place
+    std::vector<change> lines;  // by number, as the later profile that has them knows them
 
     place_matcher(both<const profile_data*> sides, both<std::size_t> columns) : sides_(sides) {
-        for (const std::size_t side : {0U, 1U}) {
+        for (const std::size_t side : both_sides) {
             const profile_data& of = *sides[side];
             costs_[side].resize(of.places.size());
-            numbers_[side].assign(of.places.size(), unmatched);
-            for (const profile_data::stack& each : of.stacks) {
-                for (const std::uint64_t place : each.places)
-                    costs_[side][place] += each.counts[columns[side]];
+            numbers[side].resize(of.places.size(), unmatched);
+            for (const auto& [places, counts] : of.stacks) {
+                for (const std::uint64_t place : places) costs_[side][place] += counts[columns[side]];
             }
             std::map<std::string, std::uint64_t> file_of;
             for (const profile_data::place& each : of.places) {
@@ -46,272 +50,193 @@ class place_matcher {
         }
         for (const likeness by : {likeness::function_and_text, likeness::text, likeness::function})
             pair_up(by);
-        for (const std::size_t side : {0U, 1U}) {
-            for (std::size_t place = 0; place < numbers_[side].size(); ++place) {
-                if (numbers_[side][place] == unmatched) numbers_[side][place] = add({side, place});
+        for (const std::size_t side : both_sides) {
+            for (std::size_t place = 0; place < numbers[side].size(); ++place) {
+                if (numbers[side][place] == unmatched) add_line(side, place);
             }
         }
     }
 
-    std::size_t number_of(std::size_t side, std::uint64_t place) const { return numbers_[side][place]; }
-    const std::vector<match>& matches() const noexcept { return matches_; }
-
     // The name alone where that is enough, so that a function may move to another file.
-    std::string function_key(std::size_t side, const profile_data::place& at) const {
-        const bool needs_file = in_several_files_.contains(at.function);
-        return joined({at.function, "\n", needs_file ? base_name(sides_[side]->files[at.file].path) : ""});
+    std::string function_key(const change& line) const {
+        return joined(
+            {line.function, "\n", in_several_files_.contains(line.function) ? base_name(line.file) : ""});
     }
 
   private:
-    static constexpr std::size_t unmatched = SIZE_MAX;
+    static constexpr std::uint64_t unmatched = UINT64_MAX;
 
     // The second finds the lines of a function that was renamed, and the third lines that were edited.
     enum class likeness : std::uint8_t { function_and_text, text, function };
-    using places_by_number = std::multimap<std::uint64_t, std::size_t>;
+    using sorted_places = std::multimap<std::uint64_t, std::size_t>;
+
+    std::uint64_t add_line(std::size_t side, std::size_t place) {
+        lines.push_back(line_at(*sides_[side], place, side == 0));
+        return numbers[side][place] = lines.size() - 1;
+    }
 
     void pair_up(likeness by) {
-        std::map<std::string, both<places_by_number>> groups;
-        for (const std::size_t side : {0U, 1U}) {
-            for (std::size_t i = 0; i < numbers_[side].size(); ++i) {
-                if (numbers_[side][i] != unmatched) continue;
-                const profile_data::place& place = sides_[side]->places[i];
-                std::string text(by != likeness::function ? sides_[side]->text_at(place) : "");
-                std::erase_if(text, is_space);
-                if (by == likeness::text && text.empty()) continue;
-                const std::string function = by != likeness::text ? function_key(side, place) : "";
-                groups[joined({function, "\n", text})][side].emplace(place.line, i);
+        std::map<std::string, both<sorted_places>> groups;
+        for (const std::size_t side : both_sides) {
+            for (std::size_t place = 0; place < numbers[side].size(); ++place) {
+                change line = line_at(*sides_[side], place, false);
+                std::erase_if(line.text, is_space);
+                if (numbers[side][place] != unmatched || (by == likeness::text && line.text.empty()))
+                    continue;
+                const std::string key = joined({by != likeness::text ? function_key(line) : "", "\n",
+                                                by != likeness::function ? line.text : ""});
+                groups[key][side].emplace(line.line, place);
             }
         }
-        for (const auto& [key, by_line] : groups) {
-            if (by_line[0].size() != by_line[1].size()) {
-                pair_by_cost(by_line);
-                continue;
-            }
-            auto earlier = by_line[0].begin();
-            for (const auto& later : by_line[1]) pair(earlier++->second, later.second);
-        }
+        for (const auto& [key, by_line] : groups)
+            by_line[0].size() == by_line[1].size() ? pair_in_order(by_line) : pair_by_cost(by_line);
+    }
+
+    void pair_in_order(const both<sorted_places>& group) {
+        for (auto earlier = group[0].begin(); const auto& [line, place] : group[1])
+            numbers[0][earlier++->second] = add_line(1, place);
     }
 
     // With lines added or removed, their order says nothing. Those that cost much the same are paired.
-    void pair_by_cost(const both<places_by_number>& group) {
-        places_by_number by_cost;
+    void pair_by_cost(const both<sorted_places>& group) {
+        sorted_places by_cost;
         for (const auto& [line, place] : group[0]) by_cost.emplace(costs_[0][place], place);
         for (const std::uint64_t percent : {0U, 10U}) {
             for (const auto& [line, place] : group[1]) {
                 const std::uint64_t cost = costs_[1][place], margin = cost / 100 * percent;
                 const auto near = by_cost.lower_bound(cost - margin);
-                if (numbers_[1][place] != unmatched || near == by_cost.end() || near->first > cost + margin)
+                if (numbers[1][place] != unmatched || near == by_cost.end() || near->first > cost + margin)
                     continue;
-                pair(near->second, place);
+                numbers[0][near->second] = add_line(1, place);
                 by_cost.erase(near);
             }
         }
     }
 
-    void pair(std::size_t earlier, std::size_t later) {
-        numbers_[0][earlier] = numbers_[1][later] = add({1, later});
-    }
-    std::size_t add(match found) {
-        matches_.push_back(found);
-        return matches_.size() - 1;
-    }
-
     both<const profile_data*> sides_;
-    both<std::vector<std::uint64_t>> costs_;  // of each place, with what it calls
-    both<std::vector<std::size_t>> numbers_;
-    std::vector<match> matches_;
+    both<number_list> costs_;                 // of each place, with what it calls
     std::set<std::string> in_several_files_;  // functions
 };
 
-// Fills the lists of a comparison.
-class change_finder {
+// The call stacks upside down: the root's children are the lines that ran, and theirs are their callers.
+class caller_tree {
   public:
-    change_finder(both<const profile_data*> sides, std::string_view event)
-        : sides_(sides),
-          columns_{sides[0]->column_of(event), sides[1]->column_of(event)},
-          places_(sides, columns_) {}
-
-    MISSMETER_DETAIL_COLD void fill(comparison_data& made) {
-        for (const std::size_t side : {0U, 1U}) {
-            for (const profile_data::stack& each : sides_[side]->stacks) add_stack(side, each);
-        }
-        made.whole = {"total", nodes_[0].counts[0], nodes_[0].counts[1]};
-        std::vector<change> lines;
-        lines.reserve(places_.matches().size());
-        for (std::size_t i = 0; i < places_.matches().size(); ++i) lines.push_back(row_for(i));
-        blame(lines);
-
-        std::map<std::string, change> functions;
-        for (std::size_t i = 0; i < lines.size(); ++i) {
-            const change& line = lines[i];
-            change& sum = functions[places_.function_key(places_.matches()[i].side, place_at(i))];
-            sum = {line.function, sum.before + line.before, sum.after + line.after, line.function, line.file};
-        }
-        made.lines = by_growth(std::move(lines));
-        made.functions = by_growth(values_of(std::move(functions)));
-        if (!sides_[0]->data.empty() && !sides_[1]->data.empty()) made.data = by_growth(data_rows());
-    }
-
-  private:
-    // The call stacks upside down: the root's children are the lines that ran, and theirs are their callers.
-    struct node {
-        std::size_t place = 0;
-        both<std::uint64_t> counts{};
-        std::map<std::size_t, std::size_t> callers{};  // by place
-
-        double growth() const noexcept {
-            return static_cast<double>(counts[1]) - static_cast<double>(counts[0]);
-        }
-    };
-
     // Only the user's lines can be blamed, unless the stack has none. Recursion counts as one call.
-    void add_stack(std::size_t side, const profile_data::stack& added) {
-        const std::uint64_t count = added.counts[columns_[side]];
-        if (count == 0) return;
-        const auto is_users = [&](std::uint64_t place) { return sides_[side]->places[place].is_users; };
-        const bool has_users = std::any_of(added.places.begin(), added.places.end(), is_users);
+    void add(std::size_t side, const profile_data& of, const number_list& places, const number_list& numbers,
+             std::uint64_t count) {
+        bool has_users = false;
+        for (const std::uint64_t place : places) has_users = has_users || of.places[place].is_users;
         std::vector<std::string_view> functions;
         std::size_t at = 0;
-        nodes_[0].counts[side] += count;
-        for (std::size_t i = added.places.size(); i-- > 0;) {
-            const std::uint64_t each = added.places[i];
-            const std::string_view function = sides_[side]->places[each].function;
-            if ((has_users && !is_users(each)) ||
-                std::count(functions.begin(), functions.end(), function) != 0)
-                continue;
-            functions.push_back(function);
-            const std::size_t place = places_.number_of(side, each);
-            at = nodes_[at].callers.try_emplace(place, nodes_.size()).first->second;
-            if (at == nodes_.size()) nodes_.push_back({place});
+        for (std::size_t i = places.size(); count != 0 && i-- > 0;) {
+            const profile_data::place& each = of.places[places[i]];
+            const std::size_t known = functions.size();
+            if ((has_users && !each.is_users) || add_once(functions, each.function) != known) continue;
+            at = nodes_[at].callers.try_emplace(numbers[places[i]], nodes_.size()).first->second;
+            if (at == nodes_.size()) nodes_.emplace_back();
             nodes_[at].counts[side] += count;
         }
     }
 
+    // Gives each count to the line that ran, or to its callers where they differ.
+    void blame(std::vector<change>& lines) const {
+        // Each task is a node, its line, and the line that ran.
+        std::vector<std::array<std::uint64_t, 3>> tasks;
+        for (const auto& [line, index] : nodes_[0].callers) tasks.push_back({index, line, line});
+        while (!tasks.empty()) {
+            const auto [blamed, line, helper] = tasks.back();
+            tasks.pop_back();
+            both<std::uint64_t> kept = nodes_[blamed].counts;
+            const node* shared = &nodes_[blamed];
+            while (shared->callers.size() == 1 && nodes_[shared->callers.begin()->second].counts == kept)
+                shared = &nodes_[shared->callers.begin()->second];
+            if (callers_differ(*shared)) {
+                for (const auto& [caller, index] : shared->callers) {
+                    tasks.push_back({index, caller, helper});
+                    for (const std::size_t side : both_sides) kept[side] -= nodes_[index].counts[side];
+                }
+            }
+            lines[line].before += kept[0];
+            lines[line].after += kept[1];
+            if (line != helper && kept[0] != kept[1]) lines[line].helper = lines[helper].function;
+        }
+    }
+
+  private:
+    struct node {
+        both<std::uint64_t> counts{};
+        std::map<std::uint64_t, std::uint64_t> callers{};  // from the number of a line to a node
+
+        double before() const noexcept { return static_cast<double>(counts[0]); }
+        double growth() const noexcept { return static_cast<double>(counts[1]) - before(); }
+    };
+
     // Whether some callers, with a twentieth of the count or more, had little part in its change. The change
     // is then the doing of the other callers, and not of the code that they share.
     bool callers_differ(const node& shared) const {
-        const auto before = static_cast<double>(shared.counts[0]);
         double steady = 0;
         bool any_changed = false;
-        for (const auto& [place, index] : shared.callers) {
+        for (const auto& [line, index] : shared.callers) {
             const node& caller = nodes_[index];
             any_changed = any_changed || caller.counts[0] != caller.counts[1];
             if (caller.counts[0] == 0 || caller.counts[1] == 0) continue;
-            const auto part = static_cast<double>(caller.counts[0]);
-            const double its_due = shared.growth() * part / before;
-            if (its_due == 0 || caller.growth() / its_due < 0.25) steady += part;
+            const double its_due = shared.growth() * caller.before() / shared.before();
+            if (its_due == 0 || caller.growth() / its_due < 0.25) steady += caller.before();
         }
-        return any_changed && steady != 0 && 20 * steady >= before;
+        return any_changed && steady != 0 && 20 * steady >= shared.before();
     }
 
-    // Gives each count to the line that ran, or to its callers where they differ.
-    void blame(std::vector<change>& lines) const {
-        struct task {
-            std::size_t node;
-            std::size_t helper;  // the place that ran
-        };
-        std::vector<task> tasks;
-        for (const auto& [place, index] : nodes_[0].callers) tasks.push_back({index, place});
-        while (!tasks.empty()) {
-            const task next = tasks.back();
-            tasks.pop_back();
-            const node& blamed = nodes_[next.node];
-            const node* shared = &blamed;
-            while (shared->callers.size() == 1 &&
-                   nodes_[shared->callers.begin()->second].counts == blamed.counts)
-                shared = &nodes_[shared->callers.begin()->second];
-            change& row = lines[blamed.place];
-            both<std::uint64_t> kept = blamed.counts;
-            if (callers_differ(*shared)) {
-                for (const auto& [place, index] : shared->callers) {
-                    tasks.push_back({index, next.helper});
-                    for (const std::size_t side : {0U, 1U}) kept[side] -= nodes_[index].counts[side];
-                }
-            }
-            row.before += kept[0];
-            row.after += kept[1];
-            if (blamed.place != next.helper && kept[0] != kept[1])
-                row.helper = place_at(next.helper).function;
-        }
-    }
-
-    const profile_data::place& place_at(std::size_t number) const {
-        return sides_[places_.matches()[number].side]->places[places_.matches()[number].place];
-    }
-
-    change row_for(std::size_t number) const {
-        const profile_data& of = *sides_[places_.matches()[number].side];
-        const profile_data::place& place = place_at(number);
-        const std::string& file = of.files[place.file].path;
-        return {
-            .name = place.line != 0 ? joined({base_name(file), ":", place.line}) : joined({place.function}),
-            .function = place.function,
-            .file = file,
-            .line = place.line,
-            .text = std::string(of.text_at(place)),
-            .gone = places_.matches()[number].side == 0};
-    }
-
-    // The name of an allocation site begins with its line, and may have others. Any of them may have moved.
-    std::vector<change> data_rows() const {
-        std::map<std::string, change> rows;
-        for (const std::size_t side : {0U, 1U}) {
-            for (const profile_data::data_row& each : sides_[side]->data) {
-                const std::size_t place = places_.number_of(side, each.place);
-                std::string key = each.name;
-                if (each.place != 0) {
-                    std::erase_if(key, [](char c) { return c >= '0' && c <= '9'; });
-                    key = joined({place, "\n", key.substr(std::min(key.find(' '), key.size()))});
-                }
-                change& row =
-                    rows.try_emplace(key, each.place != 0 ? row_for(place) : change{}).first->second;
-                std::uint64_t& count = side == 0 ? row.before : row.after;
-                if (count == 0) row.name = each.name;
-                row.gone = side == 0;
-                count += each.counts[columns_[side]];
-            }
-        }
-        return values_of(std::move(rows));
-    }
-
-    static std::vector<change> values_of(std::map<std::string, change> rows) {
-        std::vector<change> values;
-        values.reserve(rows.size());
-        for (auto& each : rows) values.push_back(std::move(each.second));
-        return values;
-    }
-
-    // Ties keep their order.
-    static std::vector<change> by_growth(std::vector<change> rows) {
-        std::multimap<std::int64_t, std::size_t> order;
-        for (std::size_t i = 0; i < rows.size(); ++i) {
-            if (rows[i].before != 0 || rows[i].after != 0)
-                order.emplace(static_cast<std::int64_t>(rows[i].before - rows[i].after), i);
-        }
-        std::vector<change> sorted;
-        sorted.reserve(order.size());
-        for (const auto& each : order) sorted.push_back(std::move(rows[each.second]));
-        return sorted;
-    }
-
-    both<const profile_data*> sides_;
-    both<std::size_t> columns_;
-    place_matcher places_;
     std::vector<node> nodes_{{}};
 };
 
+// Ties keep their order.
+inline std::vector<change> by_growth(const std::vector<change>& rows) {
+    std::multimap<std::int64_t, std::size_t> order;
+    for (std::size_t i = 0; i < rows.size(); ++i) {
+        if (rows[i].before != 0 || rows[i].after != 0)
+            order.emplace(static_cast<std::int64_t>(rows[i].before - rows[i].after), i);
+    }
+    std::vector<change> sorted;
+    for (const auto& [fall, index] : order) sorted.push_back(rows[index]);
+    return sorted;
+}
+inline std::vector<change> by_growth(const std::map<std::string, change>& named) {
+    std::vector<change> rows;
+    for (const auto& [key, row] : named) rows.push_back(row);
+    return by_growth(rows);
+}
+
+// The name of an allocation site begins with its line, and may have others. Any of them may have moved.
+inline std::vector<change> data_changes(both<const profile_data*> sides, both<std::size_t> columns,
+                                        const place_matcher& places) {
+    std::map<std::string, change> rows;
+    for (const std::size_t side : both_sides) {
+        for (const auto& [name, place, counts] : sides[side]->data) {
+            const std::uint64_t line = places.numbers[side][place];
+            std::string rest = name.substr(std::min(name.find(' '), name.size()));
+            std::erase_if(rest, [](char c) { return c >= '0' && c <= '9'; });
+            const std::string key = place != 0 ? joined({line, "\n", rest}) : joined({name});
+            change& row = rows.try_emplace(key, place != 0 ? places.lines[line] : change{}).first->second;
+            std::uint64_t& count = side == 0 ? row.before : row.after;
+            if (count == 0) row.name = name;
+            row.gone = side == 0;
+            count += counts[columns[side]];
+        }
+    }
+    return by_growth(rows);
+}
+
 // Empty if they can be compared.
-MISSMETER_DETAIL_COLD inline std::string why_incomparable(both<const profile_data*> sides,
-                                                          std::string_view event) {
-    for (const std::size_t side : {0U, 1U}) {
+inline own_string why_incomparable(both<const profile_data*> sides, std::string_view event) {
+    for (const std::size_t side : both_sides) {
         const profile_data& of = *sides[side];
         if (!of.error.empty()) return of.error;
         const std::size_t column = of.column_of(event);
         if (column < of.events.size() && !of.events[column].partial) continue;
-        std::string why =
+        own_string why =
             joined({"the ", side == 0 ? "earlier" : "later", " profile has ",
                     column < of.events.size() ? "only a partial" : "no", " count of ", escaped(event)});
-        for (const std::string& note : of.notes) why += joined({"\n", escaped(note, escaping::lines)});
+        for (const own_string& note : of.notes) add_paragraph(why, escaped(note, escaping::lines));
         return why;
     }
     if (sides[0]->source == sides[1]->source) return {};
@@ -322,7 +247,25 @@ MISSMETER_DETAIL_COLD inline std::string why_incomparable(both<const profile_dat
 inline comparison_data compare_profiles(const profile& before, const profile& after, std::string_view event) {
     const both<const profile_data*> sides{data_of(before).get(), data_of(after).get()};
     comparison_data made{before, after, std::string(event), why_incomparable(sides, event)};
-    if (made.why.empty()) change_finder(sides, event).fill(made);
+    if (!made.why.empty()) return made;
+    const both<std::size_t> columns{sides[0]->column_of(event), sides[1]->column_of(event)};
+    made.whole = {"total", sides[0]->total(columns[0]), sides[1]->total(columns[1])};
+    place_matcher places(sides, columns);
+    if (!sides[0]->data.empty() && !sides[1]->data.empty()) made.data = data_changes(sides, columns, places);
+
+    caller_tree callers;
+    for (const std::size_t side : both_sides) {
+        for (const auto& [calls, counts] : sides[side]->stacks)
+            callers.add(side, *sides[side], calls, places.numbers[side], counts[columns[side]]);
+    }
+    callers.blame(places.lines);
+    std::map<std::string, change> functions;
+    for (const change& line : places.lines) {
+        change& sum = functions[places.function_key(line)];
+        sum = {line.function, sum.before + line.before, sum.after + line.after, line.function, line.file};
+    }
+    made.lines = by_growth(places.lines);
+    made.functions = by_growth(functions);
     return made;
 }
 
@@ -339,19 +282,30 @@ inline std::string growth_text(const change& row) {
 }
 
 // "+9.1%" or "new". Empty if there is no change.
-inline std::string relative_growth_text(const change& row) {
+inline own_string relative_growth_text(const change& row) {
     if (row.before == 0 || row.before == row.after) return row.after != row.before ? "new" : "";
     double share = static_cast<double>(size_of(row)) / static_cast<double>(row.before);
     if (share < 0.001) return "<0.1%";
     // Only what is gone reads as -100%.
     if (row.after != 0 && row.after < row.before) share = std::min(share, 0.999);
-    return joined({row.after > row.before ? "+" : "-",
-                   formatted_number(100 * share, std::chars_format::fixed, 1), "%"});
+    return joined({row.after > row.before ? "+" : "-", with_decimals(100 * share, 1), "%"});
+}
+
+inline void add_row(text_table& table, const char* heading, const change& row) {
+    constexpr std::size_t widest_source = 60;
+    std::string_view rest = row.text;
+    own_string source;
+    while (!rest.empty() && source.size() < widest_source) source += take_character(rest).bytes;
+    table.row().left(heading, with_remark(row.name, row.gone ? "gone" : ""));
+    table.right("change", growth_text(row)).right("", relative_growth_text(row));
+    table.right("before", grouped(row.before)).right("after", grouped(row.after));
+    table.left("function", joined({row.function != row.name ? row.function : "",
+                                   row.helper.empty() ? "" : " -> ", row.helper}));
+    table.left("source", replaced(source, "\t", " ").append(rest.empty() ? "" : "..."));
 }
 
 // The rows that changed most, then one for all the other changes.
-MISSMETER_DETAIL_COLD inline std::string changes_table(const char* heading, std::span<const change> rows,
-                                                       std::size_t most) {
+inline own_string changes_table(const char* heading, std::span<const change> rows, std::size_t most) {
     // The rows are sorted, so the largest changes are at the two ends.
     const std::uint64_t largest = rows.empty() ? 0 : std::max(size_of(rows.front()), size_of(rows.back()));
     std::size_t first = 0, last = rows.size();
@@ -360,128 +314,89 @@ MISSMETER_DETAIL_COLD inline std::string changes_table(const char* heading, std:
         if (size_of(rows[takes_first ? first : last - 1]) <= largest / 200) break;
         takes_first ? ++first : --last;
     }
-
-    enum column : std::uint8_t { name, growth, share, before, after, function, source, columns };
-    std::vector<cell> cells[columns];
-    const auto add = [&cells](const change& row) {
-        constexpr std::size_t widest_source = 60;
-        std::size_t end = 0;
-        while (end < std::min(row.text.size(), widest_source))
-            end += first_character(std::string_view(row.text).substr(end)).bytes.size();
-        std::string text = joined({row.text.substr(0, end), end < row.text.size() ? "..." : ""});
-        std::replace(text.begin(), text.end(), '\t', ' ');
-        cells[name].push_back({joined({row.name, row.gone ? " (gone)" : ""})});
-        cells[growth].push_back({growth_text(row)});
-        cells[share].push_back({relative_growth_text(row)});
-        cells[before].push_back({grouped(row.before)});
-        cells[after].push_back({grouped(row.after)});
-        cells[function].push_back({joined(
-            {row.function != row.name ? row.function : "", row.helper.empty() ? "" : " -> ", row.helper})});
-        cells[source].push_back({std::move(text)});
-    };
+    text_table table;
     change rest;
-    std::uint64_t others = 0;
-    for (std::size_t i = 0; i < rows.size(); ++i) {
+    for (std::size_t i = 0, others = 0; i < rows.size(); ++i) {
         if (i < first || i >= last) {
-            add(rows[i]);
+            add_row(table, heading, rows[i]);
         } else if (size_of(rows[i]) != 0) {
             rest = {joined({"(", grouped(++others), " more)"}), rest.before + rows[i].before,
                     rest.after + rows[i].after};
         }
     }
-    if (others != 0) add(rest);
-    const char* const headings[columns] = {heading, "change", "", "before", "after", "function", "source"};
-    text_table table;
-    for (std::size_t i = 0; i < columns; ++i)
-        table.add_column(headings[i], i == name || i >= function ? align::left : align::right,
-                         std::move(cells[i]));
+    if (!rest.name.empty()) add_row(table, heading, rest);
     return table.text();
 }
 
 // "l1d_misses: 360,448 -> 393,216, +32,768 (+9.1%)"
-inline std::string headline_of(const comparison_data& shown) {
-    const std::string share = relative_growth_text(shown.whole);
-    return joined({escaped(shown.event), ": ", grouped(shown.whole.before), " -> ",
-                   grouped(shown.whole.after), ", ",
-                   share.empty() ? "no change" : joined({growth_text(shown.whole), " (", share, ")"}), "\n"});
+inline own_string headline_of(const comparison_data& shown) {
+    const change& whole = shown.whole;
+    return joined(
+        {escaped(shown.event), ": ", grouped(whole.before), " -> ", grouped(whole.after), ", ",
+         with_remark(size_of(whole) != 0 ? growth_text(whole) : "no change", relative_growth_text(whole)),
+         "\n"});
 }
 
 // The notes of both profiles, each once.
-inline std::vector<std::string> notes_of(const comparison_data& shown) {
-    const std::vector<std::string>& earlier = data_of(shown.before)->notes;
-    const std::vector<std::string>& later = data_of(shown.after)->notes;
-    std::vector<std::string> notes;
-    for (const std::string& each : earlier) {
+inline text_list notes_of(const comparison_data& shown) {
+    const text_list &earlier = data_of(shown.before)->notes, &later = data_of(shown.after)->notes;
+    text_list notes;
+    for (const own_string& each : earlier) {
         if (std::count(later.begin(), later.end(), each) == 0) notes.push_back(joined({"before: ", each}));
     }
-    for (const std::string& each : later)
+    for (const own_string& each : later)
         notes.push_back(
             joined({std::count(earlier.begin(), earlier.end(), each) == 0 ? "after: " : "", each}));
     return notes;
 }
 
-MISSMETER_DETAIL_COLD inline std::string text_of(const comparison_data& shown) {
+inline own_string text_of(const comparison_data& shown) {
     if (!shown.why.empty()) return joined({"not compared: ", shown.why, "\n"});
-    std::string text = joined({escaped(data_of(shown.after)->source), "\n", headline_of(shown)});
-    if (text.starts_with("simulated")) text.replace(0, 9, "SIMULATED");
-    std::string notes;
-    for (const std::string& each : notes_of(shown)) notes += joined({escaped(each, escaping::lines), "\n"});
-    for (const std::string& part :
-         {changes_table("line", shown.lines, 10), changes_table("function", shown.functions, 5),
-          changes_table("data", shown.data, 5), notes})
-        text += joined({part.empty() ? "" : "\n", part});
-    return text;
+    own_string head = joined({escaped(data_of(shown.after)->source), "\n", headline_of(shown)});
+    if (head.starts_with("simulated")) head.replace(0, 9, "SIMULATED");
+    own_string notes;
+    for (const own_string& each : notes_of(shown)) append(notes, {escaped(each, escaping::lines), "\n"});
+    return separated(
+        "\n", {head, changes_table("line", shown.lines, 10), changes_table("function", shown.functions, 5),
+               changes_table("data", shown.data, 5), notes});
 }
 
 // Only the rows that changed.
-inline void add_changes(json_writer& json, const char* key, const std::vector<change>& rows) {
-    json.open_array(key, json_layout::lines);
-    for (const change& each : rows) {
-        if (each.before == each.after) continue;
-        json.open_object("", json_layout::tight);
-        json.add("name", each.name);
-        json.add("before", each.before);
-        json.add("after", each.after);
-        json.add("function", each.function);
-        json.add("file", each.file);
-        json.add("line", each.line);
-        json.add("helper", each.helper);
-        json.add("gone", each.gone);
-        json.close();
+inline json_array json_of(const std::vector<change>& rows) {
+    json_array all(json_layout::lines);
+    for (const auto& [name, before, after, function, file, line, text, helper, gone] : rows) {
+        if (before == after) continue;
+        json_object row({{"name", name}, {"before", before}, {"after", after}}, json_layout::tight);
+        all.add(row.add(
+            {{"function", function}, {"file", file}, {"line", line}, {"helper", helper}, {"gone", gone}}));
     }
-    json.close();
+    return all;
 }
 
 MISSMETER_DETAIL_INLINE std::string page_input(const profile& shown) {
-    json_writer json(json_layout::lines);
-    json.add("error", shown.error());
-    add_texts(json, "notes", data_of(shown)->notes);
-    json.add("after", scalar::verbatim(profile_json(*data_of(shown))));
-    return json.finish();
+    const profile_data& data = *data_of(shown);
+    json_object input({{"error", data.error}, {"notes", json_array(data.notes, json_layout::lines)}},
+                      json_layout::lines);
+    return input.add({{"column", data.column_of(data.ranked_by)}, {"after", json_of(data)}}).document();
 }
 
 MISSMETER_DETAIL_INLINE std::string page_input(const comparison& shown) {
     const comparison_data& data = data_of(shown);
-    profile_data after = *data_of(data.after);
-    after.ranked_by = data.event;
-    json_writer json(json_layout::lines);
-    // For an event that it has, the page says why under that event.
-    json.add("error", after.column_of(data.event) == after.events.size() ? data.why : "");
-    add_texts(json, "notes", notes_of(data));
-    json.add("before", scalar::verbatim(profile_json(*data_of(data.before))));
-    json.add("after", scalar::verbatim(profile_json(after)));
-    json.open_array("changes", json_layout::lines);
+    const profile_data &before = *data_of(data.before), &after = *data_of(data.after);
+    json_array changes(json_layout::lines);
     for (const profile_data::counted_event& each : after.events) {
         const comparison_data found = compare_profiles(data.before, data.after, each.name);
-        json.open_object("", json_layout::lines);
-        json.add("why", found.why);
-        json.add("before", found.whole.before);
-        json.add("after", found.whole.after);
-        add_changes(json, "lines", found.lines);
-        add_changes(json, "data", found.data);
-        json.close();
+        json_object of_event({{"why", found.why}, {"column_before", before.column_of(each.name)}},
+                             json_layout::lines);
+        of_event.add({{"before", found.whole.before}, {"after", found.whole.after}});
+        changes.add(of_event.add({{"lines", json_of(found.lines)}, {"data", json_of(found.data)}}));
     }
-    return json.finish();
+    // For an event that it has, the page says why under that event.
+    const std::size_t column = after.column_of(data.event);
+    json_object input({{"error", column == after.events.size() ? data.why : ""}}, json_layout::lines);
+    input.add({{"notes", json_array(notes_of(data), json_layout::lines)}, {"column", column}});
+    return input.add({{"before", json_of(before)}, {"after", json_of(after)}, {"changes", changes}})
+        .document();
 }
 
 }  // namespace missmeter::detail
@@ -491,7 +406,8 @@ namespace missmeter {
 MISSMETER_DETAIL_INLINE const std::string& profile::error() const noexcept { return data_->error; }
 
 MISSMETER_DETAIL_INLINE std::string save_profile(const profile& saved, const std::string& path) {
-    return saved ? detail::write_file(path, detail::profile_json(*detail::data_of(saved))) : saved.error();
+    if (!saved) return saved.error();
+    return detail::write_file(path, detail::profile_json(*detail::data_of(saved)));
 }
 
 MISSMETER_DETAIL_INLINE profile load_profile(const std::string& path) {
@@ -511,4 +427,5 @@ MISSMETER_DETAIL_INLINE std::ostream& operator<<(std::ostream& out, const compar
     return detail::write_text(out, detail::text_of(detail::data_of(shown)));
 }
 
+MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter

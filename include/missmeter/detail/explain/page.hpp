@@ -90,9 +90,10 @@ inline constexpr const char* page_end = R"page(</script>
 <script>
 "use strict";
 // A comparison also has `before` and `changes`.
-const { error, notes, before, after, changes } = JSON.parse(document.getElementById("input").textContent);
+const input = JSON.parse(document.getElementById("input").textContent);
+const { error, notes, before, after, changes } = input;
 const details = { hints: [], sharing: [], lines: [], data: [], curve: [], levels: [], ...after.details };
-let column = Math.max(after.events.findIndex(each => each.name === after.ranked_by), 0);
+let column = input.column < after.events.length ? input.column : 0;
 let chosen = null;  // the line that the source shows
 
 // Control characters are spelled out, so that source cannot reorder what is around it.
@@ -326,7 +327,7 @@ function treeOfCalls() {
     ({ name, parent, calls: new Map(), own: [0, 0], before: 0, after: 0, width: 0 });
   const root = frame("all", null), frames = [root];
   for (const [side, profile] of [before, after].entries()) {
-    const index = profile?.events.findIndex(each => each.name === event().name);
+    const index = side ? column : comparison()?.column_before;
     for (const stack of profile?.stacks.filter(each => each.counts[index]) ?? []) {
       let at = root;
       for (const name of stack.places.map(each => profile.places[each].function)) {

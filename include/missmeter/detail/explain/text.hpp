@@ -8,10 +8,7 @@
 #include <missmeter/detail/report/text.hpp>
 
 #include <bit>
-#include <functional>
 #include <map>
-#include <ostream>
-#include <vector>
 
 namespace missmeter::detail {
 MISSMETER_DETAIL_BEGIN_COLD
@@ -22,171 +19,141 @@ inline own_string share_text(std::uint64_t part, std::uint64_t whole) {
 
 enum class spot_kind : std::uint8_t { line, function, data };
 
-inline void add_counts(row_writer& row, const hotspot& spot, const explanation_data& shown, spot_kind kind) {
+inline void add_counts(text_table& table, const hotspot& spot, const explanation_data& shown,
+                       spot_kind kind) {
     const reading& totals = shown.profile.totals;
-    const count ranking = totals[shown.ranked_by];
-    const bool of_stalls = ranking.event() == memory_stall_cycles;
-    row.right(of_stalls ? "stall cycles" : to_string(ranking.event()), show(spot[ranking.event()]).text);
-    row.right("", share_text(spot[ranking.event()].at_least(), ranking.at_least()));
-    const miss_figures* const known = classified(spot, ranking.event());
+    const event ranking = totals[shown.ranked_by].event();
+    table.right(ranking == memory_stall_cycles ? "stall cycles" : name_with_mode(ranking),
+                show(spot[ranking]).text);
+    table.right("", share_text(spot[ranking].at_least(), totals[ranking].at_least()));
+    const miss_figures* const known = classified(spot, ranking);
     for (const count_part& part : count_parts) {
-        if (part.heading != nullptr)
-            row.right(part.heading,
-                      known != nullptr ? share_text(known->of[part.index], known->count()) : "");
+        const own_string share = known != nullptr ? share_text(known->of[part.index], known->count()) : "";
+        if (part.heading != nullptr) table.right(part.heading, share);
     }
     for (const event& each : headline_events()) {
         // Data needs the room for its size.
-        if (each != ranking.event() && !totals[each].absent() &&
-            (kind != spot_kind::data || each != l2_misses))
-            row.right(to_string(each), show(spot[each]).text);
+        if (each != ranking && !totals[each].absent() && (kind != spot_kind::data || each != l2_misses))
+            table.right(name_with_mode(each), show(spot[each]).text);
     }
     for (const site_ratio& each : site_ratios) {
         const ratio share = ratio_of(spot, each);
-        if (each.heading != nullptr) row.right(each.heading, share ? percent(share.value()) : "");
+        if (each.heading != nullptr) table.right(each.heading, share ? percent(share.value()) : "");
     }
 }
 
-inline void add_samples(row_writer& row, std::uint64_t samples, const explanation_data& shown) {
-    const sampling_summary& sampling = *shown.profile.sampling;
-    row.right("samples", grouped(samples));
-    row.right("", share_text(samples, *shown.whole.samples() + sampling.lost));
-    if (is_time(data_of(shown.ranked_by)))
-        row.right("time", amount_text(samples * sampling.period, shown.ranked_by));
+inline void add_row(text_table& table, const hotspot& spot, const explanation_data& shown, spot_kind kind) {
+    const char* const headings[] = {"line", "function", "data"};
+    const bool is_symbol = kind == spot_kind::function && !spot.function().empty();
+    table.row().left(headings[static_cast<std::size_t>(kind)],
+                     (is_symbol ? function_text : elided)(spot.name(), widest_name));
+    table.right("size",
+                spot.details() != nullptr && spot.details()->size ? size_text(*spot.details()->size) : "");
+    if (const std::optional<sampling_summary>& sampling = shown.profile.sampling) {
+        const std::uint64_t samples = *spot.samples();
+        table.right("samples", grouped(samples))
+            .right("", share_text(samples, *shown.whole.samples() + sampling->lost));
+        if (is_time(data_of(shown.ranked_by)))
+            table.right("time", amount_text(samples * sampling->period, shown.ranked_by));
+    } else {
+        add_counts(table, spot, shown, kind);
+    }
+    if (kind == spot_kind::line) table.last("function", spot.function(), function_text);
+    if (kind == spot_kind::function) table.last("file", base_name(spot.file()));
 }
 
 // The first few spots, then one row for all the others, so that each column still adds up.
-inline own_string hotspot_table(const explanation_data& shown, const std::vector<hotspot>& spots,
-                                spot_kind kind, colour use) {
-    const char* const headings[] = {"line", "function", "data"};
-    row_writer rows;
-    std::vector<cell> origins;
-    const auto add_row = [&](const hotspot& spot) {
-        const bool is_symbol = kind == spot_kind::function && !spot.function().empty();
-        rows.start();
-        rows.left(headings[static_cast<std::size_t>(kind)],
-                  (is_symbol ? function_text : elided)(spot.name(), widest_name));
-        if (kind == spot_kind::data) {
-            const data_details* const details = spot.details();
-            rows.right("size", details != nullptr && details->size ? size_text(*details->size) : "");
-        }
-        shown.profile.sampling ? add_samples(rows, *spot.samples(), shown)
-                               : add_counts(rows, spot, shown, kind);
-        origins.push_back({kind == spot_kind::line ? spot.function() : base_name(spot.file())});
-    };
-    const auto add_sum = [&](own_string name, const site_figures& sum) {
-        add_row(hotspot({std::move(name), {}, sum, data_of(shown.whole).totals}));
-    };
-
-    // Code that only ran comes last, and would be a row of zeros.
-    const auto has_figures = [&](const hotspot& spot) {
-        return shown.profile.sampling || kind == spot_kind::data || spot[shown.ranked_by].at_least() != 0 ||
-               data_of(spot).figures.events[0].count() != 0;
-    };
-    const std::size_t top =
-        std::min(kind == spot_kind::function ? shown.top - shown.top / 2 : shown.top,
-                 static_cast<std::size_t>(std::count_if(spots.begin(), spots.end(), has_figures)));
-    const bool has_rest = spots.size() > top && spots.size() - top > 1;
-    site_figures rest;
-    for (std::size_t i = 0; i < spots.size(); ++i) {
-        if (has_rest && i >= top)
-            rest += data_of(spots[i]).figures;
-        else
-            add_row(spots[i]);
+inline own_string hotspot_table(const explanation_data& shown, std::span<const hotspot> all, spot_kind kind,
+                                colour use) {
+    if (kind != spot_kind::line && all.empty()) return {};
+    own_vector<const hotspot*> spots;
+    std::size_t with_figures = 0;
+    for (const hotspot& spot : all) {
+        // Code that only ran comes last, and would be a row of zeros. Its cycles belong to no data.
+        const count ranking = spot[shown.ranked_by];
+        const bool only_ran = data_of(spot).figures.events[0].count() == 0 && data_of(ranking).value == 0;
+        if (kind == spot_kind::data && only_ran && spot.details()->kind == data_kind::other) continue;
+        spots.push_back(&spot);
+        if (!only_ran || kind == spot_kind::data || shown.profile.sampling) ++with_figures;
     }
-    if (has_rest) add_sum(more_text(spots.size() - top), rest);
-    site_figures lost = lost_samples(shown);
+    std::size_t top =
+        std::min(kind == spot_kind::function ? shown.top - shown.top / 2 : shown.top, with_figures);
+    if (spots.size() == top + 1) ++top;
+
+    text_table table;
+    const auto add_sum = [&](const own_string& name, const site_figures& sum) {
+        add_row(table, hotspot({name, {}, sum, data_of(shown.whole).totals}), shown, kind);
+    };
+    site_figures rest, lost = lost_samples(shown);
+    for (std::size_t i = 0; i < top; ++i) add_row(table, *spots[i], shown, kind);
+    for (std::size_t i = top; i < spots.size(); ++i) rest += data_of(*spots[i]).figures;
+    if (top < spots.size()) add_sum(more_text(spots.size() - top), rest);
     if (!lost.empty()) add_sum("(lost)", lost);
     if (kind == spot_kind::line) add_sum(shown.whole.name(), lost += data_of(shown.whole).figures);
-    if (kind == spot_kind::data) return rows.finish().text(use);
-    if (kind == spot_kind::function)
-        return with_last_column(rows.finish(), "file", std::move(origins)).text(use);
-    return with_last_column(rows.finish(), "function", std::move(origins), function_text).text(use);
-}
-
-// "chase from list.cpp:12"
-inline own_string pattern_text(const hotspot& spot) {
-    const std::optional<access_pattern> pattern = spot.pattern();
-    const own_string source = spot.address_from();
-    return (pattern ? to_string(*pattern) : "") +
-           (source.empty() ? "" : " from " + elided(source, widest_name));
+    return table.text(use);
 }
 
 // The lines that stall most, whatever their rank, and the prefetches that waste most.
 inline own_string patterns_table(const explanation_data& shown, colour use) {
-    const reading& totals = shown.profile.totals;
     if (shown.whole[cycles].absent()) return {};
-    const std::uint64_t all_cycles = totals[cycles].at_least();
+    const std::uint64_t all_cycles = shown.profile.totals[cycles].at_least();
     std::multimap<std::uint64_t, const hotspot*, std::greater<>> by_stalls;
     for (const hotspot& line : shown.lines) {
-        const std::optional<access_pattern> pattern = line.pattern();
-        const event measure = pattern == access_pattern::useless_prefetch ? l1d_misses : memory_stall_cycles;
-        const std::uint64_t whole = measure == l1d_misses ? totals[l1d_misses].at_least() : all_cycles;
-        if (pattern && 100 * line[measure].at_least() >= whole)
-            by_stalls.emplace(line[memory_stall_cycles].at_least(), &line);
+        const bool wastes = line.pattern() == access_pattern::useless_prefetch;
+        const std::uint64_t stalls = line[memory_stall_cycles].at_least();
+        const bool matters =
+            wastes ? 100 * line[l1d_misses].at_least() >= shown.profile.totals[l1d_misses].at_least()
+                   : 100 * stalls >= all_cycles;
+        if (line.pattern() && matters) by_stalls.emplace(stalls, &line);
     }
-    row_writer rows;
-    std::vector<cell> data;
+    text_table table;
     for (const auto& [stalls, line] : by_stalls) {
-        if (rows.size() == shown.top) break;
-        const ratio overlap = line->overlap();
-        rows.start();
-        rows.left("line", elided(line->name(), widest_name));
-        rows.right("of cycles", share_text((*line)[cycles].at_least(), all_cycles));
-        rows.right("stalled", share_text(stalls, all_cycles));
-        rows.right("overlap", overlap ? formatted_number(overlap.value(), std::chars_format::fixed, 1) : "");
-        rows.left("pattern", pattern_text(*line));
-        data.push_back({data_of(*line).main_data});
+        if (table.size() == shown.top) break;
+        table.row().left("line", elided(line->name(), widest_name));
+        table.right("of cycles", share_text((*line)[cycles].at_least(), all_cycles));
+        table.right("stalled", share_text(stalls, all_cycles));
+        table.right("overlap", line->overlap() ? with_decimals(line->overlap().value(), 1) : "");
+        table.left("pattern", separated(" from ", {to_string(*line->pattern()),
+                                                   elided(line->address_from(), widest_name)}));
+        table.last("data", data_of(*line).main_data);
     }
-    return with_last_column(rows.finish(), "data", std::move(data)).text(use);
+    return table.text(use);
 }
 
 inline own_string hints_table(const explanation_data& shown, colour use) {
-    const hints_by_gain hints = hints_of(shown);
-    row_writer rows;
-    std::size_t count = 0;
-    for (const auto& [gain, hint] : hints) {
-        if (count++ == shown.top) break;
-        rows.start();
-        const bool of_data = hint.place->details() != nullptr;
-        rows.left("line", of_data ? "(all that use it)" : elided(hint.place->name(), widest_name));
-        rows.right("at most", rounded(gain) + 'x');
-        rows.left("hint", hint.text);
-        const own_string data =
-            main_data_text(of_data ? hint.place->name() : data_of(*hint.place).main_data, shown);
-        if (!data.empty()) {
-            rows.start();
-            rows.left("line", "");
-            rows.right("at most", "");
-            rows.left("hint", "  " + data);
-        }
+    text_table table;
+    std::size_t hints = 0;
+    for (const auto& [gain, hint] : hints_of(shown)) {
+        if (hints++ == shown.top) break;
+        const hotspot& spot = *hint.place;
+        const bool of_data = spot.details() != nullptr;
+        table.row().left("line", of_data ? "(all that use it)" : elided(spot.name(), widest_name));
+        table.right("at most", joined({rounded(gain), "x"})).left("hint", hint.text);
+        const own_string data = main_data_text(of_data ? spot.name() : data_of(spot).main_data, shown);
+        if (!data.empty())
+            table.row().left("line", "").right("at most", "").left("hint", joined({"  ", data}));
     }
-    if (hints.empty()) return shown.whole[cycles] ? "no hint: none would gain the region 5%\n" : "";
-    const region_profile& profile = shown.profile;
-    const reading_data& totals = data_of(profile.totals);
+    if (hints == 0) return shown.whole[cycles] ? "no hint: none would gain the region 5%\n" : "";
     // The clock, which is mostly read over repeated runs, would not see those misses.
-    const bool could_stay_cached = (totals.run.start == start::cold || totals.run.nothing_warmed) &&
-                                   profile.working_set &&
-                                   profile.working_set->value <= totals.from.model.llc.size.value;
-    return rows.finish().text(use) + (could_stay_cached
-                                          ? "These gains are from empty caches. If the data stays cached "
-                                            "between runs, explain with .start = warm and .set_up.\n"
-                                          : "");
+    const reading_data& totals = data_of(shown.profile.totals);
+    const std::optional<bytes>& touched = shown.profile.working_set;
+    const bool began_empty = totals.run.start == start::cold || totals.run.nothing_warmed;
+    if (!began_empty || !touched || touched->value > totals.from.model.llc.size.value) return table.text(use);
+    return joined({table.text(use),
+                   "These gains are from empty caches. If the data stays cached between runs, ",
+                   "explain with .start = warm and .set_up.\n"});
 }
 
-inline own_string threads_table(const explanation_data& shown, colour use) {
-    const reading& totals = shown.profile.totals;
+inline own_string threads_table(const reading& totals, std::size_t most, colour use) {
     if (totals.threads() < 2) return {};
-    row_writer rows;
-    for (std::size_t thread = 0; thread < std::min(totals.threads(), shown.top); ++thread) {
-        const reading part = totals.thread(thread);
-        rows.start();
-        rows.left("thread", decimal(thread));
-        for (const count& total : totals) {
-            if (!total.absent()) rows.right(to_string(total.event()), show(part[total.event()]).text);
-        }
+    text_table table;
+    for (std::size_t thread = 0; thread < std::min(totals.threads(), most); ++thread) {
+        table.row().left("thread", decimal(thread));
+        for (const count& each : totals.thread(thread))
+            table.right(name_with_mode(each.event()), each.absent() ? "" : show(each).text);
     }
-    const std::size_t rest = totals.threads() - rows.size();
-    return rows.finish().text(use) + (rest != 0 ? more_text(rest) + '\n' : "");
+    return joined(
+        {table.text(use), totals.threads() > most ? more_text(totals.threads() - most).append("\n") : ""});
 }
 
 struct marked_level {
@@ -195,9 +162,9 @@ struct marked_level {
     std::uint64_t misses;
 };
 
-inline std::vector<marked_level> levels_of(const explanation& shown) {
+inline own_vector<marked_level> levels_of(const explanation& shown) {
     const cache_model& model = data_of(shown.totals()).from.model;
-    std::vector<marked_level> levels;
+    own_vector<marked_level> levels;
     const auto add = [&levels](const char* name, bytes size, const count& misses) {
         if (size.value != 0 && !misses.absent()) levels.push_back({name, size, misses.at_least()});
     };
@@ -210,105 +177,87 @@ inline std::vector<marked_level> levels_of(const explanation& shown) {
 // The powers of two, the model's sizes, and each size at which a fifth or more of the misses go away.
 inline own_string curve_table(const explanation& shown, colour use) {
     const std::vector<curve_point>& curve = shown.curve();
-    const std::vector<marked_level> levels = levels_of(shown);
-    row_writer rows;
+    text_table table;
     for (std::size_t i = 0; i < curve.size(); ++i) {
-        const curve_point& point = curve[i];
-        const auto level = std::find_if(levels.begin(), levels.end(), [&](const marked_level& each) {
-            return each.size == point.cache_size;
-        });
-        const bool falls = i != 0 && 5 * point.misses < 4 * curve[i - 1].misses;
-        if (!falls && !std::has_single_bit(point.cache_size.value) && level == levels.end() &&
-            i + 1 != curve.size())
-            continue;
-        rows.start();
-        rows.right("fully associative", size_text(point.cache_size));
-        rows.left("", level != levels.end() ? level->name : "");
-        rows.right("misses", grouped(point.misses));
-        rows.right("of accesses", percent(point.miss_ratio));
-        rows.add("", align::left, bar(point.misses != 0 ? point.miss_ratio / curve[0].miss_ratio : 0, 40));
+        const auto& [size, misses, share] = curve[i];
+        std::string_view level;
+        for (const marked_level& each : levels_of(shown))
+            level = level.empty() && each.size == size ? each.name : level;
+        const bool falls = i != 0 && 5 * misses < 4 * curve[i - 1].misses;
+        if (!falls && !std::has_single_bit(size.value) && level.empty() && i + 1 != curve.size()) continue;
+        table.row()
+            .right("fully associative", size_text(size))
+            .left("", level)
+            .right("misses", grouped(misses));
+        table.right("of accesses", percent(share)).bar(misses != 0 ? share / curve[0].miss_ratio : 0, 40);
     }
-    return rows.finish().text(use);
+    return table.text(use);
 }
 
 inline whole_figure estimate_of(const sampling_summary& sampling) {
-    return sampling.estimated_total ? whole_figure((sampling.samples + sampling.lost) * sampling.period)
-                                    : std::nullopt;
+    if (!sampling.estimated_total) return std::nullopt;
+    return (sampling.samples + sampling.lost) * sampling.period;
 }
 
-// Empty where neither applies.
+// A line on the samples or the working set, or nothing.
 inline own_string summary_of(const explanation& shown) {
     if (const std::optional<sampling_summary>& sampling = shown.sampling()) {
         const count& total = *shown.totals().begin();
-        const whole_figure estimate = estimate_of(*sampling);
-        return to_string(total.event()) + ": " + quantity(sampling->samples, "sample") + ", " +
-               grouped(sampling->lost) + " lost, period " + amount_text(sampling->period, total.event()) +
-               ", " +
-               (sampling->throttles != 0 ? "throttled " + quantity(sampling->throttles, "time") + ", " : "") +
-               "estimated total " + (estimate ? amount_text(*estimate, total.event()) : "unknown") +
-               ", counted " + show(total).text;
+        const event e = total.event();
+        return joined(
+            {escaped(name_with_mode(e)), ": ", quantity(sampling->samples, "sample"), ", ",
+             grouped(sampling->lost), " lost, period ", amount_text(sampling->period, e),
+             text_if(sampling->throttles != 0, {", throttled ", quantity(sampling->throttles, "time")}),
+             ", estimated total ",
+             sampling->estimated_total ? show(estimate_of(*sampling), e).text : "unknown", ", counted ",
+             show(total).text, "\n"});
     }
-    if (!shown.working_set()) return {};
-    const region_profile& profile = data_of(shown).profile;
-    const bytes size = *shown.working_set();
-    return "working set " + size_text(size) + ": " +
-           quantity(size.value / data_of(profile.totals).from.model.line_size.value, "line") + " on " +
-           quantity(profile.pages, "page");
+    const std::optional<bytes> size = shown.working_set();
+    if (!size) return {};
+    const std::uint64_t lines = size->value / data_of(shown.totals()).from.model.line_size.value;
+    return joined({"working set ", size_text(*size), ": ", quantity(lines, "line"), " on ",
+                   quantity(data_of(shown).profile.pages, "page"), "\n"});
 }
 
 // Empty where the model has not estimated the cycles.
 inline own_string cycles_text(const reading& totals) {
-    const count all = totals[cycles];
-    const count stalls = totals[memory_stall_cycles];
+    const count all = totals[cycles], stalls = totals[memory_stall_cycles];
     if (!totals.simulated() || all.absent() || all.at_least() == 0) return {};
     return joined({"estimated: ", show(all).text, " cycles, of which ", show(stalls).text,
                    " are memory_stall_cycles (", share_text(stalls.at_least(), all.at_least()), ")\n"});
 }
 
-inline std::vector<std::string> sampling_remarks(const region_profile& profile) {
-    std::vector<std::string> remarks;
-    const sampling_summary& sampling = *profile.sampling;
-    if (sampling.lost != 0) {
-        remarks.emplace_back(
-            "lost samples: a full ring drops the end of the region, so the shares favour its start.\n"
-            "  Raise .period or .ring; the kernel caps the ring by kernel.perf_event_mlock_kb and `ulimit "
-            "-l`.");
-    }
-    // The summary shows a smaller gap well enough.
-    if (profile.unsampled > profile.totals.begin()->at_least() / 50) {
-        const event sampled = profile.totals.begin()->event();
-        remarks.push_back(
-            "unsampled: " +
-            (is_time(data_of(sampled)) ? amount_text(profile.unsampled, sampled)
-                                       : quantity(profile.unsampled, "event")) +
-            " beyond samples times period, which belong to no line.\n"
-            "  Raise .period. A clock also runs in the kernel, which only .kernel = true samples.");
-    }
-    if (!sampling.precise) {
-        remarks.emplace_back(
-            "skid: the PMU does not place this event exactly, so a sample may lie some instructions after "
-            "its cause.\n"
-            "  Look at the lines just before, too. On Intel, load events such as l1d_load_misses can be "
-            "exact.");
-    }
-    if (sampling.period > 1 && sampling.samples < 100 && !(*profile.totals.begin() == 0)) {
-        remarks.emplace_back(
-            "few samples: the shares are rough.\n  Lower .period, or explain a longer region.");
-    }
-    return remarks;
-}
-
 // What a reader must know, beyond the caveats of the totals.
-inline std::vector<std::string> remarks_of(const explanation_data& shown) {
-    std::vector<std::string> remarks;
-    if (shown.profile.sampling) remarks = sampling_remarks(shown.profile);
-    for (const cause& each : shown.profile.caveats) add_once(remarks, each.text());
-    const count total = shown.profile.totals[shown.ranked_by];
-    if (std::string_view(data_of(total).missing.id()) == "no_pmu")
-        remarks.emplace_back(
-            "mm::explain({.event = mm::task_clock}, ...) is a line profiler that needs no PMU.");
-    if (shown.curve_wanted && shown.profile.no_curve)
-        remarks.push_back("no curve: " + shown.profile.no_curve.text());
+inline text_list remarks_of(const explanation_data& shown) {
+    const region_profile& profile = shown.profile;
+    const count total = profile.totals[shown.ranked_by];
+    text_list remarks;
+    const auto add_if = [&remarks](bool applies, std::initializer_list<text_part> parts) {
+        if (applies) add_once(remarks, joined(parts));
+    };
+    if (const std::optional<sampling_summary>& sampling = profile.sampling) {
+        add_if(sampling->lost != 0,
+               {"lost samples: a full ring drops the end of the region, so the shares favour its start.\n"
+                "  Raise .period or .ring; the kernel caps the ring by kernel.perf_event_mlock_kb and ",
+                "`ulimit -l`."});
+        // The summary shows a smaller gap well enough.
+        const own_string gap = is_time(data_of(shown.ranked_by))
+                                   ? amount_text(profile.unsampled, total.event())
+                                   : quantity(profile.unsampled, "event");
+        add_if(profile.unsampled > data_of(total).value / 50,
+               {"unsampled: ", gap, " beyond samples times period, which belong to no line.\n",
+                "  Raise .period. A clock also runs in the kernel, which only .kernel = true samples."});
+        add_if(!sampling->precise,
+               {"skid: the PMU does not place this event exactly, so a sample may lie some instructions ",
+                "after its cause.\n  Look at the lines just before, too. ",
+                "On Intel, load events such as l1d_load_misses can be exact."});
+        add_if(sampling->period > 1 && sampling->samples < 100 && !(total == 0),
+               {"few samples: the shares are rough.\n  Lower .period, or explain a longer region."});
+    }
+    for (const cause& each : profile.caveats) add_once(remarks, each.text());
+    add_if(std::string_view(data_of(total).missing.id()) == "no_pmu",
+           {"mm::explain({.event = mm::task_clock}, ...) is a line profiler that needs no PMU."});
+    add_if(shown.curve_wanted && profile.no_curve, {"no curve: ", profile.no_curve.text()});
     return remarks;
 }
 
@@ -327,38 +276,24 @@ inline own_string fitted(std::string_view text) {
 inline own_string text_of(const explanation& shown, colour use) {
     const explanation_data& data = data_of(shown);
     if (shown.totals().size() == 0) return "nothing measured\n";
-    const std::vector<result> totals{result_of({}, shown.totals(), std::nullopt)};
-    own_string text = fitted(sources_of(totals, use));
-    if (const own_string summary = summary_of(shown); !summary.empty()) text += escaped(summary) + '\n';
-    text += cycles_text(shown.totals());
-
-    std::vector<std::string> parts;
-    if (!shown.totals()[data.ranked_by].absent())
-        parts = {sharing_text(data, use), hotspot_table(data, data.lines, spot_kind::line, use),
-                 patterns_table(data, use), hints_table(data, use)};
-    if (!shown.functions().empty())
-        parts.push_back(hotspot_table(data, data.functions, spot_kind::function, use));
-    if (!shown.data().empty()) {
-        // The cycles of instructions belong to no data.
-        std::vector<hotspot> rows = data.data;
-        std::erase_if(rows, [&data](const hotspot& each) {
-            return each.details()->kind == data_kind::other && data_of(each).figures.events[0].count() == 0 &&
-                   each[data.ranked_by].at_least() == 0;
-        });
-        parts.push_back(hotspot_table(data, rows, spot_kind::data, use));
-        parts.push_back(layouts_text(data, use));
+    const report totals = shown.totals();
+    own_string text =
+        joined({fitted(sources_of(data_of(totals), use)), summary_of(shown), cycles_text(shown.totals())});
+    if (!shown.totals()[data.ranked_by].absent()) {
+        text = separated(
+            "\n", {text, sharing_text(data, use), hotspot_table(data, data.lines, spot_kind::line, use),
+                   patterns_table(data, use), hints_table(data, use),
+                   hotspot_table(data, data.functions, spot_kind::function, use),
+                   hotspot_table(data, data.data, spot_kind::data, use),
+                   data.data.empty() ? "" : layouts_text(data, use)});
     }
-    parts.push_back(threads_table(data, use));
-    parts.push_back(curve_table(shown, use));
-    parts.push_back(footnotes_of(totals, use));
-    for (const std::string& remark : remarks_of(data))
-        parts.back() += escaped(remark, escaping::lines) + '\n';
-    if (std::any_of(parts.begin(), parts.end(),
-                    [](const own_string& part) { return holds_any(part, {" more)"}); }))
-        parts.back() +=
-            styled("Raise .top for more rows; mm::to_json has them all.", style::faint, use) + '\n';
-    for (const std::string& part : parts) text.append(part.empty() || text.empty() ? "" : "\n").append(part);
-    return text;
+    text = separated("\n", {text, threads_table(shown.totals(), data.top, use), curve_table(shown, use)});
+    own_string notes = footnotes_of(data_of(totals), use);
+    for (const own_string& remark : remarks_of(data)) append(notes, {escaped(remark, escaping::lines), "\n"});
+    if (text.find(" more)") != text.npos)
+        append(notes,
+               {styled("Raise .top for more rows; mm::to_json has them all.", style::faint, use), "\n"});
+    return separated("\n", {text, notes});
 }
 
 }  // namespace missmeter::detail

@@ -114,22 +114,20 @@ inline reading sum_over(const std::vector<interval>& cpus) noexcept {
 }
 
 // A report's columns come last, since more may be added to them.
-inline std::vector<field> csv_row(const interval& part, const result& whole, std::size_t id,
-                                  const event_figures& figures) {
-    std::vector<field> row = {{"start_seconds", in_seconds(part.start())},
-                              {"end_seconds", in_seconds(part.end())},
-                              {"cpu", part.cpu()},
-                              {"per_second", figure_of(per_second(figures.total, part.length()))}};
-    const std::vector<field> rest = csv_row(whole, id, figures);
-    row.insert(row.end(), rest.begin(), rest.end());
-    return row;
+inline field_list csv_row(const interval& part, const result& whole, std::size_t id,
+                          const event_figures& figures) {
+    return csv_row(whole, id, figures,
+                   field_list().add({{"start_seconds", in_seconds(part.start())},
+                                     {"end_seconds", in_seconds(part.end())},
+                                     {"cpu", part.cpu()},
+                                     {"per_second", figure_of(per_second(figures.total, part.length()))}}));
 }
 
 inline void append_csv_lines(std::string& out, const interval& part, std::size_t id) {
     result whole = result_of({}, part.counts(), std::nullopt);
     // An interval with no events still gets a line, to carry the cause.
     if (whole.events.empty()) whole.events.push_back({.total = part[event{event_data{}}]});
-    for (const event_figures& figures : whole.events) append_csv_line(out, csv_row(part, whole, id, figures));
+    for (const event_figures& figures : whole.events) out += csv_row(part, whole, id, figures).values;
 }
 
 inline std::string padded(std::string text, std::size_t width, align side) {
@@ -163,8 +161,8 @@ inline std::string line_of(const interval& part, const event& e, const std::stri
                        padded(show(n).text, 15, align::right) + ' ';
     if (rate) line += padded(amount_text(rate.value(), e) + "/s", 17, align::right);
     const std::string labels = n.absent() ? text_of(n) : labels_of(n);
-    for (const std::string& remark :
-         {rate ? gloss_of(part, e, rate.value()) : "", std::string(n.simulated() ? "SIMULATED" : ""), labels}) {
+    for (const std::string& remark : {rate ? gloss_of(part, e, rate.value()) : "",
+                                      std::string(n.simulated() ? "SIMULATED" : ""), labels}) {
         if (!remark.empty()) line += "  " + remark;
     }
     line.erase(line.find_last_not_of(' ') + 1);
@@ -295,8 +293,7 @@ MISSMETER_DETAIL_INLINE std::ostream& operator<<(std::ostream& out, const interv
 }
 
 MISSMETER_DETAIL_INLINE std::string to_csv(const std::vector<interval>& series) {
-    std::string out;
-    append_csv_line(out, detail::csv_row(interval{}, {}, 0, {}), true);
+    std::string out = detail::csv_row(interval{}, {}, 0, {}).headings;
     for (std::size_t id = 0; id < series.size(); ++id) {
         for (const interval& cpu : series[id].cpus()) detail::append_csv_lines(out, cpu, id);
         detail::append_csv_lines(out, series[id], id);

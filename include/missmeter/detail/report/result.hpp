@@ -3,111 +3,10 @@
 // All the figures that a report shows of a reading or a tally, worked out once for the table, JSON and CSV.
 #include <missmeter/report.hpp>
 #include <missmeter/detail/base/readings.hpp>
-#include <missmeter/detail/base/text.hpp>
 #include <missmeter/detail/measure/tally.hpp>
-
-#include <vector>
 
 namespace missmeter::detail {
 MISSMETER_DETAIL_BEGIN_COLD
-
-struct miss_ratio {
-    double share;    // from 0 to 1
-    std::string of;  // the events that it is a share of
-};
-
-inline bool is_time_or_work(const event& e) noexcept {
-    return means(e, instructions) || means(e, cycles) || is_time(data_of(e));
-}
-
-// The count of `e` in the privilege mode that `like` was counted in.
-inline count in_mode_of(const count& like, const event& e, const reading& counts) noexcept {
-    return counts[with_mode(e, data_of(like).mode)];
-}
-
-// Whether every miss is also one of the accesses. On hardware that takes two different events that see the
-// same kinds of access at the same stage of the pipeline. A level's own prefetcher misses there without an
-// access from the level above, so prefetch is allowed only if the accesses are counted at that level too.
-inline bool is_subset(const count& misses, const count& accesses, bool same_level) noexcept {
-    if (!misses || !accesses || misses.narrowed() || accesses.narrowed()) return false;
-    if (misses.simulated()) return true;
-    for (std::size_t i = 0; i < max_core_types; ++i) {
-        if (i != 0 && data_of(misses).shares[i].cpu == nullptr) continue;
-        const definition* const part = data_of(misses).shares[i].defined;
-        const definition* const whole = data_of(accesses).shares[i].defined;
-        if (part == nullptr || whole == nullptr || std::string_view(part->name) == whole->name) return false;
-        if (part->includes != whole->includes || part->includes == traits::none) return false;
-        if (has(part->includes, traits::trap) || (has(part->includes, traits::prefetch) && !same_level))
-            return false;
-    }
-    return true;
-}
-
-// Empty unless both counts are sure, and saw the same runs.
-inline std::optional<double> sure_ratio(const count& dividend, const count& divisor, const reading& counts) {
-    const ratio quotient = dividend / divisor;
-    if (!quotient || quotient.caveats().has(caveat::unproven_zero) || data_of(counts).run.passes > 1)
-        return std::nullopt;
-    return quotient.value();
-}
-
-inline std::optional<double> instructions_per_cycle(const reading& counts) {
-    for (const count& each : counts) {
-        if (!means(each.event(), instructions)) continue;
-        if (const auto found = sure_ratio(each, in_mode_of(each, cycles, counts), counts)) return found;
-    }
-    return std::nullopt;
-}
-
-// Either event may have been asked for by perf's name.
-inline std::optional<miss_ratio> branch_miss_ratio(const count& misses, const reading& counts) {
-    for (const event& name : {branches, event{synonym_of(data_of(branches))}}) {
-        const count all = in_mode_of(misses, name, counts);
-        const std::optional<double> share = sure_ratio(misses, all, counts);
-        if (share && *share <= 1) return miss_ratio{*share, to_string(all.event())};
-    }
-    return std::nullopt;
-}
-
-inline std::optional<miss_ratio> miss_ratio_of(const count& misses, const reading& counts) {
-    struct pair {
-        event misses;
-        event accesses;
-    };
-    static constexpr pair pairs[] = {
-        {l1d_load_misses, l1d_loads},  {l2_load_misses, l1d_load_misses}, {llc_load_misses, l2_load_misses},
-        {l2_misses, l1d_misses},       {llc_misses, llc_references},      {llc_misses, l2_misses},
-        {dtlb_load_misses, l1d_loads}, {dtlb_store_misses, l1d_stores},   {dtlb_misses, l1_dtlb_misses}};
-    const auto share_of = [&misses](const count& accesses,
-                                    const std::string& name) -> std::optional<miss_ratio> {
-        const ratio share = misses / accesses;
-        if (share <= 1) return miss_ratio{share.value(), name};
-        return std::nullopt;
-    };
-
-    if (means(misses.event(), branch_misses) ||
-        means(misses.event(), event{synonym_of(data_of(branch_misses))}))
-        return branch_miss_ratio(misses, counts);
-
-    const reading_data& data = data_of(counts);
-    // Events of different passes saw different runs. A model that lacks a level counts the one before twice.
-    const cache_model& model = data.from.model;
-    const bool lacks_a_level = model.l2.size.value == 0 || model.llc.size.value == 0;
-    if (data.run.passes > 1 || (misses.simulated() && lacks_a_level)) return std::nullopt;
-
-    if (misses.simulated() && (means(misses.event(), l1d_misses) || means(misses.event(), dtlb_misses))) {
-        return share_of(in_mode_of(misses, l1d_loads, counts) + in_mode_of(misses, l1d_stores, counts),
-                        "l1d_loads + l1d_stores");
-    }
-    for (const pair& each : pairs) {
-        if (!means(misses.event(), each.misses)) continue;
-        const count accesses = in_mode_of(misses, each.accesses, counts);
-        if (is_subset(misses, accesses, each.accesses == llc_references)) {
-            return share_of(accesses, to_string(accesses.event()));
-        }
-    }
-    return std::nullopt;
-}
 
 using whole_figure = std::optional<std::uint64_t>;
 using real_figure = std::optional<double>;
@@ -115,38 +14,21 @@ using real_figure = std::optional<double>;
 inline whole_figure figure_of(const count& n) { return n ? whole_figure(n.value()) : std::nullopt; }
 inline real_figure figure_of(const ratio& r) { return r ? real_figure(r.value()) : std::nullopt; }
 
-struct core_type_part {
-    std::string_view name;
-    std::uint64_t value;
-};
-
-// Empty unless the CPU has several core types, and the split is known.
-inline std::vector<core_type_part> split_of(const count& total) {
-    std::vector<core_type_part> parts;
-    if (total.absent()) return parts;
-    total.for_each_core_type([&parts](std::string_view name, const count& part) {
-        parts.push_back({name, part.at_least()});
-    });
-    if (parts.size() == 1) parts.clear();
-    return parts;
-}
-
 // One event of a result.
 struct event_figures {
     count total{};
     // In a tally, these are over the calls that counted the event.
-    real_figure per_item{};
-    real_figure per_1000_instructions{};
-    std::optional<miss_ratio> missed{};
-    whole_figure counted_calls{};
-    real_figure per_call{};
-    whole_figure call_min{};
-    whole_figure call_p50{};
-    whole_figure call_p99{};
-    whole_figure call_p999{};
-    whole_figure call_max{};
+    real_figure per_item{}, per_call{}, per_1000_instructions{};
+    whole_figure counted_calls{}, call_min{}, call_p50{}, call_p99{}, call_p999{}, call_max{};
     whole_figure call_max_at_most{};  // in place of call_max, where a window does not know that
+    real_figure miss_ratio{};         // from 0 to 1
+    event accesses{event_data{}};     // that miss_ratio is a share of; derived for all loads and stores
     std::optional<count> self{};      // of a region
+
+    own_string accesses_name() const {
+        return data_of(accesses).kind == event_kind::derived ? "l1d_loads + l1d_stores"
+                                                             : name_with_mode(accesses);
+    }
 };
 
 struct call_figures {
@@ -158,29 +40,28 @@ struct call_figures {
 
 // A reading, a tally or a region.
 struct result {
-    std::string name{};
+    own_string name{};
     source from{};
     procedure run{};
     whole_figure items{};
     std::optional<call_figures> calls{};
     whole_figure page_faults{};
+    real_figure instructions_per_cycle{};
     cause left_out{};  // why there are no events, or fewer than were asked for
-    std::vector<event_figures> events{};
+    own_vector<event_figures> events{};
+    std::vector<result> threads{};  // of a reading that is split between several
+    bool is_region = false;
     std::optional<std::size_t> parent{};  // of a region: an index into the same report
     std::size_t depth = 0;
-    bool is_region = false;
-    real_figure instructions_per_cycle{};
-    std::vector<result> threads{};  // of a reading that is split between several
-    std::string thread_name{};      // of one thread's region
+    own_string thread_name{};  // of one thread's region
 
     bool simulated() const noexcept { return from.engine == engine_kind::simulated; }
     bool is_one_threads_region() const noexcept { return is_region && from.thread != 0; }
     // "4711", or "4711 worker0"
-    std::string thread_label() const {
-        return joined({std::to_string(from.thread), thread_name.empty() ? "" : " ", thread_name});
-    }
-    std::string name_in_notes() const {
-        return is_one_threads_region() ? name + " on thread " + thread_label() : name;
+    own_string thread_label() const { return separated(" ", {from.thread, thread_name}); }
+    own_string shown_name() const { return name.empty() ? "(unnamed)" : name; }
+    own_string name_in_notes() const {
+        return joined({shown_name(), text_if(is_one_threads_region(), {" on thread ", thread_label()})});
     }
     const event_figures* find(const event& e) const noexcept {
         for (const event_figures& each : events) {
@@ -190,45 +71,104 @@ struct result {
     }
 };
 
-// `basis` holds the counts that ratios may be taken of.
-inline void add_ratios(event_figures& figures, const reading& basis) {
-    const count misses = basis[figures.total.event()];
-    figures.missed = miss_ratio_of(misses, basis);
-    const real_figure share = figure_of(misses / in_mode_of(misses, instructions, basis));
-    if (share && !is_time_or_work(misses.event())) figures.per_1000_instructions = 1000 * *share;
+// Whether every miss is also one of the accesses. On hardware that takes two different events that see the
+// same kinds of access at the same stage of the pipeline. A level's own prefetcher misses there without an
+// access from the level above, so prefetch is allowed only if the accesses are counted at that level too.
+inline bool is_subset(const count& misses, const count& accesses, bool same_level) noexcept {
+    if (!misses || !accesses || misses.narrowed() || accesses.narrowed()) return false;
+    for (std::size_t i = 0; i < max_core_types && !misses.simulated(); ++i) {
+        if (i != 0 && data_of(misses).shares[i].cpu == nullptr) continue;
+        const definition* const part = data_of(misses).shares[i].defined;
+        const definition* const whole = data_of(accesses).shares[i].defined;
+        if (part == nullptr || whole == nullptr || std::string_view(part->name) == whole->name) return false;
+        if (part->includes != whole->includes || part->includes == traits::none) return false;
+        if (has(part->includes, traits::trap) || (has(part->includes, traits::prefetch) && !same_level))
+            return false;
+    }
+    return true;
 }
 
-inline result result_of(std::string_view name, const reading& counts, whole_figure items) {
+inline real_figure sure_ratio(const count& dividend, const count& divisor) {
+    const ratio quotient = dividend / divisor;
+    return quotient.caveats().has(caveat::unproven_zero) ? std::nullopt : figure_of(quotient);
+}
+
+// Adds the ratios between events, which are taken of the counts in `basis`.
+inline void add_ratios(result& whole, event_figures& figures, const reading& basis) {
+    const count n = basis[figures.total.event()];
+    const auto is = [&n](const event& e) { return means(n.event(), e); };
+    const auto in_same_mode = [&](const event& e) { return basis[with_mode(e, data_of(n).mode)]; };
+    const auto offer = [&figures](const real_figure& share, const count& accesses) {
+        if (figures.miss_ratio || !share || *share > 1) return;
+        figures.miss_ratio = share;
+        figures.accesses = accesses.event();
+    };
+
+    const real_figure per_instruction = figure_of(n / in_same_mode(instructions));
+    if (per_instruction && !is(instructions) && !is(cycles) && !is_time(data_of(data_of(n).counted)))
+        figures.per_1000_instructions = 1000 * *per_instruction;
+
+    // Events of different passes saw different runs.
+    if (data_of(basis).run.passes > 1) return;
+    if (is(instructions) && !whole.instructions_per_cycle)
+        whole.instructions_per_cycle = sure_ratio(n, in_same_mode(cycles));
+    // Either event may have been asked for by perf's name.
+    if (is(branch_misses) || is(event{synonym_of(data_of(branch_misses))})) {
+        for (const event& all : {branches, event{synonym_of(data_of(branches))}})
+            offer(sure_ratio(n, in_same_mode(all)), in_same_mode(all));
+    }
+
+    // A model that lacks a level counts the one before twice.
+    const cache_model& model = data_of(basis).from.model;
+    if (n.simulated() && (model.l2.size.value == 0 || model.llc.size.value == 0)) return;
+    if (n.simulated() && (is(l1d_misses) || is(dtlb_misses)))
+        return offer(figure_of(n / (in_same_mode(l1d_loads) + in_same_mode(l1d_stores))), count{});
+    static constexpr event pairs[][2] = {
+        {l1d_load_misses, l1d_loads},  {l2_load_misses, l1d_load_misses}, {llc_load_misses, l2_load_misses},
+        {l2_misses, l1d_misses},       {llc_misses, llc_references},      {llc_misses, l2_misses},
+        {dtlb_load_misses, l1d_loads}, {dtlb_store_misses, l1d_stores},   {dtlb_misses, l1_dtlb_misses}};
+    for (const auto& [misses, among] : pairs) {
+        if (!is(misses)) continue;
+        const count accesses = in_same_mode(among);
+        if (is_subset(n, accesses, among == llc_references)) return offer(figure_of(n / accesses), accesses);
+    }
+}
+
+// Without the figures that are made from the counts.
+inline result totals_of(std::string_view name, const reading& counts, whole_figure items) {
     const reading_data& data = data_of(counts);
-    result made{.name = std::string(name), .from = data.from, .run = data.run, .items = items};
+    result made{.name = name, .from = data.from, .run = data.run, .items = items};
     made.page_faults = data.run.faults_known ? data.run.page_faults : figure_of(counts[page_faults]);
     if (!cause(*data.unlisted).is(reasons::not_in_group)) made.left_out = *data.unlisted;
-    for (const count& each : counts) {
-        event_figures& figures = made.events.emplace_back(event_figures{.total = each});
-        if (items) figures.per_item = figure_of(each.per(*items));
-        add_ratios(figures, counts);
+    for (const count& each : counts) made.events.push_back({.total = each});
+    return made;
+}
+
+inline result result_of(std::string_view name, const reading& counts, whole_figure items = {}) {
+    result made = totals_of(name, counts, items);
+    for (event_figures& figures : made.events) {
+        if (items) figures.per_item = figure_of(figures.total.per(*items));
+        add_ratios(made, figures, counts);
     }
-    made.instructions_per_cycle = instructions_per_cycle(counts);
     for (std::size_t i = 0; counts.threads() > 1 && i < counts.threads(); ++i)
-        made.threads.push_back(result_of("thread " + std::to_string(i), counts.thread(i), std::nullopt));
+        made.threads.push_back(result_of(joined({"thread ", i}), counts.thread(i)));
     return made;
 }
 
 inline result result_of(const tally& live) {
     const tally sums = live;  // NOLINT(performance-unnecessary-copy-initialization): other threads may add
     const tally_summary summary(data_of(sums));
-    result made = result_of(sums.name(), sums.total(), summary.items);
+    result made = totals_of(sums.name(), sums.total(), summary.items);
     made.calls = {summary.calls, summary.uncounted_calls, summary.skipped_calls};
     const reading counted = summary.pick(&event_sums::total, false);
 
     // Only events that missed no measured call are sure to cover the same ones.
+    const std::uint64_t measured_calls = summary.calls - summary.uncounted_calls - summary.skipped_calls;
     reading same_calls = counted;
     for (count& each : data_of(same_calls).counts) {
-        if (summary.row_of(each.event()).calls + summary.uncounted_calls + summary.skipped_calls !=
-            summary.calls)
+        if (summary.row_of(each.event()).calls != measured_calls)
             data_of(each).set_absent(reasons::not_in_every_group);
     }
-    made.instructions_per_cycle = instructions_per_cycle(same_calls);
 
     for (event_figures& figures : made.events) {
         const event e = figures.total.event();
@@ -244,28 +184,30 @@ inline result result_of(const tally& live) {
             figures.call_p99 = figure_of(sums.percentile(e, 99));
             figures.call_p999 = figure_of(sums.percentile(e, 99.9));
         }
-        add_ratios(figures, same_calls);
+        add_ratios(made, figures, same_calls);
     }
     return made;
 }
 
+// Empty unless the CPU has several core types, and the split is known.
+inline bounded_vector<share, max_core_types> split_of(const count& total) noexcept {
+    bounded_vector<share, max_core_types> parts;
+    for (const share& part : data_of(total).shares) {
+        if (part.cpu != nullptr && data_of(total).split_known && !total.absent()) parts.push_back(part);
+    }
+    if (parts.size() == 1) parts.truncate(0);
+    return parts;
+}
+
+using note_list = decltype(notes_of(caveat_set{}));
+
 // The caveats of a number that is there, whole or in part.
-inline std::vector<note> caveats_of(const count& n) {
+inline note_list caveats_of(const count& n) {
     return notes_of(n.caveats(), std::span(data_of(n).shares, n.absent() ? 0 : max_core_types));
 }
 
-// The same, after the cause of any gap.
-inline std::vector<note> notes_of(const count& n) {
-    std::vector<note> notes = caveats_of(n);
-    if (!n.complete()) {
-        notes.insert(notes.begin(),
-                     note_of(n.absent() ? "not counted" : "partly counted", data_of(n).missing));
-    }
-    return notes;
-}
-
-inline std::vector<note> notes_of(const result& whole) {
-    std::vector<note> notes;
+inline note_list notes_of(const result& whole) {
+    note_list notes;
     if (whole.left_out) notes.push_back(note_of("not counted", whole.left_out));
     const event_figures* const llc = whole.find(llc_misses);
     const count llc_lines = llc != nullptr ? llc->total : count{};
@@ -298,7 +240,7 @@ MISSMETER_DETAIL_INLINE report& report::operator=(report other) noexcept {
 }
 
 MISSMETER_DETAIL_INLINE report& report::add(std::string_view name, const reading& counts) {
-    data_.push_back(detail::result_of(name, counts, std::nullopt));
+    data_.push_back(detail::result_of(name, counts));
     return *this;
 }
 

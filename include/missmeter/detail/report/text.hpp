@@ -1,18 +1,104 @@
 #pragma once
 
-// Results as text for people, and the functions that print and export a report.
+// Results as tables for people, and the functions that print a report.
 #include <missmeter/report.hpp>
-#include <missmeter/detail/base/table.hpp>
 #include <missmeter/detail/report/columns.hpp>
 #include <missmeter/detail/report/fields.hpp>
-#include <missmeter/detail/report/result.hpp>
-
-#include <map>
-#include <ostream>
-#include <vector>
 
 namespace missmeter::detail {
 MISSMETER_DETAIL_BEGIN_COLD
+
+// What a table may show of each event, in the order of its columns or rows.
+enum class figure_kind : std::uint8_t {
+    total,
+    coverage,
+    estimate,
+    per_item,
+    per_call,
+    min,
+    p50,
+    p99,
+    p999,
+    max,
+    spread,
+    floor,
+    per_1000_instructions,
+    miss_ratio,
+    self
+};
+
+constexpr figure_kind next(figure_kind kind) noexcept {
+    return static_cast<figure_kind>(static_cast<int>(kind) + 1);
+}
+
+inline const char* heading_of(figure_kind kind) noexcept {
+    const char* const headings[] = {
+        "count", "coverage", "estimate", "per item", "per call",        "min",        "p50", "p99",
+        "p99.9", "max",      "spread",   "floor",    "per 1,000 instr", "miss ratio", "self"};
+    return headings[static_cast<std::size_t>(kind)];
+}
+
+inline shown_figure show(figure_kind kind, const result& whole, const event_figures& figures) {
+    const count& n = figures.total;
+    const event e = n.event();
+    switch (kind) {
+        case figure_kind::coverage: return {coverage_text(n)};
+        case figure_kind::estimate:
+            // Turns make every total partial. Other gaps are scaled only if the program asks.
+            if (!n.estimate() || !data_of(n).missing.is(reasons::takes_turns)) return {};
+            return {amount_text(static_cast<std::uint64_t>(n.estimate().value()), e)};
+        case figure_kind::per_item:
+            // A call is one item unless the scope says otherwise, and that needs no second column.
+            return whole.calls && whole.items == whole.calls->all ? shown_figure{}
+                                                                  : show(figures.per_item, e);
+        case figure_kind::per_call: return show(figures.per_call, e);
+        // NOLINTNEXTLINE(bugprone-branch-clone): each shows another member
+        case figure_kind::min: return show(figures.call_min, e);
+        case figure_kind::p50: return show(figures.call_p50, e);
+        case figure_kind::p99: return show(figures.call_p99, e);
+        case figure_kind::p999: return show(figures.call_p999, e);
+        case figure_kind::max:
+            if (figures.call_max_at_most) return {joined({"<= ", amount_text(*figures.call_max_at_most, e)})};
+            return show(figures.call_max, e);
+        case figure_kind::spread:
+            return {text_if(n.runs() > 1, {show(n.min()).text, " to ", show(n.max()).text})};
+        case figure_kind::floor: return n.floor() > 0 ? show(n.floor()) : shown_figure{};
+        case figure_kind::per_1000_instructions: return show(figures.per_1000_instructions);
+        case figure_kind::miss_ratio:
+            return {figures.miss_ratio
+                        ? joined({percent(*figures.miss_ratio), " of ", figures.accesses_name()})
+                        : ""};
+        case figure_kind::self: return figures.self ? show(*figures.self) : shown_figure{};
+        case figure_kind::total: break;
+    }
+    return show(n);
+}
+
+inline bool names_misses(const event& e) { return name_with_mode(e).find("misses") != std::string::npos; }
+
+// One result: a row for each event, and a column for each kind of figure.
+inline own_string single_table(const result& whole, colour use) {
+    // Bars compare misses with misses; beside instructions or nanoseconds they would all vanish.
+    const auto misses_of = [](const count& n) {
+        return names_misses(n.event()) ? show(n).size.value_or(0) : 0;
+    };
+    double most = 0;
+    for (const event_figures& figures : whole.events) most = std::max(most, misses_of(figures.total));
+
+    text_table table;
+    for (const event_figures& figures : whole.events) {
+        const count& n = figures.total;
+        table.row()
+            .left("event", name_with_mode(n.event()))
+            .right(whole.simulated() ? "simulated" : "count", show(n).text);
+        if (most != 0 && whole.events.size() > 1) table.bar(misses_of(n) / most, 10);
+        for (auto kind = figure_kind::estimate; kind < figure_kind::miss_ratio; kind = next(kind))
+            table.right(heading_of(kind), show(kind, whole, figures).text);
+        table.left("miss ratio", show(figure_kind::miss_ratio, whole, figures).text)
+            .left("notes", labels_of(n), style::warning);
+    }
+    return table.text(use);
+}
 
 // A row in a table of several results: one kind of figure of one result, with a column for each event.
 struct figure_row {
@@ -21,381 +107,238 @@ struct figure_row {
 
     shown_figure of(const event& e) const {
         const event_figures* const figures = whole->find(e);
-        if (figures == nullptr) return {};
         // Among several results, the largest call goes with the percentiles.
-        if (kind == figure_kind::call_max && !figures->call_p50) return {};
-        // One level's misses as a share of another's would mislead here: it rises as the other gets better.
-        if (kind == figure_kind::miss_ratio && figures->missed && names_misses(figures->missed->of))
+        if (figures == nullptr || kind == figure_kind::min ||
+            (kind == figure_kind::max && !figures->call_p50))
             return {};
+        // One level's misses as a share of another's would mislead here: it rises as the other gets better.
+        if (kind == figure_kind::miss_ratio && names_misses(figures->accesses)) return {};
         return show(kind, *whole, *figures);
     }
 
     bool has_any_of(std::span<const event> events) const {
-        return std::any_of(events.begin(), events.end(),
-                           [this](const event& e) { return !of(e).text.empty(); });
+        bool found = false;
+        for (const event& e : events) found = found || !of(e).text.empty();
+        return found;
+    }
+
+    // Empty unless both rows measure the same thing for the same amount of work.
+    own_string change_since(const figure_row& first, const event& e) const {
+        const real_figure before = first.of(e).size, after = of(e).size;
+        const result& earlier = *first.whole;
+        if (&earlier == whole || !before || !after) return {};
+        const bool are_whole_runs = !earlier.items && !earlier.calls && !whole->items && !whole->calls;
+        const bool same_work = kind == figure_kind::per_item || kind == figure_kind::per_call ||
+                               (kind == figure_kind::total && are_whole_runs);
+        const count &theirs = earlier.find(e)->total, &ours = whole->find(e)->total;
+        const caveat_set either = theirs.caveats() | ours.caveats();
+        const bool same_meaning =
+            key_of(earlier.from) == key_of(whole->from) && earlier.from.covers == whole->from.covers &&
+            data_of(theirs).mode == data_of(ours).mode && theirs.narrowed() == ours.narrowed() &&
+            theirs.caveats().has(caveat::cheaper_event) == ours.caveats().has(caveat::cheaper_event);
+        const bool is_sure = !either.has(caveat::unproven_zero) && !either.has(caveat::shared_work);
+        return same_work && same_meaning && is_sure ? change_text(*before, *after) : "";
     }
 };
 
-// The events that some result counted.
-inline std::vector<event> counted_events(const std::vector<result>& results) {
-    std::vector<event> events;
-    for (const result& whole : results) {
-        for (const event_figures& figures : whole.events) {
-            if (!figures.total.absent()) add_once(events, figures.total.event());
-        }
-    }
-    return events;
-}
-
-inline own_string indented_name(const result& whole) {
-    return own_string(2 * whole.depth, ' ').append(whole.name.empty() ? "(unnamed)" : whole.name);
-}
-
-// The title says so if all results are simulated. If only some are, each row does.
-inline void add_name(row_writer& out, const own_string& title, const own_string& name, const result& whole,
-                     const std::vector<result>& all) {
-    std::size_t simulated = 0;
-    for (const result& each : all) simulated += each.simulated() ? 1U : 0U;
-    out.left(simulated == all.size() ? title + " (simulated)" : title, name);
-    if (simulated == 0 || simulated == all.size()) return;
-    out.add(
-        "source", align::left,
-        whole.simulated() ? cell{"simulated", style::warning} : cell{whole.events.empty() ? "" : "hardware"});
-}
-
-// A * points to a footnote.
-inline void add_figure(row_writer& out, const figure_row& row, const event& e) {
-    const event_figures* const figures = row.whole->find(e);
-    const bool absent = figures == nullptr || figures->total.absent();
-    const own_string shown = absent ? "-" : row.of(e).text;
-    out.right(to_string(e), shown);
-    out.add("", align::left,
-            {!absent && !shown.empty() && !labels_of(figures->total).empty() ? "*" : "", style::warning});
-}
-
-// A bar for each row of that kind, and an empty cell for the others. Each source has its own scale.
-inline std::vector<cell> bars_of(const std::vector<figure_row>& rows, const event& e, figure_kind kind,
-                                 std::size_t width) {
-    const auto size_in = [&](const figure_row& row) {
-        return row.kind == kind ? row.of(e).size.value_or(0) : 0;
-    };
-    std::map<source_key, double> most;
-    for (const figure_row& row : rows) {
-        double& scale = most[key_of(row.whole->from)];
-        scale = std::max(scale, size_in(row));
-    }
-    std::vector<cell> bars;
-    bars.reserve(rows.size());
-    for (const figure_row& row : rows) {
-        const double size = size_in(row);
-        bars.push_back(size > 0 ? bar(size / most[key_of(row.whole->from)], width) : cell{});
-    }
-    return bars;
-}
-
-// Each part has a row for its totals, and beneath that a row for each other figure that adds something.
-inline std::vector<figure_row> rows_of_parts(const std::vector<result>& parts,
-                                             const std::vector<event>& events) {
-    std::vector<figure_row> rows;
-    for (std::size_t i = 0; i < parts.size(); ++i) {
-        const result& whole = parts[i];
-        const bool has_children = i + 1 < parts.size() && parts[i + 1].parent == i;
-        // A total that leaves calls out is only a lower bound.
-        const bool left_calls_out =
-            std::any_of(whole.events.begin(), whole.events.end(),
-                        [](const event_figures& each) { return each.total.partial(); });
-        rows.push_back({&whole, figure_kind::total});
-        for (const figure_kind kind :
-             {figure_kind::estimate, figure_kind::per_item, figure_kind::per_call, figure_kind::call_p50,
-              figure_kind::call_p99, figure_kind::call_p999, figure_kind::call_max, figure_kind::spread,
-              figure_kind::per_1000_instructions, figure_kind::self}) {
-            const figure_row row{&whole, kind};
-            const bool is_needless = (kind == figure_kind::self && !has_children) ||
-                                     (kind == figure_kind::per_call && !left_calls_out);
-            if (!is_needless && row.has_any_of(events)) rows.push_back(row);
-        }
-    }
-    return rows;
-}
-
-// "  parse", "    (self)", "    (per item, of 6,400)"
-inline own_string name_of_part(const figure_row& row) {
-    if (row.kind == figure_kind::total) return indented_name(*row.whole);
-    const own_string items = row.kind == figure_kind::per_item ? ", of " + show(row.whole->items).text : "";
-    return joined({own_string(2 * row.whole->depth + 2, ' '), "(", heading_of(row.kind), items, ")"});
-}
-
-// The parts of one program, such as its regions or its threads, in one table.
-inline own_string parts_table(const own_string& title, const std::vector<result>& parts, colour use) {
-    constexpr std::size_t room_for_bars = 24;
-    const std::vector<event> events = counted_events(parts);
-    const std::vector<figure_row> rows = rows_of_parts(parts, events);
-    std::vector<std::vector<cell>> bars;
-    bars.reserve(events.size());
-    for (const event& e : events)
-        bars.push_back(
-            bars_of(rows, e, figure_kind::total, std::min<std::size_t>(8, room_for_bars / events.size())));
-    const bool by_thread = std::any_of(parts.begin(), parts.end(),
-                                       [](const result& part) { return part.is_one_threads_region(); });
-
-    row_writer out;
-    for (std::size_t row = 0; row < rows.size(); ++row) {
-        const result& whole = *rows[row].whole;
-        const bool is_total = rows[row].kind == figure_kind::total;
-        const own_string thread = whole.from.thread != 0 ? whole.thread_label() : "others";
-        out.start();
-        out.left("thread", by_thread && is_total && !whole.parent ? thread : "");
-        add_name(out, title, name_of_part(rows[row]), whole, parts);
-        out.right("calls", is_total && whole.calls ? grouped(whole.calls->all) : "");
-        for (std::size_t i = 0; i < events.size(); ++i) {
-            add_figure(out, rows[row], events[i]);
-            out.add("", align::left, bars[i][row]);
-            out.right("miss ratio",
-                      is_total ? figure_row{&whole, figure_kind::miss_ratio}.of(events[i]).text : "");
-        }
-        out.right("instr/cycle", is_total ? show(whole.instructions_per_cycle).text : "");
-    }
-    return out.finish().text(use);
-}
-
-// Whether the figures of two rows measure the same thing for the same amount of work.
-inline bool can_compare(const figure_row& first, const figure_row& other, const event& e) {
-    const auto is_whole_run = [](const result& whole) { return !whole.items && !whole.calls; };
-    const bool same_work =
-        first.kind == figure_kind::per_item || first.kind == figure_kind::per_call ||
-        (first.kind == figure_kind::total && is_whole_run(*first.whole) && is_whole_run(*other.whole));
-    const event_figures* const before = first.whole->find(e);
-    const event_figures* const after = other.whole->find(e);
-    if (!same_work || before == nullptr || after == nullptr) return false;
-    const caveat_set ours = before->total.caveats();
-    const caveat_set theirs = after->total.caveats();
-    return key_of(first.whole->from) == key_of(other.whole->from) &&
-           first.whole->from.covers == other.whole->from.covers &&
-           data_of(before->total).mode == data_of(after->total).mode &&
-           ours.has(caveat::narrowed) == theirs.has(caveat::narrowed) &&
-           ours.has(caveat::cheaper_event) == theirs.has(caveat::cheaper_event) &&
-           !(ours | theirs).has(caveat::unproven_zero) && !(ours | theirs).has(caveat::shared_work);
-}
-
-// Empty where the two cannot be compared.
-inline own_string change_between(const figure_row& first, const figure_row& other, const event& e) {
-    const real_figure before = first.of(e).size;
-    const real_figure after = other.of(e).size;
-    if (first.whole == other.whole || !before || !after || !can_compare(first, other, e)) return {};
-    return change_text(*before, *after);
-}
-
-// Several results: a block for each kind of figure, with a row for each result and a column for each event.
-class side_by_side {
+// Several results, with a column for each event that one of them counted.
+class results_table {
   public:
-    side_by_side(const std::vector<result>& results, colour use)
-        : results_(results), use_(use), events_(counted_events(results)) {
+    results_table(const std::vector<result>& results, colour use) : results_(results), use_(use) {
         for (const result& whole : results) {
-            for (const event_figures& figures : whole.events)
+            simulated_ += whole.simulated() ? 1U : 0U;
+            by_thread_ = by_thread_ || whole.is_one_threads_region();
+            for (const event_figures& figures : whole.events) {
+                if (!figures.total.absent()) add_once(events_, figures.total.event());
                 needs_totals_ =
                     needs_totals_ || whole.calls || (!figures.per_item && !figures.total.absent());
+            }
         }
     }
 
-    own_string text() const {
-        if (events_.empty()) return block(figure_kind::total, {});
-        own_string out;
-        for (const figure_kind kind :
-             {figure_kind::total, figure_kind::coverage, figure_kind::estimate, figure_kind::per_item,
-              figure_kind::per_call, figure_kind::call_p50, figure_kind::call_p99, figure_kind::call_p999,
-              figure_kind::call_max, figure_kind::spread, figure_kind::floor,
-              figure_kind::per_1000_instructions, figure_kind::miss_ratio}) {
-            if (kind == figure_kind::total && !needs_totals_) continue;
-            const std::vector<event> events = events_with(kind);
-            for (std::size_t i = 0; i < events.size(); i += events_a_block) {
-                if (!out.empty()) out += '\n';
-                out += block(kind, std::span(events).subspan(i, std::min(events_a_block, events.size() - i)));
+    // The parts of one program, such as its regions or its threads. Each has a row for its totals, and
+    // beneath that a row for each other figure that adds something.
+    own_string of_parts(std::string_view title) const {
+        own_vector<figure_row> rows;
+        for (std::size_t i = 0; i < results_.size(); ++i) {
+            const bool has_children = i + 1 < results_.size() && results_[i + 1].parent == i;
+            // A total that leaves calls out is only a lower bound.
+            const bool left_calls_out = figure_row{&results_[i], figure_kind::coverage}.has_any_of(events_);
+            rows.push_back({&results_[i], figure_kind::total});
+            for (auto kind = figure_kind::estimate; kind <= figure_kind::self; kind = next(kind)) {
+                const bool is_needless = kind == figure_kind::floor || kind == figure_kind::miss_ratio ||
+                                         (kind == figure_kind::self && !has_children) ||
+                                         (kind == figure_kind::per_call && !left_calls_out);
+                const figure_row row{&results_[i], kind};
+                if (!is_needless && row.has_any_of(events_)) rows.push_back(row);
             }
         }
-        return out;
+        return text_of(title, rows, events_, role::parts);
+    }
+
+    // A block for each kind of figure, with a row for each result that has one.
+    own_string side_by_side() const {
+        constexpr std::size_t events_a_block = 5;  // the headline events and time
+        own_string out;
+        for (auto kind = needs_totals_ ? figure_kind::total : figure_kind::per_item; kind < figure_kind::self;
+             kind = next(kind)) {
+            own_vector<event> events;
+            for (const event& e : events_) {
+                if (!rows_with(kind, {&e, 1}, false).empty()) events.push_back(e);
+            }
+            for (std::size_t i = 0; i < events.size(); i += events_a_block) {
+                const auto some = std::span(events).subspan(i, std::min(events_a_block, events.size() - i));
+                add_paragraph(
+                    out, text_of(heading_of(kind),
+                                 rows_with(kind, some, kind == figure_kind::total || !needs_totals_), some,
+                                 out.empty() ? role::first_block : role::later_block));
+            }
+        }
+        return !out.empty()
+                   ? out
+                   : text_of("count", rows_with(figure_kind::total, {}, true), {}, role::later_block);
     }
 
   private:
-    static constexpr std::size_t events_a_block = 5;  // the headline events and time
+    enum class role : std::uint8_t { parts, first_block, later_block };
 
-    std::vector<event> events_with(figure_kind kind) const {
-        std::vector<event> events = events_;
-        std::erase_if(events, [&](const event& e) {
-            return std::all_of(results_.begin(), results_.end(), [&](const result& whole) {
-                return figure_row{&whole, kind}.of(e).text.empty();
-            });
-        });
-        return events;
-    }
-
-    // The results that have such a figure. The first block names every result.
-    std::vector<figure_row> rows_with(figure_kind kind, std::span<const event> events) const {
-        std::vector<figure_row> rows;
+    own_vector<figure_row> rows_with(figure_kind kind, std::span<const event> events, bool names_all) const {
+        own_vector<figure_row> rows;
         for (const result& whole : results_) {
-            const figure_row row{&whole, kind};
-            if (kind == figure_kind::total || !needs_totals_ || row.has_any_of(events)) rows.push_back(row);
+            if (names_all || figure_row{&whole, kind}.has_any_of(events)) rows.push_back({&whole, kind});
         }
         return rows;
     }
 
-    own_string block(figure_kind kind, std::span<const event> events) const {
-        const std::vector<figure_row> rows = rows_with(kind, events);
-        // Bars say less than a change does, and there is no room for both.
-        std::vector<std::vector<cell>> bars;
-        for (const event& e : events) {
-            const bool compares = std::any_of(rows.begin(), rows.end(), [&](const figure_row& row) {
-                return !change_between(rows.front(), row, e).empty();
-            });
-            bars.push_back(compares ? std::vector<cell>(rows.size()) : bars_of(rows, e, kind, 8));
+    // Adds the length of each row's bar, from 0 to 1. Each source has its own scale.
+    static void add_bars(own_vector<double>& bars, std::span<const figure_row> rows, const event& e,
+                         role as) {
+        const auto size_of = [&](const figure_row& row) {
+            return row.kind == rows[0].kind ? row.of(e).size.value_or(0) : 0;
+        };
+        own_vector<source_key> sources;
+        own_vector<double> scales(rows.size());
+        bool has_changes = false;  // which say more, and there is no room for both
+        for (const figure_row& row : rows) {
+            double& scale = scales[add_once(sources, key_of(row.whole->from))];
+            scale = std::max(scale, size_of(row));
+            has_changes = has_changes || (as != role::parts && !row.change_since(rows[0], e).empty());
         }
-        const bool is_first_block = !events.empty() && events.front() == events_.front() &&
-                                    kind == (needs_totals_ ? figure_kind::total : figure_kind::per_item);
-        row_writer out;
-        for (std::size_t row = 0; row < rows.size(); ++row) {
-            const result& whole = *rows[row].whole;
-            out.start();
-            add_name(out, heading_of(kind), indented_name(whole), whole, results_);
-            if (kind == figure_kind::total) out.right("calls", whole.calls ? grouped(whole.calls->all) : "");
-            if (kind == figure_kind::per_item) out.right("items", show(whole.items).text);
-            for (std::size_t i = 0; i < events.size(); ++i) {
-                add_figure(out, rows[row], events[i]);
-                out.right("change", change_between(rows.front(), rows[row], events[i]));
-                out.add("", align::left, bars[i][row]);
+        for (const figure_row& row : rows) {
+            const double size = has_changes ? 0 : size_of(row);
+            bars.push_back(size > 0 ? size / scales[add_once(sources, key_of(row.whole->from))] : 0);
+        }
+    }
+
+    // "  parse", "    (self)", "    (per item, of 6,400)"
+    static own_string name_of(const figure_row& row, bool is_beneath) {
+        const result& whole = *row.whole;
+        const own_string indent(2 * whole.depth, ' ');
+        if (!is_beneath) return joined({indent, whole.shown_name()});
+        return joined({indent, "  (", heading_of(row.kind),
+                       text_if(row.kind == figure_kind::per_item, {", of ", show(whole.items).text}), ")"});
+    }
+
+    own_string text_of(std::string_view title, std::span<const figure_row> rows,
+                       std::span<const event> events, role as) const {
+        constexpr std::size_t widest_bar = 8, room_for_bars = 24;
+        const bool of_parts = as == role::parts, all_simulated = simulated_ == results_.size();
+        own_vector<double> bars;
+        for (const event& e : events) add_bars(bars, rows, e, as);
+
+        text_table table;
+        for (const figure_row& row : rows) {
+            const result& whole = *row.whole;
+            const bool is_total = row.kind == figure_kind::total, is_beneath = of_parts && !is_total;
+            const own_string thread = whole.from.thread != 0 ? whole.thread_label() : "others";
+            table.row().left("thread", text_if(by_thread_ && is_total && !whole.parent, {thread}));
+            // The title says so if all results are simulated. If only some are, each row does.
+            table.left(joined({title, all_simulated ? " (simulated)" : ""}), name_of(row, is_beneath));
+            if (simulated_ != 0 && !all_simulated) {
+                whole.simulated() ? table.left("source", "simulated", style::warning)
+                                  : table.left("source", whole.events.empty() ? "" : "hardware");
             }
-            if (is_first_block) out.right("instr/cycle", show(whole.instructions_per_cycle).text);
+            table.right("calls", is_total && whole.calls ? grouped(whole.calls->all) : "");
+            table.right("items",
+                        row.kind == figure_kind::per_item && !of_parts ? show(whole.items).text : "");
+            for (std::size_t bar = table.size() - 1; const event& e : events) {
+                const event_figures* const figures = whole.find(e);
+                const bool absent = figures == nullptr || figures->total.absent();
+                const own_string shown = absent ? "-" : row.of(e).text;
+                const bool has_footnote = !absent && !shown.empty() && !labels_of(figures->total).empty();
+                table.right(name_with_mode(e), shown).left("", has_footnote ? "*" : "", style::warning);
+                table.right("change", of_parts ? "" : row.change_since(rows[0], e));
+                table.bar(bars[bar],
+                          of_parts ? std::min(widest_bar, room_for_bars / events.size()) : widest_bar);
+                table.right("miss ratio", of_parts && is_total
+                                              ? figure_row{&whole, figure_kind::miss_ratio}.of(e).text
+                                              : "");
+                bar += rows.size();
+            }
+            if (as != role::later_block && !is_beneath)
+                table.right("instr/cycle", show(whole.instructions_per_cycle).text);
         }
-        return out.finish().text(use_);
+        return table.text(use_);
     }
 
     const std::vector<result>& results_;
     colour use_;
-    std::vector<event> events_;
+    own_vector<event> events_;
+    std::size_t simulated_ = 0;  // results
+    bool by_thread_ = false;
     bool needs_totals_ = false;  // or else the figures per item say it all
 };
 
-// One result: a row for each event, and a column for each kind of figure.
-inline own_string single_table(const result& whole, colour use) {
-    // Bars compare misses with misses; beside instructions or nanoseconds they would all vanish.
-    const auto misses_of = [](const count& n) {
-        return names_misses(to_string(n.event())) ? show(n).size.value_or(0) : 0;
-    };
-    double most = 0;
-    for (const event_figures& figures : whole.events) most = std::max(most, misses_of(figures.total));
-
-    row_writer out;
-    for (const event_figures& figures : whole.events) {
-        const count& n = figures.total;
-        out.start();
-        out.left("event", to_string(n.event()));
-        out.right(whole.simulated() ? "simulated" : heading_of(figure_kind::total), show(n).text);
-        if (most != 0 && whole.events.size() > 1) out.add("", align::left, bar(misses_of(n) / most, 10));
-        for (const figure_kind kind :
-             {figure_kind::estimate, figure_kind::per_item, figure_kind::per_call, figure_kind::call_min,
-              figure_kind::call_p50, figure_kind::call_p99, figure_kind::call_p999, figure_kind::call_max,
-              figure_kind::spread, figure_kind::floor, figure_kind::per_1000_instructions})
-            out.right(heading_of(kind), show(kind, whole, figures).text);
-        out.left(heading_of(figure_kind::miss_ratio), show(figure_kind::miss_ratio, whole, figures).text);
-        out.add("notes", align::left, {labels_of(n), style::warning});
-    }
-    return out.finish().text(use);
-}
-
-// "1,234", ">= 494 (partial, 40.0% counted)", "not counted: this KVM guest has no PMU"
-inline own_string text_of(const count& n) {
-    if (n.absent()) return "not counted: " + data_of(n).missing.what();
-    own_string labels = labels_of(n);
-    if (n.simulated()) labels = (labels.empty() ? "simulated" : "simulated; ") + labels;
-    return show(n).text + (labels.empty() ? "" : " (" + labels + ")");
-}
-
-inline own_string text_of(const ratio& r) {
-    if (!r) return "no value (" + data_of(r).missing.what() + ")";
-    const own_string labels = labels_of(notes_of(r.caveats()));
-    return rounded(r.value()) + (labels.empty() ? "" : " (" + labels + ")");
-}
-
-// "thread 4711 only, cold start, median of 5 runs"
-inline own_string describe_method(const result& whole) {
-    own_string text = describe_threads(whole.from);
-    if (!whole.thread_name.empty()) text += " (" + whole.thread_name + ')';
-    if (whole.run.runs != 0) text += whole.run.start == start::cold ? ", cold start" : ", warm start";
-    if (whole.run.runs > 1) text += ", median of " + quantity(whole.run.runs, "run");
-    if (whole.run.passes > 1) text += ", events counted in " + grouped(whole.run.passes) + " passes";
-    return text;
-}
-
 // What a table of figures has no column for.
-inline std::vector<std::string> asides_of(const result& whole) {
-    std::vector<std::string> asides;
+inline own_string asides_of(const result& whole) {
     const call_figures calls = whole.calls.value_or(call_figures{});
-    const bool counted_any = std::any_of(whole.events.begin(), whole.events.end(),
-                                         [](const event_figures& each) { return !each.total.absent(); });
-    if (calls.uncounted != 0 && counted_any)
-        asides.push_back(quantity(calls.uncounted, "call") + " not counted");
-    if (calls.skipped != 0) asides.push_back(quantity(calls.skipped, "call") + " skipped by sampling");
-    if (calls.recursive != 0) asides.push_back(quantity(calls.recursive, "recursive call") + " within");
-    if (whole.page_faults > 0U && whole.find(page_faults) == nullptr && !whole.simulated()) {
-        asides.push_back(quantity(*whole.page_faults, "page fault"));
-    }
-    return asides;
+    bool counted_any = false;
+    for (const event_figures& each : whole.events) counted_any = counted_any || !each.total.absent();
+    const std::uint64_t faults =
+        whole.find(page_faults) != nullptr || whole.simulated() ? 0 : whole.page_faults.value_or(0);
+    return separated(
+        ", ",
+        {text_if(calls.uncounted != 0 && counted_any, {quantity(calls.uncounted, "call"), " not counted"}),
+         text_if(calls.skipped != 0, {quantity(calls.skipped, "call"), " skipped by sampling"}),
+         text_if(calls.recursive != 0, {quantity(calls.recursive, "recursive call"), " within"}),
+         text_if(faults != 0, {quantity(faults, "page fault")})});
 }
 
 // "probe: 1,000 calls, 64,000 items"
 inline own_string title_of(const result& whole, colour use) {
-    std::vector<std::string> facts;
-    if (whole.calls) facts.push_back(quantity(whole.calls->all, "call"));
-    if (whole.items && !(whole.calls && whole.items == whole.calls->all))
-        facts.push_back(quantity(*whole.items, "item"));
-    for (const std::string& aside : asides_of(whole)) facts.push_back(aside);
-    own_string title = styled(escaped(whole.name), style::heading, use);
-    title.append(title.empty() || facts.empty() ? "" : ": ").append(listed(facts));
-    return title.empty() ? title : title + '\n';
-}
-
-inline own_string sources_of(const std::vector<result>& results, colour use) {
-    std::vector<const result*> measured;
-    for (const result& whole : results) {
-        if (whole.from.engine != engine_kind::none) measured.push_back(&whole);
-    }
-    footnotes sources(measured.size());
-    for (const result* whole : measured) {
-        sources.add(whole->simulated() ? "SIMULATED: " + describe(whole->from.model) : describe(whole->from),
-                    *whole);
-    }
-    for (const result* whole : measured) {
-        const bool has_thread_column = results.size() > 1 && whole->is_one_threads_region();
-        sources.add(
-            "covers " + (has_thread_column ? describe_threads({}) : std::string(describe_method(*whole))),
-            *whole);
-    }
-    own_string text = sources.text(style::plain, use);
-    if (text.starts_with("SIMULATED")) text.replace(0, 9, styled("SIMULATED", style::warning, use));
-    return text;
+    const bool has_items = whole.items && !(whole.calls && whole.items == whole.calls->all);
+    const own_string facts =
+        separated(", ", {whole.calls ? quantity(whole.calls->all, "call") : "",
+                         has_items ? quantity(*whole.items, "item") : "", asides_of(whole)});
+    const own_string title = separated(": ", {styled(escaped(whole.name), style::heading, use), facts});
+    return text_if(!title.empty(), {title, "\n"});
 }
 
 // Whole lines.
 inline own_string text_of(const report& shown, colour use) {
     const std::vector<result>& results = data_of(shown);
     if (results.empty()) return "nothing measured\n";
+    const result& first = results.front();
     own_string text = sources_of(results, use);
     if (results.size() == 1) {
-        text = title_of(results.front(), use) + text + single_table(results.front(), use);
-        if (const real_figure pace = results.front().instructions_per_cycle)
-            text += decimal_text(*pace) + " instructions a cycle\n";
+        text = joined({title_of(first, use), text, single_table(first, use)});
+        if (first.instructions_per_cycle)
+            append(text, {show(first.instructions_per_cycle).text, " instructions a cycle\n"});
     } else {
-        text += results.front().is_region ? parts_table("region", results, use)
-                                          : side_by_side(results, use).text();
+        const results_table table(results, use);
+        text += first.is_region ? table.of_parts("region") : table.side_by_side();
         for (const result& whole : results) {
-            const own_string asides = listed(asides_of(whole));
-            if (!asides.empty()) text += escaped(whole.name_in_notes()) + ": " + asides + '\n';
+            const own_string asides = asides_of(whole);
+            if (!asides.empty()) append(text, {escaped(whole.name_in_notes()), ": ", asides, "\n"});
         }
     }
     for (const result& whole : results) {
-        if (!whole.threads.empty())
-            text += '\n' + parts_table(whole.name.empty() ? "by thread" : whole.name + ", by thread",
-                                       whole.threads, use);
+        if (whole.threads.empty()) continue;
+        append(
+            text,
+            {"\n", results_table(whole.threads, use).of_parts(separated(", ", {whole.name, "by thread"}))});
     }
-    return text + footnotes_of(results, use);
+    return joined({text, footnotes_of(results, use)});
 }
 
 }  // namespace missmeter::detail
@@ -403,7 +346,7 @@ inline own_string text_of(const report& shown, colour use) {
 namespace missmeter {
 
 MISSMETER_DETAIL_INLINE std::ostream& operator<<(std::ostream& out, const event& e) {
-    return detail::write_text(out, to_string(e));
+    return detail::write_text(out, detail::name_with_mode(e));
 }
 MISSMETER_DETAIL_INLINE std::ostream& operator<<(std::ostream& out, const count& n) {
     return detail::write_text(out, detail::text_of(n));
@@ -419,34 +362,5 @@ MISSMETER_DETAIL_INLINE std::ostream& operator<<(std::ostream& out, const report
 }
 
 }  // namespace MISSMETER_DETAIL_STREAMS
-
-MISSMETER_DETAIL_INLINE std::string to_json(const report& results) {
-    detail::json_writer json;
-    json.add("schema", "missmeter.report");
-    json.add("schema_version", detail::report_schema_version);
-    json.open_array("results");
-    std::size_t id = 0;
-    for (const detail::result& whole : detail::data_of(results)) add_result(json, whole, id++);
-    return json.finish();
-}
-
-MISSMETER_DETAIL_INLINE std::string to_csv(const report& results) {
-    std::string out;
-    append_csv_line(out, detail::csv_row({}, 0, {}), true);
-    std::size_t id = 0;
-    for (const detail::result& whole : detail::data_of(results)) {
-        for (const detail::event_figures& figures : whole.events)
-            append_csv_line(out, csv_row(whole, id, figures));
-        // A result with no events still gets a line, to carry the cause.
-        if (whole.events.empty()) {
-            detail::event_figures none;
-            if (whole.left_out) detail::data_of(none.total).set_absent(whole.left_out);
-            append_csv_line(out, csv_row(whole, id, none));
-        }
-        ++id;
-    }
-    return out;
-}
-
 MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter
