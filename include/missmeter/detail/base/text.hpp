@@ -271,8 +271,16 @@ class escaped_code {
 
 inline own_string escaped(std::string_view text, escaping rule = escaping::one_line) {
     own_string out;
-    while (!text.empty()) out += escaped_code(take_character(text), rule).text();
-    return out;
+    for (;;) {
+        // Most text needs no escape, and is copied in runs.
+        const auto is_plain = [](char c) { return c >= ' ' && c < '|' && c != '"' && c != '\\'; };
+        const auto plain =
+            static_cast<std::size_t>(std::find_if_not(text.begin(), text.end(), is_plain) - text.begin());
+        out += text.substr(0, plain);
+        text.remove_prefix(plain);
+        if (text.empty()) return out;
+        out += escaped_code(take_character(text), rule).text();
+    }
 }
 
 // What the user typed, for an error message: short, printable and in quotes.

@@ -130,7 +130,7 @@ inline profile_data profile_of(const logged_sites& sites, const reading& result)
     const auto code_at = [&sites](const std::uint64_t& address) -> const located_code& {
         return sites.code.running({&address, 1}, false);
     };
-    profile_data::number_list counts(columns.size());
+    number_list counts(columns.size());
     for (const logged_sites::site& each : sites.all) {
         for (std::size_t i = 0; i < columns.size(); ++i) counts[i] = each.counts[columns[i]];
         builder.add(each.stack, code_at, counts);
@@ -171,7 +171,7 @@ inline std::string growth_in(const logged_sites& sites, const profile_request& a
                                                         size_of(found.whole) > found.whole.before / 100);
     text += joined({changes_table("line", found.lines, 10), changes_table("function", found.functions, 5)});
     if (!asked.page.empty()) text += write_in_folder(asked.page, to_html(comparison(found)));
-    for (const std::string& each : notes_of(found)) text += joined({escaped(each), "\n"});
+    for (const own_string& each : notes_of(found)) text += joined({escaped(each), "\n"});
     const change worst = has_grown && !found.lines.empty() ? found.lines.front() : change{};
     constexpr std::string_view null("\0", 1);
     return joined({text, null, worst.line, null, worst.file});
