@@ -24,17 +24,17 @@ class bare_model {
         sim::model_plan plan{
             shape, false, 2, {{sim::past_llc, {true, true, true}}, {sim::past_tlbs, {true, true, true}}}};
         for (const sim::stage each : further) plan.selections[plan.events++] = {each, {true, true, true}};
-        made_ = sim::shared_model::make(plan, marks);
+        made_ = sim::model::make(plan, marks);
     }
     bare_model(const bare_model&) = delete;
     bare_model& operator=(const bare_model&) = delete;
     ~bare_model() { made_->destroy(); }
 
-    sim::model* operator->() const { return &made_->model; }
-    sim::model& operator*() const { return made_->model; }
+    sim::model* operator->() const { return made_; }
+    sim::model& operator*() const { return *made_; }
 
   private:
-    sim::shared_model* made_;
+    sim::model* made_;
 };
 
 }  // namespace support

@@ -29,17 +29,17 @@ class front_end {
     lookups pages;
 
     // Lines that share a set of the first cache agree in `set_bits`. The ways are zeroed.
-    front_end(const cache_model& shape, std::uint32_t set_bits, const tlb_level& tlb, way* ways,
+    front_end(const cache_model& shape, std::uint32_t set_bits, const tlb_level& tlb, void* ways,
               word* page_bits, const address_layout& marks) noexcept
         : addresses(shape.line_size.value, shape.page_size.value, marks),
           touched(page_bits),
           line_shift_(static_cast<word>(std::countr_zero(shape.line_size.value)) + address_shift),
           page_shift_(static_cast<word>(std::countr_zero(shape.page_size.value))),
           class_bits_(set_bits % std::size(latest_)),
-          entries_(ways, tlb.entries),
+          entries_(static_cast<way*>(ways), tlb.entries),
           sets_(tlb.entries / tlb.ways),
           ways_(tlb.ways) {
-        std::fill_n(hints_, hint_count, ways);
+        std::fill_n(hints_, hint_count, entries_.data());
     }
 
     bool overflowed() const noexcept { return addresses.overflowed() || huge_.overflowed(); }

@@ -81,13 +81,13 @@ alignas(32) inline constexpr auto chosen_first = [] {
 class lru_sets {
   public:
     lru_sets() = default;
-    explicit lru_sets(const tlb_level& shape) noexcept
-        : sets_(shape.entries == 0 ? 0 : shape.entries / shape.ways), ways_(shape.ways) {}
+    // The storage is zeroed, and aligned to 32 bytes. Without it, the level only tells its size and set_bits.
+    explicit lru_sets(const tlb_level& shape, void* storage = nullptr) noexcept
+        : rows_(static_cast<std::uint32_t*>(storage)),
+          sets_(shape.entries == 0 ? 0 : shape.entries / shape.ways),
+          ways_(shape.ways) {}
 
     word storage_size() const noexcept { return offset_of_row(sets_) * sizeof *rows_; }
-    // The storage is zeroed, and aligned to 32 bytes.
-    void use(void* storage) noexcept { rows_ = static_cast<std::uint32_t*>(storage); }
-
     MISSMETER_DETAIL_HOT bool empty() const noexcept { return sets_ == 0; }
     // Numbers in the same set agree in these bits.
     std::uint32_t set_bits() const noexcept { return (sets_ & (0 - sets_)) - 1; }

@@ -71,66 +71,24 @@ class stream_detector {
 // looked up. Code has an L1I and a TLB of its own, so asking for its events moves no other count.
 class alignas(64) model {
   public:
-    // The model is followed by its core, the storage of its levels, and then by bits for each page and line.
-    // Of the bits, only the part that stands for memory in use is ever touched.
-    struct layout {
-        std::size_t at[past_itlb + 2];  // where each level begins, by the stage that its misses lead to
-        std::size_t bits;
-        std::size_t size;
-    };
-    MISSMETER_DETAIL_COLD static layout layout_of(const model_plan& plan, std::size_t start) noexcept {
-        layout made{{start + (plan.counts(elapsed, mispredicted) ? sizeof(core) : 0)}, 0, 0};
-        for (unsigned i = 0; i <= past_itlb; ++i) {
-            const tlb_level level = level_of(plan, i);
-            const word size =
-                i == past_l1_dtlb ? level.entries * sizeof(front_end::way) : lru_sets(level).storage_size();
-            made.at[i + 1] = made.at[i] + (size + 63) / 64 * 64;
-        }
-        made.bits = (made.at[past_itlb + 1] / touched_pages::page + 1) * touched_pages::page;
-        made.size = made.bits + touched_pages::storage_size + (plan.counts(dirtied, dirtied) ? 1U << 29U : 0);
-        return made;
+    // Returns null if there is no memory. The model's mapping goes on with its levels, its core, and a bit
+    // for each page and line. Of the bits, only the part that stands for memory in use is ever touched.
+    MISSMETER_DETAIL_COLD static model* make(const model_plan& plan, const address_layout& marks) noexcept {
+        const word in_use =
+            sizeof(model) + storage_before(plan, stage_count) + (is_timed(plan) ? sizeof(core) : 0);
+        const word bits_at = (in_use / touched_pages::page + 1) * touched_pages::page;
+        const word size =
+            bits_at + touched_pages::storage_size + (plan.counts(dirtied, dirtied) ? 1U << 29U : 0);
+        char* const memory = static_cast<char*>(os::map_far(size));
+        if (memory == nullptr) return nullptr;
+        os::make_resident(memory, in_use);
+        return ::new (memory) model(plan, marks, {memory, size}, reinterpret_cast<word*>(memory + bits_at));
     }
-
-    // The memory is zeroed, and aligned to a page.
-    MISSMETER_DETAIL_COLD model(const model_plan& plan, const address_layout& marks, char* memory,
-                                const layout& places) noexcept
-        : storage_(memory + places.at[0], memory + places.at[past_itlb + 1]),
-          line_shift_(static_cast<word>(std::countr_zero(plan.shape.line_size.value))),
-          page_shift_(static_cast<word>(std::countr_zero(plan.shape.page_size.value))),
-          inner_caches_(inner_caches(plan.shape)),
-          prefetchers_(plan.shape.prefetch),
-          counts_accesses_(plan.counts(issued, issued)),
-          counts_code_(plan.counts(executed, past_itlb)),
-          counts_code_misses_(plan.counts(past_l1i, past_itlb)),
-          filters_(line_shift_ == 6 && repeat_filter::suits(level_of(plan, past_l1d)) &&
-                   repeat_filter::suits(level_of(plan, past_l1_dtlb))),
-          front_(plan.shape, lru_sets(level_of(plan, past_l1d)).set_bits(), level_of(plan, past_l1_dtlb),
-                 reinterpret_cast<front_end::way*>(memory + places.at[past_l1_dtlb]),
-                 reinterpret_cast<word*>(memory + places.bits), marks),
-          code_addresses_(plan.shape.line_size.value, plan.shape.page_size.value, marks) {
-        part_.skips_threading = plan.all_threads;
-        for (const stage each : {past_l1d, past_l2, past_llc, past_tlbs, past_l1i, past_itlb}) {
-            levels_[each] = lru_sets(level_of(plan, each));
-            levels_[each].use(memory + places.at[each]);
-        }
-        if (plan.counts(elapsed, mispredicted))
-            core_ = ::new (storage_.data() - sizeof(core)) core(plan.shape, part_, totals_);
-        if (plan.counts(dirtied, dirtied))
-            dirty_bits_ = reinterpret_cast<word*>(memory + places.bits + touched_pages::storage_size);
-        for (const selection& each : std::span(plan.selections, plan.events)) {
-            if (each.stage >= executed) continue;
-            stage& last = each.stage <= past_llc || each.stage == dirtied ? last_cache_ : last_tlb_;
-            last = std::max(last, each.stage == dirtied ? past_llc : each.stage);
-            splits_prefetches_ = splits_prefetches_ || each.agents[by_load] != each.agents[by_prefetch];
-        }
-        if (core_ == nullptr) return;
-        last_cache_ = past_llc;
-        last_tlb_ = past_tlbs;
-    }
+    void destroy() noexcept { os::unmap(this, mapping_.size()); }
 
     MISSMETER_DETAIL_HOT const totals& counted() const noexcept { return totals_; }
     bool overflowed() const noexcept { return front_.overflowed() || code_addresses_.overflowed(); }
-    bool covers_all_threads() const noexcept { return part_.skips_threading; }
+    bool covers_all_threads() const noexcept { return plan_.all_threads; }
     // The page faults that the model's own bits for pages have cost the thread.
     word own_faults() const noexcept { return front_.touched.own_faults(); }
 
@@ -202,6 +160,43 @@ class alignas(64) model {
     }
 
   private:
+    MISSMETER_DETAIL_COLD model(const model_plan& plan, const address_layout& marks, std::span<char> mapping,
+                                word* bits) noexcept
+        : plan_(plan),
+          mapping_(mapping),
+          dirty_bits_(plan.counts(dirtied, dirtied) ? bits + touched_pages::storage_words : nullptr),
+          front_(plan.shape, lru_sets(level_of(plan, past_l1d)).set_bits(), level_of(plan, past_l1_dtlb),
+                 &storage_[storage_before(plan, past_l1_dtlb)], bits, marks),
+          code_addresses_(plan.shape.line_size.value, plan.shape.page_size.value, marks) {
+        part_.skips_threading = plan.all_threads;
+        for (const stage each : {past_l1d, past_l2, past_llc, past_tlbs, past_l1i, past_itlb})
+            levels_[each] = lru_sets(level_of(plan, each), storage_.data() + storage_before(plan, each));
+        if (is_timed(plan))
+            core_ = ::new (storage_.data() + storage_.size()) core(plan.shape, part_, totals_);
+        for (const selection& each : std::span(plan.selections, plan.events)) {
+            if (each.stage < executed && each.agents[by_load] != each.agents[by_prefetch])
+                splits_prefetches_ = true;
+        }
+    }
+
+    static bool is_timed(const model_plan& plan) noexcept { return plan.counts(elapsed, mispredicted); }
+    // The last of a chain of two levels that must be looked up, or else `least`.
+    stage last_needed(stage least, stage first, stage second) const noexcept {
+        return is_timed(plan_) || plan_.counts(second, second) ? second
+               : plan_.counts(first, first)                    ? first
+                                                               : least;
+    }
+    // The size of the levels whose misses lead to earlier stages.
+    MISSMETER_DETAIL_COLD static word storage_before(const model_plan& plan, stage end) noexcept {
+        word size = 0;
+        for (unsigned i = 0; i != end; ++i) {
+            const tlb_level level = level_of(plan, i);
+            size +=
+                i == past_l1_dtlb ? level.entries * sizeof(front_end::way) : lru_sets(level).storage_size();
+            size = (size + 63) / 64 * 64;
+        }
+        return size;
+    }
     // By the stage that a miss leads to. The first TLB also translates addresses, so there always is one. The
     // TLB of code is as large as the last one of data.
     MISSMETER_DETAIL_COLD static tlb_level level_of(const model_plan& plan, unsigned missed) noexcept {
@@ -229,7 +224,7 @@ class alignas(64) model {
         return core_ != nullptr && batch.summaries != nullptr;
     }
     MISSMETER_DETAIL_HOT bool finds_streams() const noexcept {
-        return observer_ != nullptr || (prefetchers_ && splits_prefetches_);
+        return observer_ != nullptr || (plan_.shape.prefetch && splits_prefetches_);
     }
 
     MISSMETER_DETAIL_OPTIMISED void run_fetches(const access_batch& batch) noexcept {
@@ -274,7 +269,7 @@ class alignas(64) model {
                                                  std::span<const fetch>& blocks) noexcept {
         word all_bits = 0;
         for (unsigned i = first; splits_prefetches_ && i != end; ++i) all_bits |= batch.accesses[i];
-        const bool splits = splits_prefetches_ && (prefetchers_ || (all_bits & prefetch_bit) != 0);
+        const bool splits = splits_prefetches_ && (plan_.shape.prefetch || (all_bits & prefetch_bit) != 0);
         const bool finds = finds_streams() && batch.sites != nullptr;
         const bool shown = observer_ != nullptr && (finds || batch.by_kernel);
         const bool detailed = counts_accesses_ || dirty_bits_ != nullptr || finds || splits || shown ||
@@ -387,7 +382,7 @@ class alignas(64) model {
             }
             part_.outcomes[i] = outcome::eviction;
             if (line == absent) continue;
-            const unsigned left = caches_left_by(access, inner_caches_);
+            const unsigned left = caches_left_by(access, inner_caches(plan_.shape));
             if (left == all_caches) absent = line;
             if ((looked_up[hash / 64] >> hash % 64 & 1U) == 0 && !levels_[past_l1d].holds(line) &&
                 !levels_[past_l2].holds(line) && !levels_[past_llc].holds(line))
@@ -413,7 +408,7 @@ class alignas(64) model {
     // The levels have counted each prefetch as a load.
     MISSMETER_DETAIL_OPTIMISED void split_prefetches() noexcept {
         for (unsigned i = 0; i < part_.count; ++i) {
-            unsigned stages = prefetched_stages(part_.accesses[i], part_.outcomes[i], prefetchers_);
+            unsigned stages = prefetched_stages(part_.accesses[i], part_.outcomes[i], plan_.shape.prefetch);
             for (; stages != 0; stages &= stages - 1) {
                 --totals_.at[__builtin_ctz(stages)][by_load];
                 ++totals_.at[__builtin_ctz(stages)][by_prefetch];
@@ -455,25 +450,27 @@ class alignas(64) model {
         totals_.at[reached][by_store] += stores;
     }
 
+    model_plan plan_;
+    std::span<char> mapping_;
+    std::span<char> storage_ =
+        mapping_.subspan(sizeof *this, storage_before(plan_, stage_count));  // of levels
+    word* dirty_bits_;      // null if write-backs are not counted
+    core* core_ = nullptr;  // null if cycles are not
+    observer* observer_ = nullptr;
     totals totals_{};
     // By the stage that a miss leads to. The front end holds the first TLB, so that entry passes all on.
     lru_sets levels_[past_itlb + 1];
-    std::span<char> storage_;  // of all levels
-    stage last_cache_ = past_l1d;
-    stage last_tlb_ = issued;
-    word line_shift_;
-    word page_shift_;
-    unsigned inner_caches_;
-    bool prefetchers_;
-    bool counts_accesses_;  // without this, the `issued` totals only show that there was work
-    bool counts_code_;
-    bool counts_code_misses_;
-    bool filters_;
+    stage last_cache_ = dirty_bits_ != nullptr ? past_llc : last_needed(past_l1d, past_l2, past_llc);
+    stage last_tlb_ = last_needed(issued, past_l1_dtlb, past_tlbs);
+    word line_shift_ = static_cast<word>(std::countr_zero(plan_.shape.line_size.value));
+    word page_shift_ = static_cast<word>(std::countr_zero(plan_.shape.page_size.value));
+    bool counts_accesses_ = plan_.counts(issued, issued);  // without this, those totals only show work
+    bool counts_code_ = plan_.counts(executed, past_itlb);
+    bool counts_code_misses_ = plan_.counts(past_l1i, past_itlb);
+    bool filters_ = line_shift_ == 6 && repeat_filter::suits(level_of(plan_, past_l1d)) &&
+                    repeat_filter::suits(level_of(plan_, past_l1_dtlb));
     bool splits_prefetches_ = false;  // without this, they may count as loads
     bool used_ = false;
-    observer* observer_ = nullptr;
-    core* core_ = nullptr;        // null if cycles are not counted
-    word* dirty_bits_ = nullptr;  // null if write-backs are not counted
     std::uint32_t combining_[8] = {};
     word combined_ = 0;
     repeat_filter repeats_;
@@ -481,24 +478,6 @@ class alignas(64) model {
     line_accesses part_;  // of the batch that is being run
     stream_detector streams_;
     address_map code_addresses_;
-};
-
-// A model in a mapping of its own.
-struct shared_model {
-    sim::model model;
-    std::size_t mapped_size;
-
-    // Returns null if there is no memory.
-    MISSMETER_DETAIL_COLD static shared_model* make(const model_plan& plan,
-                                                    const address_layout& marks) noexcept {
-        const model::layout places = model::layout_of(plan, sizeof(shared_model));
-        char* const memory = static_cast<char*>(os::map_far(places.size));
-        if (memory == nullptr) return nullptr;
-        os::make_resident(memory, places.bits);
-        return ::new (memory) shared_model{sim::model(plan, marks, memory, places), places.size};
-    }
-
-    void destroy() noexcept { os::unmap(this, mapped_size); }
 };
 
 }  // namespace missmeter::detail::sim

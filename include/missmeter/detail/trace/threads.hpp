@@ -37,7 +37,7 @@ struct thread_record;
 struct thread_model {
     os::task_id id = 0;
     thread_record* thread = nullptr;  // null once the two have parted, and the model has gone
-    shared_model* owned = nullptr;
+    model* owned = nullptr;
     bool of_own_group = false;  // the thread opened the group itself
     totals counted{};           // as of the set's latest snapshot
     totals at_begin{};
@@ -82,8 +82,8 @@ struct thread_record {
         const os::innermost_lock locked(holder);
         models.erase_if([&leaving](const thread_model* each) { return each == &leaving; });
         leaving.thread = nullptr;
-        leaving.at_end = leaving.owned->model.counted();
-        if (leaving.owned->model.overflowed()) leaving.gap = reasons::too_scattered;
+        leaving.at_end = leaving.owned->counted();
+        if (leaving.owned->overflowed()) leaving.gap = reasons::too_scattered;
         leaving.owned->destroy();
     }
 };
@@ -242,7 +242,7 @@ class thread_set {
     }
 
     MISSMETER_DETAIL_HOT bool own_thread_has_ended() const noexcept { return own_.thread == nullptr; }
-    MISSMETER_DETAIL_HOT model& own_model() const noexcept { return own_.owned->model; }
+    MISSMETER_DETAIL_HOT model& own_model() const noexcept { return *own_.owned; }
 
     // Brings every thread's counts up to date.
     MISSMETER_DETAIL_HOT mark now() noexcept {
@@ -281,7 +281,7 @@ class thread_set {
 
     void empty_models() noexcept {
         now();
-        change_each([](thread_model& each) { each.owned->model.empty(); });
+        change_each([](thread_model& each) { each.owned->empty(); });
     }
     // Shows the accesses of the group's thread to `own`, and those of each other thread to an observer that
     // `own` makes for it. Null ends the observation. A thread keeps its observer unless that `forgets`.
@@ -295,12 +295,12 @@ class thread_set {
 
   private:
     [[nodiscard]] bool join(thread_model& added, thread_record& thread) noexcept {
-        shared_model* const owned = threads_.make_room(1) ? shared_model::make(plan_, marks_) : nullptr;
+        model* const owned = threads_.make_room(1) ? model::make(plan_, marks_) : nullptr;
         if (owned == nullptr) return false;
         added = {thread.id, &thread, owned, &added == &own_};
         if (!added.of_own_group) {
-            owned->model.set_apart(thread.stack);
-            owned->model.set_apart(thread.heap);
+            owned->set_apart(thread.stack);
+            owned->set_apart(thread.heap);
             show(added);
         }
         const os::innermost_lock locked(thread.holder);
@@ -310,9 +310,9 @@ class thread_set {
     }
 
     void show(thread_model& each) const noexcept {
-        if (source_ == nullptr || each.of_own_group) return each.owned->model.observe(source_);
+        if (source_ == nullptr || each.of_own_group) return each.owned->observe(source_);
         if (each.own_observer == nullptr) each.own_observer = source_->for_thread(each.id);
-        each.owned->model.observe(each.own_observer);
+        each.owned->observe(each.own_observer);
     }
 
     // Visits the threads that still have models, while those stand still.
@@ -367,10 +367,10 @@ class thread_set {
         }
         const os::innermost_lock still(each.thread->holder, own_.id);
         const cause untraced = each.of_own_group ? cause{} : each.thread->untraced;
-        if (each.owned->model.overflowed()) note_gap(reasons::too_scattered);
+        if (each.owned->overflowed()) note_gap(reasons::too_scattered);
         note_gap(std::exchange(each.gap, untraced));
         note_gap(untraced);
-        return each.counted = each.owned->model.counted();
+        return each.counted = each.owned->counted();
     }
     void note_gap(const cause& why) noexcept {
         if (!why) return;

@@ -184,7 +184,7 @@ class traced_thread final : trace::sink {
             is_followed() ? recording{true, true, true, true, true} : recording{.calls_only = true};
         bool has_work = is_followed();
         for_each_model([&](thread_model& each) {
-            wanted |= each.owned->model.needs();
+            wanted |= each.owned->needs();
             has_work = true;
         });
         if (!has_work) {
@@ -237,7 +237,7 @@ class traced_thread final : trace::sink {
         const remapping_log* const log = process_->threads.remappings;
         const word first = std::exchange(remappings_seen_, log != nullptr ? log->end() : 0);
         for_each_model([&](thread_model& each) {
-            model& caches = each.owned->model;
+            model& caches = *each.owned;
             if (log != nullptr && caches.covers_all_threads()) log->apply(first, remappings_seen_, caches);
             caches.take_huge_pages(process_->huge);
             visit(caches);
@@ -252,7 +252,7 @@ class traced_thread final : trace::sink {
     // Tells the groups over all threads that work was missed.
     void note_gap(const cause& why) noexcept {
         for_each_model([&](thread_model& each) {
-            if (each.owned->model.covers_all_threads()) each.gap = why;
+            if (each.owned->covers_all_threads()) each.gap = why;
         });
     }
     // An empty cause says that the thread is traced again.
@@ -282,7 +282,7 @@ class traced_thread final : trace::sink {
         for_each_model([&](thread_model& each) {
             each.gap = cancelled_ ? reasons::cancelled : reasons::left_by_handler;
             // The jump may have left it half updated.
-            each.owned->model.empty();
+            each.owned->empty();
         });
     }
 
