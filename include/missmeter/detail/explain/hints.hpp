@@ -14,10 +14,10 @@ MISSMETER_DETAIL_BEGIN_COLD
 inline constexpr double least_gain = 1.05;
 
 // In the order of access_pattern. What cures a stream depends on its figures.
-inline constexpr struct pattern_text {
+inline constexpr struct pattern_wording {
     const char* name;
     const char* cure;
-} pattern_texts[] = {
+} pattern_wordings[] = {
     {"chase", "prefetch whole items ahead, interleave walks, or store items in the walk's order"},
     {"overlapped gather", "the misses already overlap: shrink the data, or reorder it to be used in order"},
     {"scattered", "prefetch several items ahead, or fetch a batch before working on it"},
@@ -97,7 +97,7 @@ class diagnosis {
         if (is_random &&
             2 * figures_.of[site_figures::bytes_of_nodes] > figures_.of[site_figures::bytes_fetched])
             return "node-based container: use a flat map or a vector";
-        if (const char* const cure = pattern_texts[static_cast<std::size_t>(found)].cure) return cure;
+        if (const char* const cure = pattern_wordings[static_cast<std::size_t>(found)].cure) return cure;
         if (spot_.line_use() <= 0.5)
             return "it uses little of each line: split off cold fields, or go in memory order";
         const miss_figures& misses = figures_.events[0];
@@ -159,7 +159,7 @@ namespace missmeter {
 
 MISSMETER_DETAIL_INLINE std::string to_string(access_pattern pattern) {
     const auto index = static_cast<std::size_t>(pattern);
-    return index < std::size(detail::pattern_texts) ? detail::pattern_texts[index].name : "";
+    return index < std::size(detail::pattern_wordings) ? detail::pattern_wordings[index].name : "";
 }
 
 MISSMETER_DETAIL_INLINE std::optional<access_pattern> hotspot::pattern() const noexcept {
