@@ -56,6 +56,7 @@ class group_models {
   protected:
     group_models(const request& what, const group_options& how) noexcept {
         const os::errno_keeper kept;
+        owner_ = os::owner::calling_thread();
         make_blank(blank_, what.events, what.group_mode,
                    {.engine = engine_kind::simulated,
                     .model = how.model,
@@ -74,6 +75,7 @@ class group_models {
         make_absent(blank_, refused);
     }
     void close() noexcept {
+        const os::errno_keeper kept;
         os::destroy_far(threads_);
         miss_log::destroy(log_);
     }
@@ -199,7 +201,7 @@ class group_models {
         return {values, count};
     }
 
-    const os::owner owner_ = os::owner::calling_thread();
+    os::owner owner_;
     // A thread may have done its part, and have ended, by the end of a region.
     const bool had_other_threads_ = trace::other_thread().has_value();
     // With this, the process keeps a log of each region that is read.

@@ -293,6 +293,7 @@ class traced_thread final : trace::sink {
         if (is_followed()) ++record->deliveries;
     }
     void before_call(const os::system_call& call) noexcept override {
+        process_->note_remapping(call.remaps());
         record->is_drained = true;
         if (call.can_find_threads()) process_->threads.end_all_lingering();
     }

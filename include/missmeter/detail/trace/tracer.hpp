@@ -6,7 +6,6 @@
 
 // The tracer's main loop, which handles each exit from translated code.
 namespace missmeter::detail::sim::trace {
-
 MISSMETER_DETAIL_BEGIN_COLD
 
 // Where a tracer reports. The last three need recording::threading.
@@ -29,40 +28,19 @@ class sink {
     ~sink() = default;
 };
 
-class tracer;
-
-// Gives each thread a tracer, which a later thread reuses, and holds what they all share.
-class tracer_pool {
-  public:
+// What the tracers of a process share.
+struct common_state {
     address_layout marks;
     signal_handlers handlers;
     patched_pages patched;
     allocator_table allocators;
     std::pair<word, word> redirections[4];  // from redirect_function
-
-    // Returns null on failure, with errno set.
-    inline tracer* take_tracer(sink& to) noexcept;
-    // The thread that took it calls this.
-    inline void give_back(tracer& used) noexcept;
-
-    // Any thread or signal handler may call the next two. A thread-local variable would not do for the first,
-    // as its first use may allocate, and a child of vfork shares it.
-    inline tracer* own_tracer() const noexcept;
-    // Call this before memory is unmapped, replaced or protected.
-    inline void note_remapping(const os::address_range& range) noexcept;
-
-  private:
-    os::owner process_;
-    std::atomic<tracer**> by_thread_ = nullptr;
-    std::atomic<tracer*> first_ = nullptr;
-    tracer* first_spare_ = nullptr;
-    std::size_t taken_ = 0;
 };
 
 // Runs one thread's own machine code from a code cache, and hands its data accesses to a sink.
 //
-// Tracing goes on from the return of the function that attach gives, until the thread enters a function that
-// has the library's mark.
+// The order of calls is start, then attach any number of times, then finish. Tracing goes on from the return
+// of the function that attach gives, until the thread enters a function that has the library's mark.
 //
 // dispatch may interrupt malloc or the loader, so nothing that it reaches may call them.
 class tracer {
@@ -80,7 +58,55 @@ class tracer {
     // A forked child may share the code cache, so it must not use this tracer.
     const os::owner process = os::owner::calling_thread();
     word blocks_translated = 0;
-    word own_faults = 0;  // the page faults that translating has cost the thread
+    word own_faults = 0;                            // the page faults that translating has cost the thread
+    tracer *next = nullptr, *next_spare = nullptr;  // in the tracer_pool
+
+    // Returns null on failure, with errno set.
+    static tracer* make(common_state& common) noexcept {
+        static_assert(sizeof(tracer) <= own_size);
+        constexpr std::size_t size = own_size + trampolines_size + rest_size;
+        char* const memory = static_cast<char*>(os::map_with_room_to_grow(size));
+        if (memory == nullptr) return nullptr;
+        const word code = address_of(memory + own_size);
+        if (const word writable = os::make_executable(code, trampolines_size)) {
+            auto* const made = ::new (memory)
+                tracer(*reinterpret_cast<tables*>(code + trampolines_size), {code, writable - code}, common);
+            if (made->cache_.open()) return made;
+        }
+        const os::errno_keeper kept;
+        os::unmap(memory, size);
+        return nullptr;
+    }
+    // A tracer that is not in use can give up all its memory but itself and its trampolines, in which a new
+    // thread may still be starting. The second returns false if that memory cannot be had again.
+    void unmap() noexcept {
+        if (!std::exchange(mapped_, false)) return;
+        os::unmap(&tables_, sizeof tables_);
+        cache_.shrink_to(0);
+    }
+    [[nodiscard]] bool map_again() noexcept {
+        if (mapped_) return true;
+        mapped_ = os::map_at(address_of(&tables_), rest_size);
+        if (mapped_ && !cache_.open()) unmap();
+        return mapped_;
+    }
+
+    void start(sink& to) noexcept {
+        // Touch the tracer's stack and buffers now, so that their page faults are not counted in a region.
+        constexpr std::size_t batch = (record_buffer::full + 512) * sizeof(word), stack = 32 << 10;
+        os::make_resident(tables_.stack + sizeof tables_.stack - stack,
+                          stack + offsetof(code_cache::tables, blocks));
+        os::make_resident(tables_.records.records, batch);
+        os::make_resident(tables_.records.masks, batch);
+        sink_ = &to;
+        watch_.has_children = os::has_children();
+        recover();
+    }
+    void finish() noexcept {
+        kernel_.release();
+        cache_.release();
+        os::discard(&tables_, sizeof tables_);
+    }
 
     // Returns null if the thread cannot be traced now, and take_stop() then says why.
     attach_function attach(const recording& wanted) noexcept {
@@ -102,6 +128,8 @@ class tracer {
         return reinterpret_cast<attach_function>(trampolines_.addresses().attach);
     }
 
+    // Any thread may call this, to make the tracer look at what has changed.
+    void interrupt() noexcept { shared_.allow_records(0); }
     // If native code sees true here, a signal handler has interrupted translated code.
     MISSMETER_DETAIL_HOT bool attached() const noexcept { return shared_.attached; }
     // Whether the thread has left the tracer by being cancelled in a system call.
@@ -196,68 +224,19 @@ class tracer {
     }
 
   private:
-    friend tracer_pool;
-
-    tracer(tables& memory, code_writer fixed, tracer_pool& pool) noexcept
+    tracer(tables& memory, code_writer fixed, common_state& common) noexcept
         : shared_(memory.records),
           tables_(memory),
-          pool_(pool),
+          common_(common),
           cache_(address_of(&memory + 1), memory.blocks),
           trampolines_(shared_, fixed, reinterpret_cast<word>(&on_exit), address_of(this),
                        address_of(memory.stack + sizeof memory.stack)),
           translator_(shared_, cache_, trampolines_.addresses()),
-          kernel_(shared_, trampolines_, pool.handlers, memory.kept_signals),
-          code_(pool.marks, pool.patched) {
+          kernel_(shared_, trampolines_, common.handlers, memory.kept_signals),
+          code_(common.marks, common.patched) {
         flush_icache(trampolines_.addresses().to_tracer, fixed.at());
         shared_.records.when_full = [](void* self) { static_cast<tracer*>(self)->deliver(); };
         shared_.records.context = this;
-    }
-
-    // Returns null on failure, with errno set.
-    static tracer* make(tracer_pool& pool) noexcept {
-        static_assert(sizeof(tracer) <= own_size);
-        constexpr std::size_t size = own_size + trampolines_size + rest_size;
-        char* const memory = static_cast<char*>(os::map_with_room_to_grow(size));
-        if (memory == nullptr) return nullptr;
-        const word code = address_of(memory + own_size);
-        if (const word writable = os::make_executable(code, trampolines_size)) {
-            auto* const made = ::new (memory)
-                tracer(*reinterpret_cast<tables*>(code + trampolines_size), {code, writable - code}, pool);
-            if (made->cache_.open()) return made;
-        }
-        const os::errno_keeper kept;
-        os::unmap(memory, size);
-        return nullptr;
-    }
-    // A tracer that is not in use can give up all its memory but itself and its trampolines, in which a new
-    // thread may still be starting. The second returns false if that memory cannot be had again.
-    void unmap() noexcept {
-        if (!std::exchange(mapped_, false)) return;
-        os::unmap(&tables_, sizeof tables_);
-        cache_.shrink_to(0);
-    }
-    [[nodiscard]] bool map_again() noexcept {
-        if (mapped_) return true;
-        mapped_ = os::map_at(address_of(&tables_), rest_size);
-        if (mapped_ && !cache_.open()) unmap();
-        return mapped_;
-    }
-
-    void start(sink& to) noexcept {
-        // Touch the tracer's stack and buffers now, so that their page faults are not counted in a region.
-        constexpr std::size_t batch = (record_buffer::full + 512) * sizeof(word), stack = 32 << 10;
-        os::make_resident(tables_.stack + sizeof tables_.stack - stack,
-                          stack + offsetof(code_cache::tables, blocks));
-        os::make_resident(tables_.records.records, batch);
-        os::make_resident(tables_.records.masks, batch);
-        sink_ = &to;
-        watch_.has_children = os::has_children();
-        recover();
-    }
-    void finish() noexcept {
-        kernel_.release();
-        cache_.release();
-        os::discard(&tables_, sizeof tables_);
     }
 
     static void on_exit(tracer* self) noexcept {
@@ -291,7 +270,7 @@ class tracer {
                 enter_threading(taken.to.pc);
                 return trampolines_.go_to_block(taken.place);
             case exit_kind::allocator:
-                enter_allocator(pool_.allocators.role_at(taken.to.pc));
+                enter_allocator(common_.allocators.role_at(taken.to.pc));
                 return trampolines_.go_to_block(taken.place);
             case exit_kind::system_call: return call_system(taken.to.pc);
             case exit_kind::returned: return finish_call();
@@ -307,7 +286,7 @@ class tracer {
 
     void go_to(const block_key& key) noexcept {
         next_pc_ = key.pc;
-        if (pool_.handlers.overflowed) return go_native({stop::kind::too_many_handlers, key.pc});
+        if (common_.handlers.overflowed) return go_native({stop::kind::too_many_handlers, key.pc});
         if (patches_seen_ != code_version()) flush_code_cache();
         const word code = cache_.find(key);
         return code != 0 ? trampolines_.go_to_block(code) : translate(key, {exit_kind::attach});
@@ -316,7 +295,7 @@ class tracer {
     // Goes to a block, translating it if necessary, and links the exit to it so that it is not taken again.
     void translate(const block_key& target, exit from) noexcept {
         block_key key = target;
-        for (const auto& [function, replacement] : pool_.redirections) {
+        for (const auto& [function, replacement] : common_.redirections) {
             if (function == target.pc) key.pc = replacement;
         }
         next_pc_ = key.pc;
@@ -358,7 +337,7 @@ class tracer {
             refusal = stop::kind::asynchronous_cancellation;
         } else if (traits.executable) {
             const std::span<const isa::instruction> block = translator_.scan(key.pc, traits);
-            traits.checks_after_calls = shared_.records.wanted().sites && pool_.allocators.is_in_use();
+            traits.checks_after_calls = shared_.records.wanted().sites && common_.allocators.is_in_use();
             if (!key.silent && !block.empty()) find_roles(block, traits);
             refusal = translator_.translate(key, traits);
         }
@@ -371,7 +350,7 @@ class tracer {
         const bool follows_threads = shared_.records.wanted().threading;
         const threading_role role = threading_role_at(pc);
         traits.enters_threading = follows_threads && role <= threading_role::yields;
-        if (traits.checks_after_calls) traits.allocator = pool_.allocators.role_at(pc);
+        if (traits.checks_after_calls) traits.allocator = common_.allocators.role_at(pc);
         traits.allocates_promptly = follows_threads || traits.allocator == allocator_role::allocates_at_first;
         if (!finds_waits_) return;
         traits.waits = role >= threading_role::joins && role <= threading_role::waits_for_pool;
@@ -383,8 +362,8 @@ class tracer {
         watch_.may_retry = watch_.may_retry || traits.retries;
     }
 
-    void call_system(word next) noexcept {
-        next_pc_ = next - isa::trampolines::call_size;
+    void call_system(word next_pc) noexcept {
+        next_pc_ = next_pc - isa::trampolines::call_size;
         call_ = {shared_.program.call_number(), {}};
         for (int i = 0; i < 6; ++i) call_.arguments[i] = shared_.program.call_argument(i);
         if (call_.number == SYS_rt_sigreturn && kernel_.follow_return()) return;
@@ -393,17 +372,16 @@ class tracer {
         deliver(sleeps ? batch_end::sleep : batch_end::other);
         if (const os::address_range range = call_.remaps(); range.begin < range.end) drop_code(range);
         sink_->before_call(call_);
-        kernel_.begin_call(call_, next);
+        kernel_.begin_call(call_, next_pc);
     }
     void finish_call() noexcept {
-        const word next = kernel_.finish_call(call_);
+        const word pc = kernel_.finish_call(call_);
         const bool made_thread = watch_.note(call_);
         sink_->after_call(call_, made_thread);
-        go_to({next});
+        go_to({pc});
     }
 
     void drop_code(const os::address_range& range) noexcept {
-        pool_.note_remapping(range);
         code_.forget(range);
         const auto drop = [this](const block_key& key, word code) { return translator_.drop(key, code); };
         if (!cache_.drop(range, drop)) flush_code_cache();
@@ -462,7 +440,8 @@ class tracer {
 
     // When this changes, the translations are out of date.
     word code_version() const noexcept {
-        return pool_.patched.version + (shared_.records.wanted().sites ? pool_.allocators.version.load() : 0);
+        return common_.patched.version +
+               (shared_.records.wanted().sites ? common_.allocators.version.load() : 0);
     }
     void flush_code_cache() noexcept {
         if (shared_.records.wanted().summaries) deliver();
@@ -473,9 +452,7 @@ class tracer {
 
     isa::context shared_;
     tables& tables_;
-    tracer_pool& pool_;
-    tracer* next_ = nullptr;  // in the pool
-    tracer* next_spare_ = nullptr;
+    common_state& common_;
     bool mapped_ = true;
     code_cache cache_;
     isa::trampolines trampolines_;
@@ -494,58 +471,6 @@ class tracer {
     bool awaits_allocator_ = false;
     std::size_t records_stepped_ = 0;  // those in which the allocator's call is known to go on
 };
-
-inline tracer* tracer_pool::take_tracer(sink& to) noexcept {
-    constexpr std::size_t most_threads = std::size_t{1} << 22U;  // Linux's PID_MAX_LIMIT
-    tracer* taken = nullptr;
-    {
-        const os::uninterrupted_lock locked;
-        if (!process_.is_this_process()) {
-            process_ = os::owner::calling_thread();
-            first_spare_ = nullptr;
-            taken_ = 0;
-        }
-        if (by_thread_ == nullptr)
-            by_thread_ = static_cast<tracer**>(os::map_far(most_threads * sizeof(void*)));
-        if (by_thread_ == nullptr) return nullptr;
-        while (first_spare_ != nullptr && !first_spare_->map_again())
-            first_spare_ = first_spare_->next_spare_;
-        taken = first_spare_ != nullptr ? first_spare_ : tracer::make(*this);
-        if (taken == nullptr) return nullptr;
-        if (taken != std::exchange(first_spare_, taken->next_spare_)) {
-            taken->next_ = first_;
-            first_ = taken;
-        }
-        by_thread_[os::thread_id()] = taken;
-        ++taken_;
-        handlers.set_wrapping(true);
-    }
-    taken->start(to);
-    return taken;
-}
-
-inline void tracer_pool::give_back(tracer& used) noexcept {
-    used.finish();
-    const os::uninterrupted_lock locked;
-    by_thread_[os::thread_id()] = nullptr;
-    if (--taken_ == 0) handlers.set_wrapping(false);
-    used.next_spare_ = std::exchange(first_spare_, &used);
-    // Only the latest four keep their memory.
-    tracer* surplus = &used;
-    for (int i = 0; i < 4 && surplus != nullptr; ++i) surplus = surplus->next_spare_;
-    if (surplus != nullptr) surplus->unmap();
-}
-
-inline tracer* tracer_pool::own_tracer() const noexcept {
-    tracer* const* const all = by_thread_;
-    tracer* const found = all != nullptr ? all[os::thread_id()] : nullptr;
-    return found != nullptr && found->process.is_this_process() ? found : nullptr;
-}
-
-inline void tracer_pool::note_remapping(const os::address_range& range) noexcept {
-    if (!patched.add(range, marks)) return;
-    for (tracer* each = first_; each != nullptr; each = each->next_) each->shared_.allow_records(0);
-}
 
 MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter::detail::sim::trace
