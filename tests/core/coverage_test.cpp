@@ -9,7 +9,7 @@ namespace perf = mm::detail::perf;
 using state = mm::detail::count_state;
 
 perf::kernel_snapshot read_at(std::uint64_t enabled, std::uint64_t running) {
-    return {perf::gap_between(enabled, running), 1, {0}, {1, enabled, running, {}}, true};
+    return {perf::gap_between(enabled, running), 0, 1, nullptr, true, {1, enabled, running, {}}};
 }
 perf::coverage covering(std::uint64_t running, std::uint64_t enabled) {
     return perf::coverage_between(read_at(50, 20), read_at(50 + enabled, 20 + running));

@@ -57,9 +57,9 @@ std::string rows_for(const event& e) {
     std::vector<std::pair<std::string, std::string>> lines;
     for (const cpu_table* cpu : tables::all) {
         const plan made = plan_for({e}, machine_of({cpu->id}));
-        if (made.events[0].absent) continue;
+        if (why_absent(made, 0)) continue;
         std::string how;
-        for (const char c : describe(*made.events[0].defined[0]))
+        for (const char c : describe(*counts_of(made.blank)[0].shares[0].defined))
             how.append(c == '|' ? "\\" : "").push_back(c);
         how.append(" | ").append(outcome(made, 0));
         const auto same =

@@ -38,27 +38,32 @@ inline plan plan_for(const event_list& events, const machine& computer, const ke
     return make_plan({.events = events}, computer, learnt);
 }
 
-inline std::vector<counter_spec> summed(const counter_list& group, member_set members) {
+inline cause why_absent(const plan& made, std::size_t index) {
+    const count_data& planned = counts_of(made.blank)[index];
+    return planned.planned ? cause{} : planned.missing;
+}
+
+inline std::vector<counter_spec> summed(const planned_group& group, std::size_t index) {
     std::vector<counter_spec> counters;
-    for (std::size_t i = 0; i < group.size(); ++i) {
-        if ((members >> i & 1) != 0) counters.push_back(group[i]);
+    for (std::size_t i = 0; i < group.members.size(); ++i) {
+        if (has_bit(group.of_event[index], i)) counters.push_back(group.members[i]);
     }
     return counters;
 }
 
 // "0xe08 + 0xe49", "0x1b7/0xf833", "0xe08 narrowed", or the id of the reason for its absence.
 inline std::string outcome(const plan& made, std::size_t index, std::size_t core = 0) {
-    const planned_event& planned = made.events[index];
-    if (planned.absent) return planned.absent.id();
+    const count_data& planned = counts_of(made.blank)[index];
+    if (!planned.planned) return planned.missing.id();
     std::string text;
-    for (const counter_spec& counter : summed(made.core_groups[core], planned.core_members[core])) {
+    for (const counter_spec& counter : summed(made.groups[core], index)) {
         char code[48];
         std::snprintf(code, sizeof code, counter.config1 != 0 ? "%#llx/%#llx" : "%#llx",
                       static_cast<unsigned long long>(counter.config),
                       static_cast<unsigned long long>(counter.config1));
         text.append(text.empty() ? "" : " + ").append(code);
     }
-    return planned.narrowed ? text + " narrowed" : text;
+    return planned.caveats.has(caveat::narrowed) ? text + " narrowed" : text;
 }
 
 inline std::string outcomes(const event_list& events, const machine& computer,

@@ -77,12 +77,13 @@ bool some_choice_runs(std::vector<meaning> wanted, const std::vector<counter_spe
 }
 
 // The counters that a planned event adds up must be those that its definition names, in its mode.
-void check_sum(const plan& made, const planned_event& planned, std::size_t index, const core_type& core) {
-    const auto counters = summed(made.core_groups[index], planned.core_members[index]);
-    REQUIRE(counters.empty() == bool{planned.absent});
-    if (planned.defined[index] == nullptr) return;
-    const row* const chosen =
-        core.table->find([&](const row& r) { return &r.defined == planned.defined[index]; });
+void check_sum(const plan& made, std::size_t event, std::size_t index, const core_type& core) {
+    const count_data& planned = counts_of(made.blank)[event];
+    const auto counters = summed(made.groups[index], event);
+    REQUIRE(counters.empty() == !planned.planned);
+    const definition* const defined = planned.shares[index].defined;
+    if (defined == nullptr) return;
+    const row* const chosen = core.table->find([&](const row& r) { return &r.defined == defined; });
     REQUIRE(chosen != nullptr);
 
     std::multiset<std::tuple<std::uint64_t, std::uint64_t, privilege>> named, opened;
@@ -100,10 +101,10 @@ void check_sum(const plan& made, const planned_event& planned, std::size_t index
 
 void check_plan(const request& asked, const machine& computer, const kernel_limits& learnt) {
     const plan made = make_plan(asked, computer, learnt);
-    REQUIRE(made.events.size() == asked.events.size());
-    CHECK_FALSE(made.events[0].absent.is(reasons::no_free_counter));
+    REQUIRE(made.blank.size() == asked.events.size());
+    CHECK_FALSE(why_absent(made, 0).is(reasons::no_free_counter));
     for (std::size_t index = 0; index < computer.core_types.size(); ++index) {
-        const counter_list& group = made.core_groups[index];
+        const counter_list& group = made.groups[index].members;
         const core_type& core = computer.core_types[index];
         const auto on_general = std::count_if(group.begin(), group.end(), [](const counter_spec& counter) {
             return counter.type != pmu_type::hardware && counter.config != 0x11 && counter.config != 0x300;
@@ -111,9 +112,9 @@ void check_plan(const request& asked, const machine& computer, const kernel_limi
         CHECK(static_cast<std::size_t>(on_general) <= learnt.most_general[index]);
         CHECK(can_run({group.begin(), group.end()}, core, computer.nmi_watchdog));
         member_set used = 0;
-        for (const planned_event& planned : made.events) {
-            check_sum(made, planned, index, core);
-            used |= planned.core_members[index];
+        for (std::size_t event = 0; event < made.blank.size(); ++event) {
+            check_sum(made, event, index, core);
+            used |= made.groups[index].of_event[event];
         }
         CHECK(used == (1U << group.size()) - 1);
         for (const kernel_limits::refusal& refused : learnt.refusals)
@@ -156,7 +157,7 @@ TEST_CASE("every plan can run, and adds up what it says it does") {
             kernel_limits learnt;
             check_plan(asked, computer, learnt);
 
-            const counter_list first = make_plan(asked, computer, learnt).core_groups[0];
+            const counter_list first = make_plan(asked, computer, learnt).groups[0].members;
             if (first.empty()) continue;
             learnt.refusals.push_back({0, first[random() % first.size()], reasons::never_measured});
             learnt.most_general[0] = random() % (first.size() + 1);
@@ -178,9 +179,9 @@ TEST_CASE("an event is left out only if no choice of rows has room for it") {
             std::vector<meaning> admitted;
             for (std::size_t i = 0; i < events.size(); ++i) {
                 admitted.push_back(meaning_of(events[i]));
-                if (!made.events[i].absent) continue;
+                if (!why_absent(made, i)) continue;
                 CHECK_FALSE(some_choice_runs(admitted, {}, computer));
-                left_out += made.events[i].absent.is(reasons::no_free_counter) ? 1 : 0;
+                left_out += why_absent(made, i).is(reasons::no_free_counter) ? 1 : 0;
                 admitted.pop_back();
             }
         }

@@ -27,7 +27,8 @@ kernel_limits refusing(std::initializer_list<encoding> codes) {
 }
 
 definition defined(const event& e, const char* id) {
-    const definition* const found = plan_for({e}, machine_of({id})).events[0].defined[0];
+    const plan made = plan_for({e}, machine_of({id}));
+    const definition* const found = counts_of(made.blank)[0].shares[0].defined;
     return found != nullptr ? *found : definition{"none"};
 }
 
@@ -58,7 +59,7 @@ TEST_CASE("the headline events share one group on every CPU with four free count
             computer.nmi_watchdog = watchdog;
             const plan made = plan_for(headline_events(), computer);
             for (std::size_t i = 0; i < 4; ++i) {
-                if (made.events[i].absent)
+                if (why_absent(made, i))
                     absent.append(cpu->id).append(" ").append(meaning_names[i]).append(", ");
             }
         }
@@ -95,7 +96,8 @@ TEST_CASE("an event that gives up prefetches for want of counters says so") {
         std::string names;
         const plan made = plan_for(events, computer, learnt);
         for (std::size_t i = 0; i < events.size(); ++i) {
-            if (made.events[i].cheaper) names += to_string(events[i]) + ' ';
+            if (counts_of(made.blank)[i].caveats.has(caveat::cheaper_event))
+                names += to_string(events[i]) + ' ';
         }
         return names;
     };
@@ -136,11 +138,10 @@ TEST_CASE("equal counters are shared, and both modes are the sum of each") {
     const plan made =
         plan_for({llc_misses.user_and_kernel(), llc_misses.user(), llc_misses.kernel(), raw(0x412e)},
                  machine_of({"skl"}));
-    CHECK(made.core_groups[0].size() == 2);
-    CHECK(made.events[0].core_members[0] ==
-          (made.events[1].core_members[0] | made.events[2].core_members[0]));
-    CHECK(made.events[3].core_members[0] == made.events[1].core_members[0]);
-    CHECK(made.events[0].mode == privilege::user_and_kernel);
+    CHECK(made.groups[0].members.size() == 2);
+    CHECK(made.groups[0].of_event[0] == (made.groups[0].of_event[1] | made.groups[0].of_event[2]));
+    CHECK(made.groups[0].of_event[3] == made.groups[0].of_event[1]);
+    CHECK(counts_of(made.blank)[0].mode == privilege::user_and_kernel);
 }
 
 TEST_CASE("offcore events need a register each, and a kernel that programs it") {
@@ -188,13 +189,13 @@ TEST_CASE("each core type gets its own codes") {
     CHECK(outcome(made, 1, 1) == "0xa00000001");
     CHECK(outcome(made, 2, 0) == "0x151 narrowed");
     CHECK(outcome(made, 2, 1) == "0x40d1 narrowed");
-    CHECK(made.core_groups[1][0].type == pmu_type{10});
-    CHECK(std::string(made.cpu_names[1]) == "Meteor Lake E-core");
+    CHECK(made.groups[1].members[0].type == pmu_type{10});
+    CHECK(std::string(data_of(made.blank).from.cpus[1]) == "Meteor Lake E-core");
 
     SUBCASE("an event that one kind lacks takes no counter on the other") {
         const plan lacking = plan_for({fill_buffer_hits}, machine_of({"adl_p", "adl_e"}));
-        CHECK(mentions(lacking.events[0].absent.what(), "E-core"));
-        CHECK(lacking.core_groups[0].empty());
+        CHECK(mentions(why_absent(lacking, 0).what(), "E-core"));
+        CHECK(lacking.groups[0].members.empty());
     }
 }
 
@@ -239,7 +240,7 @@ TEST_CASE("a wrong MISSMETER_CPU stops only what needs a table") {
     CHECK(outcome(made, 0) == "wrong_cpu_id");
     CHECK(outcome(made, 1) == "wrong_cpu_id");
     CHECK(outcome(made, 2) == "0x151");
-    CHECK(made.events[3].software_members == 1);
+    CHECK(made.groups[software_part].of_event[3] == 1);
 }
 
 TEST_CASE("LLC misses on AMD are the thread's own, or absent") {
@@ -251,11 +252,11 @@ TEST_CASE("LLC misses on AMD are the thread's own, or absent") {
     }
     const event_list shared = {llc_misses, raw(0x40000f7e1), generic_cache(6, 0, 1)};
     CHECK(outcomes(shared, machine_of({"fam10h"})) == "shared_counter, shared_counter, shared_counter");
-    CHECK(mentions(plan_for(shared, machine_of({"fam10h"})).events[0].absent.fix(), "l2_misses"));
+    CHECK(mentions(why_absent(plan_for(shared, machine_of({"fam10h"})), 0).fix(), "l2_misses"));
 }
 
 TEST_CASE("where one event counts loads and stores, the split is unavailable") {
-    CHECK(mentions(plan_for({l1d_load_misses}, machine_of({"cortex_a53"})).events[0].absent.fix(),
+    CHECK(mentions(why_absent(plan_for({l1d_load_misses}, machine_of({"cortex_a53"})), 0).fix(),
                    "Use l1d_misses"));
     CHECK(outcomes({l2_load_misses, llc_load_misses}, machine_of({"neoverse_n1"})) ==
           "loads_not_apart, loads_not_apart");
@@ -282,15 +283,15 @@ TEST_CASE("software events are planned in a mode that tells the truth") {
     const plan made = plan_for({page_faults, software(2), context_switches, software(4), software(11),
                                 task_clock, task_clock.kernel()},
                                machine_of({"unknown"}));
-    CHECK(made.core_groups[0].empty());
-    REQUIRE(made.software_group.size() == 5);
-    CHECK(made.software_group[0] == counter_spec{pmu_type::software, privilege::user, 2});
+    CHECK(made.groups[0].members.empty());
+    REQUIRE(made.groups[software_part].members.size() == 5);
+    CHECK(made.groups[software_part].members[0] == counter_spec{pmu_type::software, privilege::user, 2});
     for (std::size_t i = 1; i <= 3; ++i) {
-        CHECK(made.software_group[i].mode == privilege::user_and_kernel);
-        CHECK(made.events[i + 1].mode == privilege::user_and_kernel);
+        CHECK(made.groups[software_part].members[i].mode == privilege::user_and_kernel);
+        CHECK(counts_of(made.blank)[i + 1].mode == privilege::user_and_kernel);
     }
-    CHECK(made.software_group[4].mode == privilege::user);
-    CHECK(made.events[5].mode == privilege::user_and_kernel);
+    CHECK(made.groups[software_part].members[4].mode == privilege::user);
+    CHECK(counts_of(made.blank)[5].mode == privilege::user_and_kernel);
     CHECK(outcome(made, 6) == "clock_has_no_modes");
 }
 
@@ -301,7 +302,7 @@ TEST_CASE("a software event that is refused, or one too many, is absent") {
     learnt.refusals.push_back({max_core_types, {pmu_type::software, privilege::user, 20}, kernel_said_no});
     const plan made = plan_for(events, machine_of({"skl"}), learnt);
     CHECK(outcome(made, 0) == "refused");
-    CHECK(made.events[16].software_members == 0x8000);
+    CHECK(made.groups[software_part].of_event[16] == 0x8000);
     CHECK(outcome(made, 17) == "no_free_counter");
 }
 

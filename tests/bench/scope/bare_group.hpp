@@ -15,7 +15,7 @@ class bare_group {
             const int leader = descriptors_.empty() ? perf::no_leader : descriptors_[0];
             descriptors_.push_back(perf::open_counter(counter, {}, leader).descriptor);
         }
-        missmeter::detail::os::enable(descriptors_[0]);
+        ioctl(descriptors_[0], _IO('$', 0), 0);  // PERF_EVENT_IOC_ENABLE
     }
     bare_group(const bare_group&) = delete;
     bare_group& operator=(const bare_group&) = delete;

@@ -5,6 +5,7 @@
 
 // The types and helpers in which the CPU tables are written.
 namespace missmeter::detail {
+MISSMETER_DETAIL_BEGIN_COLD
 
 // perf_event_attr's config and config1.
 struct encoding {
@@ -84,6 +85,8 @@ enum class core_role : std::uint8_t { only, performance, efficiency, low_power }
 struct model_range {
     std::uint16_t first = 0;
     std::uint16_t last = first;
+
+    constexpr bool holds(unsigned number) const noexcept { return first <= number && number <= last; }
 };
 
 // The CPUs that a table is for. On Arm the family is MIDR's implementer, and the model its part number.
@@ -208,6 +211,8 @@ constexpr void for_each_recipe(const cpu_table& table, meaning what, Visit visit
     pass(what, true);
     if (loads_of(what) != what) pass(loads_of(what), true);
 }
+
+MISSMETER_DETAIL_END_COLD
 
 // The words of a row.
 namespace tables {

@@ -1,9 +1,6 @@
 #pragma once
 
-#include <missmeter/event.hpp>
 #include <missmeter/reading.hpp>
-#include <missmeter/detail/base/cause.hpp>
-#include <missmeter/detail/base/numbers.hpp>
 #include <missmeter/detail/base/text.hpp>
 #include <missmeter/detail/events/cpu_table.hpp>
 #include <missmeter/detail/events/tables/amd.hpp>
@@ -54,11 +51,11 @@ constexpr cpu_identity identity_from_midr(std::uint64_t midr) noexcept {
 }
 
 constexpr bool matches(const cpu_match& match, const cpu_identity& cpu) noexcept {
-    const auto within = [](model_range range, unsigned n) { return range.first <= n && n <= range.last; };
-    if (match.vendor != cpu.vendor || match.family != cpu.family || !within(match.steppings, cpu.stepping))
-        return false;
-    return std::any_of(std::begin(match.models), std::end(match.models),
-                       [&](model_range range) { return range.last != 0 && within(range, cpu.model); });
+    bool listed = false;
+    for (const model_range& range : match.models)
+        listed = listed || (range.last != 0 && range.holds(cpu.model));
+    return listed && match.vendor == cpu.vendor && match.family == cpu.family &&
+           match.steppings.holds(cpu.stepping);
 }
 
 // Returns a table of only the events that are the same on all of the vendor's CPUs.
@@ -119,14 +116,7 @@ enum class pmu_type : std::uint32_t {
     breakpoint = 5
 };
 
-// What one perf_event_open asks for.
-struct counter_spec {
-    pmu_type type = pmu_type::raw;
-    privilege mode = privilege::user;  // never as_group
-    std::uint64_t config = 0;          // for a breakpoint, the address
-    std::uint64_t config1 = 0;
-    friend constexpr bool operator==(const counter_spec&, const counter_spec&) = default;
-};
+inline constexpr const char* pmu_directory = "/sys/bus/event_source/devices/";
 
 // The common events that an Arm PMU says it has: numbers 0 to 0x3f, and 0x4000 to 0x403f.
 class arm_event_list {
@@ -149,7 +139,7 @@ class arm_event_list {
 };
 
 struct core_type {
-    char pmu_name[48] = {};  // under /sys/bus/event_source/devices; empty when sysfs lists no core PMU
+    char pmu_name[48] = {};  // in pmu_directory; empty when sysfs lists no core PMU
     pmu_type type = pmu_type::raw;
     bool asks_for_direct_reads = false;  // arm64's format/rdpmc exists: set config1 bit 1 for mrs
 

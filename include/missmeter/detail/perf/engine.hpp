@@ -1,146 +1,70 @@
 #pragma once
 
 #include <missmeter/detail/perf/negotiation.hpp>
-#include <missmeter/detail/perf/open_group.hpp>
+#include <missmeter/detail/perf/wall_clock.hpp>
 
-// The hardware engine: from the snapshots at a region's two ends to its counts.
+// The hardware engine: the two ends of a region, and the short paths that a scope takes through them.
 namespace missmeter::detail::perf {
 
-// The coverage of a region by each part, and by the core parts together.
-class region_coverage {
+// Turns the values of a part's members into a difference for each event, in as few steps as it can.
+class member_map {
   public:
-    region_coverage(const open_group& group, const kernel_snapshot* start,
-                    const kernel_snapshot* end) noexcept {
-        for (std::size_t i = 0; i < group.parts.size(); ++i) lanes_[i] = coverage_between(start[i], end[i]);
-        if (group.first_core_part != 0) software = lanes_[0];
-        const coverage* const first = lanes_ + group.first_core_part;
-        const target_kind covers = data_of(data_of(group.blank).from.covers).kind;
-        if (group.core_parts() == 1) {
-            cores = *first;
-            if (cores.why == &reasons::multiplexed) cores.why = group.why_multiplexed;
-        } else if (group.core_parts() > 1 && covers == target_kind::whole_machine) {
-            cores = coverage_of_all(first, group.core_parts());
-        } else if (group.core_parts() > 1) {
-            // Where only one part ran, no other made up for what it lost. Several threads have no one part at
-            // a time, so for them that is the only sign.
-            std::size_t ran = 0;
-            for (std::size_t i = group.first_core_part; i < group.parts.size(); ++i)
-                ran += part_ran(i) ? 1U : 0U;
-            const std::size_t noted = group.first_core_part;
-            const bool was_read =
-                start[noted].lost != kernel_snapshot::failed && end[noted].lost != kernel_snapshot::failed;
-            const bool ends_counted = covers != target_kind::this_thread ||
-                                      (was_read && start[noted].some_part_ran && end[noted].some_part_ran);
-            cores = coverage_of_alternatives(first, group.core_parts(), ran > 1 && ends_counted);
+    // read_end(take) must call take(member, value) for each member, and return whether the values are good.
+    // False if they are not, or if a counter ran backwards.
+    template <class ReadEnd>
+    MISSMETER_DETAIL_HOT bool subtract(const kernel_snapshot& start, ReadEnd read_end,
+                                       differences& counted) const noexcept {
+        std::uint64_t any = start.lost;  // which is below zero if the start failed
+        const auto take = [&](std::size_t member, std::uint64_t value) __attribute__((always_inline)) {
+            any |= counted[slots_[member]] = value - start.totals.values[member];
+        };
+        if (!read_end(take) || any >= below_zero) [[unlikely]]
+            return false;
+        counted[zero] = 0;
+        for (const addition* each = additions_; each->sum != zero; ++each)
+            counted[each->sum] = counted[each->first] + counted[each->second];
+        return true;
+    }
+
+    MISSMETER_DETAIL_BEGIN_COLD
+
+    // An event that has no members counts 0.
+    void describe(const group_part& part, std::size_t events) noexcept {
+        std::size_t spare = events;
+        for (std::size_t member = 0; member < part.counters->members().size(); ++member) {
+            std::size_t event = 0;
+            while (event < events && part.members[event] != single_bit(member)) ++event;
+            slots_[member] = static_cast<slot>(event < events ? event : spare++);
+        }
+        addition* next = additions_;
+        for (slot event = 0; event < static_cast<slot>(events); ++event) {
+            unsigned rest = part.members[event];
+            const auto next_term = [&] {
+                const slot term = rest != 0 ? slots_[std::countr_zero(rest)] : zero;
+                rest &= rest - 1;
+                return term;
+            };
+            for (slot so_far = next_term(); so_far != event || rest != 0; so_far = event)
+                *next++ = {event, so_far, next_term()};
         }
     }
 
-    bool part_ran(std::size_t part) const noexcept { return lanes_[part].state != count_state::absent; }
-
-    coverage software;
-    coverage cores;
+    MISSMETER_DETAIL_END_COLD
 
   private:
-    coverage lanes_[max_parts];
+    // The first slots of the differences are the events'. Then come the members that are no event by
+    // themselves, and the last slot holds 0.
+    using slot = std::uint8_t;
+    static constexpr slot zero = sizeof(differences) / sizeof(std::uint64_t) - 1;
+    static_assert(max_events + max_group_counters <= zero);
+
+    struct addition {
+        slot sum = zero, first = zero, second = zero;
+    };
+
+    slot slots_[max_group_counters] = {};
+    addition additions_[max_events * row_parts::capacity + 1];  // they end with one that has no sum
 };
-
-// The counts of each part.
-struct part_differences {
-    part_differences(const open_group& group, const kernel_snapshot* start,
-                     const kernel_snapshot* end) noexcept {
-        for (std::size_t i = 0; i < group.parts.size(); ++i)
-            usable[i] = end[i].lost != kernel_snapshot::failed &&
-                        group.parts[i].subtract(start[i], end[i], counted[i]);
-    }
-
-    differences counted[max_parts];
-    bool usable[max_parts];
-};
-
-inline void fill_count(count_data& result, std::size_t event, const open_group& group,
-                       const region_coverage& covered, const part_differences& parts,
-                       const kernel_snapshot* end) noexcept {
-    const bool is_software = group.first_core_part != 0 && group.parts[0].members[event] != 0;
-    const coverage& seen = is_software ? covered.software : covered.cores;
-    result.set_caveat(caveat::unproven_zero, false);
-    if (seen.state == count_state::absent) return result.set_absent(*seen.why);
-    std::uint64_t sum = 0;
-    bool proven = true;
-    bool doubted = false;
-    bool silent_part = false;
-    bool narrowed = false;
-    for (std::size_t i = 0; i < group.parts.size(); ++i) {
-        const bool has_members = group.parts[i].members[event] != 0;
-        if (has_members && !parts.usable[i]) return result.set_absent(reasons::ran_backwards);
-        const std::uint64_t part = has_members ? parts.counted[i][event] : 0;
-        sum += part;
-        if (i < group.first_core_part) continue;
-        share& of_core = result.shares[i - group.first_core_part];
-        of_core.value = part;
-        proven = (group.parts[i].is_proven(event, &end[i]) || !covered.part_ran(i)) && proven;
-        silent_part = silent_part || (result.evidence != nullptr && covered.part_ran(i) &&
-                                      group.parts[i].health_of(event).only_some_alive());
-        doubted = doubted || group.parts[i].is_on_a_doubted_counter(event, &end[i]);
-        narrowed = narrowed || (covered.part_ran(i) && (of_core.defined == nullptr ||
-                                                        !has(of_core.defined->includes, traits::stores)));
-    }
-    // A core type that can count only loads narrows only the regions that ran on it.
-    if (group.core_parts() > 1 && !narrowed) result.set_caveat(caveat::narrowed, false);
-    result.split_known = !is_software;
-    if (seen.state == count_state::complete && doubted && sum != 0) {
-        result.set_partial(sum, reasons::doubted_counter);
-    } else if (silent_part && sum != 0) {
-        result.set_partial(sum, reasons::silent_part);
-    } else if (seen.state == count_state::complete) {
-        result.set_complete(sum);
-        result.set_caveat(caveat::unproven_zero, sum == 0 && !proven);
-    } else {
-        result.set_partial(sum, *seen.why);
-        result.covered = seen.covered;
-        result.whole = seen.whole;
-    }
-}
-
-// `result` must hold the group's blank reading.
-inline void fill_reading(reading& result, const open_group& group, const kernel_snapshot* start,
-                         const kernel_snapshot* end, nanoseconds elapsed) noexcept {
-    const region_coverage covered(group, start, end);
-    const part_differences parts(group, start, end);
-    group.note_counts(end);
-    for (std::size_t event = 0; event < result.size(); ++event) {
-        count& each = data_of(result).counts[event];
-        if (group.clock.serves(event)) {
-            data_of(each).set_complete(elapsed);
-        } else if (is_planned(each)) {
-            fill_count(data_of(each), event, group, covered, parts, end);
-        }
-    }
-}
-
-// For a scope: why the call was not counted completely, or else null and a difference for each event.
-[[gnu::noinline]] inline const reason* fill_differences(differences& counted, const open_group& group,
-                                                        const kernel_snapshot* start,
-                                                        const kernel_snapshot* end) noexcept {
-    const region_coverage covered(group, start, end);
-    for (const coverage* seen : {&covered.cores, &covered.software}) {
-        // A scope's start does not record who had the counters.
-        if (seen->why == &reasons::paused || seen->why == &reasons::multiplexed)
-            return &reasons::counters_taken;
-        if (seen->why != nullptr) return seen->why;
-    }
-    const part_differences parts(group, start, end);
-    for (std::size_t event = 0; event < group.blank.size(); ++event) {
-        counted[event] = 0;
-        for (std::size_t i = 0; i < group.parts.size(); ++i) {
-            if (!parts.usable[i]) return &reasons::ran_backwards;
-            const std::uint64_t part = parts.counted[i][event];
-            if (part != 0 && group.parts[i].is_on_a_doubted_counter(event, &end[i]))
-                return &reasons::doubted_counter;
-            counted[event] += part;
-        }
-    }
-    return nullptr;
-}
 
 // idle_engine describes the members. The engine touches its counters only for their owner.
 class alignas(64) engine {
@@ -150,49 +74,19 @@ class alignas(64) engine {
         nanoseconds time;
     };
 
-    MISSMETER_DETAIL_COLD engine(const request& what, const group_options& how) noexcept {
-        const os::owner caller = os::owner::calling_thread();
-        if (!caller.exists() || !open_counters(group_, what, how, caller)) {
-            data_of(group_.blank).unlisted = &reasons::out_of_memory;
-            return;
-        }
-        owner_ = caller;
-        // Only the slow path notes which parts of a sum have counted.
-        awaits_proof_ = group_.weigh_sums();
-        if (!awaits_proof_) choose_reader();
-        rehearse();
-        group_.note_unproven_events();  // by now, most live counters have counted
-    }
-
     bool usable_here() const noexcept { return owner_.is_this_thread(); }
     const reading& blank() const noexcept { return group_.blank; }
     static constexpr const reason* shared_work() noexcept { return nullptr; }
-
     // Whether another group on the thread has taken the counters. The next region takes them back.
-    bool is_paused() const noexcept {
-        return group_.core_parts() != 0 && group_.parts[group_.first_core_part].counters->is_paused();
-    }
+    bool is_paused() const noexcept { return group_.core_parts() != 0 && group_.core_set().is_paused(); }
 
-    read_path path() const noexcept {
-        if (group_.parts.empty()) return group_.clock.in_use() ? read_path::direct : read_path::none;
-        if (group_.why_not_direct()) return read_path::read;
-        return group_.first_core_part == 0 ? read_path::direct : read_path::mixed;
-    }
-
-    cause why_not_direct() const noexcept {
-        if (path() == read_path::direct) return {};
-        if (path() == read_path::mixed) return reasons::software_events;
-        if (path() != read_path::none) return group_.why_not_direct();
-        return blank().size() != 0 ? data_of(*blank().begin()).missing : *data_of(blank()).unlisted;
-    }
-
-    [[gnu::noinline]] void begin(mark& start) noexcept { begin(start, why_not_readable(), true); }
+    void begin(mark& start) noexcept { begin(start, why_not_readable(), true); }
 
     [[gnu::noinline]] reading since(const mark& start) noexcept {
         mark end;
-        const reason* const refused = finish(start, end);
-        return between(start, end, refused);
+        return between(start, end, finish(start, end));
     }
+    MISSMETER_DETAIL_HOT reading since_call(const mark& start) noexcept { return since(start); }
 
     [[gnu::noinline]] reading lap(mark& start) noexcept {
         mark end;
@@ -201,7 +95,7 @@ class alignas(64) engine {
         // Other threads go on working between two snapshots, so the end must serve as the next start. The
         // caller's own counters begin afresh, which claims them again if they were paused. So do a hybrid
         // CPU's, to be read in nested order.
-        const bool nested = group_.core_parts() > 1 && data_of(result).from.covers == all_threads;
+        const bool nested = group_.core_parts() > 1 && group_.covers().kind == target_kind::all_threads;
         if (refused == nullptr && group_.watches_others() && !nested) {
             std::copy_n(end.parts, group_.parts.size(), start.parts);
             start.time = end.time;
@@ -211,91 +105,124 @@ class alignas(64) engine {
         return result;
     }
 
-    MISSMETER_DETAIL_HOT reading since_call(const mark& start) noexcept { return since(start); }
-
-    MISSMETER_DETAIL_HOT void enter(mark& start) noexcept {
-        if (!try_to_enter(start)) [[unlikely]]
-            enter_with_clock(start);
+    // Each path through a scope is a function of its own, so that none pays for the next one's registers.
+    // They are tried from the cheapest on: directly, by read, slowly.
+    [[gnu::noinline]] void enter(mark& start) noexcept {
+        if (!direct_reader_.is_this_thread()) return enter_by_read(start);
+        if (clock_.in_use()) start.time = clock_.now_for_owner();
+        if (only_ != nullptr && !only_->try_directly(start.parts[0])) enter_slowly(start);
     }
-    // The part of enter() that calls no function. On false, call enter().
-    [[nodiscard]] MISSMETER_DETAIL_HOT bool try_to_enter(mark& start) noexcept {
-        return direct_reader_.is_this_thread() && only().counters->try_directly(start.parts[0]);
-    }
-
-    [[nodiscard]] MISSMETER_DETAIL_HOT const reason* leave(const mark& start, differences& counted) noexcept {
-        return __builtin_expect(try_to_leave(start, counted), 1) ? nullptr : leave_with_clock(start, counted);
-    }
-    // The part of leave() that calls no function. On false, call leave().
-    [[nodiscard]] MISSMETER_DETAIL_HOT bool try_to_leave(const mark& start, differences& counted) noexcept {
-        return __builtin_expect(direct_reader_.is_this_thread(), 1) && subtract_directly(start, counted);
-    }
-
-  protected:
-    open_group& group() noexcept { return group_; }
-
-    // Takes the snapshots of `end`, or says why that may not be done.
-    [[gnu::noinline]] const reason* finish(const mark& start, mark& end) noexcept {
-        if (const reason* const refused = why_not_readable()) return refused;
-        group_.end(start.parts, end.parts, true);
-        end.time = group_.clock.now();
+    [[nodiscard, gnu::noinline]] const reason* leave(const mark& start, differences& counted) noexcept {
+        if (!direct_reader_.is_this_thread()) return leave_by_read(start, counted);
+        if (only_ == nullptr) {
+            std::fill_n(counted, blank().size(), 0);
+        } else if (!subtract_directly(start, counted)) {
+            return leave_slowly(start, counted);
+        }
+        clock_.store_time_since(start.time, counted);
         return nullptr;
     }
 
-    [[gnu::noinline]] reading between(const mark& start, const mark& end,
-                                      const reason* refused) const noexcept {
+    // The parts of those that call no function, for a scope's own ends. On false, call the whole.
+    [[nodiscard]] MISSMETER_DETAIL_HOT bool try_to_enter(mark& start) noexcept {
+        return __builtin_expect(untimed_reader_.is_this_thread(), 1) && only_->try_directly(start.parts[0]);
+    }
+    [[nodiscard]] MISSMETER_DETAIL_HOT bool try_to_leave(const mark& start, differences& counted) noexcept {
+        return __builtin_expect(untimed_reader_.is_this_thread(), 1) && subtract_directly(start, counted);
+    }
+
+    MISSMETER_DETAIL_BEGIN_COLD
+
+    engine(const request& what, const group_options& how) noexcept {
+        const os::owner caller = os::owner::calling_thread();
+        if (!caller.exists() || !open_counters(group_, what, how)) {
+            data_of(group_.blank).unlisted = &reasons::out_of_memory;
+            return;
+        }
+        owner_ = caller;
+        clock_.serve(group_.blank);
+        if (group_.parts.size() == 1) {
+            only_ = group_.parts[0].counters;
+            map_.describe(group_.parts[0], blank().size());
+        }
+        weigh_sums();
+        rehearse();
+        group_.note_unproven_events();  // by now, most live counters have counted
+        weigh_sums();
+    }
+
+    read_path path() const noexcept {
+        if (group_.parts.empty()) return clock_.in_use() ? read_path::direct : read_path::none;
+        if (!group_.reads_directly() || is_on_uncommon_counters()) return read_path::read;
+        return group_.first_core_part == 0 ? read_path::direct : read_path::mixed;
+    }
+
+    cause why_not_direct() const noexcept {
+        if (path() == read_path::direct) return {};
+        if (path() == read_path::mixed) return reasons::software_events;
+        if (path() == read_path::read)
+            return group_.reads_directly() ? reasons::uncommon_counter : group_.why_never_direct;
+        return blank().size() != 0 ? counts_of(blank())[0].missing : *data_of(blank()).unlisted;
+    }
+
+  protected:
+    // Without `refused`, finish() must have taken `end`.
+    reading between(const mark& start, const mark& end, const reason* refused) const noexcept {
         reading result = blank();
         if (refused != nullptr) {
             make_absent(result, *refused);
-        } else {
-            fill_reading(result, group_, start.parts, end.parts, end.time - start.time);
+            return result;
+        }
+        const region_counts counted(group_, start.parts, end.parts);
+        for (std::size_t event = 0; count_data & each : counts_of(result)) {
+            if (clock_.serves(event)) each.set_complete(end.time - start.time);
+            if (each.planned) counted.fill(each, event);
+            ++event;
         }
         return result;
     }
 
   private:
-    MISSMETER_DETAIL_COLD void choose_reader() noexcept {
-        if (!group_.clock.in_use()) {
-            if (has_short_path()) (group_.reads_directly() ? direct_reader_ : system_call_reader_) = owner_;
-        } else if (group_.parts.empty() || (has_short_path() && group_.reads_directly())) {
-            clock_reader_ = owner_;
+    // Which counters the kernel gives the set depends on the thread's other groups.
+    bool is_on_uncommon_counters() const noexcept {
+        return owner_.is_this_process() && group_.core_set().is_on_uncommon_counters();
+    }
+
+    // Scopes have a short path for the usual group: one part at most, on the calling thread, with no counter
+    // in doubt. Only the slow path notes which parts of a sum have counted, so those must be decided first.
+    void weigh_sums() noexcept {
+        worst_part_ = group_.weigh_sums();
+        if (direct_reader_.exists() || system_call_reader_.exists()) return;
+        if (group_.parts.empty() && clock_.in_use()) direct_reader_ = owner_;
+        if (only_ == nullptr || group_.watches_others() || worst_part_ < event_health::dead) return;
+        for (std::size_t event = 0; event < blank().size(); ++event) {
+            if (group_.parts[0].is_doubted(event)) return;
         }
+        if (group_.reads_directly()) direct_reader_ = owner_;
+        if (!clock_.in_use()) (group_.reads_directly() ? untimed_reader_ : system_call_reader_) = owner_;
     }
 
-    MISSMETER_DETAIL_COLD void prove_sums(const mark& end) noexcept {
-        group_.note_counts(end.parts);
-        if (!group_.weigh_sums() && std::exchange(awaits_proof_, false)) choose_reader();
-    }
-
-    // Scopes have a short path for the usual group: one part, on the calling thread, with no counter in
-    // doubt.
-    MISSMETER_DETAIL_COLD bool has_short_path() const noexcept {
-        bool usual = group_.parts.size() == 1 && !group_.watches_others();
-        for (std::size_t event = 0; usual && event < blank().size(); ++event)
-            usual = !only().is_on_a_doubted_counter(event, nullptr);
-        return usual;
-    }
-    MISSMETER_DETAIL_HOT const group_part& only() const noexcept { return group_.parts[0]; }
-
-    MISSMETER_DETAIL_HOT bool subtract_directly(const mark& start, differences& counted) const noexcept {
-        const auto read_end = [&](auto take) __attribute__((always_inline)) {
-            return only().counters->try_directly_since(start.parts[0], take);
-        };
-        return only().map.subtract(start.parts[0], read_end, counted);
-    }
-
-    // Run each path once, so that the page faults of its code are not counted in the user's first region.
-    MISSMETER_DETAIL_COLD void rehearse() noexcept {
+    // Runs each path once, so that the page faults of its code are not counted in the user's first region.
+    void rehearse() noexcept {
         mark start;
         begin(start);
-        // A reading is too large for a small stack.
-        delete new (std::nothrow) reading(since(start));
+        delete new (std::nothrow) reading(since(start));  // a reading is too large for a small stack
         differences counted;
-        enter_with_clock(start);
-        static_cast<void>(leave_with_clock(start, counted));
+        enter(start);
+        static_cast<void>(leave(start, counted));
         static_cast<void>(leave_slowly(start, counted));
     }
 
-    // Touch the stack that a region's end will use, so that its page faults are not counted in the region.
+    // Takes the counters back from the thread's other groups.
+    void claim_counters() noexcept {
+        for (const group_part& each : group_.parts) {
+            if (each.counters->is_paused()) kernel_group_list().claim(*each.counters);
+        }
+    }
+
+    MISSMETER_DETAIL_END_COLD
+
+    // Touches the stack that a region's end will use, so that its page faults are not counted in the region.
     [[gnu::noinline]] static void touch_stack() noexcept {
         [[maybe_unused]] volatile char below[3 * sizeof(mark)];
         below[0] = 0;
@@ -306,78 +233,86 @@ class alignas(64) engine {
         if (!owner_.exists()) return &reasons::out_of_memory;
         return owner_.is_this_process() ? &reasons::foreign_thread : &reasons::forked;
     }
-
     // A group that watches other threads may be read from any of them.
     const reason* why_not_readable() const noexcept {
         const reason* const why = why_not_owner();
         return why == &reasons::foreign_thread && group_.watches_others() ? nullptr : why;
     }
 
-    void begin(mark& start, const reason* refused, bool timed) noexcept {
+    [[gnu::noinline]] void begin(mark& start, const reason* refused, bool timed) noexcept {
         touch_stack();
         // The system calls of a claim are no part of the region's time.
-        if (refused == nullptr) group_.claim_counters();
-        start.time = group_.clock.now();
+        if (refused == nullptr) claim_counters();
+        start.time = clock_.now();
         if (refused == nullptr) return group_.begin(start.parts, timed);
         for (kernel_snapshot& each : start.parts) each.fail(*refused);
     }
 
-    MISSMETER_DETAIL_HOT bool take_by_system_call(kernel_snapshot& now) const noexcept {
-        if (!system_call_reader_.is_this_thread() || only().counters->is_paused()) return false;
-        only().counters->take_by_system_call(now);
-        return true;
-    }
-
-    // Each path through a scope is a function of its own, so that none pays for the next one's registers.
-    // They are tried from the cheapest on: with the clock, by read, slowly.
     [[gnu::noinline]] void enter_by_read(mark& start) noexcept {
+        if (!may_take_by_read()) return enter_slowly(start);
         touch_stack();
-        if (!take_by_system_call(start.parts[0])) enter_slowly(start);
-    }
-    [[gnu::noinline]] void enter_with_clock(mark& start) noexcept {
-        if (!clock_reader_.is_this_thread()) return enter_by_read(start);
-        start.time = group_.clock.now_for_owner();
-        if (!group_.parts.empty() && !only().counters->try_directly(start.parts[0])) enter_slowly(start);
+        only_->take_by_system_call(start.parts[0]);
     }
     [[gnu::noinline]] void enter_slowly(mark& start) noexcept { begin(start, why_not_owner(), false); }
 
-    [[gnu::noinline]] const reason* leave_by_read(const mark& start, differences& counted) noexcept {
-        kernel_snapshot end;
-        if (!take_by_system_call(end)) return leave_slowly(start, counted);
-        const kernel_snapshot& first = start.parts[0];
-        const bool ran_throughout = end.lost == first.lost && end.lost != kernel_snapshot::failed &&
-                                    end.totals.enabled != first.totals.enabled;
-        if (ran_throughout && only().subtract(first, end, counted)) return nullptr;
-        return fill_differences(counted, group_, start.parts, &end);
+    bool may_take_by_read() const noexcept {
+        return system_call_reader_.is_this_thread() && !only_->is_paused();
     }
-    [[gnu::noinline]] const reason* leave_with_clock(const mark& start, differences& counted) noexcept {
-        if (!clock_reader_.is_this_thread()) return leave_by_read(start, counted);
-        if (group_.parts.empty()) {
-            std::fill_n(counted, blank().size(), 0);
-        } else if (!subtract_directly(start, counted)) {
-            return leave_slowly(start, counted);
-        }
-        group_.clock.store_time_since(start.time, counted);
-        return nullptr;
+
+    MISSMETER_DETAIL_HOT bool subtract_directly(const mark& start, differences& counted) const noexcept {
+        const auto read_end = [&](auto take) __attribute__((always_inline)) {
+            return only_->try_directly_since(start.parts[0], take);
+        };
+        return map_.subtract(start.parts[0], read_end, counted);
+    }
+
+    [[gnu::noinline]] const reason* leave_by_read(const mark& start, differences& counted) noexcept {
+        if (!may_take_by_read()) return leave_slowly(start, counted);
+        const kernel_snapshot& first = start.parts[0];
+        kernel_snapshot end;
+        only_->take_by_system_call(end);
+        const auto read_end = [&](auto take) __attribute__((always_inline)) {
+            for (std::size_t i = 0; i < end.totals.members; ++i) take(i, end.totals.values[i]);
+            return true;
+        };
+        const bool ran_throughout =
+            end.lost == first.lost && !end.failed() && end.totals.enabled != first.totals.enabled;
+        if (ran_throughout && map_.subtract(first, read_end, counted)) return nullptr;
+        return region_counts(group_, start.parts, &end).fill(counted);
     }
 
     [[gnu::noinline]] const reason* leave_slowly(const mark& start, differences& counted) noexcept {
         if (const reason* const refused = why_not_owner()) return refused;
         mark end;
         group_.end(start.parts, end.parts, false);
-        const reason* const why = fill_differences(counted, group_, start.parts, end.parts);
-        if (group_.clock.in_use()) group_.clock.store_time_since(start.time, counted);
-        if (awaits_proof_ || group_.has_unproven_sum()) prove_sums(end);
+        group_.note_counts(end.parts);
+        const reason* const why = region_counts(group_, start.parts, end.parts).fill(counted);
+        clock_.store_time_since(start.time, counted);
+        if (worst_part_ != event_health::alive) weigh_sums();
         return why;
     }
 
-    // A scope on the fast path reads this, and the start of the first part, which follows it.
+    // Each reader exists only if its path is open. A scope on the fast path reads the first three members.
+    os::owner untimed_reader_;      // a direct reader with no wall_time
+    kernel_group* only_ = nullptr;  // the counters of a group that has one part
+    member_map map_;
     os::owner direct_reader_;
-    open_group group_;
-    os::owner system_call_reader_;  // at most one of the three readers exists
-    os::owner clock_reader_;        // for wall_time, alone or with counters that are read directly
+    os::owner system_call_reader_;
     os::owner owner_;
-    bool awaits_proof_ = false;
+    wall_clock clock_;
+    event_health worst_part_ = event_health::alive;  // of the sums
+
+  protected:
+    // Takes the snapshots of `end`, or says why that may not be done.
+    [[gnu::noinline]] const reason* finish(const mark& start, mark& end) noexcept {
+        if (const reason* const refused = why_not_readable()) return refused;
+        group_.end(start.parts, end.parts, true);
+        end.time = clock_.now();
+        group_.note_counts(end.parts);
+        return nullptr;
+    }
+
+    open_group group_;
 };
 
 }  // namespace missmeter::detail::perf

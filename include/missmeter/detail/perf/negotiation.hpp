@@ -1,11 +1,8 @@
 #pragma once
 
 #include <missmeter/detail/events/planner.hpp>
-#include <missmeter/detail/perf/open_counter.hpp>
 #include <missmeter/detail/perf/open_group.hpp>
 #include <missmeter/detail/perf/survey.hpp>
-
-#include <atomic>
 
 // From a request to a group's running counters, and to the blank reading that says what they count.
 namespace missmeter::detail::perf {
@@ -19,153 +16,80 @@ enum class counter_sharing : bool { never, allowed };
 // stack.
 class negotiation {
   public:
-    static constexpr std::size_t software = max_core_types;  // the index after the core types'
+    plan agreed;
+    kernel_group* sets[software_part + 1] = {};  // each has at least the members of its planned group
 
-    negotiation(const request& what, const machine& host, const place_list& places, const os::owner& owner,
+    // Makes the first plan.
+    negotiation(const request& what, const machine& host, const target_data& covers,
                 counter_sharing sharing = counter_sharing::allowed) noexcept
-        : request_(what), host_(host), places_(places), owner_(owner), sharing_(sharing) {
-        failure_ = places_.failure();
-        do {
-            // Assigning would need a temporary, which is too large for a small stack.
-            ::new (static_cast<void*>(&plan_)) plan(make_plan(request_, host_, limits_, drafts_));
-        } while (!failure_ && !(avoids_dead_events() && open_plan() && avoids_a_dead_counter() &&
-                                confirm_plan() && passes_the_probe()));
-        if (!failure_ && !pmu_failure_ && sets_[0] == nullptr) look_for_a_missing_pmu();
-        for (std::size_t index = 0; index <= software && !failure_; ++index) open_other_places(index);
-        if (failure_) abandon(failure_);
+        : request_(what), host_(host), covers_(covers), sharing_(sharing) {
+        const place_list places(covers);
+        limits_.no_counters = places.failure();
+        for (std::size_t index = 0; index <= software_part && !places.failure(); ++index) {
+            const place* first = places.begin();
+            while (first != places.end() && !serves(index, *first)) ++first;
+            first_places_[index] = first != places.end() ? *first : *places.begin();
+        }
+        make_plan(agreed, request_, host_, limits_, drafts_);
     }
     negotiation(const negotiation&) = delete;
     negotiation& operator=(const negotiation&) = delete;
-    ~negotiation() { abandon({}); }
-
-    const machine& host() const noexcept { return host_; }
-    const plan& agreed() const noexcept { return plan_; }
-    const counter_list& planned(std::size_t index) const noexcept {
-        return index == software ? plan_.software_group : plan_.core_groups[index];
-    }
-    // A running set with at least the planned members, now the caller's; or null.
-    kernel_group* take(std::size_t index) noexcept { return std::exchange(sets_[index], nullptr); }
-
-    bool opened_any() const noexcept { return sets_[0] != nullptr || sets_[software] != nullptr; }
-    bool met_a_new_thread() const noexcept { return failure_.is(reasons::threads_keep_starting); }
-    // Closes everything, and makes every event absent.
-    void abandon(const cause& why) noexcept {
-        failure_ = why;
-        for (std::size_t index = 0; index <= software; ++index) drop(index);
+    ~negotiation() {
+        for (kernel_group* set : sets) release(set);
     }
 
-    // What overrules the plan for an event, or else the plan's own cause.
-    cause why_absent(std::size_t event) const noexcept {
-        const cause& planned_cause = plan_.events[event].absent;
-        if (failure_) return failure_;
-        const bool overruled =
-            pmu_failure_ && needs_pmu(request_.events[event]) && !planned_cause.is(reasons::wrong_cpu_id);
-        return overruled ? pmu_failure_ : planned_cause;
+    // Each step returns false once it has learnt of a limit. At worst, the last plan has nothing to open.
+    void settle() noexcept {
+        while (!(avoids_dead_events() && open_plan() && finds_a_pmu() && avoids_a_dead_counter() &&
+                 confirm_plan() && passes_the_probe() && open_other_places()))
+            make_plan(agreed, request_, host_, limits_, drafts_);
     }
 
-    bool may_read_directly() const noexcept {
-        return *places_.begin() == place{} && host_.core_types.size() == 1 &&
-               !(os::is_arm && host_.mixed_cores);
+    // Moves the sets to a group that has none.
+    void hand_over(open_group& group, const target& covers) noexcept {
+        group.blank = agreed.blank;
+        source& from = data_of(group.blank).from;
+        from.covers = covers;
+        if (covers == this_thread) from.thread = os::thread_id();
+        add_part(group, software_part);
+        group.first_core_part = group.parts.size();
+        for (std::size_t index = 0; index < software_part; ++index) add_part(group, index);
+        for (std::size_t e = 0; e < request_.events.size(); ++e)
+            group.impossible |= cannot_happen(request_.events[e], host_) ? event_set{1} << e : 0;
+        group.note_unproven_events();
     }
 
   private:
-    static bool needs_pmu(const event& e) noexcept {
-        const event_kind kind = data_of(e).kind;
-        if (kind == event_kind::portable) return meaning_of(e) < meaning::page_faults;
-        return kind != event_kind::software && kind != event_kind::breakpoint;
+    void add_part(open_group& group, std::size_t index) noexcept {
+        if (sets[index] == nullptr) return;
+        group_part part{std::exchange(sets[index], nullptr)};
+        for (std::size_t e = 0; e < request_.events.size(); ++e)
+            part.members[e] = agreed.groups[index].members_in(part.counters->members(), e);
+        group.parts.push_back(part);
     }
-
-    void drop(std::size_t index) noexcept { release(std::exchange(sets_[index], nullptr)); }
 
     bool serves(std::size_t index, const place& where) const noexcept {
-        if (index == software || where.cpu < 0 || !host_.mixed_cores) return true;
-        return has_any_cpu(host_.core_types[index], [&](int cpu) { return cpu == where.cpu; });
+        if (index >= host_.core_types.size() || where.cpu < 0 || !host_.mixed_cores) return true;
+        return can_run_on(host_.core_types[index], {target_kind::one_cpu, where.cpu});
     }
-    const place& first_place(std::size_t index) const noexcept {
-        for (const place& where : places_) {
-            if (serves(index, where)) return where;
-        }
-        return *places_.begin();
+    // Whether the set counts the calling thread alone, on a core PMU.
+    bool is_own(std::size_t index) const noexcept {
+        return index != software_part && covers_.kind == target_kind::this_thread;
     }
-
-    // These return false once they have learnt something that calls for a new plan.
-    bool open_plan() noexcept {
-        for (std::size_t index = 0; index < host_.core_types.size() && !pmu_failure_; ++index) {
-            if (!open_set(index)) return false;
-        }
-        return open_set(software);
+    bool may_read_directly(std::size_t index) const noexcept {
+        return is_own(index) && host_.core_types.size() == 1 && !(os::is_arm && host_.mixed_cores);
     }
 
-    bool open_set(std::size_t index) noexcept {
-        const counter_list& wanted = planned(index);
-        const place& where = first_place(index);
-        kernel_group*& set = sets_[index];
-        if (set != nullptr && !can_grow_into(*set, wanted)) drop(index);
-        if (wanted.empty()) return true;
-        // A plan that has just shrunk to the PMU's size may be one that another group has already.
-        if (index != software && where == place{} && sharing_ == counter_sharing::allowed) {
-            kernel_group* const shared = kernel_group_list().share(wanted, host_.core_types[index].type);
-            if (shared != nullptr) release(std::exchange(set, shared));
-        }
-        if (set == nullptr) set = new (std::nothrow) kernel_group(where, owner_);
-        if (set == nullptr) return give_up(reasons::out_of_memory);
-
-        const bool ask =
-            index != software && may_read_directly() && host_.core_types[index].asks_for_direct_reads;
-        for (const counter_spec& counter : wanted) {
-            if (set->members().contains(counter)) continue;
-            if (const int error = set->add(counter, ask)) return learn(index, counter, error);
-        }
-        return true;
-    }
-
-    // The order of the members decides which counters they get.
-    static bool can_grow_into(const kernel_group& set, const counter_list& wanted) noexcept {
-        const counter_list& members = set.members();
-        bool fits = !set.started && !wanted.empty() && members.size() <= wanted.size();
-        for (std::size_t i = 0; fits && i < members.size(); ++i) fits = members[i] == wanted[i];
-        return fits;
-    }
-
-    // False if the plan has no general counter to give up.
-    bool plan_one_counter_fewer(std::size_t index) noexcept {
-        const std::size_t used = plan_.uses[index].general_counters;
-        if (used != 0) limits_.most_general[index] = used - 1;
-        return used != 0;
-    }
-
-    bool learn(std::size_t index, const counter_spec& counter, int error) noexcept {
-        const place& where = first_place(index);
-        const std::size_t opened = sets_[index]->members().size();
-        const bool may_be_crowded = index != software && opened != 0 && (error == EINVAL || error == ENOSPC);
-        const bool crowded = may_be_crowded && error_alone(counter, where) == 0;
-        if (crowded && plan_one_counter_fewer(index)) return false;
-        cause why = crowded ? short_of_counters(reasons::no_free_counter, host_)
-                            : diagnose(error, counter, where, host_);
-        if (is_dead_counter_guard(counter)) return give_up_on_the_pmu(why);
-        // Half a group would only use up descriptors that the program itself is about to need.
-        if (why.is(reasons::process_descriptor_limit)) return give_up(why);
-        if (index != software && rules_out_the_pmu(why)) {
-            if (opened == 0) return give_up_on_the_pmu(why);
-            why = cause(reasons::unexpected_error).from("perf_event_open", error);  // its siblings did open
-        }
-        return limits_.refusals.push_back({index, counter, why}) ? false : give_up(why);
-    }
-
-    bool give_up(const cause& why) noexcept {
-        failure_ = why;
-        return false;
-    }
-    bool give_up_on_the_pmu(const cause& why) noexcept {
-        pmu_failure_ = why;
-        for (std::size_t index = 0; index < software; ++index) drop(index);
+    // For a step that has learnt of a limit.
+    static bool learn(cause& limit, const cause& why) noexcept {
+        limit = why;
         return false;
     }
 
     bool avoids_dead_events() noexcept {
         const std::size_t known = limits_.dead_events.size();
-        for (const counter_list& members : plan_.core_groups) {
-            for (const counter_spec& counter : members) {
+        for (std::size_t index = 0; index < software_part; ++index) {
+            for (const counter_spec& counter : agreed.groups[index].members) {
                 if (proof::health_of(counter) == event_health::dead && !limits_.dead_events.contains(counter))
                     limits_.dead_events.push_back(counter);
             }
@@ -173,228 +97,229 @@ class negotiation {
         return limits_.dead_events.size() == known;
     }
 
-    bool passes_the_probe() noexcept {
-        for (std::size_t index = 0; index < host_.core_types.size(); ++index) {
-            if (sets_[index] != nullptr && first_place(index).thread == 0)
-                probe(request_, plan_, index, *host_.core_types[index].table).run(*sets_[index]);
+    bool open_plan() noexcept {
+        for (std::size_t index = 0; index <= software_part; ++index) {
+            const counter_list& wanted = agreed.groups[index].members;
+            kernel_group*& set = sets[index];
+            if (set != nullptr && !can_grow_into(*set, wanted)) release(std::exchange(set, nullptr));
+            if (wanted.empty()) continue;
+            // A plan that has just shrunk to the PMU's size may be one that another group has already.
+            if (is_own(index) && sharing_ == counter_sharing::allowed) {
+                kernel_group* const shared = kernel_group_list().share(wanted, host_.core_types[index].type);
+                if (shared != nullptr) release(std::exchange(set, shared));
+            }
+            if (set == nullptr) set = new (std::nothrow) kernel_group(first_places_[index], owner_);
+            if (set == nullptr) return learn(limits_.no_counters, reasons::out_of_memory);
+
+            const bool ask = may_read_directly(index) && host_.core_types[index].asks_for_direct_reads;
+            for (const counter_spec& counter : wanted) {
+                const int error = set->members().contains(counter) ? 0 : set->add(counter, ask);
+                if (error != 0) return learn_from_refusal(index, counter, error);
+            }
         }
-        return avoids_dead_events();
+        return true;
+    }
+
+    // The order of the members decides which counters they get.
+    static bool can_grow_into(const kernel_group& set, const counter_list& wanted) noexcept {
+        const counter_list& members = set.members();
+        return !set.started && !wanted.empty() && members.size() <= wanted.size() &&
+               std::equal(members.begin(), members.end(), wanted.begin());
+    }
+
+    // False if the plan has no general counter to give up.
+    bool plan_one_counter_fewer(std::size_t index) noexcept {
+        const std::size_t used = agreed.groups[index].general_counters;
+        if (used != 0) limits_.most_general[index] = used - 1;
+        return used != 0;
+    }
+
+    bool learn_from_refusal(std::size_t index, const counter_spec& counter, int error) noexcept {
+        const place& where = first_places_[index];
+        const bool on_pmu = index != software_part;
+        const bool has_siblings = !sets[index]->members().empty();
+        const bool crowded = on_pmu && has_siblings && (error == EINVAL || error == ENOSPC) &&
+                             error_alone(counter, where) == 0;
+        if (crowded && plan_one_counter_fewer(index)) return false;
+        cause why = crowded ? short_of_counters(reasons::no_free_counter, host_)
+                            : diagnose(error, counter, where, host_);
+        if (is_dead_counter_guard(counter)) return learn(limits_.no_pmu, why);
+        // Half a group would only use up descriptors that the program itself is about to need.
+        if (why.is(reasons::process_descriptor_limit)) return learn(limits_.no_counters, why);
+        if (on_pmu && rules_out_the_pmu(why)) {
+            if (!has_siblings) return learn(limits_.no_pmu, why);
+            why = cause(reasons::unexpected_error).from("perf_event_open", error);
+        }
+        if (!limits_.refusals.push_back({index, counter, why})) limits_.no_counters = why;
+        return false;
+    }
+
+    // When nothing was worth opening, a missing PMU is still the cause that the user needs to hear.
+    bool finds_a_pmu() noexcept {
+        bool in_doubt = false;
+        for (const event& e : request_.events) in_doubt = in_doubt || detail::needs_pmu(e);
+        if (!in_doubt || sets[0] != nullptr || limits_.no_counters || limits_.no_pmu) return true;
+        const int error = error_alone(any_hardware_counter);
+        const cause why = error != 0 ? diagnose(error, any_hardware_counter, {}, host_) : cause{};
+        return !rules_out_the_pmu(why) || learn(limits_.no_pmu, why);
     }
 
     bool avoids_a_dead_counter() noexcept {
-        if (sets_[0] == nullptr || limits_.last_counter_is_dead) return true;
-        last_counter_ = last_counter::health(host_, owner_);
-        limits_.last_counter_is_dead = last_counter_ == counter_health::dead;
+        if (sets[0] == nullptr || limits_.last_counter_is_dead) return true;
+        limits_.last_counter_is_dead = last_counter::health(host_) == counter_health::dead;
         return !limits_.last_counter_is_dead;
-    }
-
-    // In a guest whose last counter could not be tried out: the member that is on it, if any.
-    member_set member_on_a_doubted_counter(const pmu_use& use) const noexcept {
-        const bool fills_the_pmu = use.general_counters == use.room.most_general;
-        if (last_counter_ != counter_health::unknown || host_.hypervisor == nullptr || !fills_the_pmu)
-            return 0;
-        std::size_t last = use.needs.size() - 1;
-        while (last != 0 && host_.core_types[0].counters.fixed != 0 &&
-               use.needs[last].may_use_a_fixed_counter())
-            --last;
-        return static_cast<member_set>(1U << last);
     }
 
     // The kernel checks a group against an empty PMU, so one can open and yet never run.
     bool confirm_plan() noexcept {
         bool all_shared = true;
-        for (std::size_t index = 0; index <= software; ++index) {
-            if (sets_[index] == nullptr) continue;
-            all_shared = all_shared && (index == software || sets_[index]->started);
-            start(index);
+        for (std::size_t index = 0; index <= software_part; ++index) {
+            if (sets[index] == nullptr) continue;
+            if (index != software_part && !sets[index]->started) {
+                prepare(index);
+                all_shared = false;
+            }
+            if (is_own(index)) kernel_group_list().claim(*sets[index]);
+            if (!sets[index]->started) sets[index]->start();
         }
         // With sysfs hidden there is one set for several core types, and the thread may be on another just
         // now.
         const bool cannot_tell = host_.mixed_cores && host_.core_types[0].pmu_name[0] == '\0';
         if (all_shared || cannot_tell || a_core_set_runs()) return true;
         for (std::size_t index = 0; index < host_.core_types.size(); ++index) {
-            if (planned(index).size() <= 1 || !plan_one_counter_fewer(index))
-                return give_up_on_the_pmu(short_of_counters(reasons::never_scheduled, host_));
+            if (agreed.groups[index].members.size() <= 1 || !plan_one_counter_fewer(index))
+                return learn(limits_.no_pmu, short_of_counters(reasons::never_scheduled, host_));
         }
         return false;
     }
 
-    void start(std::size_t index) noexcept {
-        kernel_group& set = *sets_[index];
-        if (!set.started && index != software) prepare(set, host_.core_types[index], plan_.uses[index]);
-        if (index == software || first_place(index) != place{}) {
-            set.start();
-        } else {
-            kernel_group_list().claim(set);
-        }
-        set.started = true;
-    }
-
-    void prepare(kernel_group& set, const core_type& core, const pmu_use& use) const noexcept {
+    void prepare(std::size_t index) const noexcept {
+        const core_type& core = host_.core_types[index];
+        const planned_group& planned = agreed.groups[index];
+        kernel_group& set = *sets[index];
         set.pmu = core.type;
-        set.use = use;
+        set.room = planned.room;
         set.shareable = sharing_ == counter_sharing::allowed;
         set.mixed_cores = host_.mixed_cores;
-        set.on_doubted_counter = member_on_a_doubted_counter(use);
-        if (host_.mixed_cores) set.read_common_counters_only();
-        for (std::size_t i = 0; i < use.needs.size() && !core.knows_restrictions; ++i) {
-            if (use.needs[i].is_restricted()) set.demand_counters(i, use.needs[i].allowed);
-        }
-        if (may_read_directly()) set.map();
+        set.limit_counters(core);
+        if (may_read_directly(index)) set.map();
+
+        // In a guest whose last counter could not be tried out, find the member that is on it.
+        if (host_.hypervisor == nullptr || last_counter::health(host_) != counter_health::unknown) return;
+        if (planned.general_counters != planned.room.most_general) return;
+        std::size_t last = planned.members.size() - 1;
+        while (last != 0 && core.counters.fixed != 0 && planned.members[last].may_use_a_fixed_counter())
+            --last;
+        set.on_doubted_counter = static_cast<member_set>(single_bit(last));
     }
 
     // Among other users' events, a group may wait for a few rotations of up to 10 ms each. The process does
     // not wait again for as many counters as it has waited for in vain.
     bool a_core_set_runs() const noexcept {
-        const std::size_t wanted = plan_.uses[0].general_counters;
+        const std::size_t wanted = agreed.groups[0].general_counters;
         const bool hopeless = wanted >= fewest_never_given;
         const nanoseconds deadline = os::thread_cpu_nanoseconds() + 30 * millisecond;
         bool runs = false;
         do {
-            for (std::size_t index = 0; index < software && !runs; ++index)
-                runs = sets_[index] != nullptr && sets_[index]->is_running();
+            for (std::size_t index = 0; index < software_part && !runs; ++index)
+                runs = sets[index] != nullptr && sets[index]->is_running();
         } while (!runs && !hopeless && os::thread_cpu_nanoseconds() < deadline);
         if (runs == hopeless) fewest_never_given = runs ? SIZE_MAX : wanted;
         return runs;
     }
 
-    // When nothing was worth opening, a missing PMU is still the cause that the user needs to hear.
-    void look_for_a_missing_pmu() noexcept {
-        bool wanted = false;
-        for (const event& e : request_.events) wanted = wanted || needs_pmu(e);
-        const int error = wanted ? error_alone(any_hardware_counter) : 0;
-        if (error == 0) return;
-        const cause why = diagnose(error, any_hardware_counter, {}, host_);
-        if (rules_out_the_pmu(why)) pmu_failure_ = why;
+    bool passes_the_probe() noexcept {
+        for (std::size_t index = 0; index < host_.core_types.size(); ++index) {
+            if (sets[index] != nullptr && first_places_[index].thread == 0)
+                probe(agreed, index).run(*sets[index], *host_.core_types[index].table);
+        }
+        return avoids_dead_events();
     }
 
-    void open_other_places(std::size_t index) noexcept {
-        kernel_group* const first = sets_[index];
-        if (first == nullptr) return;
-        const place done = first_place(index);
-        for (const place& where : places_) {
-            if (failure_ || where == done || !serves(index, where)) continue;
-            kernel_group* const set = new (std::nothrow) kernel_group(where, owner_);
-            if (set == nullptr) return void(give_up(reasons::out_of_memory));
-            if (copy_members(*first, *set, where)) {
-                set->start();
-                set->next_place = first->next_place;
-                first->next_place = set;
-            } else {
-                release(set);
+    // A thread that starts meanwhile may or may not inherit the counters, so that calls for another attempt.
+    bool open_other_places() noexcept {
+        if (sets[0] == nullptr && sets[software_part] == nullptr) return true;
+        for (int attempt = 0; attempt <= 100; ++attempt) {
+            const place_list places(covers_);
+            cause why = places.failure();
+            for (std::size_t index = 0; index <= software_part; ++index) {
+                for (const place& where : places) why = why ? why : copy_set(index, where);
+            }
+            if (!why && (covers_.kind != target_kind::all_threads || places.includes(place_list(covers_))))
+                return true;
+            if (why && !why.is(reasons::threads_keep_starting)) return learn(limits_.no_counters, why);
+            for (kernel_group* set : sets) {
+                if (set != nullptr) release(std::exchange(set->next_place, nullptr));
             }
         }
+        return learn(limits_.no_counters, reasons::threads_keep_starting);
     }
 
-    bool copy_members(const kernel_group& from, kernel_group& to, const place& where) noexcept {
-        for (const counter_spec& counter : from.members()) {
-            const int error = to.add(counter, false);
+    [[nodiscard]] cause copy_set(std::size_t index, const place& where) noexcept {
+        if (sets[index] == nullptr || where == first_places_[index] || !serves(index, where)) return {};
+        auto* const copy = new (std::nothrow) kernel_group(where, owner_);
+        if (copy == nullptr) return reasons::out_of_memory;
+        for (const counter_spec& counter : sets[index]->members()) {
+            const int error = copy->add(counter);
             if (error == 0) continue;
             const int alone = where.thread > 0 && error != ESRCH ? error_alone(counter, where) : error;
+            release(copy);
             // A thread that has exited since it was listed has nothing more to count.
-            if (where.thread > 0 && alone == ESRCH) return false;
+            if (where.thread > 0 && alone == ESRCH) return {};
             // The kernel swaps a thread's counters with its new child's, and then the leader takes no
             // sibling.
-            if (alone == 0) return give_up(reasons::threads_keep_starting);
-            return give_up(diagnose(error, counter, where, host_));
+            return alone == 0 ? reasons::threads_keep_starting : diagnose(error, counter, where, host_);
         }
-        return true;
+        copy->start();
+        copy->next_place = std::exchange(sets[index]->next_place, copy);
+        return {};
     }
 
     MISSMETER_DETAIL_SHARED static inline std::atomic<std::size_t> fewest_never_given = SIZE_MAX;
 
     const request& request_;
     const machine& host_;
-    const place_list& places_;
-    const os::owner& owner_;
+    target_data covers_;
     counter_sharing sharing_;
-    counter_health last_counter_ = counter_health::untested;
+    os::owner owner_ = os::owner::calling_thread();
+    place first_places_[software_part + 1];  // where each set is tried out, before it is copied to the others
     kernel_limits limits_;
     group_drafts drafts_;
-    plan plan_;
-    kernel_group* sets_[software + 1] = {};
-    cause failure_;      // of every event
-    cause pmu_failure_;  // of every event that needs a PMU
 };
 
-// A shared set has the planned members at other positions.
-inline member_set locate(member_set members, const counter_list& planned, const counter_list& open) noexcept {
-    unsigned located = 0;
-    for (std::size_t i = 0; i < planned.size(); ++i) {
-        if ((unsigned{members} >> i & 1U) != 0) located |= 1U << open.index_of(planned[i]);
-    }
-    return static_cast<member_set>(located);
-}
-
-inline void add_part(open_group& group, negotiation& opened, std::size_t index) noexcept {
-    kernel_group* const counters = opened.take(index);
-    if (counters == nullptr) return;
-    const plan& agreed = opened.agreed();
-    const bool is_software = index == negotiation::software;
-    member_set members[max_events] = {};
-    for (std::size_t e = 0; e < agreed.events.size(); ++e) {
-        const planned_event& planned = agreed.events[e];
-        const member_set wanted = is_software ? planned.software_members : planned.core_members[index];
-        if (!opened.why_absent(e)) members[e] = locate(wanted, opened.planned(index), counters->members());
-    }
-    group_part added{counters, {members, agreed.events.size(), counters->members().size()}};
-    std::memcpy(added.members, members, sizeof members);
-    for (std::size_t e = 0; e < agreed.events.size() && !is_software; ++e) {
-        if (members[e] == 0) continue;
-        count_data& blank = data_of(data_of(group.blank).counts[e]);
-        added.needs_no_proof[e] = cannot_happen(blank.counted, opened.host());
-        blank.shares[group.core_parts()] = {agreed.cpu_names[index], agreed.events[e].defined[index]};
-    }
-    group.parts.push_back(added);
-    if (is_software) group.first_core_part = 1;
-}
-
-inline void adopt(open_group& group, negotiation& opened, const request& what,
-                  const target& covers) noexcept {
-    const plan& agreed = opened.agreed();
-    source from{.engine = engine_kind::hardware, .covers = covers};
-    if (covers == this_thread) from.thread = os::thread_id();
-    for (std::size_t index = 0; index < max_core_types; ++index) from.cpus[index] = agreed.cpu_names[index];
-    make_blank(group.blank, what.events, what.group_mode, from);
-
-    add_part(group, opened, negotiation::software);
-    for (std::size_t index = 0; index < max_core_types; ++index) add_part(group, opened, index);
-    group.note_unproven_events();
-    for (std::size_t e = 0; e < agreed.events.size(); ++e) {
-        count_data& blank = data_of(data_of(group.blank).counts[e]);
-        if (const cause why = opened.why_absent(e)) {
-            blank.set_absent(why);
-        } else {
-            blank.mode = agreed.events[e].mode;
-            blank.planned = true;
-            blank.set_caveat(caveat::narrowed, agreed.events[e].narrowed);
-            blank.set_caveat(caveat::cheaper_event, agreed.events[e].cheaper);
-            blank.set_stand_in_for(agreed.events[e].dead_event);
-        }
-    }
+// The probe needs counters that follow the calling thread, which those of a CPU do not.
+inline void probe_on_this_thread(const request& what, const machine& host) noexcept {
+    auto* const own = new (std::nothrow) negotiation(what, host, {});
+    bool needed = false;
+    for (std::size_t index = 0; own != nullptr && index < host.core_types.size(); ++index)
+        needed = needed || probe(own->agreed, index).is_needed();
+    if (needed) own->settle();
+    delete own;
 }
 
 inline cause why_never_direct(const open_group& group, const group_options& how) noexcept {
-    if (how.covers != this_thread) return reasons::other_threads;
+    if (group.watches_others()) return reasons::other_threads;
     if (group.core_parts() == 0) return reasons::software_events;
     if (how.force_read) return reasons::read_forced;
-    const kernel_group& counters = *group.parts[group.first_core_part].counters;
-    if (counters.mapped() && group.core_parts() == 1) return {};
-    return counters.why_not_direct() ? counters.why_not_direct() : reasons::mixed_cores;
+    if (group.core_set().mapped() && group.core_parts() == 1) return {};
+    return group.core_set().why_unmapped ? group.core_set().why_unmapped : reasons::mixed_cores;
 }
 
-// The probe needs counters that follow the calling thread, which those of a CPU do not.
-inline void probe_on_this_thread(const request& what, const machine& host, const os::owner& owner) noexcept {
-    auto* const drafts = new (std::nothrow) group_drafts;
-    const plan* const first =
-        drafts != nullptr ? new (std::nothrow) plan(make_plan(what, host, {}, *drafts)) : nullptr;
-    bool needed = false;
-    for (std::size_t index = 0; first != nullptr && index < host.core_types.size(); ++index)
-        needed = needed || probe(what, *first, index, *host.core_types[index].table).is_needed();
-    delete first;
-    delete drafts;
-    const place_list caller({});
-    if (needed) delete new (std::nothrow) negotiation(what, host, caller, owner);
+// False if there was no memory.
+[[nodiscard]] inline bool open_counters(open_group& group, const request& what,
+                                        const group_options& how) noexcept {
+    const target_data& covers = data_of(how.covers);
+    group.host = survey_machine();
+    drop_unreachable_core_types(group.host, covers);
+    if (is_made_of_cpus(covers)) probe_on_this_thread(what, group.host);
+    group.cpus_at_opening = digest_of_online_cpus(covers);
+    auto* const opened = new (std::nothrow) negotiation(what, group.host, covers);
+    if (opened == nullptr) return false;
+    opened->settle();
+    opened->hand_over(group, how.covers);
+    delete opened;
+    group.why_never_direct = why_never_direct(group, how);
+    return true;
 }
 
 struct planned_counter {
@@ -410,53 +335,17 @@ inline planned_counters open_for_sampling(open_group& held, const event& sampled
     held.host = survey_machine();
     drop_unreachable_core_types(held.host, data_of(covers));
     const request what{{sampled}, mode, narrowing::last_resort};
-    const place_list places({});
-    const os::owner caller = os::owner::calling_thread();
-    negotiation opened(what, held.host, places, caller, counter_sharing::never);
-    release(opened.take(software_part));
-    adopt(held, opened, what, covers);
+    negotiation opened(what, held.host, {}, counter_sharing::never);
+    opened.settle();
+    release(std::exchange(opened.sets[software_part], nullptr));
+    opened.hand_over(held, covers);
     planned_counters counters;
-    const planned_event& planned = opened.agreed().events[0];
     for (std::size_t index = 0; index <= software_part; ++index) {
-        for_each_member(index == software_part ? planned.software_members : planned.core_members[index],
-                        [&](std::size_t i) {
-                            counters.push_back({opened.planned(index)[i], index});
-                        });
+        for (const counter_spec& counter : opened.agreed.groups[index].members) {
+            if (!is_dead_counter_guard(counter)) counters.push_back({counter, index});
+        }
     }
     return counters;
-}
-
-// False if there was no memory.
-inline bool open_counters(open_group& group, const request& what, const group_options& how,
-                          const os::owner& owner) noexcept {
-    const target_data& covers = data_of(how.covers);
-    machine host = survey_machine();
-    drop_unreachable_core_types(host, covers);
-    if (host.mixed_cores && host.core_types.size() == 1) group.why_multiplexed = &reasons::other_core_type;
-    if (has_smt_erratum(host)) group.why_multiplexed = &reasons::multiplexed_by_erratum;
-
-    if (covers.kind == target_kind::one_cpu || covers.kind == target_kind::whole_machine)
-        probe_on_this_thread(what, host, owner);
-    group.note_cpus(covers);
-    bool steady = false;
-    for (int attempts_left = 100; !steady; --attempts_left) {
-        const place_list places(covers);
-        auto* const opened = new (std::nothrow) negotiation(what, host, places, owner);
-        if (opened == nullptr) return false;
-        // A thread that started meanwhile may or may not have inherited the counters, so start again.
-        steady =
-            !opened->met_a_new_thread() && (covers.kind != target_kind::all_threads || places.failure() ||
-                                            !opened->opened_any() || places.includes(place_list(covers)));
-        if (!steady && attempts_left == 0) {
-            opened->abandon(reasons::threads_keep_starting);
-            steady = true;
-        }
-        if (steady) adopt(group, *opened, what, how.covers);
-        delete opened;
-    }
-    group.clock.serve(group.blank);
-    group.why_never_direct = why_never_direct(group, how);
-    return true;
 }
 
 MISSMETER_DETAIL_END_COLD

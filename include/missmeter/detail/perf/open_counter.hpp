@@ -1,10 +1,8 @@
 #pragma once
 
-#include <missmeter/options.hpp>
-#include <missmeter/detail/base/cause.hpp>
 #include <missmeter/detail/base/os/perf_event.hpp>
 #include <missmeter/detail/base/os/proc.hpp>
-#include <missmeter/detail/events/machine.hpp>
+#include <missmeter/detail/events/plan.hpp>
 
 #include <cstdlib>
 
@@ -208,14 +206,13 @@ inline os::perf_attr attr_for(const counter_spec& counter, const place& where) n
 }
 
 [[nodiscard]] inline os::opened open_attr(os::perf_attr attr, const place& where, int leader) noexcept {
-    os::opened result = os::perf_event_open(attr, where.thread, where.cpu, leader);
-    for (int retry = 0; retry < 16 && result.error == EINTR; ++retry) {
+    os::opened result{-1, EINTR};
+    for (int attempt = 0; attempt <= 16 && result.error == EINTR; ++attempt)
         result = os::perf_event_open(attr, where.thread, where.cpu, leader);
-    }
     if (result.error != EOPNOTSUPP || (attr.flags & os::perf_flag::exclude_guest) != 0) return result;
-    attr.flags |=
-        os::perf_flag::exclude_guest;  // Apple's PMU demands it, and so does a running mediated guest
-    return os::perf_event_open(attr, where.thread, where.cpu, leader);
+    // Apple's PMU demands this, and so does a running mediated guest.
+    attr.flags |= os::perf_flag::exclude_guest;
+    return open_attr(attr, where, leader);
 }
 
 // A leader opens disabled and its siblings enabled: the kernel's check that a group fits skips disabled ones.
@@ -252,17 +249,13 @@ inline bool seccomp_blocks_everything(int error) noexcept {
     return filtered && error_alone(any_software_counter) == error;
 }
 
-// A hidden sysfs says nothing either way.
-inline bool sysfs_shows_no_pmu(const machine& host) noexcept {
-    return host.core_types[0].pmu_name[0] == '\0' &&
-           os::one_line_file("/sys/bus/event_source/devices/software/type");
-}
-
 inline cause why_denied(const counter_spec& counter, const place& where, const machine& host) noexcept {
     const long long level = paranoid_level();
-    if (level > 2 && needs_pmu(counter) && sysfs_shows_no_pmu(host)) {
+    // A hidden sysfs says nothing either way.
+    const bool sysfs_shows_no_pmu =
+        host.core_types[0].pmu_name[0] == '\0' && os::one_line_file({pmu_directory, "software/type"});
+    if (level > 2 && needs_pmu(counter) && sysfs_shows_no_pmu)
         return cause(reasons::no_pmu_behind_paranoid).with(level);
-    }
     if (level > 0 && where.thread == -1) return cause(reasons::paranoid_cpu_wide).with(level);
     if (level > 1 && counter.mode != privilege::user) return cause(reasons::paranoid_kernel_mode).with(level);
     if (level > 2) return cause(reasons::paranoid).with(level);
@@ -276,8 +269,7 @@ inline cause why_not_opened(int error, const counter_spec& counter, const place&
     switch (error) {
         case EACCES: return why_denied(counter, where, host);
         case EPERM:
-            if (seccomp_blocks_everything(error)) return reasons::seccomp;
-            return why_denied(counter, where, host);
+            return seccomp_blocks_everything(error) ? reasons::seccomp : why_denied(counter, where, host);
         case ENOSYS: return seccomp_blocks_everything(error) ? reasons::seccomp : reasons::no_perf_events;
         case ENOENT:
             if (!needs_pmu(counter) || error_alone(any_hardware_counter) != ENOENT)
@@ -311,13 +303,9 @@ inline cause why_not_opened(int error, const counter_spec& counter, const place&
 inline cause diagnose(int error, const counter_spec& counter, const place& where,
                       const machine& host) noexcept {
     // The kernel checks permission before it looks for the PMU, so ask again for what needs least.
-    if (error == EACCES && (counter.mode != privilege::user || where != place{})) {
-        const counter_spec modest{counter.type, privilege::user, counter.config, counter.config1};
-        const int hidden = error_alone(modest);
-        if (hidden != 0 && hidden != EACCES) {
-            return why_not_opened(hidden, modest, {}, host).from("perf_event_open", hidden);
-        }
-    }
+    const counter_spec modest{counter.type, privilege::user, counter.config, counter.config1};
+    const int hidden = error == EACCES && (counter != modest || where != place{}) ? error_alone(modest) : 0;
+    if (hidden != 0 && hidden != EACCES) return diagnose(hidden, modest, {}, host);
     return why_not_opened(error, counter, where, host).from("perf_event_open", error);
 }
 
@@ -333,27 +321,32 @@ inline bool rules_out_the_pmu(const cause& why) noexcept {
 
 inline constexpr const char* online_cpus = "/sys/devices/system/cpu/online";
 
-// Calls visit(int cpu) for each online CPU of a target that is made of CPUs. False if they cannot be listed.
-template <class Visit>
-bool for_each_online_cpu(const target_data& covers, Visit visit) noexcept {
+constexpr bool is_made_of_cpus(const target_data& covers) noexcept {
+    return covers.kind == target_kind::one_cpu || covers.kind == target_kind::whole_machine;
+}
+
+// Changes when one of the target's CPUs comes or goes. It is 0 for threads, and if the list cannot be read.
+inline std::uint64_t digest_of_online_cpus(const target_data& covers) noexcept {
+    if (!is_made_of_cpus(covers)) return 0;
     const os::small_file online(online_cpus);
+    std::uint64_t digest = online ? 1 : 0;
     os::for_each_cpu_in(online.c_str(), [&](int cpu) {
-        if (covers.kind == target_kind::whole_machine || cpu == covers.cpu) visit(cpu);
+        if (covers.kind == target_kind::whole_machine || cpu == covers.cpu)
+            digest = digest * 1'000'003 + static_cast<std::uint64_t>(cpu) + 1;
     });
-    return bool{online};
+    return digest;
 }
 
 // The threads or CPUs that a target stands for just now. For threads, the caller comes first.
 class place_list {
   public:
     explicit place_list(const target_data& covers) noexcept {
-        if (covers.kind == target_kind::this_thread) {
-            add({});
-        } else if (covers.kind == target_kind::all_threads) {
-            list_threads();
-        } else {
+        if (is_made_of_cpus(covers)) {
             list_cpus(covers);
+            return;
         }
+        add({0, -1, covers.kind == target_kind::all_threads});
+        if (covers.kind == target_kind::all_threads) list_other_threads();
     }
     place_list(const place_list&) = delete;
     place_list& operator=(const place_list&) = delete;
@@ -368,28 +361,24 @@ class place_list {
         const place* ours = begin();
         for (const place& theirs : other) {
             while (ours != end() && *ours != theirs) ++ours;
-            if (ours == end()) return false;
         }
-        return !other.failure();
+        return ours != end() && !other.failure();
     }
 
   private:
     void add(const place& where) noexcept {
-        void* const grown = std::realloc(places_, (size_ + 1) * sizeof(place));
-        if (grown == nullptr) {
-            failure_ = reasons::out_of_memory;
-            return;
-        }
-        places_ = static_cast<place*>(grown);
+        auto* const grown = static_cast<place*>(std::realloc(places_, (size_ + 1) * sizeof(place)));
+        if (grown == nullptr) failure_ = reasons::out_of_memory;
+        if (grown == nullptr) return;
+        places_ = grown;
         places_[size_++] = where;
     }
 
-    void list_threads() noexcept {
-        const int caller = os::thread_id();
-        add({0, -1, true});
-        bool met_caller = false;
+    void list_other_threads() noexcept {
         os::directory threads("/proc/self/task");
-        if (!threads) return fail_to_list("/proc/self/task");
+        if (!threads) return fail_to_list("/proc/self/task", errno);
+        const int caller = os::thread_id();
+        bool met_caller = false;
         while (const char* const name = threads.next()) {
             const int thread = std::atoi(name);
             met_caller = met_caller || thread == caller;
@@ -400,13 +389,15 @@ class place_list {
     }
 
     void list_cpus(const target_data& covers) noexcept {
-        if (!for_each_online_cpu(covers, [this](int cpu) { add({-1, cpu, false}); }))
-            return fail_to_list(online_cpus);
+        const os::small_file online(online_cpus);
+        if (!online) return fail_to_list(online_cpus, errno);
+        os::for_each_cpu_in(online.c_str(), [&](int cpu) {
+            if (covers.kind == target_kind::whole_machine || cpu == covers.cpu) add({-1, cpu, false});
+        });
         if (size_ == 0 && !failure_) failure_ = cause(reasons::no_such_cpu).with(covers.cpu);
     }
 
-    void fail_to_list(const char* path) noexcept {
-        const int error = errno;
+    void fail_to_list(const char* path, int error) noexcept {
         failure_ = error == EMFILE ? cause(reasons::process_descriptor_limit).with(os::descriptor_limit())
                                    : cause(reasons::cannot_list).with(path);
         failure_ = failure_.from("open", error);
@@ -420,24 +411,26 @@ class place_list {
 // Whether `allows(int cpu)` is true of any CPU of this core type. A PMU with no list of CPUs serves them all.
 template <class Allows>
 bool has_any_cpu(const core_type& type, Allows&& allows) noexcept {
-    const os::small_file cpus({"/sys/bus/event_source/devices/", type.pmu_name, "/cpus"});
+    const os::small_file cpus({pmu_directory, type.pmu_name, "/cpus"});
     bool found = !cpus;
     os::for_each_cpu_in(cpus.c_str(), [&](int cpu) { found = found || allows(cpu); });
     return found;
 }
 
-// Leaves out the core types on which the target cannot run. No target runs on one that has no CPUs, as when
-// firmware has turned the E-cores off: Linux still lists its PMU, and answers every open there with ENOMEM.
-inline void drop_unreachable_core_types(machine& host, const target_data& covers) noexcept {
-    if (host.core_types.size() < 2) return;
+// No target runs on a core type that has no CPUs, as when firmware has turned the E-cores off: Linux still
+// lists its PMU, and answers every open there with ENOMEM.
+inline bool can_run_on(const core_type& type, const target_data& covers) noexcept {
     const os::affinity pinned;
-    const auto reachable = [&](int cpu) {
+    return has_any_cpu(type, [&](int cpu) {
         if (covers.kind == target_kind::this_thread) return pinned.allows(cpu);
         return covers.kind != target_kind::one_cpu || cpu == covers.cpu;
-    };
+    });
+}
+
+inline void drop_unreachable_core_types(machine& host, const target_data& covers) noexcept {
     std::size_t kept = 0;
     for (const core_type& type : host.core_types) {
-        if (has_any_cpu(type, reachable)) host.core_types[kept++] = type;
+        if (host.core_types.size() > 1 && can_run_on(type, covers)) host.core_types[kept++] = type;
     }
     if (kept != 0) host.core_types.truncate(kept);
 }

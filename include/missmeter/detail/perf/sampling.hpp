@@ -247,18 +247,11 @@ class overflow_session {
     // Without a period, one is chosen to suit the event.
     overflow_session(const event& sampled, privilege mode, std::optional<std::uint64_t> period, bytes ring,
                      bool data_addresses, const target& covers) {
-        machine host = survey_machine();
-        drop_unreachable_core_types(host, data_of(covers));
-        const request what{{sampled}, mode, narrowing::last_resort};
-        const place_list places({});
-        // Counting first finds an encoding that works, and makes the thread's other groups give way.
-        negotiation opened(what, host, places, owner_, counter_sharing::never);
-        release(opened.take(negotiation::software));
-        adopt(held_, opened, what, covers);
+        const planned_counters planned = open_for_sampling(held_, sampled, mode, covers);
         if (refused()) return;
         for (const group_part& each : held_.parts) each.counters->pause();
 
-        const std::vector<member> members = members_of(opened);
+        const std::vector<member> members(planned.begin(), planned.end());
         period_ = period.value_or(usual_period(members.front().counter));
         if (is_clock(members.front().counter) && period_ < 10'000)
             make_absent(held_.blank, reasons::clock_period);
@@ -266,7 +259,7 @@ class overflow_session {
         // A thread that starts meanwhile may have inherited only some of the counters, so start again.
         for (int attempts_left = 20; !refused(); --attempts_left) {
             const place_list threads(data_of(covers));
-            cause why = open(members, threads, {period_, ring, data_addresses}, host);
+            cause why = open(members, threads, {period_, ring, data_addresses}, held_.host);
             if (!why && threads.includes(place_list(data_of(covers)))) break;
             parts_.clear();
             if (!why && attempts_left == 0) why = reasons::threads_keep_starting;
@@ -334,7 +327,7 @@ class overflow_session {
         if (total.value != 0) total.set_caveat(caveat::unproven_zero, false);
         note_gaps(total, log);
         for (const group_part& each : held_.parts) {
-            if (total.value == 0 || !each.health_of(0).only_some_alive()) continue;
+            if (total.value == 0 || !each.has_silent_part(0)) continue;
             total.whole = 0;
             total.set_partial(total.value, reasons::silent_part);
         }
@@ -342,10 +335,7 @@ class overflow_session {
     }
 
   private:
-    struct member {
-        counter_spec counter;
-        std::size_t core_type;
-    };
+    using member = planned_counter;
     struct part {
         part(const member& planned, int only_cpu, const overflow_request& how)
             : counter(planned.counter, how),
@@ -364,19 +354,6 @@ class overflow_session {
         return needs_pmu(counter) ? 10'007 : 1;
     }
 
-    static std::vector<member> members_of(const negotiation& opened) {
-        std::vector<member> members;
-        const planned_event& planned = opened.agreed().events[0];
-        for (std::size_t index = 0; index <= negotiation::software; ++index) {
-            const unsigned chosen =
-                index == negotiation::software ? planned.software_members : planned.core_members[index];
-            for (std::size_t i = 0; i < opened.planned(index).size(); ++i) {
-                if ((chosen >> i & 1U) != 0) members.push_back({opened.planned(index)[i], index});
-            }
-        }
-        return members;
-    }
-
     // Shares `how.ring` out among the parts.
     [[nodiscard]] cause open(const std::vector<member>& members, const place_list& threads,
                              overflow_request how, const machine& host) {
@@ -387,7 +364,7 @@ class overflow_session {
         std::vector<std::pair<member, int>> wanted;
         for (const place& on : cpus) {
             for (const member& each : members) {
-                const bool anywhere = !by_cpu || !host.mixed_cores || each.core_type == negotiation::software;
+                const bool anywhere = !by_cpu || !host.mixed_cores || each.core_type == software_part;
                 if (anywhere ||
                     has_any_cpu(host.core_types[each.core_type], [&on](int cpu) { return cpu == on.cpu; }))
                     wanted.emplace_back(each, on.cpu);

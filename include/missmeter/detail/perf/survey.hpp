@@ -1,9 +1,8 @@
 #pragma once
 
-#include <missmeter/event.hpp>
+#include <missmeter/detail/base/os/perf_event.hpp>
 #include <missmeter/detail/base/os/proc.hpp>
-#include <missmeter/detail/base/os/process.hpp>
-#include <missmeter/detail/events/machine.hpp>
+#include <missmeter/detail/events/plan.hpp>
 
 #if MISSMETER_DETAIL_LINUX
 
@@ -19,38 +18,25 @@ struct cpu_report {
     cpu_identity identity;
     bool hybrid = false;
     bool on_efficiency_core = false;
-    pmu_size counters;  // general is 0 when the CPU does not say
+    pmu_size counters{};  // general is 0 when the CPU does not say
     const char* hypervisor = nullptr;
 };
 
-inline bool spells(std::string_view text, std::uint32_t first, std::uint32_t second,
+inline bool spells(const char* text, std::uint32_t first, std::uint32_t second,
                    std::uint32_t third) noexcept {
     const std::uint32_t words[] = {first, second, third};
-    return std::memcmp(words, text.data(), text.size()) == 0;
+    return std::memcmp(words, text, std::strlen(text)) == 0;
 }
 
 inline const char* hypervisor_named(const os::cpuid_registers& leaf) noexcept {
-    const char* const known[][2] = {{"KVMKVMKVM", "KVM"},       {"Microsoft Hv", "Hyper-V"},
-                                    {"VMwareVMware", "VMware"}, {"XenVMMXenVMM", "Xen"},
-                                    {"TCGTCGTCGTCG", "QEMU"},   {"VBoxVBoxVBox", "VirtualBox"},
-                                    {"bhyve bhyve ", "bhyve"}};
+    static constexpr const char* known[][2] = {{"KVMKVMKVM", "KVM"},       {"Microsoft Hv", "Hyper-V"},
+                                               {"VMwareVMware", "VMware"}, {"XenVMMXenVMM", "Xen"},
+                                               {"TCGTCGTCGTCG", "QEMU"},   {"VBoxVBoxVBox", "VirtualBox"},
+                                               {"bhyve bhyve ", "bhyve"}};
     for (const auto& [signature, name] : known) {
         if (spells(signature, leaf.ebx, leaf.ecx, leaf.edx)) return name;
     }
     return "virtual";
-}
-
-constexpr bool has_bit(std::uint32_t word, unsigned bit) noexcept { return (word >> bit & 1U) != 0; }
-
-// As Linux finds them: four without PerfCtrCore, which guests often lack, and with it six, or what PerfMonV2
-// says.
-template <class Cpuid>
-std::uint8_t amd_counters(Cpuid cpuid) noexcept {
-    constexpr std::uint32_t perfmon_v2 = 0x80000022;
-    if (!has_bit(cpuid(0x80000001).ecx, 23)) return 4;
-    const os::cpuid_registers pmu =
-        cpuid(0x80000000).eax >= perfmon_v2 ? cpuid(perfmon_v2) : os::cpuid_registers{};
-    return static_cast<std::uint8_t>(has_bit(pmu.eax, 0) ? pmu.ebx & 0xfU : 6);
 }
 
 // cpuid(leaf) gives os::cpuid_registers.
@@ -71,22 +57,18 @@ cpu_report report_from_cpuid(Cpuid cpuid) noexcept {
     } else if (spells("AuthenticAMD", top.ebx, top.edx, top.ecx) ||
                spells("HygonGenuine", top.ebx, top.edx, top.ecx)) {
         report.identity = identity_from_signature(cpu_vendor::amd, features.eax);
-        report.counters.general = amd_counters(cpuid);
+        // As Linux finds them: four without PerfCtrCore, which guests often lack, and with it six, or what
+        // PerfMonV2 says.
+        const auto v2 = cpuid(0x80000000).eax >= 0x80000022 ? cpuid(0x80000022) : os::cpuid_registers{};
+        report.counters.general = static_cast<std::uint8_t>(has_bit(v2.eax, 0) ? v2.ebx & 0xfU : 6);
+        if (!has_bit(cpuid(0x80000001).ecx, 23)) report.counters.general = 4;
     }
     return report;
 }
 
 inline cpu_report ask_cpu() noexcept {
-#ifdef __aarch64__
-    cpu_report report;
-    report.identity = identity_from_midr(os::midr());
-    return report;
-#else
-    return report_from_cpuid(os::cpuid);
-#endif
+    return os::is_arm ? cpu_report{.identity = identity_from_midr(os::midr())} : report_from_cpuid(os::cpuid);
 }
-
-inline constexpr const char* pmu_directory = "/sys/bus/event_source/devices/";
 
 constexpr core_role role_of_pmu(std::string_view name) noexcept {
     if (name == "cpu_core") return core_role::performance;
@@ -95,10 +77,6 @@ constexpr core_role role_of_pmu(std::string_view name) noexcept {
 }
 constexpr bool is_pmuv3(std::string_view name) noexcept {
     return name.starts_with("armv8_") || name.starts_with("armv9_");
-}
-constexpr bool is_apple_pmu(std::string_view name) noexcept { return name.starts_with("apple_"); }
-constexpr bool is_core_pmu(std::string_view name) noexcept {
-    return name == "cpu" || role_of_pmu(name) != core_role::only || is_pmuv3(name) || is_apple_pmu(name);
 }
 
 inline arm_event_list read_listed_events(const char* pmu) noexcept {
@@ -112,37 +90,36 @@ inline arm_event_list read_listed_events(const char* pmu) noexcept {
     return listed;
 }
 
-// Adds the PMU, keeping the list in the order of the types: a directory has no order.
-inline void add_core_pmu(machine& computer, const char* name) noexcept {
+// Adds a core PMU, keeping the list in the order of the types: a directory has no order.
+inline void add_pmu(machine& computer, const char* name) noexcept {
+    const std::string_view pmu = name;
+    if (pmu != "cpu" && role_of_pmu(pmu) == core_role::only && !is_pmuv3(pmu) && !pmu.starts_with("apple_"))
+        return;
+    const auto file = [name](const char* attribute) {
+        return os::one_line_file({pmu_directory, name, attribute});
+    };
     core_type core;
-    const long long type = os::one_line_file({pmu_directory, name, "/type"}).number_or(-1);
-    if (type < 0 || std::strlen(name) >= sizeof core.pmu_name) return;
-    std::memcpy(core.pmu_name, name, std::strlen(name));
+    const long long type = file("/type").number_or(-1);
+    if (type < 0 || pmu.size() >= sizeof core.pmu_name) return;
+    pmu.copy(core.pmu_name, pmu.size());
     core.type = static_cast<pmu_type>(type);
-    core.asks_for_direct_reads = bool{os::one_line_file({pmu_directory, name, "/format/rdpmc"})};
-    core.takes_offcore_masks = bool{os::one_line_file({pmu_directory, name, "/format/offcore_rsp"})};
-    core.takes_wide_umasks =
-        std::strstr(os::one_line_file({pmu_directory, name, "/format/umask"}).c_str(), "40-47") != nullptr;
-    core.knows_restrictions =
-        !os::one_line_file({pmu_directory, name, "/caps/pmu_name"}).text().starts_with("generic_arch");
-    if (is_pmuv3(name)) core.listed_events = read_listed_events(name);
+    core.asks_for_direct_reads = bool{file("/format/rdpmc")};
+    core.takes_offcore_masks = bool{file("/format/offcore_rsp")};
+    core.takes_wide_umasks = std::strstr(file("/format/umask").c_str(), "40-47") != nullptr;
+    core.knows_restrictions = !file("/caps/pmu_name").text().starts_with("generic_arch");
+    if (is_pmuv3(pmu)) core.listed_events = read_listed_events(name);
 
     for (core_type& earlier : computer.core_types) {
-        if (earlier.type <= core.type) continue;
-        const core_type later = earlier;
-        earlier = core;
-        core = later;
+        if (earlier.type > core.type) std::swap(earlier, core);
     }
     computer.core_types.push_back(core);
 }
 
 inline const cpu_table* table_of_arm_cpu(int cpu) noexcept {
-    char number[16];
-    std::snprintf(number, sizeof number, "%d", cpu);
-    const long long midr =
-        os::one_line_file({"/sys/devices/system/cpu/cpu", number, "/regs/identification/midr_el1"})
-            .number_or(0);
-    return midr != 0 ? &table_for(identity_from_midr(static_cast<std::uint64_t>(midr))) : nullptr;
+    char path[80];
+    std::snprintf(path, sizeof path, "/sys/devices/system/cpu/cpu%d/regs/identification/midr_el1", cpu);
+    const auto midr = static_cast<std::uint64_t>(os::one_line_file(path).number_or(0));
+    return midr != 0 ? &table_for(identity_from_midr(midr)) : nullptr;
 }
 
 // Firmware may put unlike cores under one PMU, so both ends of its CPU list must agree.
@@ -164,7 +141,8 @@ inline const cpu_table& detect_table(const core_type& core, const cpu_report& cp
                                      bool mixed_cores) noexcept {
     const std::string_view pmu = core.pmu_name;
     if (is_pmuv3(pmu)) return table_of_arm_pmu(core.pmu_name, cpu, mixed_cores);
-    if (is_apple_pmu(pmu)) return table_for({cpu_vendor::apple, cpu.identity.family, cpu.identity.model});
+    if (pmu.starts_with("apple_"))
+        return table_for({cpu_vendor::apple, cpu.identity.family, cpu.identity.model});
     if (role_of_pmu(pmu) != core_role::only) return table_for(cpu.identity, role_of_pmu(pmu));
     // A kernel that does not know a hybrid CPU sends each code to every kind of core, where codes collide.
     if (cpu.hybrid) return pmu.empty() ? table_for(cpu.identity) : table_for_unknown(cpu.identity.vendor);
@@ -185,9 +163,7 @@ inline machine survey_machine(const cpu_report& cpu, std::string_view forced_id)
             cause(reasons::wrong_cpu_id).with(forced_id.substr(0, 40)).with(table_nearest_to(forced_id).id);
     }
 
-    for (os::directory pmus(pmu_directory); const char* const name = pmus.next();) {
-        if (is_core_pmu(name)) add_core_pmu(computer, name);
-    }
+    for (os::directory pmus(pmu_directory); const char* const name = pmus.next();) add_pmu(computer, name);
     computer.mixed_cores = computer.core_types.size() > 1;
     if (computer.core_types.empty()) {
         // Containers hide sysfs. On a hybrid CPU, PERF_TYPE_RAW reaches the performance cores only.
@@ -221,18 +197,12 @@ inline machine survey_machine() noexcept {
 
 namespace perf {
 
-// False too where sysfs is hidden, or the kernel knows nothing of NUMA.
-inline bool has_one_numa_node() noexcept {
-    int nodes = 0;
-    os::for_each_cpu_in(os::small_file("/sys/devices/system/node/online").c_str(), [&](int) { ++nodes; });
-    return nodes == 1;
-}
-
 // Whether nothing on this machine can cause the event. Its zero is then true, and could never be proven by
 // making it count. A guest's one node may span several of its host's.
 inline bool cannot_happen(const event& e, const machine& host) noexcept {
-    return data_of(e).kind == event_kind::portable && meaning_of(e) == meaning::remote_dram_reads &&
-           host.hypervisor == nullptr && has_one_numa_node();
+    if (!means(e, remote_dram_reads) || host.hypervisor != nullptr) return false;
+    const os::one_line_file nodes("/sys/devices/system/node/online");  // such as "0" or "0-1,4"
+    return nodes.number_or(-1) >= 0 && std::strpbrk(nodes.c_str(), "-,") == nullptr;
 }
 
 }  // namespace perf

@@ -1,12 +1,8 @@
 #pragma once
 
-#include <missmeter/reading.hpp>
 #include <missmeter/detail/base/os/proc.hpp>
-#include <missmeter/detail/base/os/process.hpp>
 #include <missmeter/detail/base/readings.hpp>
-#include <missmeter/detail/perf/open_counter.hpp>
-
-#include <bit>
+#include <missmeter/detail/events/plan.hpp>
 
 // A group's wall_time, and a way to read the monotonic clock in a dozen instructions.
 namespace missmeter::detail::perf {
@@ -21,10 +17,9 @@ struct machine_clocks {
     // The kernel keeps time by the time-stamp counter only if that ticks at one rate, and in idle states too.
     // Other architectures stay with the vDSO, which is cheaper there and knows their timers' errata.
     MISSMETER_DETAIL_COLD static bool counter_is_trusted() noexcept {
-        constexpr std::uint32_t has_rdtscp = 1U << 27U;
         const os::one_line_file chosen("/sys/devices/system/clocksource/clocksource0/current_clocksource");
         // For a moment after booting, its name is tsc-early.
-        return chosen.text().starts_with("tsc") && (os::cpuid(0x80000001).edx & has_rdtscp) != 0;
+        return chosen.text().starts_with("tsc") && has_bit(os::cpuid(0x80000001).edx, 27);  // rdtscp
     }
 
     // rdtscp waits for earlier instructions, and Linux gives each CPU its own value for the third result.
@@ -77,6 +72,8 @@ class extrapolated_clock {
         return time;
     }
 
+    MISSMETER_DETAIL_BEGIN_COLD
+
     void set_anchor(const time_stamp& stamp, nanoseconds time) noexcept {
         const auto elapsed = static_cast<double>(time - anchor_time_);
         const auto ticks = static_cast<double>(stamp.ticks - anchor_.ticks);
@@ -103,6 +100,8 @@ class extrapolated_clock {
         ticks_allowed_ = 0;
     }
 
+    MISSMETER_DETAIL_END_COLD
+
     std::uint64_t ticks_allowed_ = 0;  // since the anchor; 0 while the counter is not used
     time_stamp anchor_;
     nanoseconds anchor_time_ = 0;
@@ -114,43 +113,46 @@ class extrapolated_clock {
 // The engine reads it outside the counters' bracket, so that asking for time changes no other count.
 class wall_clock {
   public:
+    bool in_use() const noexcept { return events_ != 0; }
+    bool serves(std::size_t event) const noexcept { return has_bit(events_, event); }
+
+    // From any thread.
+    nanoseconds now() const noexcept { return in_use() ? os::monotonic_nanoseconds() : 0; }
+
+    // These two are for the scopes of the group's own thread.
+    MISSMETER_DETAIL_HOT nanoseconds now_for_owner() noexcept { return owners_clock_.now(); }
+    MISSMETER_DETAIL_HOT void store_time_since(const nanoseconds& start, differences& counted) noexcept {
+        if (!in_use()) return;
+        // A new anchor can set the clock back by its error.
+        const nanoseconds end = now_for_owner();
+        const nanoseconds elapsed = end > start ? end - start : 0;
+        event_set rest = events_;
+        do {
+            counted[__builtin_ctz(rest)] = elapsed;
+        } while ((rest &= rest - 1) != 0);
+    }
+
+    MISSMETER_DETAIL_BEGIN_COLD
+
     // Plans each wall_time of a blank reading, whatever became of the counters.
-    MISSMETER_DETAIL_COLD void serve(reading& blank) noexcept {
+    void serve(reading& blank) noexcept {
         for (std::size_t event = 0; event < blank.size(); ++event) {
-            count_data& time = data_of(data_of(blank).counts[event]);
+            count_data& time = counts_of(blank)[event];
             if (!means(time.counted, wall_time)) continue;
             const bool in_one_mode = time.counted == wall_time.user() || time.counted == wall_time.kernel();
             time.set_absent(in_one_mode ? reasons::clock_has_no_modes : reasons::never_measured);
             if (in_one_mode) continue;
             time.planned = true;
             time.mode = privilege::user_and_kernel;
-            events_ |= 1U << event;
+            events_ |= event_set{1} << event;
         }
         if (in_use()) owners_clock_.start();
     }
 
-    bool in_use() const noexcept { return events_ != 0; }
-    bool serves(std::size_t event) const noexcept { return (events_ >> event & 1U) != 0; }
-
-    // From any thread.
-    nanoseconds now() const noexcept { return in_use() ? os::monotonic_nanoseconds() : 0; }
-
-    // The rest is for the scopes of the group's own thread, and needs in_use().
-    MISSMETER_DETAIL_HOT nanoseconds now_for_owner() noexcept { return owners_clock_.now(); }
-
-    MISSMETER_DETAIL_HOT void store_time_since(nanoseconds start, differences& counted) noexcept {
-        // A new anchor can set the clock back by its error.
-        const nanoseconds end = now_for_owner();
-        const nanoseconds elapsed = end > start ? end - start : 0;
-        std::uint32_t rest = events_;
-        do {
-            counted[std::countr_zero(rest)] = elapsed;
-        } while ((rest &= rest - 1) != 0);
-    }
+    MISSMETER_DETAIL_END_COLD
 
   private:
-    static_assert(max_events <= 32);
-    std::uint32_t events_ = 0;  // a bit for each
+    event_set events_ = 0;
     extrapolated_clock<machine_clocks> owners_clock_;
 };
 

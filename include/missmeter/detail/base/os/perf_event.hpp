@@ -14,7 +14,7 @@
 namespace missmeter::detail::os {
 
 // Names a counter to read_counter(), which faults unless a mapped perf page has just allowed it.
-enum class counter_selector : std::uint32_t {};
+enum class counter_selector : std::uint64_t {};
 
 #ifdef __x86_64__
 
@@ -33,20 +33,16 @@ constexpr unsigned bit_of_counter(std::uint32_t counter) noexcept {
 MISSMETER_DETAIL_HOT inline void fence() noexcept { asm volatile("lfence" : : : "memory"); }
 
 MISSMETER_DETAIL_HOT inline std::uint64_t read_counter(counter_selector counter) noexcept {
-    std::uint64_t low = 0;
-    std::uint64_t high = 0;
-    asm volatile("rdpmc" : "=a"(low), "=d"(high) : "c"(counter) : "memory");
-    return high << 32U | low;
+    std::uint64_t value = 0;
+    // Given the two halves, GCC often spends a move on joining them. The braces hold both assembler dialects.
+    asm volatile("rdpmc; {shl $32, %%rdx; or %%rdx, %0|shl rdx, 32; or %0, rdx}"
+                 : "=a"(value)
+                 : "c"(counter)
+                 : "rdx", "cc", "memory");
+    return value;
 }
 
-inline std::uint64_t read_clock() noexcept {
-    std::uint64_t low = 0;
-    std::uint64_t high = 0;
-    asm volatile("lfence; rdtsc" : "=a"(low), "=d"(high) : : "memory");
-    return high << 32U | low;
-}
-
-// Reads the same clock without waiting, which is enough for a rough interval. It ticks at 1 GHz to 5 GHz.
+// The clock of the perf pages, without waiting for earlier instructions. It ticks at 1 GHz to 5 GHz.
 MISSMETER_DETAIL_HOT inline std::uint64_t read_clock_unfenced() noexcept { return __builtin_ia32_rdtsc(); }
 constexpr std::uint64_t ticks_within_100_microseconds() noexcept { return 100'000; }
 
@@ -64,10 +60,10 @@ inline constexpr bool is_arm = true;
 // protection, each entry must begin with a landing pad.
 #ifdef __ARM_FEATURE_BTI_DEFAULT
 #define MISSMETER_DETAIL_LANDING_PAD "hint 36\n"
-inline constexpr std::uint32_t table_entry_size = 12;
+inline constexpr std::uint64_t table_entry_size = 12;
 #else
 #define MISSMETER_DETAIL_LANDING_PAD ""
-inline constexpr std::uint32_t table_entry_size = 8;
+inline constexpr std::uint64_t table_entry_size = 8;
 #endif
 
 // 0 to 30 are the event counters, and 31 counts cycles.
@@ -84,7 +80,7 @@ MISSMETER_DETAIL_HOT inline std::uint64_t read_counter(counter_selector counter)
     std::uint64_t value = 0;
     asm volatile(
         "adr %0, 1f\n"
-        "add %0, %0, %w1, uxtw\n"
+        "add %0, %0, %1\n"
         "br %0\n"
         "1:\n"
         ".irp "
@@ -99,12 +95,6 @@ MISSMETER_DETAIL_HOT inline std::uint64_t read_counter(counter_selector counter)
         : "r"(counter)
         : "memory");
     return value;
-}
-
-inline std::uint64_t read_clock() noexcept {
-    std::uint64_t ticks = 0;
-    asm volatile("isb; mrs %0, cntvct_el0" : "=r"(ticks) : : "memory");
-    return ticks;
 }
 
 MISSMETER_DETAIL_HOT inline std::uint64_t read_clock_unfenced() noexcept {
@@ -156,6 +146,12 @@ inline constexpr std::uint64_t inherit_threads_only = std::uint64_t{1} << 35U;
 inline constexpr std::uint64_t read_group_with_times = 1U | 2U | 8U;
 inline constexpr std::uint32_t breakpoint_on_write = 2;
 
+namespace perf_capability {
+inline constexpr std::uint64_t direct_reads = 1U << 2U;
+inline constexpr std::uint64_t clock = 1U << 3U;
+inline constexpr std::uint64_t short_clock = 1U << 5U;
+}  // namespace perf_capability
+
 // The head of perf_event_mmap_page.
 struct perf_page {
     std::uint32_t version;
@@ -175,13 +171,18 @@ struct perf_page {
     std::uint32_t reserved;
     std::uint64_t time_cycles;
     std::uint64_t time_mask;
-};
 
-namespace perf_capability {
-inline constexpr std::uint64_t direct_reads = 1U << 2U;
-inline constexpr std::uint64_t clock = 1U << 3U;
-inline constexpr std::uint64_t short_clock = 1U << 5U;
-}  // namespace perf_capability
+    bool can(std::uint64_t capability) const volatile noexcept { return (capabilities & capability) != 0; }
+
+    // Needs perf_capability::clock, and holds only if the lock does not move.
+    std::uint64_t time_enabled_now() const volatile noexcept {
+        fence();
+        std::uint64_t ticks = read_clock_unfenced();
+        if (can(perf_capability::short_clock)) ticks = time_cycles + ((ticks - time_cycles) & time_mask);
+        __extension__ using wide = unsigned __int128;
+        return time_enabled + time_offset + static_cast<std::uint64_t>(wide{ticks} * time_mult >> time_shift);
+    }
+};
 
 // A descriptor, or the errno of the call that should have made one.
 struct opened {
@@ -202,10 +203,6 @@ inline opened perf_event_open(const perf_attr& attr, int thread, int cpu, int le
     return {static_cast<int>(result), result < 0 ? errno : 0};
 }
 
-// These act on the leader only. With PERF_IOC_FLAG_GROUP, a sibling may not count until a context switch.
-inline void enable(int leader) noexcept { ::ioctl(leader, 0x2400, 0); }
-inline void disable(int leader) noexcept { ::ioctl(leader, 0x2401, 0); }
-
 // Unlike libc's function, this is not a point of cancellation.
 inline void close(int descriptor) noexcept { ::syscall(SYS_close, long{descriptor}); }
 
@@ -213,6 +210,14 @@ inline void close(int descriptor) noexcept { ::syscall(SYS_close, long{descripto
 // so the number is used only while it still stands for the event's unique id.
 class perf_descriptor {
   public:
+    // Fails with EBADF once the number is not ours. Any thread may call it.
+    MISSMETER_DETAIL_HOT long read(void* buffer, std::size_t size) const noexcept {
+        const long got = read_once(buffer, size);
+        return __builtin_expect(got >= 0, 1) ? got : read_again(buffer, size);
+    }
+
+    MISSMETER_DETAIL_BEGIN_COLD
+
     perf_descriptor() = default;
     perf_descriptor(const perf_descriptor&) = delete;
     perf_descriptor& operator=(const perf_descriptor&) = delete;
@@ -223,51 +228,30 @@ class perf_descriptor {
     // Takes over the result of perf_event_open. Returns the errno, or 0.
     int adopt(const opened& event) noexcept {
         if (!event) return event.error;
-        if (!ask_id(event.descriptor, id_)) {
-            const int error = errno;
-            os::close(event.descriptor);
-            return error;
-        }
-        number_ = event.descriptor;
-        return 0;
+        const int error = ask_id(event.descriptor, id_) ? 0 : errno;
+        if (error != 0) os::close(event.descriptor);
+        if (error == 0) number_ = event.descriptor;
+        return error;
     }
 
     // read() briefly trusts the number. A program always gets the lowest free one, so reusing a high one
     // takes it hundreds of calls, and by then read() checks again.
-    MISSMETER_DETAIL_COLD void move_to_a_high_number() noexcept {
+    void move_to_a_high_number() noexcept {
         const long long limit = descriptor_limit();
         const int high = ::fcntl(number_, F_DUPFD_CLOEXEC, limit > 0 && limit < 1024 ? limit / 2 : 512);
-        if (high < 0) return;
-        const bool moved = stands_for_the_event(high);
-        os::close(moved ? number_ : high);
-        if (moved) number_ = high;
+        if (high >= 0) os::close(stands_for_the_event(high) ? std::exchange(number_, high) : high);
     }
 
-    [[gnu::noinline]] bool is_ours() const noexcept { return number_ >= 0 && stands_for_the_event(number_); }
-    // The number is not checked, so use it only right after adopt().
+    bool is_ours() const noexcept { return number_ >= 0 && stands_for_the_event(number_); }
+    // -1 before adopt(). The number is not checked, so use it only right after that.
     int number() const noexcept { return number_; }
 
+    // These act on the leader only. With PERF_IOC_FLAG_GROUP, a sibling may not count until a context switch.
     void enable() const noexcept {
-        if (is_ours()) os::enable(number_);
+        if (is_ours()) ::ioctl(number_, 0x2400, 0);
     }
     void disable() const noexcept {
-        if (is_ours()) os::disable(number_);
-    }
-
-    // Fails with EBADF once the number is not ours. Asking costs a system call, so a descriptor that has
-    // answered within the last 100 microseconds is trusted. Any thread may call it.
-    MISSMETER_DETAIL_HOT long read(void* buffer, std::size_t size) const noexcept {
-        const std::uint64_t now = read_clock_unfenced();
-        const bool trusted =
-            now - answered_.load(std::memory_order_relaxed) < ticks_within_100_microseconds();
-        if (!trusted && !is_ours()) {
-            errno = EBADF;
-            return -1;
-        }
-        // libc's read is a point of cancellation.
-        const long got = ::syscall(SYS_read, long{number_}, buffer, size);
-        answered_.store(got > 0 ? now : 0, std::memory_order_relaxed);
-        return got;
+        if (is_ours()) ::ioctl(number_, 0x2401, 0);
     }
 
   private:
@@ -284,62 +268,85 @@ class perf_descriptor {
         return ask_id(number, id) && id == id_;
     }
 
+    // ECHILD lasts while a thread's inherited copy of the group is being built or torn down.
+    long read_again(void* buffer, std::size_t size) const noexcept {
+        long got = -1;
+        for (int retry = 0; retry < 10'000 && got < 0 && (errno == ECHILD || errno == EINTR); ++retry) {
+            yield();
+            got = read_once(buffer, size);
+        }
+        return got;
+    }
+
+    MISSMETER_DETAIL_END_COLD
+
+    // Asking for the id costs a system call, so a descriptor that has answered within the last 100
+    // microseconds is trusted.
+    MISSMETER_DETAIL_HOT long read_once(void* buffer, std::size_t size) const noexcept {
+        const std::uint64_t now = read_clock_unfenced();
+        const std::uint64_t silence = now - answered_.load(std::memory_order_relaxed);
+        if (silence >= ticks_within_100_microseconds() && !is_ours()) {
+            errno = EBADF;
+            return -1;
+        }
+        const long got = ::syscall(SYS_read, long{number_}, buffer, size);  // libc's can be cancelled
+        answered_.store(got > 0 ? now : 0, std::memory_order_relaxed);
+        return got;
+    }
+
     int number_ = -1;
     mutable std::atomic<std::uint64_t> answered_ = 0;
     std::uint64_t id_ = 0;
 };
 
-// The pages of a group's events. They lie side by side, so that a reader needs no pointer to each.
-class perf_pages {
-  public:
-    perf_pages() = default;
-    perf_pages(perf_page* first, std::size_t count) noexcept : first_(first), size_(count) {}
+// The pages of a group's events. They lie at a fixed stride, so that a reader needs no pointer to each.
+struct perf_pages {
+    static constexpr std::size_t stride = is_arm ? 65536 : 4096;  // the largest size of a page
 
-    // Returns the errno, or 0. The descriptors must be newly adopted.
-    [[nodiscard]] MISSMETER_DETAIL_COLD int map(const perf_descriptor* events, std::size_t count) noexcept {
-        int error = EAGAIN;
-        for (int attempt = 0; attempt < 16 && error == EAGAIN; ++attempt) error = try_to_map(events, count);
-        return error;
-    }
-    MISSMETER_DETAIL_COLD void unmap() noexcept {
-        while (size_ != 0) os::unmap(address_of(--size_), stride());
-    }
+    void* first = nullptr;
+    std::size_t size = 0;
 
-    MISSMETER_DETAIL_HOT std::size_t size() const noexcept { return size_; }
+    MISSMETER_DETAIL_HOT void* address_of(std::size_t i) const noexcept {
+        return static_cast<char*>(first) + i * stride;
+    }
     MISSMETER_DETAIL_HOT const volatile perf_page& operator[](std::size_t i) const noexcept {
         return *static_cast<const perf_page*>(address_of(i));
     }
-
-  private:
-    MISSMETER_DETAIL_HOT void* address_of(std::size_t i) const noexcept {
-        return static_cast<char*>(first_) + i * stride();
+    // Only for after a counter or a fence, which makes the compiler load it afresh. A volatile load would
+    // cost an instruction of its own.
+    MISSMETER_DETAIL_HOT std::uint32_t lock_of(std::size_t i) const noexcept {
+        return static_cast<const perf_page*>(address_of(i))->lock;
     }
-    MISSMETER_DETAIL_HOT std::size_t stride() const noexcept { return is_arm ? page_size_ : 4096; }
 
-    // Reserves the addresses, and frees each just before its page is mapped. With MAP_FIXED, a failure would
-    // not say whether the address is still ours. EAGAIN means that another thread took one in between.
-    [[nodiscard]] MISSMETER_DETAIL_COLD int try_to_map(const perf_descriptor* events,
-                                                       std::size_t count) noexcept {
-        page_size_ = page_size();
-        first_ = map_memory(count * stride());
-        if (first_ == nullptr) return errno;
-        for (; size_ < count; ++size_) {
-            void* const wanted = address_of(size_);
-            os::unmap(wanted, stride());
-            void* const page = ::mmap(wanted, stride(), PROT_READ, MAP_SHARED, events[size_].number(), 0);
-            if (page == wanted) continue;
+    MISSMETER_DETAIL_BEGIN_COLD
+
+    // Returns the errno, or 0. The descriptors must be newly adopted.
+    //
+    // This reserves the addresses, and frees each just before its page is mapped. With MAP_FIXED, a failure
+    // would not say whether the address is still ours. If another thread takes one in between, it tries
+    // again.
+    [[nodiscard]] int map(const perf_descriptor* events, std::size_t count, int retries = 15) noexcept {
+        first = map_memory(count * stride);
+        if (first == nullptr) return errno;
+        for (; size < count; ++size) {
+            os::unmap(address_of(size), stride);
+            void* const page =
+                ::mmap(address_of(size), page_size(), PROT_READ, MAP_SHARED, events[size].number(), 0);
+            if (page == address_of(size)) continue;
             const int error = page == MAP_FAILED ? errno : EAGAIN;
-            if (page != MAP_FAILED) os::unmap(page, stride());
-            if (size_ + 1 < count) os::unmap(address_of(size_ + 1), (count - size_ - 1) * stride());
+            if (page != MAP_FAILED) os::unmap(page, page_size());
+            if (size + 1 < count) os::unmap(address_of(size + 1), (count - size - 1) * stride);
             unmap();
-            return error;
+            return error == EAGAIN && retries != 0 ? map(events, count, retries - 1) : error;
         }
         return 0;
     }
 
-    void* first_ = nullptr;
-    std::size_t size_ = 0;
-    std::size_t page_size_ = 0;
+    void unmap() noexcept {
+        while (size != 0) os::unmap(address_of(--size), page_size());
+    }
+
+    MISSMETER_DETAIL_END_COLD
 };
 
 }  // namespace missmeter::detail::os
