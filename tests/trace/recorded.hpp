@@ -56,7 +56,6 @@ class watched_accesses {
 template <class Region>
 std::string recorded(Region region) {
     watched_accesses seen;
-    CHECK(support::raw_tracer({watched_accesses::take, &seen}).run(region).why ==
-          sim::trace::stop::kind::none);
+    CHECK(support::raw_tracer({watched_accesses::take, &seen}).run(region).why == nullptr);
     return seen.text();
 }

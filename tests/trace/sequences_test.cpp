@@ -64,7 +64,7 @@ TEST_CASE("random instructions leave the same registers, flags and memory, trace
         stored_bytes stored;
         const trace::stop stopped =
             support::raw_tracer({stored_bytes::take, &stored}).run(run, seed % 4 == 0);
-        REQUIRE(stopped.why == trace::stop::kind::none);
+        REQUIRE(stopped.why == nullptr);
         sequences::clear_what_may_differ(now);
         sequences::clear_what_may_differ(*native);
         CHECK(std::memcmp(now.general, native->general, sizeof now.general) == 0);

@@ -69,7 +69,7 @@ int under_rule(const workload& chosen) {
         });
     std::printf("%lu %lu %lu %lu\n", caches.l1_misses + caches.l1_streamed,
                 caches.llc_misses + caches.llc_streamed, caches.l1_streamed, caches.llc_streamed);
-    return stopped.why == sim::trace::stop::kind::none ? 0 : 1;
+    return stopped.why == nullptr ? 0 : 1;
 }
 
 int on_model(const workload& chosen) {

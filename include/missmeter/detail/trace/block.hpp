@@ -133,23 +133,6 @@ struct alignas(8) exit {
     word place = 0;
 };
 
-// Why a thread that should be traced runs natively.
-struct stop {
-    enum class kind : std::uint8_t {
-        none,
-        unknown_instruction,
-        restartable_sequence,
-        no_code,
-        asynchronous_cancellation,
-        system_call,
-        redirected_by_handler,
-        too_many_handlers,
-    };
-    kind why = kind::none;
-    word pc = 0;
-    word code = 0;  // the first bytes of an unknown instruction, or the number of a system call
-};
-
 // What translated code stands for, where it can fault.
 struct origin {
     static constexpr std::uint8_t none = 0xff;

@@ -46,21 +46,11 @@ inline cause with_instruction(const cause& why, word first_bytes) noexcept {
 }
 
 inline cause cause_of(const trace::stop& stopped) noexcept {
-    using kind = trace::stop::kind;
-    switch (stopped.why) {
-        case kind::unknown_instruction:
-            return with_place(with_instruction(reasons::unknown_instruction, stopped.code), stopped.pc);
-        case kind::restartable_sequence: return with_place(reasons::restartable_sequence, stopped.pc);
-        case kind::no_code: return with_place(reasons::no_code, stopped.pc);
-        case kind::redirected_by_handler: return with_place(reasons::redirected_by_handler, stopped.pc);
-        case kind::too_many_handlers: return reasons::too_many_handlers;
-        case kind::asynchronous_cancellation: return reasons::asynchronous_cancellation;
-        case kind::system_call:
-            return with_place(cause(reasons::unfollowed_call).with(static_cast<long long>(stopped.code)),
-                              stopped.pc);
-        case kind::none: break;
-    }
-    return {};
+    cause why = *stopped.why;
+    if (why.is(reasons::unknown_instruction)) why = with_instruction(why, stopped.code);
+    if (why.is(reasons::unfollowed_call)) why = why.with(static_cast<long long>(stopped.code));
+    const bool names_place = std::strstr(stopped.why->what, "{}") != nullptr;
+    return names_place ? with_place(why, stopped.pc) : why;
 }
 
 // Passes what one thread's tracer reports on to the thread's models. The thread is traced while it has a
@@ -267,7 +257,7 @@ class traced_thread final : trace::sink {
     }
     void note_stop() noexcept {
         const trace::stop stopped = tracer->take_stop();
-        if (stopped.why == trace::stop::kind::none) return;
+        if (stopped.why == nullptr) return;
         const cause why = cancelled_ ? reasons::cancelled : cause_of(stopped);
         for_each_model([&](thread_model& each) {
             if (each.of_own_group) each.gap = why;

@@ -28,6 +28,13 @@ class sink {
     ~sink() = default;
 };
 
+// Why a thread that should be traced runs natively.
+struct stop {
+    const reason* why = nullptr;  // null if it does not
+    word pc = 0;
+    word code = 0;  // the first bytes of an unknown instruction, or the number of a system call
+};
+
 // What the tracers of a process share.
 struct common_state {
     address_layout marks;
@@ -119,7 +126,7 @@ class tracer {
         }
         if (kernel_.held == 0) {
             if (os::cancels_asynchronously()) {
-                stopped_ = {stop::kind::asynchronous_cancellation};
+                stopped_ = {&reasons::asynchronous_cancellation};
                 return nullptr;
             }
             kernel_.hold(os::cancellation);
@@ -146,7 +153,7 @@ class tracer {
     // Why the thread has run natively since the last attach, if it has.
     stop take_stop() noexcept {
         // Native code may have changed any code.
-        if (stopped_.why != stop::kind::none) flush_code_cache();
+        if (stopped_.why != nullptr) flush_code_cache();
         return std::exchange(stopped_, {});
     }
 
@@ -217,7 +224,7 @@ class tracer {
         } else {
             kernel_.in_call = false;
             kernel_.held = kernel_.held_only = 0;
-            note_stop({stop::kind::redirected_by_handler, shown.pc});
+            note_stop({&reasons::redirected_by_handler, shown.pc});
             shared_.attached = false;
         }
         return true;
@@ -274,7 +281,7 @@ class tracer {
                 return trampolines_.go_to_block(taken.place);
             case exit_kind::system_call: return call_system(taken.to.pc);
             case exit_kind::returned: return finish_call();
-            case exit_kind::refused: return go_native({stop::kind::unknown_instruction, taken.to.pc});
+            case exit_kind::refused: return go_native({&reasons::unknown_instruction, taken.to.pc});
             case exit_kind::library:
                 shared_.records.forget_call(shared_.program.stack_pointer());
                 // The library's stores have no records.
@@ -286,7 +293,7 @@ class tracer {
 
     void go_to(const block_key& key) noexcept {
         next_pc_ = key.pc;
-        if (common_.handlers.overflowed) return go_native({stop::kind::too_many_handlers, key.pc});
+        if (common_.handlers.overflowed) return go_native({&reasons::too_many_handlers, key.pc});
         if (patches_seen_ != code_version()) flush_code_cache();
         const word code = cache_.find(key);
         return code != 0 ? trampolines_.go_to_block(code) : translate(key, {exit_kind::attach});
@@ -317,8 +324,14 @@ class tracer {
             translator_.write_entry(target.pc);
             if (code != 0) translator_.write_jump(code);
         }
-        if (code == 0) code = translate_new(key);
-        if (code != 0) {
+        const reason* refusal = nullptr;
+        if (code == 0) {
+            code = cache_.hot.at();
+            refusal = translate_new(key);
+        }
+        if (refusal != nullptr) {
+            go_native({refusal, key.pc});
+        } else {
             if (from.kind == exit_kind::branch && !falls_through) translator_.link(from.place, code);
             flush_icache(hot_start, cache_.hot.at());
             flush_icache(cold_start, cache_.cold.at());
@@ -327,23 +340,18 @@ class tracer {
         if (faults_known && os::thread_page_faults(faults_after)) own_faults += faults_after - faults_before;
     }
 
-    // Returns 0 if the thread is to go on natively.
-    word translate_new(const block_key& key) noexcept {
-        const word code = cache_.hot.at();
+    // Returns why the thread must go on natively, or null.
+    const reason* translate_new(const block_key& key) noexcept {
         ++blocks_translated;
+        if (key.pc == reinterpret_cast<word>(&::pthread_setcanceltype))
+            return &reasons::asynchronous_cancellation;
         code_traits traits = code_.traits_at(key.pc);
-        stop::kind refusal = stop::kind::no_code;
-        if (key.pc == reinterpret_cast<word>(&::pthread_setcanceltype)) {
-            refusal = stop::kind::asynchronous_cancellation;
-        } else if (traits.executable) {
-            const std::span<const isa::instruction> block = translator_.scan(key.pc, traits);
-            traits.checks_after_calls = shared_.records.wanted().sites && common_.allocators.is_in_use();
-            if (!key.silent && !block.empty()) find_roles(block, traits);
-            refusal = translator_.translate(key, traits);
-        }
-        if (refusal == stop::kind::none) return code;
-        go_native({refusal, key.pc});
-        return 0;
+        if (!traits.executable) return &reasons::no_code;
+        const std::span<const isa::instruction> block = translator_.scan(key.pc, traits);
+        if (block.empty()) return &reasons::unknown_instruction;
+        traits.checks_after_calls = shared_.records.wanted().sites && common_.allocators.is_in_use();
+        if (!key.silent) find_roles(block, traits);
+        return translator_.translate(key, traits) ? nullptr : &reasons::restartable_sequence;
     }
     void find_roles(std::span<const isa::instruction> block, code_traits& traits) noexcept {
         const word pc = block.front().pc;
@@ -367,7 +375,7 @@ class tracer {
         call_ = {shared_.program.call_number(), {}};
         for (int i = 0; i < 6; ++i) call_.arguments[i] = shared_.program.call_argument(i);
         if (call_.number == SYS_rt_sigreturn && kernel_.follow_return()) return;
-        if (call_.changes_execution()) return go_native({stop::kind::system_call, next_pc_, call_.number});
+        if (call_.changes_execution()) return go_native({&reasons::unfollowed_call, next_pc_, call_.number});
         const bool sleeps = call_.number == SYS_nanosleep || call_.number == SYS_clock_nanosleep;
         deliver(sleeps ? batch_end::sleep : batch_end::other);
         if (const os::address_range range = call_.remaps(); range.begin < range.end) drop_code(range);
@@ -425,17 +433,17 @@ class tracer {
         sink_->set_in_handler(running);
     }
 
-    void note_stop(const stop& why) noexcept {
-        stopped_ = why;
-        if (why.why == stop::kind::unknown_instruction && os::is_readable(why.pc + sizeof(word) - 1))
-            stopped_.code = read_at<word>(why.pc);
+    void note_stop(const stop& at) noexcept {
+        stopped_ = at;
+        if (cause(*at.why).is(reasons::unknown_instruction) && os::is_readable(at.pc + sizeof(word) - 1))
+            stopped_.code = read_at<word>(at.pc);
         watch_.stop();
         if (shared_.records.wanted().threading) sink_->stop();
     }
-    void go_native(const stop& why) noexcept {
-        note_stop(why);
+    void go_native(const stop& at) noexcept {
+        note_stop(at);
         kernel_.release();
-        trampolines_.go_native(why.pc, address_of(tables_.stack + sizeof tables_.stack / 2));
+        trampolines_.go_native(at.pc, address_of(tables_.stack + sizeof tables_.stack / 2));
     }
 
     // When this changes, the translations are out of date.

@@ -120,18 +120,17 @@ class basic_translator {
         return block_.instructions();
     }
 
-    // Translates the block that was scanned last, or returns why not. The block must be about to run, as this
-    // looks at the registers.
-    stop::kind translate(const block_key& key, const code_traits& traits) noexcept {
-        if (block_.instructions().empty()) return stop::kind::unknown_instruction;
-        if (isa().begins_sequence(block_.first())) return stop::kind::restartable_sequence;
+    // Translates the block that was scanned last, which must not be empty. It must be about to run, as this
+    // looks at the registers. Returns false if it begins a restartable sequence.
+    bool translate(const block_key& key, const code_traits& traits) noexcept {
+        if (isa().begins_sequence(block_.first())) return false;
         key_ = key;
         site_mark_ = traits.marks(block_.is_linkage_stub(), block_.is_binding_stub());
         cache_.add(key);
         if (traits.may_change) isa().check_unchanged();
         if (block_.enters_library()) {
             leave({exit_kind::library, key});
-            return stop::kind::none;
+            return true;
         }
         const bool may_end_call = traits.checks_after_calls && block_.may_follow_call();
         if (!key.silent && (block_.loops_within() || block_.needs_room_check() || may_end_call))
@@ -147,7 +146,7 @@ class basic_translator {
         if (summarises_) summariser_.begin(cache_.summaries.end(), Isa::stack_pointer);
         isa().write_block(traits);
         if (summarises_) cache_.summaries.grow_by(summariser_.finish(block_.likely_jumps()));
-        return stop::kind::none;
+        return true;
     }
 
     void write_jump(word code) noexcept { isa().code_.jump(code); }
