@@ -8,6 +8,7 @@
 
 // A thread's translated code, and what tells when the original may have changed.
 namespace missmeter::detail::sim::trace {
+MISSMETER_DETAIL_BEGIN_COLD
 
 // The translations, and the tables that find them. The cache grows a chunk at a time.
 //
@@ -240,8 +241,6 @@ class code_cache {
     os::far_vector<origin> origins_;  // by their code
 };
 
-MISSMETER_DETAIL_BEGIN_COLD
-
 // The pages of the startup modules' code that the program has remapped or protected, as it does to patch
 // them. Distant pages share a bit, which costs only speed. Any thread or signal handler may use this.
 class patched_pages {
@@ -292,8 +291,8 @@ class allocator_table {
 
     bool is_in_use() const noexcept { return users_ != 0; }
     allocator_role role_at(word pc) const noexcept {
-        for (const function& each : std::span(functions_, count_.load())) {
-            if (each.pc == pc) return each.role;
+        for (std::size_t i = 0, count = count_; i != count; ++i) {
+            if (functions_[i].pc == pc) return functions_[i].role;
         }
         return allocator_role::none;
     }
@@ -346,25 +345,22 @@ class code_map {
 
     // Assumes the worst of the mapping that holds an address, which may have been made anew.
     void doubt(word pc) noexcept {
-        for (os::mapping& each : known()) each.writable = each.writable || each.range.holds(pc);
+        for (os::mapping& each : known_) each.writable = each.writable || each.range.holds(pc);
     }
     void forget(const os::address_range& range) noexcept {
-        const auto overlaps = [&range](const os::mapping& each) {
+        known_.erase_if([&range](const os::mapping& each) {
             return each.range.begin < range.end && range.begin < each.range.end;
-        };
-        count_ = static_cast<std::size_t>(std::remove_if(known_, known_ + count_, overlaps) - known_);
+        });
     }
-    void clear() noexcept { count_ = 0; }
+    void clear() noexcept { known_.clear(); }
 
   private:
     static constexpr word page = 4096;
     static constexpr word longest_reach = 1024;
 
-    std::span<os::mapping> known() noexcept { return {known_, count_}; }
-
     // Returns null if no code can be read there.
     const os::mapping* find(word pc) noexcept {
-        for (const os::mapping& each : known()) {
+        for (const os::mapping& each : known_) {
             if (each.range.holds(pc)) return &each;
         }
         // Without /proc, assume the worst: that any readable page is writable code.
@@ -372,12 +368,13 @@ class code_map {
         const os::mapping found = os::mapping_at(pc).value_or(
             os::mapping{{start, start + page}, os::is_readable(pc), true, true, false, false});
         if (!found.readable || !found.executable) return nullptr;
-        if (count_ == std::size(known_)) clear();
-        return &(known_[count_++] = found);
+        if (known_.size() == std::size(storage_)) clear();
+        known_.push_back(found);
+        return known_.end() - 1;
     }
 
-    os::mapping known_[256];  // these spare questions to the kernel
-    std::size_t count_ = 0;
+    os::mapping storage_[256];
+    os::far_vector<os::mapping> known_{storage_};  // these spare questions to the kernel
     const address_layout& marks_;
     const patched_pages& patched_;
 };

@@ -160,9 +160,8 @@ class group_models {
             return result;
         }
         const thread_set::mark end = threads_->now();
-        const auto difference = [&](const selection& chosen) {
-            return chosen.of(end.counted) - chosen.of(start.of_threads.counted);
-        };
+        differences counts;
+        threads_->subtract(start.of_threads.counted, end.counted, counts);
         const cause shared = shared_since(start);
         const reason* const caveat = sharing_is_a_caveat ? as_caveat(shared) : nullptr;
         const cause lacking = end.gaps != start.of_threads.gaps ? threads_->latest_gap()
@@ -171,34 +170,20 @@ class group_models {
         for (std::size_t i = 0; i < plan_.events; ++i) {
             count_data& each = counts_of(result)[i];
             if (!each.planned) continue;
-            const word counted = each.shares[0].value = difference(plan_.selections[i]);
+            each.shares[0].value = counts[i];
             each.set_shared_work(caveat);
-            lacking ? each.set_partial(counted, lacking) : each.set_complete(counted);
+            lacking ? each.set_partial(counts[i], lacking) : each.set_complete(counts[i]);
         }
-        data_of(result).run.copied_by_kernel = difference({bytes_copied, {true}});
+        const selection copied{bytes_copied, {true}};
+        data_of(result).run.copied_by_kernel = copied.of(end.counted) - copied.of(start.of_threads.counted);
         if (start.serial != begins_) return result;
-        if (plan_.all_threads) data_of(result).split = split_by_thread();
+        if (plan_.all_threads) data_of(result).split = threads_->split();
         if (log_ != nullptr) {
             threads_->observe(nullptr, true);
             const os::process_lock locked;
             data_of(result).miss_log = the_process().miss_logs.add(*std::exchange(log_, nullptr));
         }
         return result;
-    }
-    // Each thread's id and its part of the counts. The result is empty if there is no memory.
-    thread_split split_by_thread() const noexcept {
-        const os::process_lock locked;
-        std::size_t count = 0;
-        threads_->for_each_part([&count](os::task_id, const totals&, const totals&) { ++count; });
-        word* const values = the_process().splits.take(count * (1 + plan_.events));
-        if (values == nullptr) return {};
-        word* next = values;
-        threads_->for_each_part([&](os::task_id thread, const totals& before, const totals& after) {
-            *next++ = static_cast<word>(thread);
-            for (const selection& each : std::span(plan_.selections, plan_.events))
-                *next++ = each.of(after) - each.of(before);
-        });
-        return {values, count};
     }
 
     os::owner owner_;
@@ -239,9 +224,7 @@ class engine : public group_models {
         const thread_set::mark end = threads_->now();
         if (end.gaps != start.of_threads.gaps)
             return the_process().reasons.of(threads_->latest_gap(), reasons::unfollowed_code);
-        for (std::size_t i = 0; i < plan_.events; ++i)
-            counted[i] =
-                plan_.selections[i].of(end.counted) - plan_.selections[i].of(start.of_threads.counted);
+        threads_->subtract(start.of_threads.counted, end.counted, counted);
         shared_ = as_caveat(shared_since(start));
         return nullptr;
     }

@@ -2,7 +2,6 @@
 
 #include <missmeter/detail/model/sites.hpp>
 #include <missmeter/detail/trace/threads.hpp>
-#include <missmeter/detail/trace/tracer.hpp>
 
 // The state that all simulated modules and threads of a process share.
 namespace missmeter::detail::sim {
@@ -107,22 +106,6 @@ class interned_reasons {
     std::size_t count_ = 0;
 };
 
-// Memory that is never freed, so that a plain value can point into it. The process's lock must be held.
-class lasting_words {
-  public:
-    // Returns null once 64 MiB have been taken.
-    word* take(std::size_t count) noexcept {
-        if (all_ == nullptr) all_ = static_cast<word*>(os::map_far(capacity * sizeof(word)));
-        if (all_ == nullptr || count > capacity - taken_) return nullptr;
-        return all_ + std::exchange(taken_, taken_ + count);
-    }
-
-  private:
-    static constexpr std::size_t capacity = std::size_t{8} << 20U;
-    word* all_ = nullptr;
-    std::size_t taken_ = 0;
-};
-
 // The layout comes first, where a module of any version can read it.
 struct process_header {
     static constexpr std::uint32_t current_layout = 9;
@@ -138,7 +121,6 @@ struct process : process_header, tracer_pool {
     interned_reasons reasons;
     thread_registry threads;
     huge_page_finder huge;
-    lasting_words splits;
     recent_miss_logs miss_logs;
 };
 

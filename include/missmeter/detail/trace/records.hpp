@@ -179,12 +179,12 @@ class record_buffer {
 
     // Whether the call of an allocator whose start was in a batch goes on, by the records from `first` on.
     bool stays_in_allocator(std::size_t first) const noexcept {
-        const auto leaves = [this](word record) {
-            return ((record & 0xffU) == special::call || (record & 0xffU) == special::return_from_call) &&
-                   record >> address_shift >= allocator_frame_;
-        };
-        return allocator_frame_ != no_frame &&
-               std::none_of(std::min(begin() + first, cursor), cursor, leaves);
+        for (const packed_access* each = begin() + first; each < cursor; ++each) {
+            const bool has_frame =
+                (*each & 0xffU) == special::call || (*each & 0xffU) == special::return_from_call;
+            if (has_frame && *each >> address_shift >= allocator_frame_) return false;
+        }
+        return allocator_frame_ != no_frame;
     }
 
     // Drops the records.

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <missmeter/detail/base/os/signals.hpp>
 #include <missmeter/detail/model/model.hpp>
+#include <missmeter/detail/trace/tracer.hpp>
 
 // The threads that groups count. A thread_model joins one thread_record to one thread_set. Either may end
 // first, and then parts the two under the process's lock.
@@ -61,6 +61,8 @@ struct thread_record {
     word stack_size = 0;
 
     os::task_id id = 0;
+    const trace::tracer* tracer = nullptr;  // the thread's own, for as long as it has a model
+    word handle = 0;                        // a followed thread's pthread_t
     os::address_range stack{}, heap{};
     // The thread has done its work, and waits for `released` before it exits.
     bool lingers = false;
@@ -69,7 +71,6 @@ struct thread_record {
     // A snapshot waits for one of these, to be sure that the models have seen all the thread's accesses.
     std::atomic<bool> is_drained = true;
     std::atomic<word> deliveries = 0;
-    std::atomic<bool> in_handler = false;  // which may never return, so being drained then proves nothing
 
     // The holder of an os::innermost_lock, which guards the rest, and each thread_model's model and gap.
     std::atomic<os::task_id> holder = 0;
@@ -80,7 +81,7 @@ struct thread_record {
     // The process's lock must be held.
     void part_from(thread_model& leaving) noexcept {
         const os::innermost_lock locked(holder);
-        models.erase_if([&leaving](const thread_model* each) { return each == &leaving; });
+        models.erase(&leaving);
         leaving.thread = nullptr;
         leaving.at_end = leaving.owned->counted();
         if (leaving.owned->overflowed()) leaving.gap = reasons::too_scattered;
@@ -128,21 +129,17 @@ class thread_set;
 // The followed threads of a process, and its open groups over all threads. The process's lock guards all that
 // is not atomic.
 struct thread_registry {
-    struct entry {
-        word handle;  // the pthread_t
-        thread_record* thread;
-    };
-
     os::owner process{};
-    os::far_vector<entry> followed{};  // in the order of their starts
+    os::far_vector<thread_record*> followed{};  // in the order of their starts
     os::far_vector<thread_set*> sets{};
     os::far_vector<phase_record> phases{};  // from phase 1 on
     std::uint32_t rounds = 0;
     word unjoined = 0;
-    word lingering = 0;
     // A thread has been created and is yet to register, or the reverse.
     std::atomic<long> in_between = 0;
     std::atomic<remapping_log*> remappings = nullptr;  // made by the first group over all threads
+    word* splits = nullptr;  // the values of every thread_split, which are never freed
+    std::size_t split_values = 0;
 
     // A forked child has none of its parent's threads.
     void forget_if_forked() noexcept {
@@ -150,19 +147,19 @@ struct thread_registry {
         process = os::owner::calling_thread();
         followed.clear();
         sets.clear();
-        unjoined = lingering = 0;
+        unjoined = 0;
         in_between = 0;
     }
-    template <class Predicate>
-    thread_record* find(Predicate is_wanted) const noexcept {
-        const entry* const found = std::find_if(followed.begin(), followed.end(), is_wanted);
-        return found != followed.end() ? found->thread : nullptr;
+    thread_record* find(word handle) const noexcept {
+        for (thread_record* const each : followed) {
+            if (each->handle == handle) return each;
+        }
+        return nullptr;
     }
     // Returns the thread's id.
     os::task_id end_lingering(thread_record& thread) noexcept {
         const os::task_id id = thread.id;
-        followed.erase_if([&thread](const entry& each) { return each.thread == &thread; });
-        --lingering;
+        followed.erase(&thread);
         thread.lingers = false;
         thread.released.open();
         return id;
@@ -174,7 +171,10 @@ struct thread_registry {
         const auto end_first = [this] {
             const os::process_lock locked;
             forget_if_forked();
-            return lingering != 0 ? end_lingering(*find([](entry each) { return each.thread->lingers; })) : 0;
+            for (thread_record* const each : followed) {
+                if (each->lingers) return end_lingering(*each);
+            }
+            return 0;
         };
         while (const os::task_id id = end_first())
             wait_until([id] { return os::cpu_nanoseconds_of_thread(id) == 0; });
@@ -211,7 +211,7 @@ class thread_set {
                 if (each != &own_) os::destroy_far(each);
             }
             if (!plan_.all_threads) return;
-            registry_.sets.erase_if([this](const thread_set* each) { return each == this; });
+            registry_.sets.erase(this);
             was_last = registry_.sets.size() == 0;
         }
         if (was_last) registry_.end_all_lingering();
@@ -227,8 +227,8 @@ class thread_set {
         if (registry_.remappings == nullptr)
             registry_.remappings = static_cast<remapping_log*>(os::map_far(sizeof(remapping_log)));
         if (registry_.remappings == nullptr || !registry_.sets.add(this)) return false;
-        for (const thread_registry::entry& each : registry_.followed) {
-            if (each.thread != &own && !each.thread->lingers) add(*each.thread);
+        for (thread_record* const each : registry_.followed) {
+            if (each != &own && !each->lingers) add(*each);
         }
         return true;
     }
@@ -250,6 +250,12 @@ class thread_set {
         if (own_.gap) note_gap(std::exchange(own_.gap, {}));
         return {own_model().counted(), gaps_};
     }
+    // Stores each event's count between two snapshots.
+    MISSMETER_DETAIL_HOT void subtract(const totals& before, const totals& after,
+                                       word* counts) const noexcept {
+        for (std::size_t i = 0; i < plan_.events; ++i)
+            counts[i] = plan_.selections[i].of(after) - plan_.selections[i].of(before);
+    }
     cause latest_gap() const noexcept {
         const os::process_lock locked;
         return latest_gap_;
@@ -268,15 +274,26 @@ class thread_set {
             return true;
         });
     }
-    // Calls visit(os::task_id, const totals& before, const totals& after) for the group's thread, and then
-    // for each other that has worked since begin_parts, in the order of their starts. The process's lock must
-    // be held.
-    template <class Visit>
-    void for_each_part(Visit visit) const noexcept {
+    // The parts of the group's thread, and of each other that has worked since begin_parts, in the order of
+    // their starts. The result is empty if there is no memory, or once the process's splits fill 64 MiB.
+    thread_split split() const noexcept {
+        constexpr std::size_t capacity = std::size_t{8} << 20U;
+        const std::size_t width = 1 + plan_.events;
+        const os::process_lock locked;
+        if (registry_.splits == nullptr)
+            registry_.splits = static_cast<word*>(os::map_far(capacity * sizeof(word)));
+        if (registry_.splits == nullptr || threads_.size() * width > capacity - registry_.split_values)
+            return {};
+        word* const rows = registry_.splits + registry_.split_values;
+        std::size_t count = 0;
         for (const thread_model* const each : threads_) {
-            if (each == &own_ || each->counted != each->at_begin)
-                visit(each->id, each->at_begin, each->counted);
+            if (each != &own_ && each->counted == each->at_begin) continue;
+            word* const row = rows + width * count++;
+            row[0] = static_cast<word>(each->id);
+            subtract(each->at_begin, each->counted, row + 1);
         }
+        registry_.split_values += width * count;
+        return {rows, count};
     }
 
     void empty_models() noexcept {
@@ -351,7 +368,8 @@ class thread_set {
                 if (thread == nullptr || each == &own_) continue;
                 const word so_far = thread->deliveries;
                 if (!asked) each->awaited = so_far;
-                if ((thread->is_drained && !thread->in_handler) || each->awaited != so_far)
+                // A handler may never return, so being drained proves nothing while one runs.
+                if ((thread->is_drained && !thread->tracer->in_handler) || each->awaited != so_far)
                     each->awaited.reset();
                 all_delivered = all_delivered && !each->awaited;
             }

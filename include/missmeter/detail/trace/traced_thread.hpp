@@ -109,8 +109,9 @@ class traced_thread final : trace::sink {
         if (!start(shared, &prepared)) {
             phase_ = first_phase_ = prepared.first_phase;
             find_own_memory();
+            prepared.handle = os::thread_handle();
             const os::process_lock locked;
-            if (shared.threads.followed.add({os::thread_handle(), record})) {
+            if (shared.threads.followed.add(record)) {
                 for (thread_set* const each : shared.threads.sets) each->add(prepared);
             } else {
                 prepared.runs = {};
@@ -161,6 +162,7 @@ class traced_thread final : trace::sink {
         }
         process_ = &shared;
         record->id = os::thread_id();
+        record->tracer = tracer;
         if (const remapping_log* const log = shared.threads.remappings) remappings_seen_ = log->end();
         handovers_seen_ = tracer->interactions_so_far().handovers_beyond_threads;
         // Unlike a thread_local's destructor, a key's runs after those of the thread's own groups.
@@ -211,7 +213,6 @@ class traced_thread final : trace::sink {
     // order, a thread that has done its work lingers until it is joined, unless the program could tell.
     void linger(thread_registry& registry) noexcept {
         record->lingers = true;
-        ++registry.lingering;
         if (registry.sets.size() == 0 || record->joined || os::holds_robust_mutex())
             registry.end_lingering(*record);
     }
@@ -268,7 +269,6 @@ class traced_thread final : trace::sink {
         cancelled_ = tracer->was_cancelled();
         if (!cancelled_) ++escapes;
         tracer->recover();
-        record->in_handler = false;
         for_each_model([&](thread_model& each) {
             each.gap = cancelled_ ? reasons::cancelled : reasons::left_by_handler;
             // The jump may have left it half updated.
@@ -294,7 +294,6 @@ class traced_thread final : trace::sink {
         note_handovers();
         record->is_drained = false;
     }
-    void set_in_handler(bool running) noexcept override { record->in_handler = running; }
     void stop() noexcept override {
         set_untraced(reasons::unfollowed_code_of_thread);
         pause();
@@ -353,8 +352,7 @@ class traced_thread final : trace::sink {
         thread_registry& registry = process_->threads;
         registry.wait_for_starts();
         const os::process_lock locked;
-        thread_record* const found =
-            registry.find([handle](const auto& each) { return each.handle == handle; });
+        thread_record* const found = registry.find(handle);
         // A program may try to join a thread many times.
         if (found != nullptr && std::exchange(found->joined, true)) return;
         if (joins && registry.unjoined != 0 && registry.phases.make_room(1)) {

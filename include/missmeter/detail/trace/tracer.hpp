@@ -15,8 +15,6 @@ class sink {
     // Every earlier access has been taken before a system call is reported.
     virtual void before_call(const os::system_call& /*call*/) noexcept {}
     virtual void after_call(const os::system_call& /*call*/, bool /*made_thread*/) noexcept {}
-    // A signal handler is about to run natively, or has returned. This is called on the handler's stack.
-    virtual void set_in_handler(bool /*running*/) noexcept {}
     // The thread is about to run natively.
     virtual void stop() noexcept {}
     // It may replace the last two arguments of pthread_create.
@@ -66,6 +64,7 @@ class tracer {
     const os::owner process = os::owner::calling_thread();
     word blocks_translated = 0;
     word own_faults = 0;                            // the page faults that translating has cost the thread
+    std::atomic<bool> in_handler = false;           // a signal handler runs natively, or has jumped away
     tracer *next = nullptr, *next_spare = nullptr;  // in the tracer_pool
 
     // Returns null on failure, with errno set.
@@ -140,10 +139,10 @@ class tracer {
     // If native code sees true here, a signal handler has interrupted translated code.
     MISSMETER_DETAIL_HOT bool attached() const noexcept { return shared_.attached; }
     // Whether the thread has left the tracer by being cancelled in a system call.
-    bool was_cancelled() const noexcept { return kernel_.in_call && !in_handler_; }
+    bool was_cancelled() const noexcept { return kernel_.in_call && !in_handler; }
     // Resets the tracer and drops its records, as is needed after a signal handler has jumped out of it.
     void recover() noexcept {
-        shared_.attached = in_handler_ = kernel_.in_call = false;
+        shared_.attached = in_handler = kernel_.in_call = false;
         ++recoveries_;
         shared_.records.restart({});
         watch_.stop();
@@ -207,7 +206,7 @@ class tracer {
         const os::signal_set held = os::change_blocked(taken.interrupted, 0, 0) & kernel_.held_only;
         const word recoveries = recoveries_;
         const os::task_id thread = os::thread_id();
-        set_in_handler(true);
+        in_handler = true;
         kernel_.show(taken, shown);
 
         if (kernel_.run_kept(taken, handler)) handler(taken.number, &taken.information, &taken.interrupted);
@@ -216,7 +215,7 @@ class tracer {
         if (os::thread_id() != thread || recoveries_ != recoveries) return true;
         const os::errno_keeper kept;
         os::change_blocked(SIG_BLOCK, os::all_signals);
-        set_in_handler(false);
+        in_handler = false;
         const isa::program_state wanted = taken.state();
         if (std::memcmp(&wanted, &shown, sizeof shown) == 0) {
             isa::put_state(taken.interrupted, interrupted);
@@ -425,12 +424,7 @@ class tracer {
     }
 
     bool is_interrupted_by(const signal& taken) const noexcept {
-        return !in_handler_ && (shared_.attached || trampolines_.is_leaving(taken.state().pc));
-    }
-    void set_in_handler(bool running) noexcept {
-        in_handler_ = running;
-        std::atomic_signal_fence(std::memory_order_seq_cst);
-        sink_->set_in_handler(running);
+        return !in_handler && (shared_.attached || trampolines_.is_leaving(taken.state().pc));
     }
 
     void note_stop(const stop& at) noexcept {
@@ -474,7 +468,6 @@ class tracer {
     word next_pc_ = 0;  // where the program is while the tracer runs
     word patches_seen_ = 0;
     word recoveries_ = 0;
-    bool in_handler_ = false;   // one runs natively, or has jumped away
     bool finds_waits_ = false;  // in the code that is translated
     bool awaits_allocator_ = false;
     std::size_t records_stepped_ = 0;  // those in which the allocator's call is known to go on

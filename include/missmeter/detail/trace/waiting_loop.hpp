@@ -58,6 +58,8 @@ struct threading_function {
 };
 extern "C" MISSMETER_DETAIL_PER_MODULE const threading_function missmeter_detail_threading_functions[];
 
+MISSMETER_DETAIL_BEGIN_COLD
+
 inline threading_role threading_role_at(word pc) noexcept {
     const threading_function* each = missmeter_detail_threading_functions;
     while (each->role != threading_role::none && (each->pc != pc || pc == 0)) ++each;
@@ -137,9 +139,9 @@ class waiting_loop {
     // Follows every path from `pc`, and returns whether one leads round a loop that waits.
     bool walk(word pc, std::size_t length) noexcept {
         for (instruction i; length < longest_loop; pc = i.control == control::jump ? i.target() : i.next()) {
-            const visited* const again =
-                std::find_if(path_, path_ + length, [pc](const visited& each) { return each.pc == pc; });
-            if (again != path_ + length) return waits({again, path_ + length});
+            for (std::size_t first = 0; first != length; ++first) {
+                if (path_[first].pc == pc) return waits({path_ + first, length - first});
+            }
             if (!decode(pc, i)) return false;
             const loop_step step = step_of(i);
             takes_lock_ = takes_lock_ || (step.does >= kind::atomic && is_on_tested(i, step, length));
@@ -164,25 +166,26 @@ class waiting_loop {
         const auto copies = [address](const loop_step& each) {
             return each.reads == address && each.loads == 0;
         };
-        return address == 0 ||
-               std::any_of(block_.begin(), block_.end(),
-                           [&](const instruction& each) { return copies(isa::step_of(each)); }) ||
-               std::any_of(path_, path_ + length, [&](const visited& each) { return copies(each.step); });
+        bool copied = address == 0;
+        for (const instruction& each : block_) copied = copied || copies(isa::step_of(each));
+        for (std::size_t at = 0; at != length; ++at) copied = copied || copies(path_[at].step);
+        return copied;
     }
 
     bool waits(std::span<const visited> loop) const noexcept {
-        const auto has = [loop](auto is_wanted) { return std::any_of(loop.begin(), loop.end(), is_wanted); };
-        if (has([](const visited& each) { return each.step.does == kind::moves_stack; })) return false;
-        // A compiler may copy the loop's first test to before the loop.
-        const bool is_own_test = loop.data() == path_;
-        if (!is_own_test &&
-            !has([this](const visited& each) { return tested_ != 0 && each.step.loads == tested_; }))
-            return false;
-
         // What is in `carried` depends on an earlier round, in `loaded` on memory, and in `exchanged` on an
         // exchange.
         word carried = 0, loaded = 0, exchanged = 0;
-        for (const visited& each : loop) carried |= each.step.writes;
+        bool has_test = loop.data() == path_, pauses = false;
+        for (const visited& each : loop) {
+            if (each.step.does == kind::moves_stack) return false;
+            // A compiler may copy the loop's first test to before the loop.
+            has_test = has_test || (tested_ != 0 && each.step.loads == tested_);
+            pauses = pauses || each.step.does == kind::pauses;
+            carried |= each.step.writes;
+        }
+        if (!has_test) return false;
+
         int tests = 0, polls = 0;
         bool retries = false;
         for (int round = 0; round < 4; ++round) {
@@ -199,11 +202,9 @@ class waiting_loop {
                     pass_on(step, (step.reads & exchanged) != 0 || step.does > kind::atomic, exchanged);
             }
         }
-        if (retries != allows_exchanges_) return false;
-        if (has([](const visited& each) { return each.step.does == kind::pauses; })) return polls != 0;
+        if (retries != allows_exchanges_ || polls == 0) return false;
         // A path through many tests may be one that no values lead along.
-        return polls != 0 && polls == tests && tests <= 2 && carried == 0 &&
-               !has([loop](const visited& each) { return is_validated(each, loop); });
+        return pauses || (polls == tests && tests <= 2 && carried == 0 && !is_validated(loop));
     }
     static word pass_on(const loop_step& step, bool depends, word dependent) noexcept {
         return depends ? dependent | step.writes : dependent & ~step.writes;
@@ -212,20 +213,21 @@ class waiting_loop {
         return step.reads & ~loop_step::registers_in(step.loads) & ~loop_step::flags;
     }
 
-    // Whether the round goes on to load the same word again, and compares the two, as the reader of a seqlock
-    // does. Such a loop ends unless another thread writes, so it waits for none.
-    static bool is_validated(const visited& load, std::span<const visited> loop) noexcept {
-        word first = load.step.loads != 0 ? load.step.writes : 0, second = 0;
-        for (std::size_t i = 1; i < loop.size() && first != 0; ++i) {
-            const loop_step& step =
-                loop[(static_cast<std::size_t>(&load - loop.data()) + i) % loop.size()].step;
-            const bool has_first = (values_of(step) & first) != 0;
-            const bool has_second = (values_of(step) & second) != 0 || step.loads == load.step.loads;
-            if (has_first && has_second && (step.writes & loop_step::flags) != 0) return true;
-            if (((step.writes | load.step.writes) & loop_step::registers_in(load.step.loads)) != 0)
-                return false;
-            first = pass_on(step, has_first && step.loads == 0, first);
-            second = pass_on(step, step.loads == 0 ? has_second : step.loads == load.step.loads, second);
+    // Whether a round loads one word twice, and compares the two, as the reader of a seqlock does. Such a
+    // loop ends unless another thread writes, so it waits for none.
+    static bool is_validated(std::span<const visited> loop) noexcept {
+        for (std::size_t start = 0; start != loop.size(); ++start) {
+            const loop_step& load = loop[start].step;
+            word first = load.loads != 0 ? load.writes : 0, second = 0;
+            for (std::size_t i = 1; i < loop.size() && first != 0; ++i) {
+                const loop_step& step = loop[(start + i) % loop.size()].step;
+                const bool has_first = (values_of(step) & first) != 0;
+                const bool has_second = (values_of(step) & second) != 0 || step.loads == load.loads;
+                if (has_first && has_second && (step.writes & loop_step::flags) != 0) return true;
+                if (((step.writes | load.writes) & loop_step::registers_in(load.loads)) != 0) break;
+                first = pass_on(step, has_first && step.loads == 0, first);
+                second = pass_on(step, step.loads == 0 ? has_second : step.loads == load.loads, second);
+            }
         }
         return false;
     }
@@ -282,4 +284,5 @@ class waiting_loop {
     visited path_[longest_loop];
 };
 
+MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter::detail::sim::trace

@@ -23,22 +23,26 @@ struct loaded_module {
     std::span<const Elf64_Phdr> segments;
 };
 
+inline loaded_module module_of(const dl_phdr_info& loaded) noexcept {
+    constexpr address_range none{~std::uint64_t{0}, 0};
+    const char* const path = loaded.dlpi_name != nullptr ? loaded.dlpi_name : "";
+    loaded_module found{none, none, {}, loaded.dlpi_addr, path, {loaded.dlpi_phdr, loaded.dlpi_phnum}};
+    for (const Elf64_Phdr& part : found.segments) {
+        const auto locals = reinterpret_cast<std::uint64_t>(loaded.dlpi_tls_data);
+        if (part.p_type == PT_TLS && locals != 0) found.thread_locals = {locals, locals + part.p_memsz};
+        if (part.p_type != PT_LOAD) continue;
+        const std::uint64_t begin = found.bias + part.p_vaddr, end = begin + part.p_memsz;
+        found.range = {std::min(found.range.begin, begin), std::max(found.range.end, end)};
+        if ((part.p_flags & PF_X) != 0) found.code = {begin, end};
+    }
+    return found;
+}
+
 // Calls visit(const loaded_module&) for each, the program first.
 template <class Visit>
 void for_each_module(Visit visit) noexcept {
     const auto each = [](dl_phdr_info* loaded, std::size_t /*size*/, void* context) {
-        constexpr address_range none{~std::uint64_t{0}, 0};
-        const char* const path = loaded->dlpi_name != nullptr ? loaded->dlpi_name : "";
-        loaded_module found{none, none, {}, loaded->dlpi_addr, path, {loaded->dlpi_phdr, loaded->dlpi_phnum}};
-        for (const Elf64_Phdr& part : found.segments) {
-            const auto locals = reinterpret_cast<std::uint64_t>(loaded->dlpi_tls_data);
-            if (part.p_type == PT_TLS && locals != 0) found.thread_locals = {locals, locals + part.p_memsz};
-            if (part.p_type != PT_LOAD) continue;
-            const std::uint64_t begin = found.bias + part.p_vaddr;
-            found.range.begin = std::min(found.range.begin, begin);
-            found.range.end = std::max<std::uint64_t>(found.range.end, begin + part.p_memsz);
-            if ((part.p_flags & PF_X) != 0) found.code = {begin, begin + part.p_memsz};
-        }
+        const loaded_module found = module_of(*loaded);
         if (found.range.end != 0) (*static_cast<Visit*>(context))(found);
         return 0;
     };

@@ -100,19 +100,19 @@ template <class T>
 class far_vector {
   public:
     far_vector() = default;
-    explicit far_vector(std::span<T> lent) noexcept : lent_(lent), storage_(lent) {}
+    explicit far_vector(std::span<T> lent) noexcept : lent_(lent) {}
     far_vector(const far_vector&) = delete;
     far_vector& operator=(const far_vector&) = delete;
     ~far_vector() { clear(); }
 
-    T* begin() const noexcept { return storage_.data(); }
-    T* end() const noexcept { return begin() + size_; }
-    std::size_t size() const noexcept { return size_; }
-    T& operator[](std::size_t index) const noexcept { return begin()[index]; }
+    MISSMETER_DETAIL_HOT T* begin() const noexcept { return data_; }
+    MISSMETER_DETAIL_HOT T* end() const noexcept { return begin() + size_; }
+    MISSMETER_DETAIL_HOT std::size_t size() const noexcept { return size_; }
+    MISSMETER_DETAIL_HOT T& operator[](std::size_t index) const noexcept { return begin()[index]; }
 
     // Returns false if there is no memory.
     [[nodiscard]] bool make_room(std::size_t more) noexcept {
-        if (size_ + more <= storage_.size()) return true;
+        if (size_ + more <= capacity_) return true;
         const std::size_t count = 4 * (size_ + more) + 256;
         T* const larger = static_cast<T*>(map_far(count * sizeof(T[1])));
         if (larger == nullptr) return false;
@@ -141,9 +141,17 @@ class far_vector {
     void erase(T* first, T* last) noexcept {
         size_ = static_cast<std::size_t>(std::copy(last, end(), first) - begin());
     }
+    // std::remove_if would be unrolled, which makes each use slow to compile.
     template <class Predicate>
     void erase_if(Predicate is_unwanted) noexcept {
-        size_ = static_cast<std::size_t>(std::remove_if(begin(), end(), is_unwanted) - begin());
+        T* kept = data_;
+        for (const T& each : *this) {
+            if (!is_unwanted(each)) *kept++ = each;
+        }
+        size_ = static_cast<std::size_t>(kept - data_);
+    }
+    void erase(const T& unwanted) noexcept {
+        erase_if([&unwanted](const T& each) { return each == unwanted; });
     }
     // This also gives back the memory that is not lent.
     void clear() noexcept {
@@ -153,12 +161,14 @@ class far_vector {
 
   private:
     void use(std::span<T> storage) noexcept {
-        if (begin() != lent_.data()) unmap(begin(), storage_.size_bytes());
-        storage_ = storage;
+        if (begin() != lent_.data()) unmap(begin(), capacity_ * sizeof(T[1]));
+        data_ = storage.data();
+        capacity_ = storage.size();
     }
 
     std::span<T> lent_;
-    std::span<T> storage_;
+    T* data_ = lent_.data();
+    std::size_t capacity_ = lent_.size();
     std::size_t size_ = 0;
 };
 

@@ -95,8 +95,6 @@ class huge_page_requests {
     std::atomic<std::uint64_t> slots_[capacity] = {};
 };
 
-MISSMETER_DETAIL_END_COLD
-
 enum class memory_effect : std::uint8_t {
     copied,       // the kernel read or wrote it, through the CPU's caches
     overwritten,  // a device wrote it
@@ -310,4 +308,5 @@ struct system_call {
     }
 };
 
+MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter::detail::os
