@@ -120,7 +120,7 @@ class front_end {
                     made.lines[piece] = line;
                     lines.set(kept, line, access, piece);
                 } else {
-                    made.accesses[kept] = moved;
+                    kept_[kept] = moved;
                 }
                 kept += latest_[line & class_bits] != line ? 1 : 0;
                 latest_[line & class_bits] = line;
@@ -135,7 +135,7 @@ class front_end {
         if constexpr (Detailed) std::memset(made.outcomes, 0, piece);
         using four_words [[gnu::vector_size(32), gnu::aligned(8), gnu::may_alias]] = word;
         for (word at = 0; !Detailed && at < kept; at += 4) {
-            const four_words& moved = *reinterpret_cast<const four_words*>(made.accesses + at);
+            const four_words& moved = *reinterpret_cast<const four_words*>(kept_ + at);
             *reinterpret_cast<four_numbers*>(lines.numbers + at) =
                 __builtin_convertvector(moved >> line_shift, four_numbers);
             *reinterpret_cast<four_numbers*>(lines.origins + at) =
@@ -212,6 +212,7 @@ class front_end {
     word class_bits_;
     word time_ = 0;
     std::uint32_t latest_[256] = {};  // by the class bits of a line
+    packed_access kept_[lookups::room];
     std::span<way> entries_;
     std::uint32_t sets_;
     std::uint32_t ways_;

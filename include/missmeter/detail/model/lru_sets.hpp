@@ -177,6 +177,7 @@ class lru_sets {
         const bool power_of_two = (sets & (sets - 1)) == 0;
         for (word i = 0; !power_of_two && i != count; ++i) wanted.offsets[i] = wanted.numbers[i] % sets;
         const std::uint32_t* const from = power_of_two ? wanted.numbers : wanted.offsets;
+#pragma GCC unroll 2
         for (word at = 0; at < count; at += lanes) {
             const ints set =
                 MISSMETER_DETAIL_INTS(from + at) & (power_of_two ? static_cast<int>(sets - 1) : -1);
@@ -214,22 +215,26 @@ class lru_sets {
         word* const rows = reinterpret_cast<word*>(rows_);
         const ints move_all = MISSMETER_DETAIL_INTS(moves[lanes - 1]);
         const ints move_last = MISSMETER_DETAIL_INTS(moves[(ways_ - 1) % lanes]);
-        for (const word count = wanted.count; at != count;) {
-            const std::uint32_t offset = wanted.offsets[at];
-            ints* const row = reinterpret_cast<ints*>(rows + offset);
-            ints front = row[0];
-            ints back = row[Vectors - 1];
-            do {
-                const ints number = ints{} + static_cast<int>(wanted.numbers[at]);
-                if (MISSMETER_DETAIL_SIGNS((front == number) | (back == number)) != 0) return at;
-                if constexpr (Vectors == 1) {
-                    row[0] = back = front = MISSMETER_DETAIL_MOVED(front, move_last, number);
-                } else {
-                    const ints carried = __builtin_ia32_permvarsi256(front, move_all);
-                    row[1] = back = MISSMETER_DETAIL_MOVED(back, move_last, carried);
-                    row[0] = front = MISSMETER_DETAIL_MOVED(front, move_all, number);
-                }
-            } while (++at != count && wanted.offsets[at] == offset);
+        const ints* latest = nullptr;
+        ints front{}, back{};
+        const word count = wanted.count;
+#pragma GCC unroll 4
+        for (; at != count; ++at) {
+            ints* const row = reinterpret_cast<ints*>(rows + wanted.offsets[at]);
+            if (__builtin_expect(row != latest, 1)) {
+                latest = row;
+                front = row[0];
+                back = row[Vectors - 1];
+            }
+            const ints number = ints{} + static_cast<int>(wanted.numbers[at]);
+            if (MISSMETER_DETAIL_SIGNS((front == number) | (back == number)) != 0) break;
+            if constexpr (Vectors == 1) {
+                row[0] = back = front = MISSMETER_DETAIL_MOVED(front, move_last, number);
+            } else {
+                const ints carried = __builtin_ia32_permvarsi256(front, move_all);
+                row[1] = back = MISSMETER_DETAIL_MOVED(back, move_last, carried);
+                row[0] = front = MISSMETER_DETAIL_MOVED(front, move_all, number);
+            }
         }
         return at;
     }
@@ -240,7 +245,7 @@ class lru_sets {
     MISSMETER_DETAIL_AVX2 void look_up_all(lookups& wanted, word first, word end) const noexcept {
         word* const rows = reinterpret_cast<word*>(rows_);
         const unsigned last_way = 1U << (ways_ - 1);
-#pragma GCC unroll 2
+#pragma GCC unroll 4
         for (word i = first; i != end; ++i) {
             ints* const row = reinterpret_cast<ints*>(rows + wanted.offsets[i]);
             const ints number = ints{} + static_cast<int>(wanted.numbers[i]);

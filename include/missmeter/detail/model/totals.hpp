@@ -165,8 +165,8 @@ struct line_accesses {
     std::span<const slow_access> slow{};
     const block_timing* block_timings = nullptr;  // beside the fetches
 
-    packed_access accesses[capacity + slack];  // at their real addresses
-    std::uint16_t wholes[capacity + slack];    // where each was in `batch`, which has its site and its stack
+    packed_access accesses[capacity];        // at their real addresses
+    std::uint16_t wholes[capacity + slack];  // where each was in `batch`, which has its site and its stack
     std::uint32_t lines[capacity];  // the model's line numbers; modulo the number of sets, they give the set
     std::uint32_t pages[capacity];  // the model's page numbers
     std::uint8_t outcomes[capacity];
