@@ -1,5 +1,6 @@
 #pragma once
 
+#include <missmeter/options.hpp>
 #include <missmeter/detail/base/os/address_space.hpp>
 #include <missmeter/detail/base/os/proc.hpp>
 #include <missmeter/detail/model/access.hpp>
@@ -154,8 +155,10 @@ class address_map {
         word shift;
     };
 
-    address_map(word line_size, word page_size, const address_layout& marks) noexcept
-        : marks_(marks), page_size_(page_size), capacity_(line_size < 64 ? 4 * line_size - 2 : max_spans) {}
+    address_map(const cache_model& shape, const address_layout& marks) noexcept
+        : marks_(marks),
+          page_size_(shape.page_size.value),
+          capacity_(std::min(4 * shape.line_size.value - 2, max_spans)) {}
 
     // Makes a range an area of its own, as suits a new thread's stack and heap, whose places depend on what
     // other threads were mapping at the time. There can be two.
@@ -204,7 +207,7 @@ class address_map {
         return &(found = {0, 0, (gib - address / 4096 * 4096) << address_shift});
     }
 
-    span place(word address) noexcept {
+    MISSMETER_DETAIL_COLD span place(word address) noexcept {
         const area around = marks_.area_of(address, apart_);
         word known = 0;
         while (known < anchored_ && anchors_[known].area != around.origin) ++known;

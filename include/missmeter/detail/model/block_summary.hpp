@@ -65,6 +65,8 @@ struct access_counts {
     void add(word record) noexcept { ++((record & store_bit) != 0 ? stores : loads); }
 };
 
+MISSMETER_DETAIL_BEGIN_COLD
+
 // The order of calls is begin, add for each instruction, and finish.
 class summariser {
   public:
@@ -82,8 +84,7 @@ class summariser {
         written_.reset();
     }
 
-    MISSMETER_DETAIL_COLD void add(const dataflow& flow, const access_counts& made,
-                                   branch_kind branch) noexcept {
+    void add(const dataflow& flow, const access_counts& made, branch_kind branch) noexcept {
         const cost work = cost_of(flow.latency);
         ++instructions_;
         accesses_ += made.loads + made.stores;
@@ -112,7 +113,7 @@ class summariser {
     }
 
     // Returns the number of parts. `jumps` says that the block is likely to end with a taken branch.
-    MISSMETER_DETAIL_COLD std::size_t finish(bool jumps) noexcept {
+    std::size_t finish(bool jumps) noexcept {
         // Half of a core's width can be accesses, and it follows one jump in a cycle.
         header_.issue = offset_of(std::min(std::max(instructions_, 2 * accesses_), table_entries - 1));
         header_.busy = offset_of(std::clamp(busy_, jumps ? 1U : 0U, table_entries - 1));
@@ -306,4 +307,5 @@ class summariser {
     paths condition_;
 };
 
+MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter::detail::sim

@@ -31,7 +31,7 @@ class front_end {
     // Lines that share a set of the first cache agree in `set_bits`. The ways are zeroed.
     front_end(const cache_model& shape, std::uint32_t set_bits, const tlb_level& tlb, void* ways,
               word* page_bits, const address_layout& marks) noexcept
-        : addresses(shape.line_size.value, shape.page_size.value, marks),
+        : addresses(shape, marks),
           touched(page_bits),
           line_shift_(static_cast<word>(std::countr_zero(shape.line_size.value)) + address_shift),
           page_shift_(static_cast<word>(std::countr_zero(shape.page_size.value))),

@@ -85,6 +85,8 @@ class huge_pages {
     entry entries_[capacity] = {};  // by rising address
 };
 
+MISSMETER_DETAIL_BEGIN_COLD
+
 // Finds the process's huge pages. Only smaps says which mappings have asked for them, but it is slow, and it
 // does not say whether the program asked or glibc's malloc. So the program's own requests are the candidates,
 // and smaps is read only when a model touches one, which may have been unmapped since. Any thread may call.
@@ -118,7 +120,7 @@ class huge_page_finder {
     bool sees_requests() const noexcept { return requests_ != nullptr; }
 
     // Returns the time to pass to `confirm`.
-    MISSMETER_DETAIL_COLD word list_candidates(huge_pages& into) noexcept {
+    word list_candidates(huge_pages& into) noexcept {
         const os::innermost_lock locked(holder_);
         const word time = now();
         take_requests();
@@ -133,7 +135,7 @@ class huge_page_finder {
         return time;
     }
     // Leaves no candidate in the list. Threads that ask at about the same time share one reading of smaps.
-    MISSMETER_DETAIL_COLD void confirm(huge_pages& into, word listed_at) noexcept {
+    void confirm(huge_pages& into, word listed_at) noexcept {
         const os::innermost_lock locked(holder_);
         if (confirmed_at_ < listed_at) read_smaps();
         into.copy_large(confirmed_);
@@ -194,4 +196,5 @@ class huge_page_finder {
     huge_pages confirmed_;
 };
 
+MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter::detail::sim

@@ -66,6 +66,64 @@ class stream_detector {
     stride strides_[2 * most_sites] = {};
 };
 
+MISSMETER_DETAIL_BEGIN_COLD
+
+// What a plan asks of a model: the levels that it has, and the passes that it makes over a batch.
+struct model_setup {
+    explicit model_setup(const model_plan& plan) noexcept
+        : shape(plan.shape),
+          all_threads(plan.all_threads),
+          counts_accesses(plan.counts(issued, issued)),
+          counts_write_backs(plan.counts(dirtied, dirtied)),
+          counts_code(plan.counts(executed, past_itlb)),
+          counts_code_misses(plan.counts(past_l1i, past_itlb)),
+          is_timed(plan.counts(elapsed, mispredicted)) {
+        for (const selection& each : std::span(plan.selections, plan.events)) {
+            splits_prefetches |= each.stage < executed && each.agents[by_load] != each.agents[by_prefetch];
+            stage& last = each.stage <= past_llc ? last_cache : last_tlb;
+            if (each.stage <= past_tlbs && each.stage > last) last = each.stage;
+        }
+        if (is_timed || counts_write_backs) last_cache = past_llc;
+        if (is_timed) last_tlb = past_tlbs;
+
+        levels[past_l1d] = in_lines(shape.l1d);
+        levels[past_l2] = in_lines(shape.l2);
+        levels[past_llc] = in_lines(shape.llc);
+        if (plan.counts(past_l1i, past_l1i)) levels[past_l1i] = in_lines(shape.l1i);
+        // The first TLB also translates addresses, so there always is one. That of code is like the last.
+        const bool has_first = shape.l1_dtlb.entries != 0, has_second = shape.l2_tlb.entries != 0;
+        levels[past_l1_dtlb] = has_first ? shape.l1_dtlb : has_second ? shape.l2_tlb : cache_model{}.l1_dtlb;
+        if (has_first) levels[past_tlbs] = shape.l2_tlb;
+        if (plan.counts(past_itlb, past_itlb)) levels[past_itlb] = has_second ? shape.l2_tlb : shape.l1_dtlb;
+        filters = line_shift == 6 && repeat_filter::suits(levels[past_l1d]) &&
+                  repeat_filter::suits(levels[past_l1_dtlb]);
+
+        for (unsigned i = 0; i != std::size(levels); ++i) {
+            const word size = i == past_l1_dtlb ? levels[i].entries * sizeof(front_end::way)
+                                                : lru_sets(levels[i]).storage_size();
+            offsets[i] = std::exchange(storage_size, (storage_size + size + 63) / 64 * 64);
+        }
+    }
+    tlb_level in_lines(const cache_level& level) const noexcept {
+        return {static_cast<std::uint32_t>(level.size.value >> line_shift), level.ways};
+    }
+
+    cache_model shape;
+    word line_shift = static_cast<word>(std::countr_zero(shape.line_size.value));
+    word page_shift = static_cast<word>(std::countr_zero(shape.page_size.value));
+    tlb_level levels[past_itlb + 1] = {};  // by the stage that a miss leads to
+    word offsets[past_itlb + 1] = {};      // in the storage of all levels
+    word storage_size = 0;
+    stage last_cache = past_l1d, last_tlb = issued;  // that must be looked up
+    bool all_threads;
+    bool counts_accesses;  // without this, those totals only show work
+    bool counts_write_backs, counts_code, counts_code_misses, is_timed;
+    bool filters = false;
+    bool splits_prefetches = false;  // without this, they may count as loads
+};
+
+MISSMETER_DETAIL_END_COLD
+
 // A level is looked up only when the one before it missed, and a miss fills every level that it passed. No
 // level evicts from another, so each can take a whole batch in turn. Only the levels that the plan needs are
 // looked up. Code has an L1I and a TLB of its own, so asking for its events moves no other count.
@@ -74,21 +132,20 @@ class alignas(64) model {
     // Returns null if there is no memory. The model's mapping goes on with its levels, its core, and a bit
     // for each page and line. Of the bits, only the part that stands for memory in use is ever touched.
     MISSMETER_DETAIL_COLD static model* make(const model_plan& plan, const address_layout& marks) noexcept {
-        const word in_use =
-            sizeof(model) + storage_before(plan, stage_count) + (is_timed(plan) ? sizeof(core) : 0);
+        const model_setup setup(plan);
+        const word in_use = sizeof(model) + setup.storage_size + (setup.is_timed ? sizeof(core) : 0);
         const word bits_at = (in_use / touched_pages::page + 1) * touched_pages::page;
-        const word size =
-            bits_at + touched_pages::storage_size + (plan.counts(dirtied, dirtied) ? 1U << 29U : 0);
+        const word size = bits_at + touched_pages::storage_size + (setup.counts_write_backs ? 1U << 29U : 0);
         char* const memory = static_cast<char*>(os::map_far(size));
         if (memory == nullptr) return nullptr;
         os::make_resident(memory, in_use);
-        return ::new (memory) model(plan, marks, {memory, size}, reinterpret_cast<word*>(memory + bits_at));
+        return ::new (memory) model(setup, marks, {memory, size}, reinterpret_cast<word*>(memory + bits_at));
     }
     void destroy() noexcept { os::unmap(this, mapping_.size()); }
 
     MISSMETER_DETAIL_HOT const totals& counted() const noexcept { return totals_; }
     bool overflowed() const noexcept { return front_.overflowed() || code_addresses_.overflowed(); }
-    bool covers_all_threads() const noexcept { return plan_.all_threads; }
+    bool covers_all_threads() const noexcept { return setup_.all_threads; }
     // The page faults that the model's own bits for pages have cost the thread.
     word own_faults() const noexcept { return front_.touched.own_faults(); }
 
@@ -100,14 +157,14 @@ class alignas(64) model {
         if (core_ != nullptr) core_->drain();
     }
     void take_huge_pages(huge_page_finder& finder) noexcept {
-        if (last_tlb_ != issued) front_.take_huge_pages(finder);
+        if (setup_.last_tlb != issued) front_.take_huge_pages(finder);
     }
 
     // What each batch must come with.
     recording needs() const noexcept {
         if (observer_ != nullptr && observer_->wants_calls_only()) return {.sites = true, .calls_only = true};
         return {.sites = finds_streams() || covers_all_threads(),
-                .fetches = counts_code_ || core_ != nullptr,
+                .fetches = setup_.counts_code || core_ != nullptr,
                 .threading = covers_all_threads(),
                 .summaries = core_ != nullptr};
     }
@@ -119,12 +176,12 @@ class alignas(64) model {
         if (effect == made_huge || effect == made_small) return;
         const bool lines = effect != reprotected, pages = effect != overwritten;
         code_addresses_.for_each_part(real, [&](const os::address_range& part, word /*shift*/) {
-            if (lines) levels_[past_l1i].forget(number_range::of(part, line_shift_));
-            if (pages) levels_[past_itlb].forget(number_range::of(part, page_shift_));
+            if (lines) levels_[past_l1i].forget(number_range::of(part, setup_.line_shift));
+            if (pages) levels_[past_itlb].forget(number_range::of(part, setup_.page_shift));
         });
         front_.addresses.for_each_part(real, [&](const os::address_range& part, word shift) {
             front_.touched.for_each_run(part, lines && pages, [&](const os::address_range& run) {
-                if (lines) forget_lines(number_range::of(run, line_shift_));
+                if (lines) forget_lines(number_range::of(run, setup_.line_shift));
                 if (pages)
                     front_.forget_pages(run, shift, [this](number_range stale) { forget_pages(stale); });
             });
@@ -134,7 +191,7 @@ class alignas(64) model {
     // Empties every level. The dirty bits can stay, as the next access to a line misses and clears its bit.
     MISSMETER_DETAIL_OPTIMISED void empty() noexcept {
         if (!std::exchange(used_, false)) return;
-        std::memset(storage_.data(), 0, storage_.size());
+        std::memset(storage_, 0, setup_.storage_size);
         front_.forget_latest_lines();
         front_.addresses.forget();
         code_addresses_.forget();
@@ -146,8 +203,8 @@ class alignas(64) model {
     MISSMETER_DETAIL_OPTIMISED void run(const access_batch& batch) noexcept {
         if (observer_ != nullptr && !observer_->preview(batch)) return;
         used_ = used_ || batch.count + batch.fetch_count != 0;
-        if (counts_code_) run_fetches(batch);
-        const bool needs_blocks = times(batch) || (counts_code_ && observer_ != nullptr);
+        if (setup_.counts_code) run_fetches(batch);
+        const bool needs_blocks = times(batch) || (setup_.counts_code && observer_ != nullptr);
         std::span<const fetch> blocks(batch.fetches, needs_blocks ? batch.fetch_count : 0);
         const bool skips = covers_all_threads() && batch.sites != nullptr;
         unsigned first = 0;
@@ -160,71 +217,24 @@ class alignas(64) model {
     }
 
   private:
-    MISSMETER_DETAIL_COLD model(const model_plan& plan, const address_layout& marks, std::span<char> mapping,
-                                word* bits) noexcept
-        : plan_(plan),
+    model(const model_setup& setup, const address_layout& marks, std::span<char> mapping, word* bits) noexcept
+        : setup_(setup),
           mapping_(mapping),
-          dirty_bits_(plan.counts(dirtied, dirtied) ? bits + touched_pages::storage_words : nullptr),
-          front_(plan.shape, lru_sets(level_of(plan, past_l1d)).set_bits(), level_of(plan, past_l1_dtlb),
-                 &storage_[storage_before(plan, past_l1_dtlb)], bits, marks),
-          code_addresses_(plan.shape.line_size.value, plan.shape.page_size.value, marks) {
-        part_.skips_threading = plan.all_threads;
+          dirty_bits_(bits + touched_pages::storage_words),
+          front_(setup.shape, lru_sets(setup.levels[past_l1d]).set_bits(), setup.levels[past_l1_dtlb],
+                 storage_ + setup.offsets[past_l1_dtlb], bits, marks),
+          code_addresses_(setup.shape, marks) {
+        part_.skips_threading = setup.all_threads;
         for (const stage each : {past_l1d, past_l2, past_llc, past_tlbs, past_l1i, past_itlb})
-            levels_[each] = lru_sets(level_of(plan, each), storage_.data() + storage_before(plan, each));
-        if (is_timed(plan))
-            core_ = ::new (storage_.data() + storage_.size()) core(plan.shape, part_, totals_);
-        for (const selection& each : std::span(plan.selections, plan.events)) {
-            if (each.stage < executed && each.agents[by_load] != each.agents[by_prefetch])
-                splits_prefetches_ = true;
-        }
-    }
-
-    static bool is_timed(const model_plan& plan) noexcept { return plan.counts(elapsed, mispredicted); }
-    // The last of a chain of two levels that must be looked up, or else `least`.
-    stage last_needed(stage least, stage first, stage second) const noexcept {
-        return is_timed(plan_) || plan_.counts(second, second) ? second
-               : plan_.counts(first, first)                    ? first
-                                                               : least;
-    }
-    // The size of the levels whose misses lead to earlier stages.
-    MISSMETER_DETAIL_COLD static word storage_before(const model_plan& plan, stage end) noexcept {
-        word size = 0;
-        for (unsigned i = 0; i != end; ++i) {
-            const tlb_level level = level_of(plan, i);
-            size +=
-                i == past_l1_dtlb ? level.entries * sizeof(front_end::way) : lru_sets(level).storage_size();
-            size = (size + 63) / 64 * 64;
-        }
-        return size;
-    }
-    // By the stage that a miss leads to. The first TLB also translates addresses, so there always is one. The
-    // TLB of code is as large as the last one of data.
-    MISSMETER_DETAIL_COLD static tlb_level level_of(const model_plan& plan, unsigned missed) noexcept {
-        const cache_model& shape = plan.shape;
-        const auto in_lines = [&shape](const cache_level& level) {
-            return tlb_level{static_cast<std::uint32_t>(level.size.value / shape.line_size.value),
-                             level.ways};
-        };
-        const bool has_first = shape.l1_dtlb.entries != 0, has_second = shape.l2_tlb.entries != 0;
-        if (missed >= past_l1i && !plan.counts(stage(missed), stage(missed))) return {};
-        switch (missed) {
-            case past_l1d: return in_lines(shape.l1d);
-            case past_l2: return in_lines(shape.l2);
-            case past_llc: return in_lines(shape.llc);
-            case past_l1_dtlb:
-                return has_first ? shape.l1_dtlb : has_second ? shape.l2_tlb : cache_model{}.l1_dtlb;
-            case past_tlbs: return has_first ? shape.l2_tlb : tlb_level{};
-            case past_l1i: return in_lines(shape.l1i);
-            case past_itlb: return has_second ? shape.l2_tlb : shape.l1_dtlb;
-            default: return {};
-        }
+            levels_[each] = lru_sets(setup.levels[each], storage_ + setup.offsets[each]);
+        if (setup.is_timed) core_ = ::new (storage_ + setup.storage_size) core(setup.shape, part_, totals_);
     }
 
     MISSMETER_DETAIL_HOT bool times(const access_batch& batch) const noexcept {
         return core_ != nullptr && batch.summaries != nullptr;
     }
     MISSMETER_DETAIL_HOT bool finds_streams() const noexcept {
-        return observer_ != nullptr || (plan_.shape.prefetch && splits_prefetches_);
+        return observer_ != nullptr || (setup_.shape.prefetch && setup_.splits_prefetches);
     }
 
     MISSMETER_DETAIL_OPTIMISED void run_fetches(const access_batch& batch) noexcept {
@@ -235,11 +245,11 @@ class alignas(64) model {
             if (block->threading && covers_all_threads()) continue;
             instructions_run += block->instructions;
             branches_run += block->branches;
-            if (!counts_code_misses_) continue;
+            if (!setup_.counts_code_misses) continue;
             const packed_access real = block->address << address_shift;
             const word moved = (real + code_addresses_.span_of(real).shift) >> address_shift;
-            look_up_code(past_l1i, line_shift_, *block, moved, batch);
-            look_up_code(past_itlb, page_shift_, *block, moved, batch);
+            look_up_code(past_l1i, setup_.line_shift, *block, moved, batch);
+            look_up_code(past_itlb, setup_.page_shift, *block, moved, batch);
         }
         while (evicted < batch.count) evict_code(batch.accesses[evicted++]);
         add(executed, instructions_run, 0);
@@ -260,7 +270,7 @@ class alignas(64) model {
         if (!is(line_operation::flush, access) && !is(line_operation::invalidate_code, access)) return;
         const word address = access >> address_shift;
         code_addresses_.for_each_part({address, address + 1}, [this](const os::address_range& part, word) {
-            levels_[past_l1i].evict(static_cast<std::uint32_t>(part.begin >> line_shift_));
+            levels_[past_l1i].evict(static_cast<std::uint32_t>(part.begin >> setup_.line_shift));
         });
     }
 
@@ -268,24 +278,25 @@ class alignas(64) model {
     MISSMETER_DETAIL_OPTIMISED void run_accesses(const access_batch& batch, unsigned first, unsigned end,
                                                  std::span<const fetch>& blocks) noexcept {
         word all_bits = 0;
-        for (unsigned i = first; splits_prefetches_ && i != end; ++i) all_bits |= batch.accesses[i];
-        const bool splits = splits_prefetches_ && (plan_.shape.prefetch || (all_bits & prefetch_bit) != 0);
+        for (unsigned i = first; setup_.splits_prefetches && i != end; ++i) all_bits |= batch.accesses[i];
+        const bool splits =
+            setup_.splits_prefetches && (setup_.shape.prefetch || (all_bits & prefetch_bit) != 0);
         const bool finds = finds_streams() && batch.sites != nullptr;
         const bool shown = observer_ != nullptr && (finds || batch.by_kernel);
-        const bool detailed = counts_accesses_ || dirty_bits_ != nullptr || finds || splits || shown ||
-                              times(batch) || batch.has_evictions;
+        const bool detailed = setup_.counts_accesses || setup_.counts_write_backs || finds || splits ||
+                              shown || times(batch) || batch.has_evictions;
         for (; first < end || (!blocks.empty() && blocks[0].accesses_before <= end);
              first += part_.batch.count) {
             cut_part(batch, first, end, blocks);
             const std::span accesses(part_.batch.accesses, part_.batch.count);
-            front_.take(filters_ && !detailed ? repeats_.filter(accesses) : accesses, detailed, part_);
+            front_.take(setup_.filters && !detailed ? repeats_.filter(accesses) : accesses, detailed, part_);
             word store_bits = 0;
-            for (word i = 0; counts_accesses_ && i != part_.count; ++i)
+            for (word i = 0; setup_.counts_accesses && i != part_.count; ++i)
                 store_bits += part_.accesses[i] & store_bit;
             add(issued, part_.count, store_bits / store_bit);
-            batch.has_evictions ? descend_and_evict() : descend(past_l1d, last_cache_, front_.lines);
-            descend(past_l1_dtlb, last_tlb_, front_.pages);
-            if (dirty_bits_ != nullptr) count_write_backs();
+            batch.has_evictions ? descend_and_evict() : descend(past_l1d, setup_.last_cache, front_.lines);
+            descend(past_l1_dtlb, setup_.last_tlb, front_.pages);
+            if (setup_.counts_write_backs) count_write_backs();
             if (finds) find_streams();
             if (splits) split_prefetches();
             if (times(batch)) core_->run(shown);
@@ -326,10 +337,11 @@ class alignas(64) model {
         const totals before = totals_;
         packed_access lines[512];
         std::span<const fetch> no_blocks;
-        for (word line = range.begin >> line_shift_, last = (range.end - 1) >> line_shift_; line <= last;) {
+        for (word line = range.begin >> setup_.line_shift, last = (range.end - 1) >> setup_.line_shift;
+             line <= last;) {
             unsigned count = 0;
             while (count != std::size(lines) && line <= last)
-                lines[count++] = pack(line++ << line_shift_, 1, direction::load);
+                lines[count++] = pack(line++ << setup_.line_shift, 1, direction::load);
             run_accesses({.accesses = lines, .sites = nullptr, .count = count, .by_kernel = true}, 0, count,
                          no_blocks);
         }
@@ -338,7 +350,7 @@ class alignas(64) model {
     }
 
     void forget_lines(number_range stale) noexcept {
-        for (unsigned level = past_l1d; level <= last_cache_; ++level) levels_[level].forget(stale);
+        for (unsigned level = past_l1d; level <= setup_.last_cache; ++level) levels_[level].forget(stale);
         front_.forget_latest_lines();
         if (observer_ != nullptr) observer_->forget_lines(stale);
     }
@@ -365,7 +377,7 @@ class alignas(64) model {
         const auto catch_up = [&] {
             waiting.count = std::exchange(waits, 0);
             waiting.count_stores();
-            descend(past_l1d, last_cache_, waiting);
+            descend(past_l1d, setup_.last_cache, waiting);
         };
         word looked_up[512] = {};  // a bit for each line's hash
         // A lookup of `latest`, or an eviction of `absent`, changes nothing.
@@ -382,7 +394,7 @@ class alignas(64) model {
             }
             part_.outcomes[i] = outcome::eviction;
             if (line == absent) continue;
-            const unsigned left = caches_left_by(access, inner_caches(plan_.shape));
+            const unsigned left = caches_left_by(access, inner_caches(setup_.shape));
             if (left == all_caches) absent = line;
             if ((looked_up[hash / 64] >> hash % 64 & 1U) == 0 && !levels_[past_l1d].holds(line) &&
                 !levels_[past_l2].holds(line) && !levels_[past_llc].holds(line))
@@ -408,7 +420,7 @@ class alignas(64) model {
     // The levels have counted each prefetch as a load.
     MISSMETER_DETAIL_OPTIMISED void split_prefetches() noexcept {
         for (unsigned i = 0; i < part_.count; ++i) {
-            unsigned stages = prefetched_stages(part_.accesses[i], part_.outcomes[i], plan_.shape.prefetch);
+            unsigned stages = prefetched_stages(part_.accesses[i], part_.outcomes[i], setup_.shape.prefetch);
             for (; stages != 0; stages &= stages - 1) {
                 --totals_.at[__builtin_ctz(stages)][by_load];
                 ++totals_.at[__builtin_ctz(stages)][by_prefetch];
@@ -450,26 +462,15 @@ class alignas(64) model {
         totals_.at[reached][by_store] += stores;
     }
 
-    model_plan plan_;
+    model_setup setup_;
     std::span<char> mapping_;
-    std::span<char> storage_ =
-        mapping_.subspan(sizeof *this, storage_before(plan_, stage_count));  // of levels
-    word* dirty_bits_;      // null if write-backs are not counted
-    core* core_ = nullptr;  // null if cycles are not
+    char* storage_ = mapping_.data() + sizeof *this;  // of the levels
+    word* dirty_bits_;                                // mapped only if write-backs are counted
+    core* core_ = nullptr;                            // null unless cycles are
     observer* observer_ = nullptr;
     totals totals_{};
     // By the stage that a miss leads to. The front end holds the first TLB, so that entry passes all on.
     lru_sets levels_[past_itlb + 1];
-    stage last_cache_ = dirty_bits_ != nullptr ? past_llc : last_needed(past_l1d, past_l2, past_llc);
-    stage last_tlb_ = last_needed(issued, past_l1_dtlb, past_tlbs);
-    word line_shift_ = static_cast<word>(std::countr_zero(plan_.shape.line_size.value));
-    word page_shift_ = static_cast<word>(std::countr_zero(plan_.shape.page_size.value));
-    bool counts_accesses_ = plan_.counts(issued, issued);  // without this, those totals only show work
-    bool counts_code_ = plan_.counts(executed, past_itlb);
-    bool counts_code_misses_ = plan_.counts(past_l1i, past_itlb);
-    bool filters_ = line_shift_ == 6 && repeat_filter::suits(level_of(plan_, past_l1d)) &&
-                    repeat_filter::suits(level_of(plan_, past_l1_dtlb));
-    bool splits_prefetches_ = false;  // without this, they may count as loads
     bool used_ = false;
     std::uint32_t combining_[8] = {};
     word combined_ = 0;
