@@ -42,7 +42,7 @@ struct logged_sites {
         bool in_runtime;
     };
 
-    logged_sites(sim::miss_log& log, const reading& result) {
+    logged_sites(const sim::miss_log& log, const reading& result) {
         const auto add = [this](const sim::site& of, sim::word address, const site_figures& figures) {
             all.push_back({{of.stack.begin(), of.stack.end()}, figures.counts(), of.is_in_runtime()});
             all.back().stack[0] = address;
@@ -61,22 +61,6 @@ struct logged_sites {
     std::vector<site> all;
     code_map code;
 };
-
-// Returns the text of work(const logged_sites&). A child does the work, as its allocations would move the
-// data of the next measurement.
-template <class Work>
-own_string with_log_of(const reading& result, const Work& work) {
-    const os::errno_keeper kept;
-    const char* const no_log =
-        "MISSMETER_EXPLAIN has lines only for the latest 32 readings from measure, since or lap. Use "
-        "mm::explain for this one.\n";
-    if (os::this_process() == nullptr) return no_log;
-    const os::process_lock locked;
-    sim::miss_log* const log = sim::the_process().miss_logs.find(data_of(result).miss_log);
-    if (log == nullptr) return no_log;
-    return os::text_from_child([&] { return work(logged_sites(*log, result)); })
-        .value_or("the process that finds the source lines failed.\n");
-}
 
 inline std::string worst_lines_in(const logged_sites& sites, std::size_t column) {
     code_groups groups(group_by::line);
@@ -162,7 +146,8 @@ inline std::string growth_in(const logged_sites& sites, const profile_request& a
         return "the profile is of another recording than the baseline. Record again with "
                "MISSMETER_EXPLAIN=1.\n";
     const profile after = profile_from(profile_of(sites, asked.measured));
-    const comparison_data found = compare_profiles(before, after, name_of_column(column));
+    const comparison compared(compare_profiles(before, after, name_of_column(column)));
+    const comparison_data& found = data_of(compared);
     if (!found.why.empty()) return text_of(found);
 
     std::string text = headline_of(found);
@@ -170,11 +155,31 @@ inline std::string growth_in(const logged_sites& sites, const profile_request& a
     const bool has_grown = found.whole.growth() > 0 && (found.event == to_string(*asked.failed) ||
                                                         size_of(found.whole) > found.whole.before / 100);
     text += joined({changes_table("line", found.lines, 10), changes_table("function", found.functions, 5)});
-    if (!asked.page.empty()) text += write_in_folder(asked.page, to_html(comparison(found)));
+    if (!asked.page.empty()) text += write_in_folder(asked.page, to_html(compared));
     for (const own_string& each : notes_of(found)) text += joined({escaped(each), "\n"});
-    const change worst = has_grown && !found.lines.empty() ? found.lines.front() : change{};
+    const change* const worst = has_grown && !found.lines.empty() ? found.lines.data() : nullptr;
     constexpr std::string_view null("\0", 1);
-    return joined({text, null, worst.line, null, worst.file});
+    if (worst == nullptr) return joined({text, null, "0", null});
+    return joined({text, null, worst->line, null, worst->file});
+}
+
+// The worst lines if no profile is asked for, or else what comes of keeping it or comparing with it. A child
+// does the work, as its allocations would move the data of the next measurement.
+inline own_string text_from_log(const reading& result, const profile_request* asked, std::size_t column) {
+    const os::errno_keeper kept;
+    const char* const no_log =
+        "MISSMETER_EXPLAIN has lines only for the latest 32 readings from measure, since or lap. Use "
+        "mm::explain for this one.\n";
+    if (os::this_process() == nullptr) return no_log;
+    const os::process_lock locked;
+    const sim::miss_log* const log = sim::the_process().miss_logs.find(data_of(result).miss_log);
+    if (log == nullptr) return no_log;
+    const auto work = [&] {
+        const logged_sites sites(*log, result);
+        if (asked == nullptr) return worst_lines_in(sites, column);
+        return asked->failed == nullptr ? keep_profile(sites, *asked) : growth_in(sites, *asked, column);
+    };
+    return os::text_from_child(work).value_or("the process that finds the source lines failed.\n");
 }
 
 MISSMETER_DETAIL_END_COLD
@@ -186,20 +191,17 @@ MISSMETER_DETAIL_TRACED_EDGE inline own_string worst_lines_of(const reading& res
         return "MISSMETER_EXPLAIN has lines only for the misses of the data caches, page walks, cycles, "
                "stalls and instructions. Use mm::explain for this event.\n";
     }
-    return with_log_of(result, [&](const logged_sites& sites) { return worst_lines_in(sites, *column); });
+    return text_from_log(result, nullptr, *column);
 }
 
 MISSMETER_DETAIL_TRACED_EDGE inline own_string use_profile(const profile_request& asked) {
     const sim::untraced bookkeeping;
-    if (asked.failed == nullptr)
-        return with_log_of(asked.measured,
-                           [&](const logged_sites& sites) { return keep_profile(sites, asked); });
+    if (asked.failed == nullptr) return text_from_log(asked.measured, &asked, 0);
     const std::optional<std::size_t> column = column_of(*asked.failed);
     if (!column) return {};
     if (!os::exists(own_string(asked.path)))
         return "to see what grew, record the baseline with MISSMETER_EXPLAIN=1 too.\n";
-    return with_log_of(asked.measured,
-                       [&](const logged_sites& sites) { return growth_in(sites, asked, *column); });
+    return text_from_log(asked.measured, &asked, *column);
 }
 
 }  // namespace on_model
