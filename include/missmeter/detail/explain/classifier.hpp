@@ -164,15 +164,13 @@ class classifier {
     MISSMETER_DETAIL_OPTIMISED void follow_lines(const sim::line_accesses& part) noexcept {
         part_scratch& scratch = *scratch_;
         shadow_cache l1d = caches_[0];  // a copy can stay in registers
-        const word offset_bits = shape_.line_size.value - 1, grain_shift = LongLines ? grain_shift_ : 0;
+        const word line_size = shape_.line_size.value, grain_shift = LongLines ? grain_shift_ : 0;
         // The kernel's copies use no bytes, as prefetches do not.
         const word kernel_mark = part.batch.by_kernel ? sim::prefetch_bit : 0;
         for (word i = 0, count = part.count; i != count; ++i) {
             line_record& line = *scratch.lines[i];
             const sim::packed_access access = part.accesses[i];
-            const word first = access >> sim::address_shift & offset_bits;
-            word bytes =
-                sim::bits_from(first >> grain_shift, (first + (access & sim::size_bits)) >> grain_shift);
+            word bytes = sim::bytes_of(access, line_size, grain_shift);
             if (__builtin_expect(((access | kernel_mark) & sim::prefetch_bit) != 0, 0)) {
                 if (sim::is_eviction(access)) {
                     if (sim::caches_left_by(access, inner_caches_) != 0) l1d.evict(line.places[0]);

@@ -36,15 +36,13 @@ class line_uses {
         : sites(all), lines(memory), memory_(memory), data_(data), line_size_(line_size) {}
 
     MISSMETER_DETAIL_OPTIMISED void see(const sim::line_accesses& seen) noexcept {
-        const int grain_shift = std::countr_zero(bytes_per_bit(line_size_));
+        const auto grain_shift = static_cast<word>(std::countr_zero(bytes_per_bit(line_size_)));
         for (word at = 0; at != seen.count && seen.batch.phase != 0; ++at) {
             const sim::packed_access access = seen.accesses[at];
             if (!uses_bytes(access)) continue;
             use* const found = find(seen, at);
             if (found == nullptr) return;
-            const word first = access >> sim::address_shift & (line_size_ - 1);
-            found->bytes |=
-                sim::bits_from(first >> grain_shift, (first + (access & sim::size_bits)) >> grain_shift);
+            found->bytes |= sim::bytes_of(access, line_size_, grain_shift);
             ++found->accesses;
         }
     }

@@ -93,7 +93,8 @@ class front_end {
     static constexpr word tick = 4;  // of time, so that among_four can put a way's index in the low bits
 
     // Drops a lookup of the line that its set saw last, which would hit and change nothing. Stores limit the
-    // loop's speed, so without details it stores one word an access, and splits those afterwards.
+    // loop's speed, so without details it stores one word an access, and splits those afterwards. A shift
+    // that is not constant would cost a tenth of the model's speed.
     template <bool Detailed, bool UsualLines>
     MISSMETER_DETAIL_OPTIMISED void find_lines(std::span<const packed_access> accesses,
                                                line_accesses& made) noexcept {

@@ -1,7 +1,7 @@
 #pragma once
 
 // The figures of one place in a program, from the model's site up to a line, a function or a buffer, and the
-// tables by which an explanation shows them. A new figure needs an index, a key, and the code that counts it.
+// tables by which an explanation shows them. A new figure needs an index, and the code that counts it.
 #include <missmeter/detail/base/build.hpp>
 
 #include <array>
@@ -81,12 +81,6 @@ struct site_figures {
         return *this;
     }
 };
-
-// The names under which site_figures::of is saved.
-inline constexpr const char* site_figure_keys[site_figures::size] = {
-    "bytes_fetched", "bytes_used",         "bytes_of_nodes",       "bursts_begun",     "unused_prefetches",
-    "waiting",       "waiting_by_overlap", "chase_stalls",         "scattered_stalls", "burst_stalls",
-    "stream_stalls", "conflict_stalls",    "late_prefetch_stalls", "page_walk_stalls"};
 
 // A part of each event's count. It is known where no miss is unclassified.
 struct count_part {

@@ -186,7 +186,10 @@ class keyed_table {
     std::size_t size_ = 0;
 };
 
-MISSMETER_DETAIL_HOT inline word bits_from(word first, word last) noexcept {
+// The bytes of its line that an access touches. Each bit stands for 1 << grain_shift of them.
+MISSMETER_DETAIL_HOT inline word bytes_of(packed_access access, word line_size, word grain_shift) noexcept {
+    const word offset = access >> address_shift & (line_size - 1);
+    const word first = offset >> grain_shift, last = (offset + (access & size_bits)) >> grain_shift;
     return ((word{2} << (last - first)) - 1) << first;
 }
 
