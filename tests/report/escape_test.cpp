@@ -4,6 +4,7 @@
 #include <doctest/doctest.h>
 
 #include <cstdint>
+#include <cstdlib>
 #include <limits>
 #include <random>
 #include <string>
@@ -64,6 +65,14 @@ TEST_CASE("columns line up by display width, and empty ones are left out") {
     table.row().left("name", "e\xcc\x81").left("unused", "").right("n", "200");
     table.row().left("name", "a\n");
     CHECK(table.text() == "name      n\n节点表    1\ne\xcc\x81       200\na\\n\n");
+}
+
+TEST_CASE("widths come from the C library, and leave the program's locale alone") {
+    CHECK(display_width("\U0001f004") == 2);    // a mahjong tile
+    CHECK(display_width("\U0001f321") == 1);    // a thermometer, which is narrow among wide emoji
+    CHECK(display_width("\u0b95\u0bcd") == 1);  // a Tamil letter with a combining mark
+    CHECK(uselocale(nullptr) == LC_GLOBAL_LOCALE);
+    CHECK(MB_CUR_MAX == 1);
 }
 
 TEST_CASE("one very long cell does not widen every row") {

@@ -4,9 +4,11 @@
 #include <missmeter/detail/base/os/own_memory.hpp>
 
 #include <charconv>
+#include <clocale>
 #include <concepts>
 #include <cstdio>
 #include <cstdlib>
+#include <cwchar>
 
 namespace missmeter::detail {
 MISSMETER_DETAIL_BEGIN_COLD
@@ -157,8 +159,7 @@ inline own_string percent(double share) {
     return joined({with_decimals(100 * share, 1), "%"});
 }
 
-// What a report must know of UTF-8. The answers of mbrtowc and wcwidth depend on the locale.
-
+// Of UTF-8, which text is taken to be whatever the locale. mbrtowc would follow the locale.
 struct character {
     std::string_view bytes;  // a single byte if it is not valid
     char32_t code = 0;
@@ -187,41 +188,30 @@ void for_each_character(std::string_view text, Visit&& visit) {
     while (!text.empty()) visit(take_character(text));
 }
 
-// Each range has its first and its last code, and they rise.
-inline bool is_among(std::span<const char32_t[2]> ranges, char32_t code) noexcept {
-    for (const auto& [first, last] : ranges) {
-        if (code <= last) return code >= first;
-    }
-    return false;
-}
-
 // Characters that act on a terminal, break a line, or reorder the text around them.
-inline bool is_control(char32_t code) noexcept {
-    static constexpr char32_t controls[][2] = {{0, 0x1f},        {0x7f, 0x9f},     {0x61c, 0x61c},
-                                               {0x200e, 0x200f}, {0x2028, 0x202e}, {0x2066, 0x2069}};
-    return is_among(controls, code);
+constexpr bool is_control(char32_t code) noexcept {
+    return code < 0x20 || (code >= 0x7f && code <= 0x9f) || code == 0x61c || code == 0x200e ||
+           code == 0x200f || (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
 }
 
-// The cells that a terminal gives to printable text: two for East Asian wide characters and emoji, and none
-// for the common combining marks.
+// The cells that a terminal gives to a printable character: 1 where that is unknown.
+inline std::size_t display_width([[maybe_unused]] char32_t code) noexcept {
+#if MISSMETER_DETAIL_LINUX
+    if (code < 0x300) return 1;  // so that Latin text loads no locale
+    // wcwidth follows the locale, so this thread borrows one for the call. If there is none, it keeps its
+    // own.
+    static const locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
+    const locale_t before = uselocale(utf8);
+    const int width = wcwidth(static_cast<wchar_t>(code));
+    uselocale(before);
+    if (width >= 0) return static_cast<std::size_t>(width);
+#endif
+    return 1;
+}
+
 inline std::size_t display_width(std::string_view text) noexcept {
-    static constexpr char32_t combining[][2] = {
-        {0x300, 0x36f},   {0x483, 0x489},   {0x591, 0x5bd},   {0x610, 0x61a},   {0x64b, 0x65f},
-        {0x941, 0x948},   {0x94d, 0x94d},   {0xe31, 0xe31},   {0xe34, 0xe3a},   {0xe47, 0xe4e},
-        {0x1160, 0x11ff}, {0x1ab0, 0x1aff}, {0x1dc0, 0x1dff}, {0x200b, 0x200d}, {0x2060, 0x2064},
-        {0x20d0, 0x20ff}, {0x3099, 0x309a}, {0xfe00, 0xfe0f}, {0xfe20, 0xfe2f}, {0xfeff, 0xfeff}};
-    static constexpr char32_t wide[][2] = {
-        {0x1100, 0x115f},   {0x231a, 0x231b},   {0x23e9, 0x23ec},   {0x23f0, 0x23f0},   {0x23f3, 0x23f3},
-        {0x2614, 0x2615},   {0x26a1, 0x26a1},   {0x26d4, 0x26d4},   {0x2705, 0x2705},   {0x2728, 0x2728},
-        {0x274c, 0x274c},   {0x2753, 0x2755},   {0x2757, 0x2757},   {0x2b50, 0x2b50},   {0x2e80, 0x303e},
-        {0x3041, 0xa4cf},   {0xa960, 0xa97f},   {0xac00, 0xd7a3},   {0xf900, 0xfaff},   {0xfe30, 0xfe6f},
-        {0xff01, 0xff60},   {0xffe0, 0xffe6},   {0x1f300, 0x1f64f}, {0x1f680, 0x1f6ff}, {0x1f7e0, 0x1f7eb},
-        {0x1f90c, 0x1f9ff}, {0x1fa70, 0x1faff}, {0x20000, 0x3fffd}};
     std::size_t width = 0;
-    while (!text.empty()) {
-        const char32_t code = take_character(text).code;
-        width += code < 0x300 ? 1U : is_among(combining, code) ? 0U : is_among(wide, code) ? 2U : 1U;
-    }
+    while (!text.empty()) width += display_width(take_character(text).code);
     return width;
 }
 
