@@ -30,14 +30,15 @@ profile_data sketch(const std::vector<stack>& stacks) {
         .source = "simulated: a model", .ranked_by = "l1d_misses", .events = {{"l1d_misses", false}}};
     made.files.push_back({"/src/a.cpp"});
     for (const auto& [frames, misses] : stacks) {
-        made.stacks.push_back({{}, {misses}});
+        mm::detail::number_list places;
         for (const frame& each : frames) {
             std::size_t place = 1;
             while (place < made.places.size() && made.places[place].line != each.line) ++place;
             if (place == made.places.size()) made.places.push_back({each.function, 1, each.line, true});
             made.files[1].lines[each.line] = each.text;
-            made.stacks.back().places.push_back(place);
+            places.push_back(place);
         }
+        mm::detail::add_to(made.stacks[places], {misses});
     }
     return made;
 }

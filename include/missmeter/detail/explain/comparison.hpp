@@ -6,7 +6,6 @@
 #include <missmeter/detail/explain/profile.hpp>
 
 #include <array>
-#include <set>
 
 namespace missmeter::detail {
 MISSMETER_DETAIL_BEGIN_COLD
@@ -15,6 +14,8 @@ MISSMETER_DETAIL_BEGIN_COLD
 template <class T>
 using both = std::array<T, 2>;
 inline constexpr both<std::size_t> both_sides{0, 1};
+
+using sorted_numbers = std::multimap<std::uint64_t, std::uint64_t>;
 
 inline change line_at(const profile_data& of, std::uint64_t number, bool gone) {
     const profile_data::place& at = of.places[number];
@@ -42,10 +43,10 @@ class place_matcher {
             for (const auto& [places, counts] : of.stacks) {
                 for (const std::uint64_t place : places) costs_[side][place] += counts[columns[side]];
             }
-            std::map<std::string, std::uint64_t> file_of;
+            numbering file_of;
             for (const profile_data::place& each : of.places) {
-                if (file_of.try_emplace(each.function, each.file).first->second != each.file)
-                    in_several_files_.insert(each.function);
+                if (number_in(file_of, each.function, each.file) != each.file)
+                    number_in(in_several_files_, each.function, 0);
             }
         }
         for (const likeness by : {likeness::function_and_text, likeness::text, likeness::function})
@@ -68,7 +69,6 @@ class place_matcher {
 
     // The second finds the lines of a function that was renamed, and the third lines that were edited.
     enum class likeness : std::uint8_t { function_and_text, text, function };
-    using sorted_places = std::multimap<std::uint64_t, std::size_t>;
 
     std::uint64_t add_line(std::size_t side, std::size_t place) {
         lines.push_back(line_at(*sides_[side], place, side == 0));
@@ -76,7 +76,7 @@ class place_matcher {
     }
 
     void pair_up(likeness by) {
-        std::map<std::string, both<sorted_places>> groups;
+        std::map<std::string, both<sorted_numbers>> groups;
         for (const std::size_t side : both_sides) {
             for (std::size_t place = 0; place < numbers[side].size(); ++place) {
                 change line = line_at(*sides_[side], place, false);
@@ -92,14 +92,14 @@ class place_matcher {
             by_line[0].size() == by_line[1].size() ? pair_in_order(by_line) : pair_by_cost(by_line);
     }
 
-    void pair_in_order(const both<sorted_places>& group) {
+    void pair_in_order(const both<sorted_numbers>& group) {
         for (auto earlier = group[0].begin(); const auto& [line, place] : group[1])
             numbers[0][earlier++->second] = add_line(1, place);
     }
 
     // With lines added or removed, their order says nothing. Those that cost much the same are paired.
-    void pair_by_cost(const both<sorted_places>& group) {
-        sorted_places by_cost;
+    void pair_by_cost(const both<sorted_numbers>& group) {
+        sorted_numbers by_cost;
         for (const auto& [line, place] : group[0]) by_cost.emplace(costs_[0][place], place);
         for (const std::uint64_t percent : {0U, 10U}) {
             for (const auto& [line, place] : group[1]) {
@@ -114,8 +114,8 @@ class place_matcher {
     }
 
     both<const profile_data*> sides_;
-    both<number_list> costs_;                 // of each place, with what it calls
-    std::set<std::string> in_several_files_;  // functions
+    both<number_list> costs_;     // of each place, with what it calls
+    numbering in_several_files_;  // functions
 };
 
 // The call stacks upside down: the root's children are the lines that ran, and theirs are their callers.
@@ -132,38 +132,42 @@ class caller_tree {
             const profile_data::place& each = of.places[places[i]];
             const std::size_t known = functions.size();
             if ((has_users && !each.is_users) || add_once(functions, each.function) != known) continue;
-            at = nodes_[at].callers.try_emplace(numbers[places[i]], nodes_.size()).first->second;
-            if (at == nodes_.size()) nodes_.emplace_back();
+            const std::uint64_t line = numbers[places[i]], helper = at == 0 ? line : nodes_[at].helper;
+            at = nodes_[at].callers.try_emplace(line, nodes_.size()).first->second;
+            if (at == nodes_.size()) nodes_.push_back({line, helper});
             nodes_[at].counts[side] += count;
         }
     }
 
     // Gives each count to the line that ran, or to its callers where they differ.
     void blame(std::vector<change>& lines) const {
-        // Each task is a node, its line, and the line that ran.
-        std::vector<std::array<std::uint64_t, 3>> tasks;
-        for (const auto& [line, index] : nodes_[0].callers) tasks.push_back({index, line, line});
-        while (!tasks.empty()) {
-            const auto [blamed, line, helper] = tasks.back();
-            tasks.pop_back();
-            both<std::uint64_t> kept = nodes_[blamed].counts;
-            const node* shared = &nodes_[blamed];
+        number_list waiting;
+        for (const auto& [line, index] : nodes_[0].callers) waiting.push_back(index);
+        while (!waiting.empty()) {
+            const node& blamed = nodes_[waiting.back()];
+            waiting.pop_back();
+            both<std::uint64_t> kept = blamed.counts;
+            const node* shared = &blamed;
             while (shared->callers.size() == 1 && nodes_[shared->callers.begin()->second].counts == kept)
                 shared = &nodes_[shared->callers.begin()->second];
             if (callers_differ(*shared)) {
                 for (const auto& [caller, index] : shared->callers) {
-                    tasks.push_back({index, caller, helper});
+                    waiting.push_back(index);
                     for (const std::size_t side : both_sides) kept[side] -= nodes_[index].counts[side];
                 }
             }
-            lines[line].before += kept[0];
-            lines[line].after += kept[1];
-            if (line != helper && kept[0] != kept[1]) lines[line].helper = lines[helper].function;
+            change& row = lines[blamed.line];
+            row.before += kept[0];
+            row.after += kept[1];
+            if (blamed.line != blamed.helper && kept[0] != kept[1])
+                row.helper = lines[blamed.helper].function;
         }
     }
 
   private:
     struct node {
+        std::uint64_t line = 0;
+        std::uint64_t helper = 0;  // the line that ran
         both<std::uint64_t> counts{};
         std::map<std::uint64_t, std::uint64_t> callers{};  // from the number of a line to a node
 
@@ -186,44 +190,51 @@ class caller_tree {
         return any_changed && steady != 0 && 20 * steady >= shared.before();
     }
 
-    std::vector<node> nodes_{{}};
+    std::vector<node> nodes_{node{}};
 };
 
 // Ties keep their order.
 inline std::vector<change> by_growth(const std::vector<change>& rows) {
-    std::multimap<std::int64_t, std::size_t> order;
-    for (std::size_t i = 0; i < rows.size(); ++i) {
+    sorted_numbers order;
+    for (std::uint64_t i = 0; i < rows.size(); ++i) {
         if (rows[i].before != 0 || rows[i].after != 0)
-            order.emplace(static_cast<std::int64_t>(rows[i].before - rows[i].after), i);
+            order.emplace(INT64_MAX + rows[i].before - rows[i].after, i);
     }
     std::vector<change> sorted;
     for (const auto& [fall, index] : order) sorted.push_back(rows[index]);
     return sorted;
 }
-inline std::vector<change> by_growth(const std::map<std::string, change>& named) {
+
+// Changes that are added up by a key.
+struct change_sums {
     std::vector<change> rows;
-    for (const auto& [key, row] : named) rows.push_back(row);
-    return by_growth(rows);
-}
+    numbering numbers;
+
+    change& of(const std::string& key, const change& if_new) {
+        const std::uint64_t number = number_in(numbers, key, rows.size());
+        if (number == rows.size()) rows.push_back(if_new);
+        return rows[number];
+    }
+};
 
 // The name of an allocation site begins with its line, and may have others. Any of them may have moved.
 inline std::vector<change> data_changes(both<const profile_data*> sides, both<std::size_t> columns,
                                         const place_matcher& places) {
-    std::map<std::string, change> rows;
+    change_sums sums;
     for (const std::size_t side : both_sides) {
         for (const auto& [name, place, counts] : sides[side]->data) {
             const std::uint64_t line = places.numbers[side][place];
             std::string rest = name.substr(std::min(name.find(' '), name.size()));
             std::erase_if(rest, [](char c) { return c >= '0' && c <= '9'; });
             const std::string key = place != 0 ? joined({line, "\n", rest}) : joined({name});
-            change& row = rows.try_emplace(key, place != 0 ? places.lines[line] : change{}).first->second;
+            change& row = sums.of(key, place != 0 ? places.lines[line] : change{});
             std::uint64_t& count = side == 0 ? row.before : row.after;
             if (count == 0) row.name = name;
             row.gone = side == 0;
             count += counts[columns[side]];
         }
     }
-    return by_growth(rows);
+    return by_growth(sums.rows);
 }
 
 // Empty if they can be compared.
@@ -259,13 +270,13 @@ inline comparison_data compare_profiles(const profile& before, const profile& af
             callers.add(side, *sides[side], calls, places.numbers[side], counts[columns[side]]);
     }
     callers.blame(places.lines);
-    std::map<std::string, change> functions;
+    change_sums functions;
     for (const change& line : places.lines) {
-        change& sum = functions[places.function_key(line)];
+        change& sum = functions.of(places.function_key(line), {});
         sum = {line.function, sum.before + line.before, sum.after + line.after, line.function, line.file};
     }
     made.lines = by_growth(places.lines);
-    made.functions = by_growth(functions);
+    made.functions = by_growth(functions.rows);
     return made;
 }
 

@@ -36,16 +36,16 @@ inline profile_builder stacks_of(const explanation_data& shown, std::span<const 
     for (const region_profile::site& each : shown.stacks->sites)
         builder.add(each.stack, code_at, counts_of(each.figures, columns));
     if (use != frames_for::profile && !lost_samples(shown).empty())
-        builder.stacks[{builder.place_of({}, {"(lost)"})}] = counts_of(lost_samples(shown), columns);
+        builder.made.stacks[{builder.place_of({}, {"(lost)"})}] = counts_of(lost_samples(shown), columns);
     return builder;
 }
 
 // "work;std::sort<>;std::__introsort_loop<> 1234" for each stack, in alphabetical order.
 inline own_string folded_stacks(const explanation_data& shown) {
     const export_column ranking{data_of(shown.profile.totals).index_of(shown.ranked_by)};
-    const profile_builder found = stacks_of(shown, {&ranking, 1}, frames_for::flame_graph);
+    const profile_data found = stacks_of(shown, {&ranking, 1}, frames_for::flame_graph).made;
     text_list frames;
-    for (const profile_data::place& each : found.made.places) frames.push_back(region_frame(each.function));
+    for (const profile_data::place& each : found.places) frames.push_back(region_frame(each.function));
     std::map<std::string, std::uint64_t> weights;
     for (const auto& [places, counts] : found.stacks) {
         // The format has no other place for a warning.
@@ -61,13 +61,12 @@ inline own_string folded_stacks(const explanation_data& shown) {
 // Has the counts of each {function, callee, line}. A function goes by the number of its first place. Readers
 // take its inclusive cost from the calls to it, so place 0 calls every stack. A callee of 0 marks a line's
 // own cost.
-inline std::map<number_list, number_list> costs_by_function(const profile_builder& found) {
-    std::map<std::string, std::uint64_t> first_places;
+inline std::map<number_list, number_list> costs_by_function(const profile_data& found) {
+    numbering first_places;
     number_list functions;  // of each place
-    for (const profile_data::place& each : found.made.places)
+    for (const profile_data::place& each : found.places)
         functions.push_back(
-            first_places.try_emplace(joined({each.file, " ", each.function}), functions.size())
-                .first->second);
+            number_in(first_places, joined({each.file, " ", each.function}), functions.size()));
     std::map<number_list, number_list> costs;
     for (const auto& [places, counts] : found.stacks) {
         number_list entered{0};
@@ -75,16 +74,16 @@ inline std::map<number_list, number_list> costs_by_function(const profile_builde
         for (const std::uint64_t place : places) {
             // A recursive call is already in the cost of the first.
             if (const std::size_t known = entered.size(); add_once(entered, functions[place]) == known)
-                add_to(costs[{functions[caller], functions[place], found.made.places[caller].line}], counts);
+                add_to(costs[{functions[caller], functions[place], found.places[caller].line}], counts);
             caller = place;
         }
-        add_to(costs[{functions[caller], 0, found.made.places[caller].line}], counts);
+        add_to(costs[{functions[caller], 0, found.places[caller].line}], counts);
     }
     return costs;
 }
 
-inline own_string callgrind_functions(const profile_builder& found) {
-    std::map<std::string, std::uint64_t> numbers;
+inline own_string callgrind_functions(const profile_data& found) {
+    numbering numbers;
     // With a number of its own in front, a name that begins like one is not taken for a reference.
     const auto name = [&numbers](const char* key, const std::string& text) {
         const auto [entry, is_new] = numbers.try_emplace(joined({key, text}), numbers.size() + 1);
@@ -94,9 +93,8 @@ inline own_string callgrind_functions(const profile_builder& found) {
     own_string out;
     const profile_data::place* function = nullptr;
     for (const auto& [key, counts] : costs_by_function(found)) {
-        const profile_data::place &caller = found.made.places[key[0]], &callee = found.made.places[key[1]];
-        const profile_data::source_file &from = found.made.files[caller.file],
-                                        &to = found.made.files[callee.file];
+        const profile_data::place &caller = found.places[key[0]], &callee = found.places[key[1]];
+        const profile_data::source_file &from = found.files[caller.file], &to = found.files[callee.file];
         if (std::exchange(function, &caller) != &caller)
             append(out, {"\n", name("ob", from.module), name("fl", from.path), name("fn", caller.function)});
         if (key[1] != 0) {
@@ -118,12 +116,11 @@ inline own_string callgrind_file(const explanation& shown) {
     const explanation_data& data = data_of(shown);
     const reading& totals = shown.totals();
     // The caveats travel with the numbers.
-    const report results = totals;
-    own_string notes = joined({sources_of(data_of(results), colour::off), summary_of(shown),
-                               footnotes_of(data_of(results), colour::off)});
-    for (const own_string& remark : remarks_of(data)) append(notes, {remark, "\n"});
+    const own_string notes =
+        joined({sources_of(results_of(data), colour::off), summary_of(shown), notes_text(data, colour::off),
+                "Calls are not counted, and each shows as one."});
     own_string out = "# callgrind format\nversion: 1\ncreator: missmeter\n";
-    for (std::string_view rest = notes += "Calls are not counted, and each shows as one."; !rest.empty();)
+    for (std::string_view rest = notes; !rest.empty();)
         append(out, {"desc: Note: ", escaped(take_until(rest, '\n')), "\n"});
 
     // callgrind_annotate picks the files to show by the first column, and prints all columns before each line
@@ -152,7 +149,7 @@ inline own_string callgrind_file(const explanation& shown) {
     site_figures sum = lost_samples(data);
     for (const std::uint64_t each : counts_of(sum += data_of(shown.whole()).figures, columns))
         append(out, {" ", each});
-    return joined({out, "\n", callgrind_functions(stacks_of(data, columns, frames_for::callgrind))});
+    return joined({out, "\n", callgrind_functions(stacks_of(data, columns, frames_for::callgrind).made)});
 }
 
 inline json_object with_place(json_object object, std::string_view name, const code_place& place) {
@@ -235,7 +232,6 @@ inline json_object json_of(const contention& found, const reading& totals) {
 // Within a version, fields are only ever added. `most` is the longest that a list of hotspots may be.
 inline own_string explanation_json(const explanation& shown, std::size_t most) {
     const explanation_data& data = data_of(shown);
-    const report totals = shown.totals();
     json_array hints, sharing, curve, levels;
     for (const auto& [gain, hint] : hints_of(data))
         hints.add(with_place({}, hint.place->name(), data_of(*hint.place).place)
@@ -255,7 +251,7 @@ inline own_string explanation_json(const explanation& shown, std::size_t most) {
     const json_object all({{"schema", "missmeter.explanation"},
                            {"schema_version", 1},
                            {"ranked_by", name_with_mode(data.ranked_by)},
-                           {"totals", json_of(data_of(totals))},
+                           {"totals", json_of(results_of(data))},
                            {"remarks", json_array(remarks_of(data), json_layout::indented)},
                            {"hints", hints},
                            {"lines", json_of(data.lines, most)},
@@ -306,8 +302,7 @@ inline profile_data profile_of(const explanation& shown) {
     made.sampled = shown.sampling().has_value();
     made.details = without_indents(explanation_json(shown, 1000));
 
-    const report results = totals;
-    const own_string caveats = trimmed(footnotes_of(data_of(results), colour::off));
+    const own_string caveats = trimmed(footnotes_of(results_of(data), colour::off));
     if (!caveats.empty()) made.notes.push_back(caveats);
     for (const own_string& each : remarks_of(data)) made.notes.push_back(each);
     const char* const unit = is_time(data_of(data.ranked_by)) ? ", in nanoseconds" : "";

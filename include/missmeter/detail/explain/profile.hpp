@@ -20,6 +20,14 @@ inline void add_to(number_list& sums, const number_list& more) {
     for (std::size_t i = 0; i < more.size(); ++i) sums[i] += more[i];
 }
 
+// The files of this feature use few kinds of container, as each takes long to compile.
+using numbering = std::map<std::string, std::uint64_t>;
+
+// Returns `next` if the key is new.
+inline std::uint64_t number_in(numbering& known, const std::string& key, std::uint64_t next) {
+    return known.try_emplace(key, next).first->second;
+}
+
 struct profile_data {
     struct counted_event {
         std::string name;
@@ -38,10 +46,6 @@ struct profile_data {
         bool is_users;
         bool has_symbol = true;  // not saved
     };
-    struct stack {
-        number_list places;  // the outermost first; never empty
-        number_list counts;  // of each event
-    };
     struct data_row {
         std::string name;
         std::uint64_t place;  // where it was allocated, or 0
@@ -57,7 +61,8 @@ struct profile_data {
     std::vector<counted_event> events{};
     std::vector<source_file> files{{""}};
     std::vector<place> places{{"(region)", 0, 0, false}};
-    std::vector<stack> stacks{};
+    // From places, of which there is at least one and the outermost is first, to the count of each event.
+    std::map<number_list, number_list> stacks{};
     std::vector<data_row> data{};
     std::string details = "{}";  // JSON for the page alone: hints, ratios, layouts and the curve
 
@@ -73,7 +78,7 @@ struct profile_data {
     }
     std::uint64_t total(std::size_t column) const noexcept {
         std::uint64_t sum = 0;
-        for (const stack& each : stacks) sum += each.counts[column];
+        for (const auto& [calls, counts] : stacks) sum += counts[column];
         return sum;
     }
 };
@@ -131,7 +136,6 @@ enum class frames_for : std::uint8_t {
 class profile_builder {
   public:
     profile_data made;
-    std::map<number_list, number_list> stacks;  // from places to counts
 
     explicit profile_builder(const reading& totals, frames_for use = frames_for::profile) : use_(use) {
         const reading_data& data = data_of(totals);
@@ -142,7 +146,7 @@ class profile_builder {
     std::uint64_t place_of(const located_code& code, const source_frame& frame) {
         const std::string file_key =
             joined({frame.file, "\n", use_ == frames_for::callgrind ? code.module : ""});
-        const std::uint64_t file = numbers_.try_emplace(file_key, made.files.size()).first->second;
+        const std::uint64_t file = number_in(numbers_, file_key, made.files.size());
         if (file == made.files.size()) made.files.push_back({frame.file, {}, code.module});
 
         std::string name = use_ == frames_for::profile       ? lasting_name(code, frame)
@@ -150,7 +154,7 @@ class profile_builder {
                                                              : "";
         if (name.empty()) name = code.function_name(frame);
         const std::string key = joined({file_key, "\n", name, ":", frame.line});
-        const std::uint64_t place = numbers_.try_emplace(key, made.places.size()).first->second;
+        const std::uint64_t place = number_in(numbers_, key, made.places.size());
         const bool is_users = frame.line != 0 && !is_library_header(frame.file) && !code.in_system_module();
         if (place == made.places.size())
             made.places.push_back({name, file, frame.line, is_users, !frame.function.empty()});
@@ -168,12 +172,11 @@ class profile_builder {
                     places.push_back(place);
             }
         }
-        add_to(stacks[places.empty() ? number_list{0} : places], counts);
+        add_to(made.stacks[places.empty() ? number_list{0} : places], counts);
     }
 
     // Keeps so many lines of source on each side of a place.
     profile_data finish(std::uint32_t context) {
-        for (const auto& [places, counts] : stacks) made.stacks.push_back({places, counts});
         for (const profile_data::place& each : made.places) {
             for (std::uint64_t line = std::max(each.line, context + 1) - context;
                  each.is_users && line <= each.line + context; ++line)
@@ -222,7 +225,7 @@ class profile_builder {
     }
 
     frames_for use_;
-    std::map<std::string, std::uint64_t> numbers_{{"\n", 0}};  // of files and of places
+    numbering numbers_{{"\n", 0}};  // of files and of places
     std::map<std::uint64_t, number_list> by_address_;
 };
 
@@ -312,7 +315,7 @@ inline profile_data profile_in(const json_input& root) {
         for (const json_input& each : stack["places"].items())
             places.push_back(index_in(each, read.places.size()));
         stack.require(!places.empty(), "this stack has no place");
-        read.stacks.push_back({places, counts_in(stack)});
+        add_to(read.stacks[places], counts_in(stack));
     }
     for (const json_input& each : root["data"].items())
         read.data.push_back(

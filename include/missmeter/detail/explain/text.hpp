@@ -261,6 +261,18 @@ inline text_list remarks_of(const explanation_data& shown) {
     return remarks;
 }
 
+inline std::vector<result> results_of(const explanation_data& shown) {
+    return {result_of({}, shown.profile.totals)};
+}
+
+// The caveats of the totals, then the remarks.
+inline own_string notes_text(const explanation_data& shown, colour use) {
+    own_string notes = footnotes_of(results_of(shown), use);
+    for (const own_string& remark : remarks_of(shown))
+        append(notes, {escaped(remark, escaping::lines), "\n"});
+    return notes;
+}
+
 // Breaks each line that is too long for the screen, after a comma.
 inline own_string fitted(std::string_view text) {
     own_string out;
@@ -276,9 +288,8 @@ inline own_string fitted(std::string_view text) {
 inline own_string text_of(const explanation& shown, colour use) {
     const explanation_data& data = data_of(shown);
     if (shown.totals().size() == 0) return "nothing measured\n";
-    const report totals = shown.totals();
     own_string text =
-        joined({fitted(sources_of(data_of(totals), use)), summary_of(shown), cycles_text(shown.totals())});
+        joined({fitted(sources_of(results_of(data), use)), summary_of(shown), cycles_text(shown.totals())});
     if (!shown.totals()[data.ranked_by].absent()) {
         text = separated(
             "\n", {text, sharing_text(data, use), hotspot_table(data, data.lines, spot_kind::line, use),
@@ -288,8 +299,7 @@ inline own_string text_of(const explanation& shown, colour use) {
                    data.data.empty() ? "" : layouts_text(data, use)});
     }
     text = separated("\n", {text, threads_table(shown.totals(), data.top, use), curve_table(shown, use)});
-    own_string notes = footnotes_of(data_of(totals), use);
-    for (const own_string& remark : remarks_of(data)) append(notes, {escaped(remark, escaping::lines), "\n"});
+    own_string notes = notes_text(data, use);
     if (text.find(" more)") != text.npos)
         append(notes,
                {styled("Raise .top for more rows; mm::to_json has them all.", style::faint, use), "\n"});
