@@ -22,7 +22,7 @@ std::uint64_t attr_flags(Set set) {
 }  // namespace
 
 TEST_CASE("the library's copy of the perf interface agrees with the kernel's header") {
-    static_assert(sizeof(os::perf_attr) == PERF_ATTR_SIZE_VER1);
+    static_assert(sizeof(os::perf_attr) == PERF_ATTR_SIZE_VER5);
     static_assert(offsetof(os::perf_attr, read_format) == offsetof(perf_event_attr, read_format));
     static_assert(offsetof(os::perf_attr, breakpoint_type) == offsetof(perf_event_attr, bp_type));
     static_assert(offsetof(os::perf_attr, config1) == offsetof(perf_event_attr, config1));

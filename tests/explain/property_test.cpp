@@ -263,6 +263,6 @@ TEST_CASE("an address belongs to the smallest buffer that holds it") {
         std::shuffle(buffers.begin(), buffers.end(), random);
         const mm::detail::buffer_map map(buffers);
         for (std::size_t address = 0; address < owners.size(); ++address)
-            CHECK(map.data()[map.find()(address).buffer].name == owners[address]);
+            CHECK(map.data[map.at(address).buffer].name == owners[address]);
     }
 }

@@ -62,7 +62,7 @@ TEST_CASE("only records that the kernel marks as exact are free of skid, and los
     };
     const auto parsed = [&words] {
         mm::detail::perf::overflow_log log;
-        add_records(log, words, mm::detail::perf::any_hardware_counter);
+        log.add(words, mm::detail::perf::any_hardware_counter);
         return log;
     };
     add(PERF_RECORD_SAMPLE, PERF_RECORD_MISC_USER | PERF_RECORD_MISC_EXACT_IP, 0x1234);

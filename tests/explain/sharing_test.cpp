@@ -16,7 +16,7 @@ mm::explanation with_sharing(std::uint64_t second_bytes) {
                                                   {"hits\x1b", reinterpret_cast<void*>(0x1030), {32}}}};
     mm::detail::region_profile profile = profile_without_sites(options);
     const mm::detail::region_profile::site by{{reinterpret_cast<std::uintptr_t>(&bump)},
-                                              mm::detail::buffer_map(options.buffers).find()(0x1040).buffer};
+                                              mm::detail::buffer_map(options.buffers).at(0x1040).buffer};
     profile.sharing = {contention{true,
                                   3,
                                   2000,

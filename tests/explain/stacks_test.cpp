@@ -28,9 +28,9 @@ TEST_CASE("the library's request for stacks agrees with the kernel's header") {
     static_assert(os::perf_sampling::with_call_chain == PERF_SAMPLE_CALLCHAIN);
     static_assert(os::perf_sampling::with_registers == PERF_SAMPLE_REGS_USER);
     static_assert(os::perf_sampling::with_stack == PERF_SAMPLE_STACK_USER);
-    static_assert(offsetof(os::stack_attr, registers) == offsetof(perf_event_attr, sample_regs_user));
-    static_assert(offsetof(os::stack_attr, stack_bytes) == offsetof(perf_event_attr, sample_stack_user));
-    static_assert(offsetof(os::stack_attr, deepest_chain) == offsetof(perf_event_attr, sample_max_stack));
+    static_assert(offsetof(os::perf_attr, user_registers) == offsetof(perf_event_attr, sample_regs_user));
+    static_assert(offsetof(os::perf_attr, stack_bytes) == offsetof(perf_event_attr, sample_stack_user));
+    static_assert(offsetof(os::perf_attr, deepest_chain) == offsetof(perf_event_attr, sample_max_stack));
     const std::uint64_t cut_short[] = {9, PERF_CONTEXT_USER, 0x1234};
     CHECK(os::stack_in(cut_short).chain.size() == 1);
     CHECK(os::stack_in(cut_short).top.empty());
@@ -108,7 +108,8 @@ TEST_CASE("a PLT stub has its own name, needs no debug information, and leads to
     const std::uint64_t returns_to = reinterpret_cast<std::uintptr_t>(&with_frame_pointers::outer) + 1;
     std::vector<std::uint64_t> callers;
     mm::detail::perf::unwinder stacks(reinterpret_cast<std::uintptr_t>(&without_frame_pointers::outer));
-    CHECK_FALSE(stacks.follow(stub, {{&stub, 1}, {&returns_to, 1}}, callers));
+    CHECK_FALSE(stacks.follow(stub, {.chain = {&stub, 1}, .top = {&returns_to, 1}, .stack_pointer = 0x1000},
+                              callers));
     CHECK(callers == std::vector{returns_to - 1});
 }
 #endif

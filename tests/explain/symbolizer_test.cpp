@@ -143,12 +143,11 @@ TEST_CASE("a program gets its arguments as they are and no debuginfod server, an
 }
 
 TEST_CASE("a library that was replaced since it was loaded is not asked for lines") {
-    const char* const maps =
-        "1000-2000 r-xp 0 08:01 5   /lib/a b.so\n2000-3000 r-xp 0 08:01 6   /lib/c.so (deleted)\n";
-    mm::detail::os::code_segment kept{{0x1000, 0x2000}, 0, "./a b.so"};
-    mm::detail::os::code_segment replaced{{0x2000, 0x3000}, 0, "c.so"};
-    take_name_from(maps, kept);
-    take_name_from(maps, replaced);
+    namespace os = mm::detail::os;
+    const mm::detail::own_vector<os::named_mapping> maps{{{0x1000, 0x2000}, "/lib/a b.so"},
+                                                         {{0x2000, 0x3000}, "/lib/c.so (deleted)"}};
+    const os::module_file kept = os::file_of({{0x1000, 0x2000}, {}, {}, 0, "./a b.so", {}}, maps);
+    const os::module_file replaced = os::file_of({{0x2000, 0x3000}, {}, {}, 0, "c.so", {}}, maps);
     CHECK(kept.readable_at == "/lib/a b.so");
     CHECK(replaced.path == "/lib/c.so");
     CHECK(replaced.readable_at.empty());

@@ -33,7 +33,7 @@ class line_uses {
     };
 
     line_uses(arena& memory, site_table& all, const data_uses& data, word line_size) noexcept
-        : sites(all), lines(memory), memory_(memory), data_(data), line_size_(line_size) {}
+        : lines(memory), memory_(memory), sites_(all), data_(data), line_size_(line_size) {}
 
     MISSMETER_DETAIL_OPTIMISED void see(const sim::line_accesses& seen) noexcept {
         const auto grain_shift = static_cast<word>(std::countr_zero(bytes_per_bit(line_size_)));
@@ -50,7 +50,6 @@ class line_uses {
         lines.for_each([](word /*number*/, use*& first) { first = nullptr; });
     }
 
-    site_table& sites;
     sparse_table<use*> lines;
 
   private:
@@ -70,7 +69,7 @@ class line_uses {
             return *first = found;
         }
         const word line = seen.accesses[at] >> sim::address_shift & -line_size_;
-        const sim::site* const site = sites.find(seen.batch, seen.wholes[at], data_.owner_of(seen, at));
+        const sim::site* const site = sites_.find(seen.batch, seen.wholes[at], data_.owner_of(seen, at));
         use* const added = memory_.take<use>(1);
         if (added == nullptr) return nullptr;
         *added = {line, code, data_.origin_of(seen, at), *first, site, phase, writes};
@@ -78,6 +77,7 @@ class line_uses {
     }
 
     arena& memory_;
+    site_table& sites_;
     const data_uses& data_;
     word line_size_;
 };

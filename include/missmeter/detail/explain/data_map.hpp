@@ -8,8 +8,9 @@
 #include <missmeter/detail/base/os/programs.hpp>
 #include <missmeter/detail/trace/edge.hpp>
 
+#include <cxxabi.h>
+
 #include <atomic>
-#include <cstdlib>
 #include <tuple>
 
 namespace missmeter::detail::on_model {
@@ -112,8 +113,225 @@ class range_table {
     word spare_leaves_ = 0;  // each begins with the address of the next
 };
 
+// The numbers of the named buffers come first, as buffer_map gives them.
+class data_map : public found_data {
+  public:
+    struct block {
+        word start;
+        word size;
+        std::uint32_t datum;            // or `of_module`
+        std::uint32_t serial : 30 = 0;  // changes whenever its addresses do
+        bool has_holes : 1 = false;     // it is not the block at each of its addresses
+        bool is_live : 1 = false;
+    };
+    static constexpr std::uint32_t of_module = ~std::uint32_t{0};
+
+    enum class stage : std::uint8_t {
+        allocating,  // a set-up step of which only the blocks matter
+        warming,     // a set-up step whose accesses fill the caches
+        measuring,
+    };
+
+    // With `is_shared`, threads deliver their accesses in an order of their own.
+    data_map(const buffer_map& buffers, bool is_shared);
+    data_map(const data_map&) = delete;
+    data_map& operator=(const data_map&) = delete;
+    ~data_map() {
+        const os::process_lock locked;
+        allocators().set_in_use(false);
+    }
+
+    // Call this again for those that a set-up step has loaded.
+    void add_modules();
+    // The stack that the calling thread is on, or an empty range if that is memory of the program's.
+    os::address_range own_stack() const noexcept;
+    // Call this once the region is over.
+    void name_data(const reading& totals);
+
+    // Returns a copy that lasts as long as the map, or `otherwise` once memory has run out.
+    std::string_view keep(std::string_view text, std::string_view otherwise = {}) noexcept {
+        char* const copy = memory.take<char>(text.size());
+        return copy != nullptr ? std::string_view(copy, text.copy(copy, text.size())) : otherwise;
+    }
+    bool exhausted() const noexcept { return exhausted_ || memory.exhausted(); }
+
+    MISSMETER_DETAIL_HOT datum& datum_of(word number) const noexcept { return data_[number]; }
+    MISSMETER_DETAIL_HOT const block& operator[](std::uint32_t number) const noexcept {
+        return blocks_[number];
+    }
+    MISSMETER_DETAIL_HOT std::uint32_t number_of_block_at(word address) const noexcept {
+        return blocks_at_.at(address);
+    }
+    // For an address in a module. `guess` speeds up the search: keep one for each instruction.
+    MISSMETER_DETAIL_HOT const block& global_at(word address, std::uint32_t& guess) noexcept {
+        if (address - symbols_[guess].start >= symbols_[guess].size || symbols_[guess].datum == 0)
+            guess = find_symbol(address);
+        return symbols_[guess];
+    }
+
+    // Lets the CPU overlap the cache misses of looking these accesses up.
+    MISSMETER_DETAIL_OPTIMISED void prefetch(const sim::packed_access* accesses,
+                                             std::span<const std::uint16_t> places) const noexcept {
+        constexpr std::size_t fit_l2 = 16'384;
+        if (blocks_.size() <= fit_l2) return;
+        // Most accesses are to a line that was used a moment before.
+        word recent[256] = {}, addresses[4096];
+        std::size_t count = 0;
+        for (const word at : places) {
+            const word address = addresses[count] = accesses[at] >> sim::address_shift, line = address / 64;
+            count += std::exchange(recent[line % std::size(recent)], line) != line ? 1U : 0U;
+            if (count == std::size(addresses)) break;
+        }
+        for (const word each : std::span(addresses, count)) blocks_at_.prefetch(each);
+        for (const word each : std::span(addresses, count)) __builtin_prefetch(&blocks_[blocks_at_.at(each)]);
+        asm volatile("");  // GCC would drop a function that only prefetches
+    }
+
+    // Returns its number, or buffer_map::elsewhere once memory has run out.
+    std::uint32_t add(const datum& added) noexcept {
+        const bool has_room = push(data_, added);
+        data = {data_.begin(), data_.size()};
+        return has_room ? static_cast<std::uint32_t>(data_.size() - 1) : 0;
+    }
+    std::uint32_t add_stack(os::task_id thread, const os::address_range& range) noexcept {
+        if (exhausted()) return 0;
+        const block& known = blocks_[blocks_at_.at(range.begin)];
+        if (known.datum != of_module && data_[known.datum].thread == thread) return known.datum;
+        return add_whole({.kind = data_kind::stack, .name = "(stack of another thread)", .thread = thread},
+                         range);
+    }
+
+    // The block hides any that lie there, as the objects of a pool hide the pool.
+    MISSMETER_DETAIL_OPTIMISED void add_block(std::uint32_t owner, word start, word size) noexcept {
+        if (exhausted() || (spare_ == range_table::none && !push(blocks_, {}))) return;
+        const auto number = spare_ != range_table::none ? std::exchange(spare_, blocks_[spare_].datum)
+                                                        : static_cast<std::uint32_t>(blocks_.size() - 1);
+        make_hole(blocks_[blocks_at_.at(start)]);
+        blocks_[number] = {start, size, owner, blocks_[number].serial, false, true};
+        blocks_at_.assign(range_of(blocks_[number]), number);
+        if (owner == of_module) return;
+        data_[owner].sizes += block_sizes::of_one(size);
+        if (data_[owner].kind != data_kind::stack) note_size(owner, static_cast<std::int64_t>(size));
+    }
+    MISSMETER_DETAIL_OPTIMISED void end_block(std::uint32_t number) noexcept {
+        block& ended = blocks_[number];
+        if (!ended.is_live) return;
+        ended.is_live = false;
+        note_size(ended.datum, -static_cast<std::int64_t>(ended.size));
+        // Another thread may have yet to deliver its last accesses, so the block stays for a while.
+        if (!just_ended_.empty()) std::swap(number, just_ended_[ended_count_++ % just_ended_.size()]);
+        if (number == range_table::none) return;
+        blocks_at_.assign(range_of(blocks_[number]), range_table::none, number);
+        make_hole(blocks_[number]);
+        blocks_[number].datum = std::exchange(spare_, number);
+    }
+    // A mapping may lose its start or its end, as one that is being aligned does.
+    MISSMETER_DETAIL_COLD void unmap(const os::address_range& range) noexcept {
+        for (word at = range.begin; at < range.end;) {
+            const std::uint32_t number = blocks_at_.at(at);
+            block& cut = blocks_[number];
+            if (!cut.is_live || cut.datum == of_module || data_[cut.datum].kind == data_kind::stack) break;
+            const word end = cut.start + cut.size, lost = std::min(end, range.end) - at;
+            if (at >= end) break;
+            const bool had_holes = cut.has_holes;
+            make_hole(cut);
+            cut.has_holes = had_holes || (at != cut.start && range.end < end);
+            if (lost == cut.size) {
+                end_block(number);
+            } else if (at == cut.start || range.end >= end) {
+                note_size(cut.datum, -static_cast<std::int64_t>(lost));
+                cut.start += at == cut.start ? lost : 0;
+                cut.size -= lost;
+            }
+            at = (end + page - 1) / page * page;
+        }
+        blocks_at_.assign(range, range_table::none);
+    }
+
+    std::atomic<stage> now = stage::allocating;
+    sim::arena memory;
+    std::atomic<std::int32_t> lock_holder = 0;  // see os::innermost_lock
+
+  private:
+    // Its datum is made at its first access.
+    struct symbol : block {
+        std::string_view name{};
+    };
+    static constexpr word page = 4096;
+
+    static sim::trace::allocator_table& allocators() noexcept { return sim::the_process().allocators; }
+    // Even an empty block must be found when it is freed.
+    static os::address_range range_of(const block& whole) noexcept {
+        return {whole.start, whole.start + std::max<word>(whole.size, 1)};
+    }
+    MISSMETER_DETAIL_HOT void make_hole(block& changed) noexcept {
+        if (&changed == blocks_.begin()) return;
+        changed.serial = (changed.serial + 1U) % (1U << 30U);
+        changed.has_holes = true;
+    }
+    template <class T>
+    MISSMETER_DETAIL_HOT bool push(os::far_vector<T>& all, const T& value) noexcept {
+        exhausted_ = exhausted_ || !all.make_room(1);
+        if (!exhausted_) all.push_back(value);
+        return !exhausted_;
+    }
+
+    std::uint32_t add_whole(const datum& owner, const os::address_range& range) noexcept {
+        const std::uint32_t number = add(owner);
+        add_block(number, range.begin, range.end - range.begin);
+        return number;
+    }
+
+    MISSMETER_DETAIL_HOT void note_size(std::uint32_t owner, std::int64_t change) noexcept {
+        constexpr std::int64_t most = 1 << 30;
+        while (change != 0 && changes_.size() < most_size_changes) {
+            const auto part = static_cast<std::int32_t>(std::clamp(change, -most, most));
+            change -= part;
+            // Changes in one direction can be added up without losing the peak.
+            size_change* const last = changes_.size() != 0 ? changes_.end() - 1 : nullptr;
+            if (last != nullptr && last->datum == owner && (last->bytes < 0) == (part < 0) &&
+                std::abs(last->bytes) < most) {
+                last->bytes += part;
+            } else if (!push(changes_, {owner, part})) {
+                return;
+            }
+        }
+    }
+
+    void add_module(const os::module_file& module);
+    own_vector<symbol>::iterator symbol_after(word address) noexcept {
+        return std::partition_point(symbols_.begin(), symbols_.end(),
+                                    [address](const symbol& each) { return each.start <= address; });
+    }
+    MISSMETER_DETAIL_OPTIMISED std::uint32_t find_symbol(word address) noexcept {
+        symbol& found = symbol_after(address)[-1];
+        if (found.datum == 0) {
+            found.datum = add({.kind = data_kind::global,
+                               .name = found.name,
+                               .has_layout = true,
+                               .sizes = block_sizes::of_one(found.size)});
+            note_size(found.datum, static_cast<std::int64_t>(found.size));
+        }
+        return static_cast<std::uint32_t>(&found - symbols_.data());
+    }
+
+    range_table blocks_at_{memory};
+    os::far_vector<datum> data_;
+    os::far_vector<block> blocks_;
+    std::uint32_t spare_ = range_table::none;  // its `datum` leads to the next
+    os::far_vector<size_change> changes_;
+    own_vector<std::uint32_t> just_ended_;  // a ring; empty unless the map is shared
+    word ended_count_ = 0;
+    own_vector<symbol> symbols_{symbol{}};  // by address
+    os::address_range first_stack_;
+    own_vector<std::pair<word, sim::allocator_role>> allocator_functions_;
+    bool exhausted_ = false;
+};
+
+MISSMETER_DETAIL_BEGIN_COLD
+
 // The role of a function of glibc, the C++ runtime, jemalloc, mimalloc or tcmalloc, by its symbol.
-MISSMETER_DETAIL_COLD inline sim::allocator_role allocator_role_of(std::string_view name) noexcept {
+inline sim::allocator_role allocator_role_of(std::string_view name) noexcept {
     using enum sim::allocator_role;
     const auto skip = [&name](std::string_view start) {
         const bool found = name.starts_with(start);
@@ -145,345 +363,99 @@ MISSMETER_DETAIL_COLD inline sim::allocator_role allocator_role_of(std::string_v
     return none;
 }
 
-class data_map {
-  public:
-    // The numbers of the named buffers come first, as buffer_map gives them.
-    struct datum {
-        data_kind kind = data_kind::other;
-        bool is_described = false;  // its layout and its hot part are wanted
-        bool by_array_new = false;
-        block_sizes sizes{};
-        std::span<std::uint32_t> counts{};  // of the accesses by their offset in the block, in large blocks
-        word count_shift = 0;
-        std::string_view name{};        // a symbol or a path
-        std::span<const word> calls{};  // that allocate it
-        os::task_id thread = 0;         // whose stack it is
-    };
-    struct block {
-        word start;
-        word size;
-        std::uint32_t datum;            // or `of_module`
-        std::uint32_t serial : 30 = 0;  // changes whenever its addresses do
-        bool has_holes : 1 = false;     // it is not the block at each of its addresses
-        bool is_live : 1 = false;
-    };
-    struct extent {
-        word start;
-        word size;
-        std::uint32_t datum;
-    };
-    static constexpr std::uint32_t of_module = ~std::uint32_t{0};
-
-    // With `is_shared`, threads deliver their accesses in an order of their own.
-    data_map(const buffer_map& buffers, bool is_shared)
-        : blocks_at_(memory), just_ended_(is_shared ? 1024 : 0) {
-        for (std::size_t number = 0; number < buffers.data().size(); ++number) {
-            const bool is_named = number > buffer_map::no_address;
-            add({is_named ? data_kind::buffer : data_kind::other, is_named, false,
-                 buffers.data()[number].sizes});
+inline data_map::data_map(const buffer_map& buffers, bool is_shared) : just_ended_(is_shared ? 1024 : 0) {
+    for (const datum& each : buffers.data) add(each);
+    push(blocks_, {});  // range_table::none
+    word previous_end = 0;
+    for (const auto& [range, name] : os::named_mappings()) {
+        // The first thread's stack grows, into room that the kernel leaves for it.
+        constexpr word room = word{128} << 20U;
+        if (range.holds(os::above_first_frame())) {
+            first_stack_ = {std::max(previous_end, range.begin - std::min(range.begin, room)), range.end};
+            add_stack(static_cast<os::task_id>(os::process_id()), first_stack_);
+        } else if (name.starts_with('/') || name.starts_with("[v")) {
+            add_whole({data_kind::mapped_file, keep(name)}, range);
         }
-        push(blocks_, {});  // range_table::none
-        os::for_each_block("/proc/self/maps", [this](std::string_view text) { maps_.append(text); });
-        add_mappings();
-        const os::address_range& locals = sim::the_process().marks.first_thread_block();
-        add_block(add({.name = "(thread-local storage)"}), locals.begin, locals.end - locals.begin);
-        add_modules();
-        const os::process_lock locked;
-        for (const auto& [address, role] : allocator_functions_) allocators().add(address, role);
-        allocators().set_in_use(true);
+        previous_end = range.end;
     }
-    data_map(const data_map&) = delete;
-    data_map& operator=(const data_map&) = delete;
-    ~data_map() {
-        const os::process_lock locked;
-        allocators().set_in_use(false);
-    }
+    add_whole({.name = "(thread-local storage)"}, sim::the_process().marks.first_thread_block());
+    add_modules();
+    const os::process_lock locked;
+    for (const auto& [address, role] : allocator_functions_) allocators().add(address, role);
+    allocators().set_in_use(true);
+}
 
-    // Call this again for those that a set-up step has loaded.
-    void add_modules() {
-        own_vector<os::loaded_module> loaded;
-        os::for_each_module([&loaded](const os::loaded_module& each) { loaded.push_back(each); });
-        const os::innermost_lock locked(lock_holder);
-        for (const os::loaded_module& each : loaded) add_module(each);
+inline void data_map::add_modules() {
+    const own_vector<os::module_file> loaded = os::module_files();
+    const os::innermost_lock locked(lock_holder);
+    for (const os::module_file& each : loaded) {
+        if (!exhausted() && blocks_[blocks_at_.at(each.range.begin)].datum != of_module) add_module(each);
     }
-    // Returns a copy that lasts as long as the map, or "" once memory has run out.
-    std::string_view keep(std::string_view text) noexcept {
-        char* const copy = memory.take<char>(text.size());
-        return {copy, copy != nullptr ? text.copy(copy, text.size()) : 0};
-    }
+}
 
-    bool exhausted() const noexcept { return exhausted_ || memory.exhausted(); }
-    bool knows_allocator() const noexcept { return knows_allocator_; }
-    std::span<datum> data() const noexcept { return {data_.begin(), data_.size()}; }
-    std::span<const found_data::size_change> size_changes() const noexcept {
-        return {size_changes_.begin(), size_changes_.size()};
-    }
-    bool has_all_size_changes() const noexcept { return size_changes_.size() < most_size_changes; }
-
-    // The extent of that block, or in a module that of the global at the address. `guess` speeds up that
-    // search: keep one for each instruction. The datum is buffer_map::elsewhere if nothing is known.
-    MISSMETER_DETAIL_HOT extent find(const block& found, word address, std::uint32_t& guess) noexcept {
-        if (__builtin_expect(found.datum != of_module, 1)) return {found.start, found.size, found.datum};
-        if (address - symbols_[guess].start >= symbols_[guess].size || symbols_[guess].datum == 0)
-            guess = find_symbol(address);
-        return {symbols_[guess].start, symbols_[guess].size, symbols_[guess].datum};
-    }
-    MISSMETER_DETAIL_HOT std::uint32_t number_of_block_at(word address) const noexcept {
-        return blocks_at_.at(address);
-    }
-    MISSMETER_DETAIL_HOT const block& operator[](std::uint32_t number) const noexcept {
-        return blocks_[number];
-    }
-
-    // Lets the CPU overlap the cache misses of looking these accesses up.
-    MISSMETER_DETAIL_OPTIMISED void prefetch(const sim::packed_access* accesses,
-                                             std::span<const std::uint16_t> places) const noexcept {
-        constexpr std::size_t fit_l2 = 16'384;
-        if (blocks_.size() <= fit_l2) return;
-        // Most accesses are to a line that was used a moment before.
-        word recent[256] = {}, addresses[4096];
-        std::size_t count = 0;
-        for (const word at : places) {
-            const word address = addresses[count] = accesses[at] >> sim::address_shift, line = address / 64;
-            count += std::exchange(recent[line % std::size(recent)], line) != line ? 1U : 0U;
-            if (count == std::size(addresses)) break;
-        }
-        for (const word each : std::span(addresses, count)) blocks_at_.prefetch(each);
-        for (const word each : std::span(addresses, count)) __builtin_prefetch(&blocks_[blocks_at_.at(each)]);
-        asm volatile("");  // GCC would drop a function that only prefetches
-    }
-
-    // Returns its number, or buffer_map::elsewhere once memory has run out.
-    std::uint32_t add(const datum& added) noexcept {
-        return push(data_, added) ? static_cast<std::uint32_t>(data_.size() - 1) : 0;
-    }
-    // The block hides any that lie there, as the objects of a pool hide the pool.
-    MISSMETER_DETAIL_OPTIMISED void add_block(std::uint32_t owner, word start, word size) noexcept {
-        if (exhausted()) return;
-        std::uint32_t number = spare_;
-        if (number != range_table::none) {
-            spare_ = blocks_[number].datum;
-        } else if (push(blocks_, {})) {
-            number = static_cast<std::uint32_t>(blocks_.size() - 1);
-        } else {
-            return;
-        }
-        make_hole(blocks_[blocks_at_.at(start)]);
-        block& added = blocks_[number];
-        added = {start, size, owner, added.serial, false, true};
-        blocks_at_.assign(range_of(blocks_[number]), number);
-        if (owner == of_module) return;
-        data_[owner].sizes += block_sizes::of_one(size);
-        if (data_[owner].kind != data_kind::stack) note_size(owner, static_cast<std::int64_t>(size));
-    }
-    MISSMETER_DETAIL_OPTIMISED void end_block(std::uint32_t number) noexcept {
-        block& ended = blocks_[number];
-        if (!ended.is_live) return;
-        ended.is_live = false;
-        note_size(ended.datum, -static_cast<std::int64_t>(ended.size));
-        // Another thread may have yet to deliver its last accesses, so the block stays for a while.
-        if (!just_ended_.empty()) std::swap(number, just_ended_[ended_count_++ % just_ended_.size()]);
-        if (number == range_table::none) return;
-        blocks_at_.assign(range_of(blocks_[number]), range_table::none, number);
-        make_hole(blocks_[number]);
-        blocks_[number].datum = std::exchange(spare_, number);
-    }
-    // A mapping may lose its start or its end, as one that is being aligned does.
-    void unmap(const os::address_range& range) noexcept {
-        for (word at = range.begin; at < range.end;) {
-            const std::uint32_t number = blocks_at_.at(at);
-            block& cut = blocks_[number];
-            if (!cut.is_live || cut.datum == of_module || data_[cut.datum].kind == data_kind::stack) break;
-            const word end = cut.start + cut.size, lost = std::min(end, range.end) - at;
-            if (at >= end) break;
-            const bool had_holes = cut.has_holes;
-            make_hole(cut);
-            cut.has_holes = had_holes || (at != cut.start && range.end < end);
-            if (lost == cut.size) {
-                end_block(number);
-            } else if (at == cut.start || range.end >= end) {
-                note_size(cut.datum, -static_cast<std::int64_t>(lost));
-                cut.start += at == cut.start ? lost : 0;
-                cut.size -= lost;
-            }
-            at = (end + page - 1) / page * page;
-        }
-        blocks_at_.assign(range, range_table::none);
-    }
-
-    // The stack that the calling thread is on, or an empty range if that is memory of the program's.
-    os::address_range own_stack() const noexcept {
-        const auto frame = reinterpret_cast<word>(__builtin_frame_address(0));
-        if (first_stack_.holds(frame)) return first_stack_;
-        // libc's record of any other thread lies at the top of its stack.
-        const auto record = reinterpret_cast<word>(__builtin_thread_pointer());
-        const std::optional<os::mapping> mapped = os::mapping_at(frame);
-        if (!mapped || record < frame || !mapped->range.holds(record)) return {};
-        return {mapped->range.begin, (record / page + 1) * page};
-    }
-    std::uint32_t add_stack(os::task_id thread, const os::address_range& range) noexcept {
-        if (exhausted()) return 0;
-        const block& known = blocks_[blocks_at_.at(range.begin)];
-        if (known.datum != of_module && data_[known.datum].thread == thread) return known.datum;
-        const std::uint32_t added = add({.kind = data_kind::stack, .thread = thread});
-        add_block(added, range.begin, range.end - range.begin);
-        return added;
-    }
-
-    enum class stage : std::uint8_t {
-        allocating,  // a set-up step of which only the blocks matter
-        warming,     // a set-up step whose accesses fill the caches
-        measuring,
-    };
-    std::atomic<stage> now = stage::allocating;
-    sim::arena memory;
-    std::atomic<std::int32_t> lock_holder = 0;  // see os::innermost_lock
-
-  private:
-    struct symbol {
-        word start;
-        word size;
-        std::string_view name;
-        std::uint32_t datum = 0;  // made at its first access
-    };
-    static constexpr word page = 4096;
-    static constexpr std::size_t most_size_changes = std::size_t{1} << 25U;
-
-    static sim::trace::allocator_table& allocators() noexcept { return sim::the_process().allocators; }
-    // Even an empty block must be found when it is freed.
-    static os::address_range range_of(const block& whole) noexcept {
-        return {whole.start, whole.start + std::max<word>(whole.size, 1)};
-    }
-    MISSMETER_DETAIL_HOT void make_hole(block& changed) noexcept {
-        if (&changed == blocks_.begin()) return;
-        changed.serial = (changed.serial + 1U) % (1U << 30U);
-        changed.has_holes = true;
-    }
-    template <class T>
-    MISSMETER_DETAIL_HOT bool push(os::far_vector<T>& all, const T& value) noexcept {
-        exhausted_ = exhausted_ || !all.make_room(1);
-        if (!exhausted_) all.push_back(value);
-        return !exhausted_;
-    }
-
-    MISSMETER_DETAIL_HOT void note_size(std::uint32_t owner, std::int64_t change) noexcept {
-        constexpr std::int64_t most = 1 << 30;
-        while (change != 0 && has_all_size_changes()) {
-            const auto part = static_cast<std::int32_t>(std::clamp(change, -most, most));
-            change -= part;
-            // Changes in one direction can be added up without losing the peak.
-            found_data::size_change* const last =
-                size_changes_.size() != 0 ? size_changes_.end() - 1 : nullptr;
-            if (last != nullptr && last->datum == owner && (last->bytes < 0) == (part < 0) &&
-                std::abs(last->bytes) < most) {
-                last->bytes += part;
-            } else if (!push(size_changes_, {owner, part})) {
+inline void data_map::add_module(const os::module_file& module) {
+    const os::address_range& whole = module.range;
+    add_block(of_module, whole.begin, whole.end - whole.begin);
+    own_vector<symbol> found, all;
+    os::elf_file(module.readable_at.c_str())
+        .for_each_symbol([&](std::string_view name, const Elf64_Sym& entry) {
+            const word address = module.bias + entry.st_value;
+            if (ELF64_ST_TYPE(entry.st_info) == STT_OBJECT && entry.st_size != 0 && whole.holds(address))
+                found.push_back({{address, entry.st_size, 0}, keep(name)});
+            if (ELF64_ST_TYPE(entry.st_info) != STT_FUNC ||
+                allocator_role_of(name) == sim::allocator_role::none)
                 return;
-            }
-        }
-    }
-
-    // Calls visit(const os::address_range&, std::string_view name) for each. The name may be empty.
-    template <class Visit>
-    void for_each_mapping(Visit visit) const noexcept {
-        for (std::string_view rest = maps_; !rest.empty();) {
-            const std::string_view line = take_until(rest, '\n');
-            if (const std::optional<os::mapping> each = os::mapping_in(line))
-                visit(each->range, line.substr(std::min(line.find_first_of("/["), line.size())));
-        }
-    }
-    void add_mappings() noexcept {
-        word previous_end = 0;
-        for_each_mapping([&](const os::address_range& range, std::string_view name) {
-            // The first thread's stack grows, into room that the kernel leaves for it.
-            constexpr word room = word{128} << 20U;
-            if (range.holds(os::above_first_frame())) {
-                first_stack_ = {std::max(previous_end, range.begin - std::min(range.begin, room)), range.end};
-                add_stack(static_cast<os::task_id>(os::process_id()), first_stack_);
-            } else if (name.starts_with('/') || name.starts_with("[v")) {
-                add_block(add({.kind = data_kind::mapped_file, .name = name}), range.begin,
-                          range.end - range.begin);
-            }
-            previous_end = range.end;
+            allocator_functions_.emplace_back(address, allocator_role_of(name));
+            // Without its symbol, no call of malloc is seen.
+            if (name == "malloc") data_[buffer_map::elsewhere].name = older_heap;
         });
-    }
-
-    void add_module(const os::loaded_module& loaded) {
-        const std::uint32_t mapped =
-            exhausted() ? of_module : blocks_[blocks_at_.at(loaded.range.begin)].datum;
-        if (mapped == of_module) return;
-        // The loader's path may be relative to an earlier working directory.
-        const std::string_view path =
-            data_[mapped].kind == data_kind::mapped_file ? data_[mapped].name : keep(loaded.path);
-        add_block(of_module, loaded.range.begin, loaded.range.end - loaded.range.begin);
-
-        const bool is_gone = path.ends_with(" (deleted)") && *loaded.path == '\0';
-        const os::symbol_table& table =
-            tables_.emplace_back(own_string(is_gone ? "/proc/self/exe" : path).c_str());
-        own_vector<symbol> found;
-        table.for_each([&](std::string_view name, const Elf64_Sym& entry) {
-            const word address = loaded.bias + entry.st_value;
-            if (ELF64_ST_TYPE(entry.st_info) == STT_OBJECT && entry.st_size != 0 &&
-                loaded.range.holds(address))
-                found.push_back({address, entry.st_size, name});
-            const sim::allocator_role role = ELF64_ST_TYPE(entry.st_info) == STT_FUNC
-                                                 ? allocator_role_of(name)
-                                                 : sim::allocator_role::none;
-            if (role != sim::allocator_role::none) allocator_functions_.emplace_back(address, role);
-            knows_allocator_ = knows_allocator_ || name == "malloc";
-        });
-        add_symbols(found, loaded.range, path);
-    }
-
+    std::sort(found.begin(), found.end(), [](const symbol& a, const symbol& b) {
+        return std::tuple(a.start, b.size, a.name.size()) < std::tuple(b.start, a.size, b.name.size());
+    });
     // The gaps between them have a module's literals, its offset table, and whatever else has no symbol.
-    void add_symbols(own_vector<symbol>& found, const os::address_range& whole, std::string_view path) {
-        const std::uint32_t unnamed = add({.kind = data_kind::global, .name = path});
-        std::sort(found.begin(), found.end(), [](const symbol& a, const symbol& b) {
-            return std::tuple(a.start, b.size, a.name.size()) < std::tuple(b.start, a.size, b.name.size());
-        });
-        own_vector<symbol> all;
-        word end = whole.begin;
-        for (const symbol& each : found) {
-            // Of aliases, and of symbols within others, the first stays.
-            if (each.start < end) continue;
-            if (each.start != end) all.push_back({end, each.start - end, {}, unnamed});
-            all.push_back(each);
-            end = each.start + each.size;
-        }
-        if (end < whole.end) all.push_back({end, whole.end - end, {}, unnamed});
-        symbols_.insert(symbol_after(whole.begin), all.begin(), all.end());
+    const std::string_view path = module.path;
+    const std::uint32_t unnamed =
+        add({data_kind::global, keep(joined({"(other data of ", path.substr(path.rfind('/') + 1), ")"}))});
+    word end = whole.begin;
+    for (const symbol& each : found) {
+        // Of aliases, and of symbols within others, the first stays.
+        if (each.start < end) continue;
+        if (each.start != end) all.push_back({{end, each.start - end, unnamed}});
+        all.push_back(each);
+        end = each.start + each.size;
     }
-    own_vector<symbol>::iterator symbol_after(word address) noexcept {
-        return std::partition_point(symbols_.begin(), symbols_.end(),
-                                    [address](const symbol& each) { return each.start <= address; });
+    if (end < whole.end) all.push_back({{end, whole.end - end, unnamed}});
+    symbols_.insert(symbol_after(whole.begin), all.begin(), all.end());
+}
+
+inline os::address_range data_map::own_stack() const noexcept {
+    const auto frame = reinterpret_cast<word>(__builtin_frame_address(0));
+    if (first_stack_.holds(frame)) return first_stack_;
+    // libc's record of any other thread lies at the top of its stack.
+    const auto record = reinterpret_cast<word>(__builtin_thread_pointer());
+    const std::optional<os::mapping> mapped = os::mapping_at(frame);
+    if (!mapped || record < frame || !mapped->range.holds(record)) return {};
+    return {mapped->range.begin, (record / page + 1) * page};
+}
+
+inline void data_map::name_data(const reading& totals) {
+    size_changes = {changes_.begin(), changes_.size()};
+    std::map<os::task_id, std::string_view> stacks{{os::thread_id(), "(stack)"}};
+    for (std::size_t number = 0; !just_ended_.empty() && number < totals.threads(); ++number) {
+        const reading part = totals.thread(number);
+        stacks[data_of(part).from.thread] = keep(joined({"(stack of thread ", number, ")"}), "(stack)");
     }
-
-    MISSMETER_DETAIL_OPTIMISED std::uint32_t find_symbol(word address) noexcept {
-        symbol& found = symbol_after(address)[-1];
-        if (found.datum == 0) {
-            found.datum = add({.kind = data_kind::global,
-                               .is_described = true,
-                               .sizes = block_sizes::of_one(found.size),
-                               .name = found.name});
-            note_size(found.datum, static_cast<std::int64_t>(found.size));
-        }
-        return static_cast<std::uint32_t>(&found - symbols_.data());
+    for (datum& each : data_) {
+        if (each.kind == data_kind::stack && stacks.contains(each.thread)) each.name = stacks[each.thread];
+        if (each.kind != data_kind::global || !each.has_layout) continue;
+        // A symbol may end in a version, or in a number that keeps statics apart.
+        each.name = each.name.substr(0, each.name.find_first_of("@.", 1));
+        if (!each.name.starts_with("_Z")) continue;
+        char* const readable = abi::__cxa_demangle(own_string(each.name).c_str(), nullptr, nullptr, nullptr);
+        if (readable != nullptr) each.name = keep(as_in_source(readable), each.name);
+        std::free(readable);
     }
+}
 
-    range_table blocks_at_;
-    os::far_vector<datum> data_;
-    os::far_vector<block> blocks_;
-    std::uint32_t spare_ = range_table::none;  // its `datum` leads to the next
-    os::far_vector<found_data::size_change> size_changes_;
-    own_vector<std::uint32_t> just_ended_;  // a ring; empty unless the map is shared
-    word ended_count_ = 0;
-    own_string maps_;
-    own_vector<os::symbol_table> tables_;
-    own_vector<symbol> symbols_{symbol{0, 0, {}}};  // by address
-    os::address_range first_stack_;
-    own_vector<std::pair<word, sim::allocator_role>> allocator_functions_;
-    bool knows_allocator_ = false;
-    bool exhausted_ = false;
-};
-
+MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter::detail::on_model

@@ -1,14 +1,12 @@
 #pragma once
 
 // The parts of an explanation's text that are about bytes: layouts, and the cache lines that threads contend
-// for. It begins with what makes any of its tables fit the screen.
+// for.
 #include <missmeter/explain.hpp>
 #include <missmeter/detail/explain/places.hpp>
 #include <missmeter/detail/report/text.hpp>
 
-#include <functional>
 #include <map>
-#include <vector>
 
 namespace missmeter::detail {
 MISSMETER_DETAIL_BEGIN_COLD
@@ -25,20 +23,6 @@ inline own_string function_text(const own_string& function, std::size_t width) {
 
 inline own_string more_text(std::size_t rows) { return grouped(rows).insert(0, "(").append(" more)"); }
 
-// Adds a column of names, cut to the room that the screen has left, or left out.
-inline text_table with_last_column(text_table table, std::string_view heading, std::vector<cell> names,
-                                   decltype(elided)* fitted = elided) {
-    constexpr std::size_t narrowest = 12;
-    const own_string so_far = table.text();
-    std::size_t used = 0;
-    for (std::string_view rest = so_far; !rest.empty();)
-        used = std::max(used, display_width(take_until(rest, '\n')) + 2);
-    if (used + narrowest > screen_width) return table;
-    for (cell& each : names) each.text = fitted(each.text, screen_width - used);
-    table.add_column(heading, align::left, std::move(names));
-    return table;
-}
-
 // "32 KiB", "1.25 MiB", "5.02 MiB"
 inline own_string size_text(bytes size) {
     const bytes unit = size.value >= mib(1).value ? mib(1) : size.value >= kib(1).value ? kib(1) : bytes{1};
@@ -50,6 +34,8 @@ inline own_string size_text(bytes size) {
 struct byte_range {
     std::uint64_t first;
     std::uint64_t last;
+
+    own_string text() const { return joined({first, text_if(first != last, {"-", last})}); }
 };
 
 inline std::vector<byte_range> ranges_of(const line_use& use, const reading& totals) {
@@ -65,31 +51,38 @@ inline std::vector<byte_range> ranges_of(const line_use& use, const reading& tot
 
 // "bytes 0-7, 16-23"
 inline own_string bytes_text(const std::vector<byte_range>& ranges) {
-    std::vector<std::string> parts;
-    parts.reserve(ranges.size());
-    for (const auto& [first, last] : ranges)
-        parts.push_back(decimal(first) + (first == last ? "" : '-' + decimal(last)));
-    return listed(parts, 4).insert(
-        0, ranges.size() == 1 && ranges[0].first == ranges[0].last ? "byte " : "bytes ");
+    text_list parts;
+    for (const byte_range& each : ranges) parts.push_back(each.text());
+    return joined(
+        {ranges.size() == 1 && ranges[0].first == ranges[0].last ? "byte " : "bytes ", listed(parts, 4)});
+}
+
+inline byte_range range_of(const data_field& part) noexcept {
+    return {part.offset, part.offset + part.size - 1};
+}
+
+// A table's text, and then how many of its rows are missing.
+inline own_string with_rest(const text_table& table, std::size_t rows, colour use) {
+    return table.text(use) + text_if(rows > table.size(), {"  ", more_text(rows - table.size()), "\n"});
 }
 
 // Beyond `most` rows, it shows only the bytes that were never touched.
 inline own_string fields_table(const data_details& data, std::size_t most, colour use) {
-    row_writer rows;
-    std::vector<cell> lines;
-    for (const data_field& field : data.fields) {
-        const bool is_touched = field.reads != 0 || field.writes != 0;
-        if (is_touched && rows.size() >= most) continue;
-        rows.start();
-        rows.left("  bytes", joined({"  ", field.offset, field.size > 1 ? "-" : "",
-                                     field.size > 1 ? decimal(field.offset + field.size - 1) : ""}));
-        rows.right("reads", field.reads != 0 ? grouped(field.reads) : "");
-        rows.right("writes", field.writes != 0 ? grouped(field.writes) : "");
-        lines.push_back({is_touched ? listed(field.lines, 3) : "never touched"});
+    text_table table;
+    bool has_estimates = false;
+    for (const data_field& each : data.fields) {
+        if (!each.lines.empty() && table.size() >= most) continue;
+        const char* const mark = each.is_estimate ? "~" : "";
+        has_estimates = has_estimates || each.is_estimate;
+        table.row()
+            .left("  bytes", "  " + range_of(each).text())
+            .right("reads", text_if(each.reads != 0, {mark, grouped(each.reads)}))
+            .right("writes", text_if(each.writes != 0, {mark, grouped(each.writes)}))
+            .last("lines", !each.lines.empty() ? listed(each.lines, 3) : "never touched");
     }
-    const std::size_t rest = data.fields.size() - rows.size();
-    return with_last_column(rows.finish(), "lines", std::move(lines)).text(use) +
-           (rest != 0 ? "  " + more_text(rest) + '\n' : "");
+    return with_rest(table, data.fields.size(), use) +
+           text_if(has_estimates,
+                   {"  ~ an estimate: accesses were shared evenly among the bytes that they may reach\n"});
 }
 
 // Empty if there is nothing to say beyond the row of the table.
@@ -97,38 +90,36 @@ inline own_string details_text(const hotspot& row, std::size_t top, colour use) 
     const data_details& data = *row.details();
     if (row.name() == older_heap)
         return joined({older_heap, ": to get it named, allocate it in .set_up or list it in .buffers\n"});
-    own_string text;
+    const bool has_fields = data.fields.size() > 1;
+    if (!data.hot && !has_fields) return {};
+    const own_string facts =
+        separated(", ", {data.size ? size_text(*data.size) + text_if(data.blocks > 1, {" at its peak"}) : "",
+                         text_if(data.blocks > 1, {quantity(data.blocks, "block")}),
+                         text_if(has_fields, {"elements of ", quantity(data.element_size.value, "byte")})});
+    const own_string name = elided(escaped(row.name()), screen_width - 2 - facts.size());
+    own_string text = joined({styled(name, style::heading, use), ": ", facts, "\n"});
     if (data.hot) {
-        const bool is_scattered = data.hot->span.value > 4 * data.hot->size.value;
-        text = joined({"  ", percent(data.hot->share), " of its accesses go to ", size_text(data.hot->size),
-                       is_scattered
-                           ? ", spread over " + size_text(data.hot->span) + ": keep the hot elements together"
-                           : " that lie together",
-                       "\n"});
+        const auto& [size, span, share] = *data.hot;
+        append(text, {"  ", percent(share), " of its accesses go to ", size_text(size),
+                      span.value <= 4 * size.value ? " that lie together\n"
+                                                   : joined({", spread over ", size_text(span),
+                                                             ": keep the hot elements together\n"})});
     }
-    if (data.fields.size() > 1) text += fields_table(data, 2 * top, use);
-    if (text.empty()) return {};
-    std::vector<std::string> facts;
-    if (data.size) facts.push_back(size_text(*data.size) + (data.blocks > 1 ? " at its peak" : ""));
-    if (data.blocks > 1) facts.push_back(quantity(data.blocks, "block"));
-    if (data.fields.size() > 1) facts.push_back("elements of " + quantity(data.element_size.value, "byte"));
-    const own_string rest = listed(facts, facts.size()).insert(0, ": ");
-    return joined({styled(elided(escaped(row.name()), screen_width - rest.size()), style::heading, use), rest,
-                   "\n", text});
+    return has_fields ? text + fields_table(data, 2 * top, use) : text;
 }
 
-// What a hint is about: "data: rank.cpp:40 <node>, of which bytes 8-47 are never touched". It may be empty.
-inline own_string main_data_text(const own_string& name, const explanation_data& shown) {
-    const auto row = std::find_if(shown.data.begin(), shown.data.end(), [&name](const hotspot& each) {
-        return each.name() == std::string_view(name);
-    });
-    if (row == shown.data.end()) return {};
-    std::vector<byte_range> cold;
-    for (const data_field& each : row->details()->fields) {
-        if (each.reads == 0 && each.writes == 0) cold.push_back({each.offset, each.offset + each.size - 1});
+// What a hint is about: "data: rank.cpp:40 <node>; never touched: bytes 8-47". It may be empty.
+inline own_string main_data_text(std::string_view name, const explanation_data& shown) {
+    for (const hotspot& row : shown.data) {
+        if (row.name() != name) continue;
+        std::vector<byte_range> cold;
+        for (const data_field& each : row.details()->fields) {
+            if (each.lines.empty()) cold.push_back(range_of(each));
+        }
+        return joined({"data: ", elided(name, widest_name),
+                       text_if(!cold.empty(), {"; never touched: ", bytes_text(cold)})});
     }
-    return joined({"data: ", elided(row->name(), widest_name),
-                   cold.empty() ? "" : "; never touched: " + bytes_text(cold)});
+    return {};
 }
 
 // For the worst few rows that matter.
@@ -142,14 +133,15 @@ inline own_string layouts_text(const explanation_data& shown, colour use) {
         // So few misses are not worth a change.
         if (data_of(row).figures.events[0].count() < 256) continue;
         const own_string more = details_text(row, shown.top, use);
-        if (more.empty()) continue;
-        text.append(described++ != 0 ? "\n" : "").append(more);
+        described += more.empty() ? 0U : 1U;
+        add_paragraph(text, more);
     }
     return text;
 }
 
 inline own_string uses_table(const contention& found, const explanation_data& shown) {
-    std::multimap<std::uint64_t, const line_use*, std::greater<>> busiest;
+    std::multimap<std::uint64_t, const line_use*> busiest, by_thread;
+    bool has_other_data = false;
     for (const line_use& use : found.uses) {
         // An increment both reads and writes, and the write says it all.
         const auto covers_it = [&use](const line_use& other) {
@@ -157,52 +149,44 @@ inline own_string uses_table(const contention& found, const explanation_data& sh
                    (use.bytes & ~other.bytes) == 0;
         };
         if (use.writes || std::none_of(found.uses.begin(), found.uses.end(), covers_it))
-            busiest.emplace(use.accesses, &use);
+            busiest.emplace(~use.accesses, &use);
+        has_other_data = has_other_data || use.data != found.buffer;
     }
-    const std::size_t most = std::max<std::size_t>(found.is_false ? shown.top : shown.top / 2, 2);
+    const std::size_t all = busiest.size(),
+                      most = std::max<std::size_t>(shown.top / (found.is_false ? 1 : 2), 2);
     // The busiest may all be one thread's reads, so a writer and another thread come first.
-    const line_use *writer = nullptr, *other = nullptr;
-    for (const auto& [accesses, use] : busiest) writer = writer == nullptr && use->writes ? use : writer;
-    for (const auto& [accesses, use] : busiest)
-        other = other == nullptr && writer != nullptr && use->thread != writer->thread ? use : other;
-    std::multimap<std::uint64_t, const line_use*> by_thread;
-    for (const line_use* const use : {writer, other}) {
-        if (use != nullptr) by_thread.emplace(use->thread, use);
-    }
-    for (const auto& [accesses, use] : busiest) {
-        if (by_thread.size() < most && use != writer && use != other) by_thread.emplace(use->thread, use);
+    while (by_thread.size() < most && !busiest.empty()) {
+        auto next = std::find_if(busiest.begin(), busiest.end(), [&](const auto& each) {
+            return by_thread.empty() ? each.second->writes
+                                     : by_thread.size() > 1 || !by_thread.contains(each.second->thread);
+        });
+        if (next == busiest.end()) next = busiest.begin();
+        by_thread.emplace(next->second->thread, next->second);
+        busiest.erase(next);
     }
 
-    row_writer rows;
-    std::vector<cell> functions;
-    const bool has_other_data =
-        std::any_of(found.uses.begin(), found.uses.end(),
-                    [&found](const line_use& use) { return use.data != found.buffer; });
+    text_table table;
     for (const auto& [thread, use] : by_thread) {
-        rows.start();
-        rows.left("", joined({"  thread ", thread, use->writes ? " wrote " : " read ",
-                              bytes_text(ranges_of(*use, shown.profile.totals))}));
-        if (has_other_data) rows.left(" ", use->data.empty() ? "" : "of " + elided(use->data, widest_name));
-        rows.right(" ", quantity(use->accesses, "time"));
-        rows.left(" ", elided(use->name, widest_name));
-        functions.push_back({use->place.function});
+        const own_string used = bytes_text(ranges_of(*use, shown.profile.totals));
+        table.row()
+            .left("", joined({"  thread ", thread, use->writes ? " wrote " : " read ", used}))
+            .left(" ", text_if(has_other_data && !use->data.empty(), {"of ", elided(use->data, widest_name)}))
+            .right(" ", quantity(use->accesses, "time"))
+            .left(" ", elided(use->name, widest_name))
+            .last(" ", use->place.function, function_text);
     }
-    const own_string text = with_last_column(rows.finish(), " ", std::move(functions), function_text).text();
-    return text.substr(text.find('\n') + 1) +
-           (busiest.size() > most ? "  " + more_text(busiest.size() - most) + '\n' : "");
+    return with_rest(table, all, colour::off);
 }
 
 inline own_string contention_text(const contention& found, const explanation_data& shown, colour use) {
-    own_string text = found.is_false ? styled("false sharing", style::warning, use)
-                                     : styled("true sharing", style::heading, use);
-    text += " of the cache line at " + hexadecimal(found.worst_line);
-    if (!found.buffer.empty()) {
-        const own_string offset =
-            !found.offset ? "" : (*found.offset < 0 ? "" : "+") + decimal(*found.offset);
-        text += " (" + elided(escaped(found.buffer), widest_name) + offset + ')';
-    }
-    if (found.lines > 1) text += " and " + grouped(found.lines - 1) + " more";
-    return text + ": up to " + quantity(found.transfers, "transfer") + '\n' + uses_table(found, shown);
+    const own_string offset = found.offset ? joined({*found.offset < 0 ? "" : "+", *found.offset}) : "";
+    return joined(
+        {found.is_false ? styled("false sharing", style::warning, use)
+                        : styled("true sharing", style::heading, use),
+         " of the cache line at ", hexadecimal(found.worst_line),
+         text_if(!found.buffer.empty(), {" (", elided(escaped(found.buffer), widest_name), offset, ")"}),
+         text_if(found.lines > 1, {" and ", grouped(found.lines - 1), " more"}), ": up to ",
+         quantity(found.transfers, "transfer"), "\n", uses_table(found, shown)});
 }
 
 // The worst few of each kind.

@@ -6,13 +6,7 @@
 
 #include <missmeter/detail/base/os/memory_calls.hpp>
 
-#include <cxxabi.h>
-
 #include <bit>
-#include <cstdlib>
-#include <memory>
-#include <numeric>
-#include <unordered_map>
 
 namespace missmeter::detail::on_model {
 
@@ -24,15 +18,8 @@ MISSMETER_DETAIL_HOT inline bool uses_bytes(sim::packed_access access) noexcept 
 class data_uses {
   public:
     // Without a map, it knows only the named buffers.
-    data_uses(sim::arena& memory, data_map* map, buffer_map::finder buffers, os::task_id thread) noexcept
-        : memory_(memory),
-          map_(map),
-          buffers_(buffers),
-          thread_(thread),
-          found_(map != nullptr ? memory.take<per_access>(1) : nullptr),
-          calls_(memory) {
-        if (map != nullptr) grow();
-    }
+    data_uses(sim::arena& memory, data_map* map, const buffer_map& buffers, os::task_id thread) noexcept
+        : memory_(memory), map_(map), buffers_(buffers), thread_(thread), calls_(memory) {}
 
     // Call this before the first batch. A followed thread's batches tell of its stack instead.
     void set_stack(const os::address_range& range) noexcept { stack_ = range; }
@@ -70,42 +57,26 @@ class data_uses {
 
     // The number of the data of an access of the latest batch.
     MISSMETER_DETAIL_HOT word owner_of(const sim::line_accesses& part, word at) const noexcept {
-        const word named = buffers_(part.accesses[at] >> sim::address_shift).buffer;
+        const word named = buffers_.at(part.accesses[at] >> sim::address_shift).buffer;
         if (named != buffer_map::elsewhere || map_ == nullptr) return named;
         return found_->owners[place_of(part, at)];
     }
     // The start of its block, or 0 if it has none. It is arbitrary for a stack.
     word origin_of(const sim::line_accesses& part, word at) const noexcept {
-        const buffer_map::stretch& named = buffers_(part.accesses[at] >> sim::address_shift);
+        const buffer_map::stretch& named = buffers_.at(part.accesses[at] >> sim::address_shift);
         if (named.buffer != buffer_map::elsewhere || map_ == nullptr) return named.origin;
         return found_->origins[place_of(part, at)];
     }
 
-    // Calls visit(std::uint32_t datum, const offset_pattern&, word site, std::span<const word> callers).
-    template <class Visit>
-    void for_each(Visit visit) const {
-        for (const use* const each : uses_) {
-            if (each != nullptr)
-                visit(static_cast<std::uint32_t>(each->where >> 32U), each->offsets,
-                      each->code & ~((sim::store_bit | sim::prefetch_bit) << kind_shift), each->callers);
-        }
-    }
-
   private:
-    static constexpr word golden = 0x9e3779b97f4a7c15U;
     // This puts the bits for a store and a prefetch below the marks of a site.
     static constexpr word kind_shift = 54;
-    struct use {
-        word code;   // with its marks, and the kind of its access
-        word where;  // the datum, and whatever else keeps it apart from the instruction's other uses
+    // It lies in the map's memory, and so outlives this thread's.
+    struct use : data_use {
+        // The code with its marks and the kind of its access; the datum, and whatever else keeps it apart.
+        sim::table_key key;
         word run_begin;
         word run_end;
-        offset_pattern offsets;
-        std::span<const word> callers;  // at its first access
-    };
-    struct call {
-        std::span<const word> stack;
-        std::uint32_t datum;  // that it allocates
     };
     // Where an instruction's latest access went. The next one mostly goes to the same block.
     struct latest_block {
@@ -140,7 +111,7 @@ class data_uses {
         per_access& found = *found_;
         const sim::packed_access* const accesses = whole.accesses;
         // A named buffer may lie on the stack.
-        const word stack_begin = stack_.begin, stack_size = buffers_.size > 1 ? 0 : stack_.end - stack_.begin;
+        const word stack_begin = stack_.begin, stack_size = !buffers_.empty() ? 0 : stack_.end - stack_.begin;
         const std::uint32_t stack_datum = stack_datum_;
         word kept = 0;
         for (word at = 0, end = whole.count; at != end; ++at) {
@@ -166,7 +137,7 @@ class data_uses {
             const sim::packed_access access = accesses[at];
             const word address = access >> sim::address_shift;
             const word code = sites[at] ^ (access & (sim::store_bit | sim::prefetch_bit)) << kind_shift;
-            latest_block& latest = found.latest[code * golden >> 54U];
+            latest_block& latest = found.latest[code * sim::golden_ratio >> 54U];
             if (!notes_uses || latest.code != code || address - latest.begin >= latest.size ||
                 ((code & sim::in_runtime) != 0 && latest.stack != stacks[at]) ||
                 latest.serial != map[latest.number].serial) {
@@ -177,7 +148,7 @@ class data_uses {
             const word offset = address - latest.origin, size = (access & sim::size_bits) + 1;
             extend(*latest.used, offset, size);
             if (!latest.is_array) continue;
-            const data_map::datum& array = map.data()[latest.datum];
+            const datum& array = map.datum_of(latest.datum);
             std::uint32_t& accessed = array.counts[offset >> array.count_shift];
             accessed += accessed != ~std::uint32_t{0} ? 1 : 0;
         }
@@ -192,28 +163,29 @@ class data_uses {
         ++looked_up_;
         const std::uint32_t number = map_->number_of_block_at(address);
         const data_map::block& found = (*map_)[number];
-        const data_map::extent below = map_->find(found, address, latest.guess);
+        const data_map::block& below = __builtin_expect(found.datum != data_map::of_module, 1)
+                                           ? found
+                                           : map_->global_at(address, latest.guess);
         // What an allocator does in its own memory counts for the block that it works on.
         found_->owners[at] = below.datum != buffer_map::elsewhere ? below.datum : working_on_;
         found_->origins[at] = below.start;
-        if (!notes_uses || ((access & sim::prefetch_bit) != 0 && !sim::is_streaming_store(access)))
-            return false;
+        if (!notes_uses || !uses_bytes(access)) return false;
 
-        const buffer_map::stretch& named = buffers_(address);
-        const bool is_named = named.buffer != buffer_map::elsewhere;
-        const data_map::extent owner =
-            is_named ? data_map::extent{named.origin, named.size, static_cast<std::uint32_t>(named.buffer)}
-                     : below;
-        data_map::datum& datum = map_->data()[owner.datum];
+        const buffer_map::stretch& named = buffers_.at(address);
+        const data_map::block owner =
+            named.buffer != buffer_map::elsewhere
+                ? data_map::block{named.origin, named.size, static_cast<std::uint32_t>(named.buffer)}
+                : data_map::block{below.start, below.size, below.datum};
+        datum& owned = map_->datum_of(owner.datum);
         const word offset = address - owner.start;
-        if (!datum.is_described || offset >= owner.size) return false;
+        if (!owned.has_layout || offset >= owner.size) return false;
 
         // The runtime's code serves many lines. In a node, each offset has a use of its own, which is exact.
         const word caller = (code & sim::in_runtime) != 0 ? whole.stacks[at] : 0;
-        const bool in_node = owner.size <= largest_node && !datum.sizes.differ;
-        const word where = word{owner.datum} << 32U | caller << 10U | (in_node ? offset + 1 : 0);
-        use* used = slot_of(code, where);
-        if (used == nullptr) used = add_use(code, where, offset, whole, at);
+        const bool in_node = owner.size <= largest_node && !owned.sizes.differ();
+        const sim::table_key key{code, word{owner.datum} << 32U | caller << 10U | (in_node ? offset + 1 : 0)};
+        use* used = uses_.find(key);
+        if (used == nullptr) used = add_use(key, owned, offset, whole, at);
         if (used == nullptr) return false;
         // A small block is worth remembering only once an instruction has come back to it.
         if (const word place = in_node ? address : owner.start;
@@ -221,13 +193,13 @@ class data_uses {
             latest.begin = place;
             latest.size = 0;
             const word size = (access & sim::size_bits) + 1;
-            in_node ? count(used->offsets, offset, offset, size) : extend(*used, offset, size);
+            in_node ? count(*used, offset, offset, size) : extend(*used, offset, size);
             return false;
         }
 
         const bool is_array = owner.size >= smallest_array;
-        if (is_array && (owner.size - 1) >> datum.count_shift >= datum.counts.size() &&
-            !cover(datum, owner.size))
+        if (is_array && (owner.size - 1) >> owned.count_shift >= owned.counts.size() &&
+            !cover(owned, owner.size))
             return false;
         const word begin = in_node ? address : std::max(owner.start, named.start),
                    end = in_node ? address + 1 : std::min(owner.start + owner.size, named.end);
@@ -239,80 +211,56 @@ class data_uses {
     }
 
     MISSMETER_DETAIL_HOT static void extend(use& used, word offset, word size) noexcept {
-        offset_pattern& offsets = used.offsets;
         if (offset != used.run_end) {
             const word distance = offset > used.run_begin ? offset - used.run_begin : used.run_begin - offset;
-            const word stride = offsets.stride;
+            const word stride = used.stride;
             // The first two tests save most divisions.
             const bool keeps_stride =
                 distance == stride ||
                 ((stride & (stride - 1)) == 0 ? (distance & (stride - 1)) == 0 : distance % stride == 0);
-            if (!keeps_stride) offsets.stride = std::gcd(stride, distance);
-            offsets.begin = std::min(offsets.begin, offset);
-            ++offsets.runs;
+            if (!keeps_stride) used.stride = std::gcd(stride, distance);
+            used.begin = std::min(used.begin, offset);
+            ++used.runs;
             used.run_begin = offset;
         }
         used.run_end = offset + size;
-        count(offsets, used.run_begin, offset, size);
+        count(used, used.run_begin, offset, size);
     }
-    MISSMETER_DETAIL_HOT static void count(offset_pattern& offsets, word run_begin, word offset,
-                                           word size) noexcept {
-        offsets.end = std::max(offsets.end, offset + size);
-        offsets.longest_run = std::max(offsets.longest_run, offset + size - run_begin);
-        offsets.bytes += size;
-        ++offsets.accesses;
+    MISSMETER_DETAIL_HOT static void count(use& used, word run_begin, word offset, word size) noexcept {
+        used.end = std::max(used.end, offset + size);
+        used.longest_run = std::max(used.longest_run, offset + size - run_begin);
+        used.bytes += size;
+        ++used.accesses;
     }
 
-    MISSMETER_DETAIL_HOT use*& slot_of(word code, word where) noexcept {
-        for (word at = (code + where * golden) * golden >> 36U;; ++at) {
-            use*& slot = uses_[at & (uses_.size() - 1)];
-            if (slot == nullptr || (slot->code == code && slot->where == where)) return slot;
-        }
-    }
-    // These three return null, or false, once memory has run out.
-    MISSMETER_DETAIL_OPTIMISED use* add_use(word code, word where, word offset,
-                                            const sim::access_batch& whole, word at) noexcept {
-        const call* const by = call_at(static_cast<std::uint32_t>(whole.stacks[at]), whole.calls);
-        use* const added = memory_.take<use>(1);
-        if (memory_.exhausted() || (++use_count_ > uses_.size() / 4 && !grow())) return nullptr;
-        *added = {code,
-                  where,
-                  offset,
-                  offset,
-                  {.begin = offset, .runs = 1, .writes = (code >> kind_shift & sim::store_bit) != 0},
-                  by->stack};
-        return slot_of(code, where) = added;
-    }
-    MISSMETER_DETAIL_OPTIMISED bool grow() noexcept {
-        const std::size_t size = std::max<std::size_t>(4 * uses_.size(), 1024);
-        use** const larger = memory_.take<use*>(size);
-        if (larger == nullptr) return false;
-        for (use* const each : std::exchange(uses_, {larger, size})) {
-            if (each != nullptr) slot_of(each->code, each->where) = each;
-        }
-        return true;
-    }
-    MISSMETER_DETAIL_HOT call* call_at(std::uint32_t node, const sim::call_node* nodes) noexcept {
-        call* const found = calls_.find(node);
-        if (found != nullptr && found->stack.empty())
-            found->stack = sim::copy_stack(memory_, {}, node, nodes);
-        return found;
+    // Returns null once memory has run out.
+    MISSMETER_DETAIL_COLD use* add_use(sim::table_key key, datum& of, word offset,
+                                       const sim::access_batch& whole, word at) noexcept {
+        const std::span<const word> stack = sim::copy_stack(
+            map_->memory, whole.sites[at], static_cast<std::uint32_t>(whole.stacks[at]), whole.calls);
+        if (stack.empty()) return nullptr;
+        const bool in_runtime = (key.code & sim::in_runtime) != 0,
+                   writes = (whole.accesses[at] & sim::store_bit) != 0;
+        use* const added = uses_.add({{stack, in_runtime, writes, of.uses, offset}, key, offset, offset});
+        if (added != nullptr) of.uses = added;
+        return added;
     }
 
     // A smaller one fits any L1 cache, so its hot part is of no interest.
     static constexpr word smallest_array = word{64} << 10U;
 
-    // There is a count for each cache line, or for several in a huge block.
-    MISSMETER_DETAIL_OPTIMISED bool cover(data_map::datum& datum, word size) noexcept {
+    // There is a count for each cache line, or for several in a huge block. Returns false if there is no
+    // memory.
+    MISSMETER_DETAIL_COLD bool cover(datum& array, word size) noexcept {
         constexpr word line_shift = 6, most_counts = word{1} << 20U;
         const word counts = std::min(std::bit_ceil(size) >> line_shift, most_counts);
         const auto shift = static_cast<word>(std::countr_zero(std::bit_ceil(size) / counts));
         auto* const larger = map_->memory.take<std::uint32_t>(counts);
         if (larger == nullptr) return false;
-        for (word i = 0; i != datum.counts.size(); ++i)
-            larger[i << datum.count_shift >> shift] += datum.counts[i];
-        datum.counts = {larger, counts};
-        datum.count_shift = shift;
+        for (word i = 0; i != array.counts.size(); ++i)
+            larger[i << array.count_shift >> shift] += array.counts[i];
+        array.counts = {larger, counts};
+        array.count_shift = shift;
         return true;
     }
 
@@ -329,20 +277,18 @@ class data_uses {
         working_on_ = map[old_block_].datum;
         if (start.role == frees) return map.end_block(old_block_);
         if (start.role == unmaps) return map.unmap({start.values[0], start.values[0] + start.values[1]});
-        if (map.data()[working_on_].kind == data_kind::mapped_file) return;
+        if (map.data[working_on_].kind == data_kind::mapped_file) return;
 
-        call* const by = call_at(start.stack, nodes);
-        if (by == nullptr) return;
         if (start.role == maps && (start.values[3] & MAP_ANONYMOUS) == 0) {
             working_on_ = file_of(static_cast<int>(start.values[4]));
-            return;
+        } else if (std::uint32_t* const allocated = calls_.find(start.stack)) {
+            if (*allocated == 0)
+                *allocated = map.add({.kind = data_kind::allocated,
+                                      .calls = sim::copy_stack(map.memory, {}, start.stack, nodes),
+                                      .has_layout = true,
+                                      .by_array_new = start.role == allocates_array});
+            working_on_ = *allocated;
         }
-        if (by->datum == 0)
-            by->datum = map.add({.kind = data_kind::allocated,
-                                 .is_described = true,
-                                 .by_array_new = start.role == allocates_array,
-                                 .calls = by->stack});
-        working_on_ = by->datum;
     }
 
     MISSMETER_DETAIL_OPTIMISED void end_call(word result) noexcept {
@@ -366,103 +312,25 @@ class data_uses {
     std::uint32_t file_of(int descriptor) noexcept {
         char path[1024];
         const std::string_view name = os::path_of_descriptor(descriptor, path);
-        if (latest_file_ != 0 && map_->data()[latest_file_].name == name) return latest_file_;
+        if (latest_file_ != 0 && map_->data[latest_file_].name == name) return latest_file_;
         return latest_file_ = map_->add({.kind = data_kind::mapped_file, .name = map_->keep(name)});
     }
 
     sim::arena& memory_;
     data_map* map_;
-    buffer_map::finder buffers_;
+    const buffer_map& buffers_;
     os::task_id thread_;
     os::address_range stack_;
     std::uint32_t stack_datum_ = 0;
-    per_access* found_;
+    per_access* found_ = map_ != nullptr ? memory_.take<per_access>(1) : nullptr;
     const sim::packed_access* first_access_ = nullptr;  // of the latest whole batch
-    sim::sparse_table<call> calls_;                     // by their nodes
-    std::span<use*> uses_;                              // a hash table
-    word use_count_ = 0;
+    sim::sparse_table<std::uint32_t> calls_;            // the datum that each node of calls allocates
+    sim::keyed_table<use> uses_{map_ != nullptr ? map_->memory : memory_};
     word looked_up_ = 0;            // the latest accesses for which latest_block did not hold
     sim::allocator_event call_{};   // of an allocator, while it is in progress
     std::uint32_t working_on_ = 0;  // the datum of that call
     std::uint32_t old_block_ = range_table::none;
     std::uint32_t latest_file_ = 0;
-};
-
-// Copies what the model found into plain values, once the region is over.
-class data_collector {
-  public:
-    // `threads` has the ids in the order of reading::thread, or is empty if only one thread counts.
-    data_collector(const data_map& map, const buffer_map& buffers, const std::vector<os::task_id>& threads) {
-        found_->data = buffers.data();
-        for (std::size_t number = 0; number < map.data().size(); ++number) {
-            const data_map::datum& each = map.data()[number];
-            if (number >= buffers.data().size())
-                found_->data.push_back({each.kind, name_of(each, threads), number_of(each.calls), each.sizes,
-                                        each.by_array_new});
-            found_->data[number].hot = hot_part_of(each);
-        }
-        // Without its symbol, no call of malloc is seen.
-        if (map.knows_allocator()) found_->data[buffer_map::elsewhere].name = older_heap;
-        found_->size_changes.assign(map.size_changes().begin(), map.size_changes().end());
-        found_->has_all_size_changes = map.has_all_size_changes();
-    }
-
-    void add(const data_uses& of_thread) {
-        of_thread.for_each([this](std::uint32_t datum, const offset_pattern& offsets, word site,
-                                  std::span<const word> callers) {
-            found_->data[datum].accesses += offsets.accesses;
-            found_->data[datum].uses.push_back(
-                {offsets, site & ~sim::site_marks, (site & sim::in_runtime) != 0, number_of(callers)});
-        });
-    }
-    const std::shared_ptr<found_data>& found() const noexcept { return found_; }
-
-  private:
-    std::size_t number_of(std::span<const word> stack) {
-        if (stack.empty()) return 0;
-        const auto [entry, is_new] = stacks_.try_emplace(stack.data(), found_->stacks.size());
-        if (is_new) found_->stacks.emplace_back(stack.begin(), stack.end());
-        return entry->second;
-    }
-
-    static std::string name_of(const data_map::datum& named, const std::vector<os::task_id>& threads) {
-        if (named.kind == data_kind::stack) {
-            if (threads.empty() && named.thread == os::thread_id()) return "(stack)";
-            const auto found = std::find(threads.begin(), threads.end(), named.thread);
-            return found != threads.end()
-                       ? joined({"(stack of thread ", decimal(found - threads.begin()), ")"})
-                       : "(stack of another thread)";
-        }
-        if (named.kind != data_kind::global) return std::string(named.name);
-        if (!named.is_described) return joined({"(other data of ", base_name(named.name), ")"});
-        // A symbol may end in a version, or in a number that keeps statics apart.
-        std::string name(named.name.substr(0, named.name.find_first_of("@.", 1)));
-        const std::unique_ptr<char, void (*)(void*)> readable(
-            name.starts_with("_Z") ? abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr) : nullptr,
-            std::free);
-        return readable != nullptr ? as_in_source(readable.get()) : name;
-    }
-
-    // The hot lines are those with four times the mean of the accesses. Too few accesses prove nothing.
-    static std::optional<found_data::hot_lines> hot_part_of(const data_map::datum& array) {
-        if (array.counts.empty()) return std::nullopt;
-        const word lines = ((array.sizes.largest - 1) >> array.count_shift) + 1;
-        const word least =
-            std::max<word>(4 * std::accumulate(array.counts.begin(), array.counts.end(), word{0}) / lines, 8);
-        word hot = 0, accesses = 0, first = 0, last = 0;
-        for (word line = 0; line != array.counts.size(); ++line) {
-            if (array.counts[line] < least) continue;
-            if (hot++ == 0) first = line;
-            last = line;
-            accesses += array.counts[line];
-        }
-        if (hot == 0 || 8 * hot > lines) return std::nullopt;
-        return found_data::hot_lines{
-            {{hot << array.count_shift}, {(last - first + 1) << array.count_shift}, 0}, accesses};
-    }
-
-    std::shared_ptr<found_data> found_ = std::make_shared<found_data>();
-    std::unordered_map<const word*, std::size_t> stacks_;
 };
 
 }  // namespace missmeter::detail::on_model

@@ -2,15 +2,9 @@
 
 // Profiles a region by sampling it.
 #include <missmeter/explain.hpp>
-#include <missmeter/detail/base/text.hpp>
 #include <missmeter/detail/explain/places.hpp>
 #include <missmeter/detail/perf/sampling.hpp>
 #include <missmeter/detail/perf/trial_engine.hpp>
-
-#include <iterator>
-#include <map>
-#include <tuple>
-#include <vector>
 
 namespace missmeter::detail {
 
@@ -33,6 +27,7 @@ inline constexpr reason samples_own_threads{
 }  // namespace reasons
 
 namespace on_hardware {
+MISSMETER_DETAIL_BEGIN_COLD
 
 // Whether a sample can name the instruction that caused the event. From Ice Lake on, PEBS takes any event and
 // marks each sample as exact, but only an event that is counted at retirement belongs to the instruction that
@@ -63,21 +58,17 @@ void verify_counters(count_data& zero, privilege mode) {
 inline void add_samples(region_profile& profile, const perf::overflow_log& log, const buffer_map& buffers,
                         std::uint64_t entry, const cause& no_stacks) {
     perf::unwinder stacks(entry);
-    std::map<std::tuple<std::uint64_t, std::size_t, std::vector<std::uint64_t>>, std::uint64_t> samples;
-    std::uint64_t unrecorded = 0;
-    std::uint64_t broken = 0;
+    std::map<std::pair<std::vector<std::uint64_t>, std::size_t>, std::uint64_t>
+        samples;  // by stack and buffer
+    std::uint64_t unrecorded = 0, broken = 0;
     for (const perf::overflow_sample& each : log.samples) {
-        std::vector<std::uint64_t> callers;
+        std::vector<std::uint64_t> stack{each.code};
         if (!each.stack) ++unrecorded;
-        if (each.stack && !stacks.follow(each.code, *each.stack, callers)) ++broken;
-        const std::size_t buffer = each.data != 0 ? buffers.find()(each.data).buffer : buffer_map::no_address;
-        ++samples[{each.code, buffer, std::move(callers)}];
+        if (each.stack && !stacks.follow(each.code, *each.stack, stack)) ++broken;
+        ++samples[{std::move(stack), each.data != 0 ? buffers.at(each.data).buffer : buffer_map::no_address}];
     }
-    for (const auto& [where, number] : samples) {
-        const auto& [code, buffer, callers] = where;
-        profile.sites.push_back({callers, buffer, site_figures::of_samples(number)});
-        profile.sites.back().stack.insert(profile.sites.back().stack.begin(), code);
-    }
+    for (const auto& [where, number] : samples)
+        profile.sites.push_back({where.first, where.second, site_figures::of_samples(number)});
 
     // A few are always missing, such as those in the loader.
     const auto note = [&](std::uint64_t affected, const cause& why) {
@@ -87,12 +78,9 @@ inline void add_samples(region_profile& profile, const perf::overflow_log& log, 
     note(broken, stacks.has_tables() ? reasons::broken_stacks : reasons::no_unwind_tables);
 }
 
-[[nodiscard, MISSMETER_DETAIL_OPAQUE]] inline std::uint64_t address_of_this_call() noexcept {
-    return reinterpret_cast<std::uintptr_t>(__builtin_return_address(0)) - 1;
-}
-
-inline region_profile conclude(const perf::overflow_session& session, const buffer_map& buffers,
-                               std::uint64_t entry) {
+// This must be called by the function that called the region.
+[[MISSMETER_DETAIL_OPAQUE]] inline region_profile conclude(const perf::overflow_session& session,
+                                                           const buffer_map& buffers) {
     region_profile profile;
     perf::overflow_log log;
     profile.totals = session.collect(log);
@@ -100,20 +88,22 @@ inline region_profile conclude(const perf::overflow_session& session, const buff
     const count& total = *profile.totals.begin();
     if (total.absent()) return profile;
 
-    add_samples(profile, log, buffers, entry, session.why_no_stacks());
+    add_samples(profile, log, buffers, reinterpret_cast<std::uintptr_t>(__builtin_return_address(0)) - 1,
+                session.no_stacks);
     count estimate = total;
     const std::uint64_t estimated = data_of(estimate).value =
-        (log.samples.size() + log.lost) * session.period();
-    const std::uint64_t short_by = total.at_least() > estimated ? total.at_least() - estimated : 0;
+        (log.samples.size() + log.lost) * session.period;
+    const std::uint64_t short_by = total.at_least() - std::min(total.at_least(), estimated);
     // Each counter ends part of the way to its next sample.
-    if (short_by / session.counters() >= session.period()) profile.unsampled = short_by;
+    if (short_by / session.counters() >= session.period) profile.unsampled = short_by;
     if (total && profile.unsampled > total.value() / 20)
         data_of(estimate).set_absent(reasons::samples_missing);
     const bool precise = !log.skid && can_be_precise(total);
-    profile.sampling = {session.period(), log.samples.size(), log.lost, log.throttles,
-                        precise,          estimate.per(1)};
+    profile.sampling = {session.period, log.samples.size(), log.lost, log.throttles,
+                        precise,        estimate.per(1)};
     return profile;
 }
+MISSMETER_DETAIL_END_COLD
 
 template <class Region>
 region_profile profile_of(const Region& region, const explain_options& options, const buffer_map& buffers) {
@@ -122,21 +112,21 @@ region_profile profile_of(const Region& region, const explain_options& options, 
     options.set_up();
     {
         const perf::overflow_session session(options.event.value_or(default_event(false)), mode,
-                                             options.period, options.ring, !buffers.empty(), options.covers);
+                                             options.covers,
+                                             {options.period, options.ring, !buffers.empty()});
         perf::sweep other_data;
         const bool ready = options.start == start::warm || !session.uses_pmu() || other_data.run();
         region.rehearse();
         session.start();
         region();
         session.stop();
-        profile = conclude(session, buffers, address_of_this_call());
+        profile = conclude(session, buffers);
         other_data.mark_lower_bounds(profile.totals);
         if (!ready) make_absent(profile.totals, reasons::out_of_memory);
     }
-    count_data& total = data_of(data_of(profile.totals).counts[0]);
-    if (total.caveats.has(caveat::unproven_zero) && total.state != count_state::absent)
-        verify_counters<Region>(total, mode);
-    if (total.state == count_state::absent) profile.sampling.reset();
+    count_data& total = counts_of(profile.totals)[0];
+    if (total.caveats.has(caveat::unproven_zero) && !total.absent()) verify_counters<Region>(total, mode);
+    if (total.absent()) profile.sampling.reset();
     return profile;
 }
 

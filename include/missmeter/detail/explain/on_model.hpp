@@ -37,7 +37,7 @@ class analysis final : public sim::miss_log {
           map_(map),
           chosen_(chosen),
           id_(thread),
-          data_(memory, map, buffers.find(), thread),
+          data_(memory, map, buffers, thread),
           misses_(*this, options.model, data_, chosen),
           stalls_(memory, misses_, options.model.core) {
         if (options.covers == all_threads) {
@@ -93,7 +93,6 @@ class analysis final : public sim::miss_log {
 
   private:
     analysis* next() const noexcept { return static_cast<analysis*>(next_thread); }
-    void collect_data(region_profile& profile) const;
     void find_sharing(region_profile& profile);
 
     const explain_options& options_;
@@ -169,7 +168,7 @@ inline void analysis::conclude(region_profile& profile) {
                 profile.sites.back().address_from = copy_of(*site->address_from).stack;
         }
     }
-    if (map_ != nullptr) collect_data(profile);
+    if (map_ != nullptr) map_->name_data(profile.totals);
     if (!is_whole() || data_.exhausted()) return add_remainder(profile, sum);
 
     // The instructions get the cycles that their accesses have left.
@@ -193,17 +192,6 @@ inline void analysis::conclude(region_profile& profile) {
         const word largest = std::max({shape.l1d.size.value, shape.l2.size.value, shape.llc.size.value});
         profile.curve = reuses_->curve(shape.line_size, {2 * largest});
     }
-}
-
-inline void analysis::collect_data(region_profile& profile) const {
-    std::vector<os::task_id> ids;
-    for (std::size_t number = 0; uses_ && number < profile.totals.threads(); ++number) {
-        const reading part = profile.totals.thread(number);
-        ids.push_back(data_of(part).from.thread);
-    }
-    data_collector collector(*map_, buffers_, ids);
-    for (const analysis* each = this; each != nullptr; each = each->next()) collector.add(each->data_);
-    profile.data = collector.found();
 }
 
 inline void analysis::find_sharing(region_profile& profile) {
@@ -254,6 +242,7 @@ region_profile profile_of(const Region& region, const explain_options& options, 
     if (warmed && seen) seen->restart();
     if (map && map->now.exchange(measuring) != measuring) map->add_modules();
     region_profile profile;
+    profile.data = map;
     profile.totals = counters.trial(region, warmed ? start::warm : start::cold);
     if (!profile.totals[l1d_misses].absent()) seen ? seen->conclude(profile) : add_remainder(profile, {});
     return profile;

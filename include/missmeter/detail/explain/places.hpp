@@ -4,14 +4,11 @@
 #include <missmeter/explain.hpp>
 #include <missmeter/detail/base/readings.hpp>
 #include <missmeter/detail/explain/data_rows.hpp>
-#include <missmeter/detail/explain/symbolizer.hpp>
 
 #include <bit>
 #include <functional>
 #include <map>
-#include <memory>
 #include <tuple>
-#include <vector>
 
 namespace missmeter::detail {
 
@@ -25,7 +22,7 @@ inline constexpr reason needs_model{"needs_model", "only the cache model knows t
 using line_use = region_profile::line_use;
 using contention = region_profile::contention;
 
-// Maps a data address to the index of the buffer name that the user gave it.
+// Maps a data address to the number of the buffer name that the user gave it.
 class buffer_map {
   public:
     static constexpr std::size_t elsewhere = 0;
@@ -39,39 +36,29 @@ class buffer_map {
         std::uint64_t origin = 0;  // these two are of the named range that it is a part of
         std::uint64_t size = 0;
     };
-    struct finder {
-        const stretch* stretches;
-        std::size_t size;
 
-        MISSMETER_DETAIL_HOT const stretch& operator()(std::uint64_t address) const noexcept {
-            const stretch* found = stretches;
-            for (std::size_t left = size; left > 1; left -= left / 2)
-                found += found[left / 2].start <= address ? left / 2 : 0;
-            return *found;
-        }
-    };
-
-    explicit buffer_map(const std::vector<named_buffer>& buffers) {
-        std::multimap<std::uint64_t, const named_buffer*, std::greater<>> largest_first;
-        for (const named_buffer& each : buffers) largest_first.emplace(data_of(each).size.value, &each);
+    // The buffers must outlive the map.
+    MISSMETER_DETAIL_COLD explicit buffer_map(const std::vector<named_buffer>& buffers) {
         std::map<std::string, std::size_t> numbers;
         std::map<std::uint64_t, stretch> starts{{0, {}}};
-        for (const auto& each : largest_first) {
-            const auto& [name, start, size, element_size] = data_of(*each.second);
-            const auto [entry, is_new] = numbers.emplace(name, data_.size());
-            if (is_new)
-                data_.push_back(
-                    {.kind = data_kind::buffer, .name = name, .element_size = element_size.value});
-            found_data::datum& named = data_[entry->second];
-            if (named.element_size != element_size.value) named.element_size = 0;
-            const std::uint64_t end = start + std::min(size.value, ~start);
-            if (end == start) continue;
-            named.sizes += block_sizes::of_one(end - start);
-            named.given_size += end - start;
-            const stretch beyond = std::prev(starts.upper_bound(end))->second;
-            starts.erase(starts.lower_bound(start), starts.upper_bound(end));
-            starts[start] = {.buffer = entry->second, .origin = start, .size = end - start};
-            starts[end] = beyond;
+        const auto split_at = [&starts](std::uint64_t address) {
+            return starts.try_emplace(address, std::prev(starts.upper_bound(address))->second).first;
+        };
+        for (const named_buffer& each : buffers) {
+            const auto& [name, start, given_size, element_size] = data_of(each);
+            const std::size_t number = numbers.try_emplace(name, data.size()).first->second;
+            if (number == data.size())
+                data.push_back({.kind = data_kind::buffer,
+                                .name = name,
+                                .has_layout = true,
+                                .element_size = element_size.value});
+            if (data[number].element_size != element_size.value) data[number].element_size = 0;
+            const std::uint64_t size = std::min(given_size.value, ~start);
+            if (size != 0) data[number].sizes += block_sizes::of_one(size);
+            for (auto part = split_at(start), end = split_at(start + size); part != end; ++part) {
+                if (part->second.size == 0 || part->second.size >= size)
+                    part->second = {.buffer = number, .origin = start, .size = size};
+            }
         }
         for (const auto& [start, each] : starts) {
             if (!stretches_.empty()) stretches_.back().end = start;
@@ -79,23 +66,26 @@ class buffer_map {
         }
     }
 
-    finder find() const noexcept { return {stretches_.data(), stretches_.size()}; }
-    const std::vector<found_data::datum>& data() const noexcept { return data_; }
-    bool empty() const noexcept { return data_.size() == no_address + 1; }
+    MISSMETER_DETAIL_HOT const stretch& at(std::uint64_t address) const noexcept {
+        const stretch* found = stretches_.data();
+        for (std::size_t left = stretches_.size(); left > 1; left -= left / 2)
+            found += found[left / 2].start <= address ? left / 2 : 0;
+        return *found;
+    }
+    bool empty() const noexcept { return data.size() == no_address + 1; }
+
+    std::vector<datum> data{{.name = "(other memory)"}, {.name = "(no address)"}};
 
   private:
-    std::vector<found_data::datum> data_{{.name = "(other memory)"}, {.name = "(no address)"}};
     std::vector<stretch> stretches_;
 };
+
+MISSMETER_DETAIL_BEGIN_COLD
 
 struct located_sites {
     std::vector<region_profile::site> sites;
     code_map code;
 };
-
-inline code_place place_of(const located_code& code, const source_frame& frame) {
-    return {code.module, frame.function, frame.file, frame.line};
-}
 
 // Worst first. Ties go by the other events, and then keep their order.
 inline std::vector<hotspot> ranked(std::vector<hotspot_data> spots, const explanation_data& made) {
@@ -124,7 +114,7 @@ inline std::vector<hotspot_data> sums_by_code(const located_sites& all, group_by
         if (number == spots.size())
             spots.push_back({.place = place_of(*found.code, found.code->blamed_frame())});
         spots[number].figures += each.figures;
-        if (each.buffer > buffer_map::no_address) by_row[{number, data.row_of(each.buffer)}] += each.figures;
+        if (each.buffer > buffer_map::no_address) by_row[{number, data.row_of[each.buffer]}] += each.figures;
         if (found.in_node_container)
             spots[number].figures.of[site_figures::bytes_of_nodes] +=
                 each.figures.of[site_figures::bytes_fetched];
@@ -133,10 +123,8 @@ inline std::vector<hotspot_data> sums_by_code(const located_sites& all, group_by
         if (each.figures.of[site_figures::chase_stalls] > worst->figures.of[site_figures::chase_stalls])
             worst = &each;
     }
-    for (const auto& [number, worst] : worst_chases) {
-        const located_code& source = *all.code.blamed(worst->address_from, true).code;
-        spots[number].address_from = source.line_name(source.blamed_frame());
-    }
+    for (const auto& [number, worst] : worst_chases)
+        spots[number].address_from = all.code.blamed(worst->address_from, true).code->name;
     for (const auto& [numbers, part] : by_row) {
         hotspot_data& spot = spots[numbers.first];
         const std::size_t column = spot.figures.events[stalls_column].count() != 0 ? stalls_column : 0;
@@ -151,31 +139,29 @@ inline std::vector<hotspot_data> sums_by_code(const located_sites& all, group_by
     return spots;
 }
 
-inline std::vector<hotspot_data> sums_by_data(const located_sites& all, const data_rows& data) {
-    std::vector<hotspot_data> spots = data.rows;
-    for (const region_profile::site& each : all.sites)
-        spots[data.row_of(each.buffer)].figures += each.figures;
+// Fills in explanation::data, and explanation::buffers, which has one row for all that the options do not
+// name.
+inline void rank_data(explanation_data& made, const data_rows& data, const buffer_map& buffers) {
+    std::vector<hotspot_data> spots = data.rows,
+                              by_buffer{{std::string(buffers.data[buffer_map::elsewhere].name)}};
+    for (const region_profile::site& each : made.stacks->sites)
+        spots[data.row_of[each.buffer]].figures += each.figures;
+    for (std::size_t row = 0; row < spots.size(); ++row) {
+        if (row >= buffer_map::no_address && row < buffers.data.size())
+            by_buffer.push_back(spots[row]);
+        else
+            by_buffer[0].figures += spots[row].figures;
+    }
     // With samples that have no address, a buffer's 0 would mean nothing.
     const bool zeros_are_known = spots[buffer_map::no_address].figures.events[0].count() == 0;
-    std::erase_if(spots, [&](const hotspot_data& each) {
-        return each.figures.empty() && (each.details->kind != data_kind::buffer || !zeros_are_known);
-    });
-    return spots;
-}
-
-// The same with one row for all the memory that the options do not name.
-inline std::vector<hotspot_data> sums_by_buffer(const std::vector<hotspot_data>& by_data,
-                                                const buffer_map& buffers) {
-    std::vector<hotspot_data> spots{{buffers.data()[buffer_map::elsewhere].name}};
-    for (const hotspot_data& each : by_data) {
-        if (each.details->kind == data_kind::buffer ||
-            each.name == buffers.data()[buffer_map::no_address].name)
-            spots.push_back(each);
-        else
-            spots[0].figures += each.figures;
+    for (std::vector<hotspot_data>* const list : {&spots, &by_buffer}) {
+        std::erase_if(*list, [zeros_are_known](const hotspot_data& each) {
+            return each.figures.empty() &&
+                   !(zeros_are_known && each.details && each.details->kind == data_kind::buffer);
+        });
     }
-    if (spots[0].figures.empty()) spots.erase(spots.begin());
-    return spots;
+    made.data = ranked(std::move(spots), made);
+    if (!buffers.empty()) made.buffers = ranked(std::move(by_buffer), made);
 }
 
 // Says why lines are missing, once for each module. A system library's do not matter below a line of the
@@ -194,24 +180,23 @@ inline void note_missing_lines(const located_sites& all, std::vector<cause>& cav
 // Names the data and the source lines, and adds up the instructions of one line.
 inline void add_names(contention& found, const code_map& code, const data_rows& data) {
     std::map<std::tuple<std::size_t, bool, std::string, std::string>, line_use> by_line;
-    const line_use* first_in_line = nullptr;
+    const line_use* first_in_line = &found.uses.front();
     for (line_use& each : found.uses) {
         const located_code& blamed = *code.blamed(each.by.stack, each.by.in_runtime).code;
-        each.name = blamed.line_name(blamed.blamed_frame());
+        each.name = blamed.name;
         each.place = place_of(blamed, blamed.blamed_frame());
-        if (each.by.buffer != buffer_map::elsewhere) each.data = data.rows[data.row_of(each.by.buffer)].name;
-        if (first_in_line == nullptr || std::countr_zero(each.bytes) < std::countr_zero(first_in_line->bytes))
-            first_in_line = &each;
+        if (each.by.buffer != buffer_map::elsewhere) each.data = data.rows[data.row_of[each.by.buffer]].name;
+        if (std::countr_zero(each.bytes) < std::countr_zero(first_in_line->bytes)) first_in_line = &each;
         const auto [sum, is_new] =
             by_line.try_emplace({each.thread, !each.writes, each.name, each.data}, each);
         if (is_new) continue;
         sum->second.bytes |= each.bytes;
         sum->second.accesses += each.accesses;
     }
-    if (first_in_line != nullptr) found.buffer = first_in_line->data;
+    found.buffer = first_in_line->data;
     // A stack has no start that would mean anything.
-    if (first_in_line != nullptr && first_in_line->origin != 0 &&
-        data.rows[data.row_of(first_in_line->by.buffer)].details->kind != data_kind::stack)
+    if (first_in_line->origin != 0 &&
+        data.rows[data.row_of[first_in_line->by.buffer]].details->kind != data_kind::stack)
         found.offset = static_cast<std::int64_t>(found.worst_line - first_in_line->origin);
     found.uses.clear();
     for (const auto& each : by_line) found.uses.push_back(each.second);
@@ -223,6 +208,8 @@ constexpr event default_event(bool simulated) noexcept {
 
 inline explanation explanation_of(region_profile profile, const explain_options& options,
                                   const buffer_map& buffers) {
+    // The result must not keep this, as the tracer watches allocators for as long as it lives.
+    const std::shared_ptr<const found_data> of_model = std::move(profile.data);
     explanation result;
     explanation_data& made = data_of(result);
     made.profile = std::move(profile);
@@ -245,18 +232,17 @@ inline explanation explanation_of(region_profile profile, const explain_options&
     for (const contention& each : made.profile.sharing) {
         for (const line_use& use : each.uses) all->code.add(use.by.stack);
     }
-    const bool finds_data = made.profile.data != nullptr;
-    const found_data found =
-        finds_data ? std::move(*std::exchange(made.profile.data, {})) : found_data{.data = buffers.data()};
-    found.add_code_to(all->code);
+    const found_data found = of_model != nullptr ? *of_model : found_data{buffers.data};
+    for (const datum& each : found.data) {
+        all->code.add(each.calls);
+        for (const data_use* used = each.uses; used != nullptr; used = used->next) all->code.add(used->stack);
+    }
     all->code.locate(totals.simulated());
     const data_rows data(found, all->code);
     made.stacks = all;
     made.lines = ranked(sums_by_code(*all, group_by::line, data), made);
     made.functions = ranked(sums_by_code(*all, group_by::function, data), made);
-    const std::vector<hotspot_data> by_data = sums_by_data(*all, data);
-    if (!buffers.empty()) made.buffers = ranked(sums_by_buffer(by_data, buffers), made);
-    if (finds_data || !buffers.empty()) made.data = ranked(by_data, made);
+    if (of_model != nullptr || !buffers.empty()) rank_data(made, data, buffers);
     note_missing_lines(*all, made.profile.caveats);
     for (contention& each : made.profile.sharing) add_names(each, all->code, data);
     return result;
@@ -333,4 +319,5 @@ MISSMETER_DETAIL_INLINE std::optional<std::uint64_t> hotspot::samples() const no
     return data_.figures.events[0].count();
 }
 
+MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter

@@ -3,36 +3,28 @@
 // From code addresses to source lines, by llvm-symbolizer or addr2line, and from a call stack to the line
 // that is to blame. A failed check uses this too, so it includes nothing else of explain.
 #include <missmeter/detail/base/cause.hpp>
-#include <missmeter/detail/base/os/address_space.hpp>
 #include <missmeter/detail/base/os/programs.hpp>
-#include <missmeter/detail/base/text.hpp>
 
-#include <charconv>
 #include <map>
-#include <unordered_map>
-#include <vector>
 
 namespace missmeter::detail {
+MISSMETER_DETAIL_BEGIN_COLD
 
 constexpr bool is_in_identifier(char c) noexcept {
     return c == '_' || (c >= '0' && c <= '9') || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
 }
 
-// Up to the end of the first parentheses. An expression in them may have angle brackets that do not pair.
-inline std::size_t parentheses_length(std::string_view text) noexcept {
-    for (std::size_t at = 0, depth = 0; at < text.size(); ++at) {
-        if (text[at] == '(') ++depth;
-        if (text[at] == ')' && --depth == 0) return at + 1;
-    }
-    return text.size();
-}
-
-// The length of the " const &" or the like that follows a function's parameters.
-inline std::size_t qualifiers_length(std::string_view rest) noexcept {
+// Up to the end of the first parentheses, and of the " const &" or the like that follows. An expression in
+// them may have angle brackets that do not pair.
+inline std::size_t parameters_length(std::string_view text) noexcept {
     std::size_t length = 0;
+    for (std::size_t depth = 0; length < text.size();) {
+        if (text[length] == '(') ++depth;
+        if (text[length++] == ')' && --depth == 0) break;
+    }
     for (const std::string_view each : {" const", " volatile", " &&", " &"}) {
         const std::size_t end = length + each.size();
-        if (rest.substr(length).starts_with(each) && (end == rest.size() || !is_in_identifier(rest[end])))
+        if (text.substr(length).starts_with(each) && (end == text.size() || !is_in_identifier(text[end])))
             length = end;
     }
     return length;
@@ -53,14 +45,14 @@ inline std::size_t operator_length(std::string_view name) noexcept {
 }
 
 // "std::vector<int, std::allocator<int>>::size() const" becomes "std::vector<>::size".
-MISSMETER_DETAIL_COLD inline std::string short_function_name(std::string_view name) {
+inline std::string short_function_name(std::string_view name) {
     constexpr std::string_view unnamed = "(anonymous namespace)::";
     // Such as "(PLT stub)", which is a description.
     if (name.starts_with('(') && !name.starts_with(unnamed)) return std::string(name);
     std::string text;
     std::size_t depth = 0;
     bool in_operator = false;  // whose name may have spaces
-    for (char previous = ' '; !name.empty();) {
+    for (char previous = ' '; !name.empty() && !name.starts_with(" [clone");) {
         std::size_t length = is_in_identifier(previous) ? 0 : operator_length(name);
         if (length != 0) {
             in_operator = in_operator || depth == 0;
@@ -68,10 +60,7 @@ MISSMETER_DETAIL_COLD inline std::string short_function_name(std::string_view na
         } else if (name.starts_with(unnamed)) {
             length = unnamed.size();
         } else if (name[0] == '(' || (name.starts_with(" (") && !name.substr(1).starts_with(unnamed))) {
-            length = parentheses_length(name);
-            length += qualifiers_length(name.substr(length));
-        } else if (name.starts_with(" [clone")) {
-            break;
+            length = parameters_length(name);
         } else if (name[0] == '<') {
             if (depth++ == 0) text += "<>";
         } else if (name[0] == '>') {
@@ -88,18 +77,6 @@ MISSMETER_DETAIL_COLD inline std::string short_function_name(std::string_view na
     }
     return text;
 }
-
-struct source_frame {
-    std::string function{};
-    std::string file{};  // empty exactly when line is 0
-    std::uint32_t line = 0;
-    bool compiled_with_lines = false;  // even so, code that the compiler made up has none
-};
-
-inline constexpr std::string_view thread_runtime = "(thread runtime)";
-
-// One address's frames: the innermost first, then each that it was inlined into.
-using inline_chain = std::vector<source_frame>;
 
 inline bool holds_any(std::string_view text, std::initializer_list<const char*> parts) noexcept {
     return std::any_of(parts.begin(), parts.end(),
@@ -122,14 +99,24 @@ inline bool is_node_container_header(std::string_view file) noexcept {
                             "/v1/__tree", "/v1/__hash_table", "/v1/list", "/v1/forward_list"});
 }
 
-[[gnu::noinline]] inline std::string base_name(std::string_view path) {
-    return std::string(path.substr(path.rfind('/') + 1));
-}
+inline std::string base_name(std::string_view path) { return std::string(path.substr(path.rfind('/') + 1)); }
 
-[[gnu::noinline]] inline std::string hexadecimal(std::uint64_t value) {
+inline std::string hexadecimal(std::uint64_t value) {
     char digits[16];
     return std::string("0x").append(digits, std::to_chars(digits, digits + sizeof digits, value, 16).ptr);
 }
+
+struct source_frame {
+    std::string function{};
+    std::string file{};  // empty exactly when line is 0
+    std::uint32_t line = 0;
+    bool compiled_with_lines = false;  // even so, code that the compiler made up has none
+};
+
+// One address's frames: the innermost first, then each that it was inlined into.
+using inline_chain = std::vector<source_frame>;
+
+inline constexpr std::string_view thread_runtime = "(thread runtime)";
 
 // All that is known of one code address.
 struct located_code {
@@ -147,25 +134,12 @@ struct located_code {
     bool is_users = false;
     bool in_runtime = false;  // of the module
     bool in_node_container = false;
+    std::string name{};  // of the blamed line
 
     bool in_system_module() const noexcept {
         return in_runtime || module.starts_with("/lib/") || module.starts_with("/lib64/") ||
                module.starts_with("/usr/lib/") || module.starts_with("/usr/lib64/");
     }
-
-    void take(inline_chain found) {
-        frames = std::move(found);
-        blamed = frames.empty() ? 0 : frames.size() - 1;
-        bool in_users_file = false;
-        for (std::size_t i = 0; i < frames.size(); ++i) {
-            in_node_container = in_node_container || is_node_container_header(frames[i].file);
-            if (frames[i].line == 0 || in_users_file) continue;
-            blamed = i;
-            in_users_file = !is_library_header(frames[i].file);
-        }
-        is_users = in_users_file && !in_system_module();
-    }
-
     source_frame blamed_frame() const { return frames.empty() ? source_frame{} : frames[blamed]; }
 
     // "grid.cpp:42", or "libz.so.1+0x3f10"
@@ -178,12 +152,22 @@ struct located_code {
     }
     std::string function_name(const source_frame& frame) const {
         if (!frame.function.empty()) return frame.function;
-        if (module.empty()) return line_name(frame);
-        return joined({"(in ", base_name(module), ")"});
+        return module.empty() ? line_name(frame) : "(in " + base_name(module) + ')';
+    }
+
+    void choose_frame() {
+        blamed = frames.empty() ? 0 : frames.size() - 1;
+        bool in_users_file = false;
+        for (std::size_t i = 0; i < frames.size(); ++i) {
+            in_node_container = in_node_container || is_node_container_header(frames[i].file);
+            if (frames[i].line == 0 || in_users_file) continue;
+            blamed = i;
+            in_users_file = !is_library_header(frames[i].file);
+        }
+        is_users = in_users_file && !in_system_module();
+        name = line_name(blamed_frame());
     }
 };
-
-enum class which_modules : std::uint8_t { all, runtime, all_but_runtime };
 
 #if MISSMETER_DETAIL_LINUX
 
@@ -205,13 +189,6 @@ inline constexpr reason split_debug_information{
     "Install llvm-symbolizer, or compile without -gsplit-dwarf."};
 }  // namespace reasons
 
-// For a tool that has answered without a line. GCC and Clang both add this section under -gsplit-dwarf.
-MISSMETER_DETAIL_COLD inline cause why_no_lines(const os::elf_file& file) {
-    const bool is_split =
-        os::find_program("llvm-symbolizer").empty() && file.has_section(".debug_gnu_pubnames");
-    return is_split ? reasons::split_debug_information : reasons::no_debug_information;
-}
-
 // `location` is "file:12", "file:12 (discriminator 3)", "file:?" or "??:0".
 inline source_frame frame_of(std::string_view function, std::string_view location) {
     // GCC's specialised copies of a function are that function to the user.
@@ -226,117 +203,92 @@ inline source_frame frame_of(std::string_view function, std::string_view locatio
     return frame;
 }
 
-// Parses the output of `addr2line -a -f -i`: each address, then two lines for each of its frames.
-inline std::vector<inline_chain> parse_chains(std::string_view text) {
-    std::vector<inline_chain> chains;
-    while (!text.empty()) {
-        const std::string_view first = take_until(text, '\n');
-        if (first.starts_with("0x")) {
-            chains.emplace_back();
-        } else if (!chains.empty() && !first.empty()) {
-            chains.back().push_back(frame_of(first, take_until(text, '\n')));
-        }
-    }
-    return chains;
-}
-
-// Returns an empty result if no tool gave an answer for every address. The cause is then in `why`.
-MISSMETER_DETAIL_COLD inline std::vector<inline_chain> look_up(const std::string& file,
-                                                               const std::vector<std::uint64_t>& offsets,
-                                                               cause& why) {
-    std::string addresses;
-    for (const std::uint64_t each : offsets) addresses.append(hexadecimal(each)) += '\n';
-    why = reasons::no_symbolizer;
+// Gives each place its frames, from the first tool that answers for all. Returns the cause if none does.
+inline cause look_up(const own_string& file, std::span<located_code> places) {
+    if (file.empty()) return reasons::no_module_file;
+    own_string offsets;
+    for (const located_code& each : places) append(offsets, {hexadecimal(each.offset), "\n"});
+    cause why = reasons::no_symbolizer;
     // LLVM's comes first: older binutils lose inlined frames in Clang's DWARF 5.
     for (const std::string_view tool : {"llvm-symbolizer", "addr2line"}) {
         std::vector<std::string> command{os::find_program(tool), "-a", "-f", "-i", "-C", "-e", file};
         if (command[0].empty()) continue;
         if (tool != "addr2line") command.emplace_back("--output-style=GNU");
-        std::vector<inline_chain> chains = parse_chains(os::output_of(command, addresses).value_or(""));
-        why = chains.size() == offsets.size() ? cause{} : reasons::symbolizer_failed;
-        if (!why) return chains;
+        const std::string output = os::output_of(command, offsets).value_or("");
+        // It has each address, then two lines for each of its frames.
+        std::size_t answers = 0;
+        for (std::string_view rest = output; !rest.empty() && answers <= places.size();) {
+            const std::string_view first = take_until(rest, '\n');
+            if (first.starts_with("0x")) {
+                ++answers;
+            } else if (answers != 0 && !first.empty()) {
+                places[answers - 1].frames.push_back(frame_of(first, take_until(rest, '\n')));
+            }
+        }
+        if (answers == places.size()) return {};
+        for (located_code& each : places) each.frames.clear();
+        why = reasons::symbolizer_failed;
     }
-    return {};
+    return why;
 }
 
 // Clang gives no line to an instruction that it has moved or merged, which may be a loop's hottest load. Such
 // an instruction takes the next line of its function.
-MISSMETER_DETAIL_COLD inline void fill_missing_lines(const std::string& file,
-                                                     const std::vector<std::uint64_t>& offsets,
-                                                     std::vector<inline_chain>& chains) {
+inline void fill_missing_lines(const own_string& file, std::span<located_code> places) {
     constexpr std::size_t bytes_ahead = 32;
-    std::vector<inline_chain*> gaps;
-    std::vector<std::uint64_t> later;
-    for (std::size_t i = 0; i < chains.size(); ++i) {
-        if (chains[i].empty() || chains[i][0].line != 0 || !chains[i][0].compiled_with_lines) continue;
-        gaps.push_back(&chains[i]);
-        for (std::size_t ahead = 1; ahead <= bytes_ahead; ++ahead) later.push_back(offsets[i] + ahead);
-    }
-    if (gaps.empty()) return;
-    cause ignored;
-    std::vector<inline_chain> found = look_up(file, later, ignored);
-    for (std::size_t i = 0; i < found.size(); ++i) {
-        inline_chain& gap = *gaps[i / bytes_ahead];
-        if (gap[0].line == 0 && !found[i].empty() && found[i][0].line != 0 &&
-            found[i].back().function == gap.back().function)
-            gap = std::move(found[i]);
-    }
-}
-
-MISSMETER_DETAIL_COLD inline void find_lines(const os::code_segment& code,
-                                             const std::vector<located_code*>& places) {
-    cause why = reasons::no_module_file;
-    std::vector<inline_chain> chains;
-    std::vector<std::uint64_t> offsets;
-    offsets.reserve(places.size());
-    for (const located_code* each : places) offsets.push_back(each->offset);
-    if (!code.readable_at.empty()) chains = look_up(code.readable_at, offsets, why);
-    fill_missing_lines(code.readable_at, offsets, chains);
-    chains.resize(places.size());
-    std::optional<os::elf_file> file;
+    std::vector<located_code> later;  // the `address` of each is the index of its place
     for (std::size_t i = 0; i < places.size(); ++i) {
-        inline_chain& chain = chains[i];
+        const inline_chain& frames = places[i].frames;
+        if (frames.empty() || frames[0].line != 0 || !frames[0].compiled_with_lines) continue;
+        for (std::size_t ahead = 1; ahead <= bytes_ahead; ++ahead)
+            later.push_back({i, {}, places[i].offset + ahead});
+    }
+    if (later.empty() || look_up(file, later)) return;
+    for (const located_code& next : later) {
+        inline_chain& gap = places[next.address].frames;
+        if (gap[0].line == 0 && !next.frames.empty() && next.frames[0].line != 0 &&
+            next.frames.back().function == gap.back().function)
+            gap = next.frames;
+    }
+}
+
+// "memcmp@plt", or empty if the code is not in the PLT. Its stubs have no symbols, so a symbolizer takes them
+// for the function before.
+inline std::string stub_at(const located_code& code, const os::module_file& module,
+                           const os::elf_file& file) {
+    for (const char* const name : {".plt", ".plt.got", ".plt.sec", ".iplt"}) {
+        const Elf64_Shdr table = file.section(name);
+        const std::uint64_t within = code.offset - table.sh_addr;
+        if (within >= table.sh_size) continue;
+        const std::uint64_t slot = os::slot_of_stub(code.address - within % (table.sh_entsize == 8 ? 8 : 16));
+        const std::string_view target = os::dynamic_section(module.range.begin).function_for(slot);
+        // A mangled name would be of less use than the caller's line.
+        return target.empty() || target.starts_with("_Z") ? "(PLT stub)" : joined({target, "@plt"});
+    }
+    return {};
+}
+
+inline void find_lines(const os::module_file& module, std::span<located_code> places) {
+    const os::elf_file file(module.readable_at.c_str());
+    // GCC and Clang both add this section under -gsplit-dwarf.
+    const bool is_split =
+        file.section(".debug_gnu_pubnames").sh_size != 0 && os::find_program("llvm-symbolizer").empty();
+    cause why = look_up(module.readable_at, places);
+    if (!why) why = is_split ? reasons::split_debug_information : reasons::no_debug_information;
+    fill_missing_lines(module.readable_at, places);
+    for (located_code& code : places) {
+        inline_chain& frames = code.frames;
+        const auto has_lines = [](const source_frame& each) { return each.compiled_with_lines; };
         // The model starts each thread that it follows, and so calls what libc and OpenMP do there.
-        if (!chain.empty() && holds_any(chain.back().function, {"missmeter::detail::sim::run_followed("})) {
-            chain = {{std::string(thread_runtime)}};
-        } else if (std::none_of(chain.begin(), chain.end(),
-                                [](const source_frame& each) { return each.compiled_with_lines; })) {
-            if (!file) file.emplace(code.readable_at);
-            if (std::string stub = file->stub_at(places[i]->offset); !stub.empty()) {
-                chain = {{std::move(stub)}};
-            } else {
-                if (!why) why = why_no_lines(*file);
-                places[i]->no_lines = why.with(base_name(code.path));
-            }
+        if (!frames.empty() && holds_any(frames.back().function, {"missmeter::detail::sim::run_followed("})) {
+            frames = {{std::string(thread_runtime)}};
+        } else if (std::none_of(frames.begin(), frames.end(), has_lines)) {
+            const std::string stub = stub_at(code, module, file);
+            if (stub.empty()) code.no_lines = why.with(base_name(module.path));
+            if (!stub.empty()) frames = {{stub}};
         }
-        places[i]->take(std::move(chain));
     }
 }
-
-// Gives each address its module, and those in the chosen modules their frames.
-MISSMETER_DETAIL_COLD inline void locate_code(std::vector<located_code>& all, which_modules chosen) {
-    const os::no_cancellation held;
-    for (const os::code_segment& code : os::loaded_code()) {
-        const bool in_runtime = os::is_runtime_module(code.path);
-        if (chosen == which_modules::runtime && !in_runtime) continue;
-        std::vector<located_code*> within;
-        for (located_code& each : all) {
-            if (!code.range.holds(each.address)) continue;
-            each = {.address = each.address,
-                    .module = code.path,
-                    .offset = each.address - code.bias,
-                    .in_runtime = in_runtime};
-            within.push_back(&each);
-        }
-        if (chosen == which_modules::all_but_runtime && in_runtime) continue;
-        // The kernel's own module, the vDSO, never had a file.
-        if (!within.empty() && !code.path.starts_with("linux-vdso")) find_lines(code, within);
-    }
-}
-
-#else
-
-inline void locate_code(std::vector<located_code>& /*all*/, which_modules /*chosen*/) {}
 
 #endif
 
@@ -347,25 +299,25 @@ class code_map {
     using call_stack = std::span<const std::uint64_t>;
 
     void add(call_stack stack) {
-        for (const std::uint64_t address : stack) {
-            if (numbers_.try_emplace(address, code_.size()).second) code_.push_back({address});
-        }
+        for (const std::uint64_t address : stack) numbers_.try_emplace(address);
     }
     // The model blames the runtime's callers, so its large debug files are left until an export needs them.
     void locate(bool is_modelled) {
+        for (auto& [address, number] : numbers_) {
+            number = code_.size();
+            code_.push_back({address});
+        }
         lacks_runtime_ = is_modelled;
-        if (!code_.empty())
-            locate_code(code_, is_modelled ? which_modules::all_but_runtime : which_modules::all);
+        find_frames(code_, true, !lacks_runtime_);
     }
 
     std::size_t number_of(std::uint64_t address) const { return numbers_.find(address)->second; }
-
     const located_code& at(std::uint64_t address) const { return code_[number_of(address)]; }
 
     // By number_of, with names in the runtime too.
     std::vector<located_code> all_code() const {
         std::vector<located_code> code = code_;
-        if (lacks_runtime_) locate_code(code, which_modules::runtime);
+        find_frames(code, false, lacks_runtime_);
         return code;
     }
 
@@ -393,8 +345,35 @@ class code_map {
     }
 
   private:
+    // `all` is in the order of its addresses.
+    static void find_frames(std::vector<located_code>& all, [[maybe_unused]] bool of_program,
+                            [[maybe_unused]] bool of_runtime) {
+#if MISSMETER_DETAIL_LINUX
+        const os::no_cancellation held;
+        for (const os::module_file& module : os::module_files()) {
+            const auto is_inside = [&module](const located_code& each) {
+                return module.range.holds(each.address);
+            };
+            const auto first = std::find_if(all.begin(), all.end(), is_inside);
+            const std::span<located_code> places(first, std::find_if_not(first, all.end(), is_inside));
+            const bool in_runtime = os::is_runtime_module(module.path);
+            // Another library may have taken the place of one of the program's since.
+            if (!in_runtime && !of_program) continue;
+            for (located_code& each : places) {
+                each.module = std::string_view(module.path);
+                each.offset = each.address - module.bias;
+                each.in_runtime = in_runtime;
+            }
+            // The kernel's own module, the vDSO, never had a file.
+            if (!places.empty() && (!in_runtime || of_runtime) && !module.path.starts_with("linux-vdso"))
+                find_lines(module, places);
+        }
+#endif
+        for (located_code& each : all) each.choose_frame();
+    }
+
     std::vector<located_code> code_;
-    std::unordered_map<std::uint64_t, std::size_t> numbers_;
+    std::map<std::uint64_t, std::size_t> numbers_;
     bool lacks_runtime_ = false;
 };
 
@@ -415,24 +394,20 @@ class code_groups {
         const auto [entry, is_new] = by_address_.try_emplace(code.address);
         if (!is_new) return entry->second;
         const source_frame frame = code.blamed_frame();
-        std::string name = by_ == group_by::line ? code.line_name(frame) : code.function_name(frame);
+        const std::string name = by_ == group_by::line ? code.name : code.function_name(frame);
         const std::string key = joined({frame.line != 0 ? frame.file : code.module, "\n", name});
         entry->second = by_name_.try_emplace(key, groups_.size()).first->second;
-        if (entry->second == groups_.size()) groups_.push_back({std::move(name), &code});
+        if (entry->second == groups_.size()) groups_.push_back({name, &code});
+        if (by_ == group_by::line && files_.try_emplace(frame.file).second)
+            ++files_named_[base_name(frame.file)];
         return entry->second;
     }
 
     // Lines in two files of one name are told apart by their paths.
     std::vector<group> finish() {
-        if (by_ == group_by::function) return std::move(groups_);
-        std::map<std::string, std::size_t> lines_in, paths_to;
-        for (const group& each : groups_) {
-            const std::string file = each.first->blamed_frame().file;
-            if (++lines_in[file] == 1) ++paths_to[base_name(file)];
-        }
         for (group& each : groups_) {
             const source_frame frame = each.first->blamed_frame();
-            if (paths_to[base_name(frame.file)] > 1) each.name = joined({frame.file, ":", frame.line});
+            if (files_named_[base_name(frame.file)] > 1) each.name = joined({frame.file, ":", frame.line});
         }
         return std::move(groups_);
     }
@@ -440,8 +415,9 @@ class code_groups {
   private:
     group_by by_;
     std::vector<group> groups_;
-    std::unordered_map<std::uint64_t, std::size_t> by_address_;
-    std::map<std::string, std::size_t> by_name_;
+    std::map<std::uint64_t, std::size_t> by_address_;
+    std::map<std::string, std::size_t> by_name_, files_, files_named_;
 };
 
+MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter::detail

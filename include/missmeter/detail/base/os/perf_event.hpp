@@ -116,8 +116,9 @@ inline void flush_from_caches(const volatile unsigned char* memory, std::size_t 
 
 #endif
 
-// The first 72 bytes of perf_event_attr, which every kernel accepts. The kernel's layouts are spelled out
-// here because <linux/perf_event.h> may be old or missing; a test checks that the two agree.
+// perf_event_attr as of Linux 4.8. Older kernels accept zeros in the fields that they lack. The kernel's
+// layouts are spelled out here because <linux/perf_event.h> may be old or missing; a test checks that the two
+// agree.
 struct perf_attr {
     std::uint32_t type = 0;
     std::uint32_t size = sizeof(perf_attr);
@@ -130,6 +131,12 @@ struct perf_attr {
     std::uint32_t breakpoint_type = 0;
     std::uint64_t config1 = 0;  // a breakpoint's address
     std::uint64_t config2 = 0;  // a breakpoint's length
+    std::uint64_t branch_types = 0;
+    std::uint64_t user_registers = 0;
+    std::uint32_t stack_bytes = 0;
+    std::uint32_t unused[4] = {};
+    std::uint16_t deepest_chain = 0;
+    std::uint16_t reserved = 0;
 };
 
 namespace perf_flag {
