@@ -1,10 +1,8 @@
 #include "data_code.hpp"
 
 #include <malloc.h>
-#include <sched.h>
 #include <sys/mman.h>
 
-#include <atomic>
 #include <cstdlib>
 #include <new>
 #include <random>
@@ -41,17 +39,6 @@ void* map(std::size_t size) {
 }
 
 constexpr std::size_t handed_size = 1024;
-std::atomic<void*> handed[4096];
-std::atomic<bool> consuming;
-
-// This takes time, but makes few records, so the thread's batch stays undelivered.
-void idle() {
-    std::uint64_t number = 3;
-    asm volatile("" : "+r"(number));
-#pragma GCC unroll 64
-    for (int i = 0; i < 64; ++i) number = ~std::uint64_t{0} / (number | 1U);
-    asm volatile("" : : "r"(number));
-}
 
 }  // namespace
 
@@ -158,6 +145,13 @@ double sum_unrolled(const std::vector<particle>& all) {
     return sum;
 }
 
+float sum_speeds(const std::vector<particle>& all) {
+    float sum = 0;
+#pragma GCC unroll 1
+    for (std::size_t i = 0; i < all.size(); ++i) sum += *escaped(&all[i].speeds[i % 4 == 3 ? 2 : 0]);
+    return sum;
+}
+
 link* make_links(std::size_t count) {
     link* first = nullptr;
     while (count-- != 0) first = new link{first, {}, 1, 0};  // links
@@ -208,20 +202,9 @@ void count_in_global(std::size_t which) {
     for (int i = 0; i < 5000; ++i) *counter = i;
 }
 
-void produce(std::size_t blocks) {
-    while (!consuming) idle();
-    for (std::size_t i = 0; i < blocks; ++i) handed[i] = std::malloc(handed_size);  // handed
-    while (consuming) idle();
+void* make_block() {
+    return escaped(std::malloc(handed_size));  // handed
 }
-void consume(std::size_t blocks) {
-    consuming = true;
-    for (std::size_t i = 0; i < blocks; ++i) {
-        while (handed[i] == nullptr) idle();
-        std::free(used(handed[i], handed_size));
-    }
-    // A system call delivers the accesses.
-    sched_yield();
-    consuming = false;
-}
+void use_and_free(void* block) { std::free(used(block, handed_size)); }
 
 }  // namespace data_code

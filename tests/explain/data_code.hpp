@@ -59,6 +59,7 @@ void use_wrapped_blocks();
 void make_particles(std::vector<particle>& all, std::size_t count);
 double move(std::vector<particle>& all);
 double sum_unrolled(const std::vector<particle>& all);
+float sum_speeds(const std::vector<particle>& all);
 link* make_links(std::size_t count);
 long walk(link* first);
 void free_links(link* first);
@@ -74,8 +75,7 @@ void touch_static();
 
 // `first_counter` and `second_counter` share a cache line.
 void count_in_global(std::size_t which);
-// One thread makes blocks, and another writes and frees them. The first makes no system call meanwhile.
-void produce(std::size_t blocks);
-void consume(std::size_t blocks);
+void* make_block();
+void use_and_free(void* block);
 
 }  // namespace data_code

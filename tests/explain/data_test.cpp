@@ -1,6 +1,7 @@
 #include <missmeter/explain.hpp>
 #include <missmeter/detail/explain/data_map.hpp>
 #include <missmeter/detail/explain/data_text.hpp>
+#include <missmeter/detail/measure/engine.hpp>
 
 #include "data_code.hpp"
 #include "helpers.hpp"
@@ -34,6 +35,7 @@ std::string layout_of(const mm::data_details& data) {
     std::ostringstream out;
     for (const mm::data_field& each : data.fields) {
         out << (each.offset != 0 ? "; " : "") << each.offset << '-' << each.offset + each.size - 1;
+        if (each.is_estimate) out << " about";
         if (each.reads != 0) out << " r" << each.reads;
         if (each.writes != 0) out << " w" << each.writes;
         for (const std::string& line : each.lines) out << ' ' << line;
@@ -50,6 +52,16 @@ void check_data_adds_up(const mm::explanation& found) {
 }
 
 constexpr std::size_t mebibyte = 1 << 20, its_lines = mebibyte / 64;
+
+// As in mm::explain, the engine itself must not be traced.
+MISSMETER_DETAIL_EDGE void run_observed(mm::detail::sim::observer& by, mm::detail::region_ref region) {
+    namespace detail = mm::detail;
+    const detail::untraced bookkeeping;
+    const detail::on_model::data_map finds_allocators(detail::buffer_map({}), true);
+    detail::sim::engine counters({{mm::l1d_misses}, detail::privilege::user}, {.covers = mm::all_threads});
+    counters.observe(by);
+    static_cast<void>(counters.trial(region, mm::start::warm));
+}
 
 }  // namespace
 
@@ -191,6 +203,22 @@ TEST_CASE("nodes, pools, unrolled loops and new[] have the layout of one element
     CHECK(sessions.ends_with("; 24-39"));
 }
 
+TEST_CASE("reads that were shared out among an array's fields show as estimates") {
+    NEEDS_SYMBOLIZER();
+    std::vector<data_code::particle> all(4096);
+    const mm::explanation found = explained({.buffers = {{"all", all}}}, [&] {
+        data_code::sum_unrolled(all);
+        data_code::sum_speeds(all);
+    });
+    // One instruction reads two speeds, which are 8 bytes apart. That stride reaches other fields too.
+    const std::string layout = layout_of(details_of(found, "all"));
+    INFO(layout);
+    CHECK(mentions(layout, "; 4-7 r4096 "));
+    CHECK(mentions(layout, "; 48-51 about r"));
+    CHECK(mentions(printed(found), " ~"));
+    CHECK(mentions(mm::to_json(found), "\"is_estimate\": true"));
+}
+
 TEST_CASE("a hint names the data, and its cold bytes") {
     NEEDS_SYMBOLIZER();
     std::vector<data_code::particle> all;
@@ -287,18 +315,53 @@ TEST_CASE("false sharing names both globals, and each thread has its stack") {
     CHECK(named(found.data(), "(stack of thread 0)")[mm::l1d_misses] < 500);
 }
 
-TEST_CASE("a block that is handed to another thread is known before that uses it") {
+TEST_CASE("a block that is handed to another thread is named there") {
     NEEDS_SYMBOLIZER();
-    constexpr std::size_t blocks = 20;
     const mm::explanation found = explained({.covers = mm::all_threads}, [&] {
-        std::thread consumer(data_code::consume, blocks);
-        data_code::produce(blocks);
-        consumer.join();
+        void* const block = data_code::make_block();
+        std::thread(data_code::use_and_free, block).join();
     });
-    const mm::data_details& handed = details_of(found, at("handed"));
-    INFO(layout_of(handed));
-    CHECK(handed.blocks == blocks);
-    CHECK(layout_of(handed).starts_with("0-0 w20 " + at("touch") + "; 1-63; 64-64 w20"));
+    CHECK(layout_of(details_of(found, at("handed"))) == "0-0 w16 " + at("touch") + "; 1-63");
+}
+
+// Otherwise another thread's accesses could reach the model first.
+TEST_CASE("with all_threads, the model hears of a block before the program gets it") {
+    namespace detail = mm::detail;
+    struct listener : detail::sim::observer {
+        std::atomic<std::uintptr_t> latest_block = 0;
+
+        bool preview(const detail::sim::access_batch& whole) noexcept override {
+            for (const auto& each : std::span(whole.allocator_events, whole.allocator_event_count)) {
+                if (each.role == detail::sim::allocator_role::none) latest_block = each.values[0];
+            }
+            return true;
+        }
+        void see(const detail::sim::line_accesses& /*part*/) noexcept override {}
+    } heard;
+    std::thread([] {}).join();
+    std::vector<void*> blocks(20);
+    std::size_t known = 0;
+    const auto allocate = [&] {
+        for (void*& each : blocks) {
+            each = data_code::make_block();
+            known += heard.latest_block == reinterpret_cast<std::uintptr_t>(each) ? 1U : 0U;
+        }
+    };
+    run_observed(heard, detail::region_ref::to(allocate));
+    CHECK(known == blocks.size());
+    for (void* const each : blocks) std::free(each);
+}
+
+TEST_CASE("a block that one thread has freed is still there for the late accesses of another") {
+    using mm::detail::on_model::data_map;
+    constexpr std::uint64_t start = 0x1000;
+    for (const bool is_shared : {false, true}) {
+        data_map map(mm::detail::buffer_map({}), is_shared);
+        const std::uint32_t owner = map.add({mm::data_kind::allocated});
+        map.add_block(owner, start, 64);
+        map.end_block(map.number_of_block_at(start));
+        CHECK((map[map.number_of_block_at(start)].datum == owner) == is_shared);
+    }
 }
 
 TEST_CASE("sharing shows a writer, however busy the readers are") {
