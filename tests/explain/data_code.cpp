@@ -202,6 +202,15 @@ void count_in_global(std::size_t which) {
     for (int i = 0; i < 5000; ++i) *counter = i;
 }
 
+// String functions read like this.
+void read_beyond_blocks(std::size_t count) {
+    while (count-- != 0) {
+        void* const block = escaped(std::malloc(4));                      // short
+        static_cast<void>(*static_cast<volatile std::uint64_t*>(block));  // wide
+        std::free(block);
+    }
+}
+
 void* make_block() {
     return escaped(std::malloc(handed_size));  // handed
 }

@@ -75,6 +75,7 @@ void touch_static();
 
 // `first_counter` and `second_counter` share a cache line.
 void count_in_global(std::size_t which);
+void read_beyond_blocks(std::size_t count);
 void* make_block();
 void use_and_free(void* block);
 

@@ -219,6 +219,12 @@ TEST_CASE("reads that were shared out among an array's fields show as estimates"
     CHECK(mentions(mm::to_json(found), "\"is_estimate\": true"));
 }
 
+TEST_CASE("a read that goes beyond its block counts once") {
+    NEEDS_SYMBOLIZER();
+    const mm::explanation found = explained({}, [] { data_code::read_beyond_blocks(100); });
+    CHECK(layout_of(details_of(found, at("short"))) == "0-3 r100 " + at("wide"));
+}
+
 TEST_CASE("a hint names the data, and its cold bytes") {
     NEEDS_SYMBOLIZER();
     std::vector<data_code::particle> all;

@@ -259,11 +259,13 @@ class element_layout {
         // That is exact if all runs have one length, and cover whole elements or the same bytes of each.
         const bool runs_are_alike =
             used.bytes == used.runs * used.longest_run || used.bytes == used.accesses * used.longest_run;
+        // Runs from one start all lose the same part to the limit.
+        const std::uint64_t run = used.stride == 0 ? end - used.begin : used.longest_run;
         const bool is_exact =
-            runs_are_alike &&
-            (used.longest_run % size == 0 ? reached.size() == size
-                                          : used.stride % size == 0 && reached.size() == used.longest_run);
-        const double each = static_cast<double>(used.bytes) / static_cast<double>(reached.size());
+            runs_are_alike && (used.stride == 0 || end == used.end) &&
+            (run % size == 0 ? reached.size() == size : used.stride % size == 0 && reached.size() == run);
+        const std::uint64_t within = is_exact ? used.bytes / used.longest_run * run : used.bytes;
+        const double each = static_cast<double>(within) / static_cast<double>(reached.size());
         for (const std::uint64_t at : reached) {
             (used.writes ? bytes_[at].writes : bytes_[at].reads) += each;
             bytes_[at].lines[line] += each;
