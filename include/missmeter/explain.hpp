@@ -251,6 +251,7 @@ struct region_profile {
         std::vector<line_use> uses{};  // of that line
         std::string buffer{};          // the name of the data that holds the first byte used, if known
         std::optional<std::int64_t> offset{};  // of the cache line, which may begin before that data
+        bool is_doubtful = false;  // a thread ended without a join, perhaps before the other's accesses
     };
 
     reading totals;
@@ -309,7 +310,7 @@ class explanation {
     // On the model, with .curve = true: by rising size. Empty if some work went unseen.
     [[nodiscard]] const std::vector<curve_point>& curve() const noexcept { return data_.profile.curve; }
     // On the model, with all_threads: the cache lines in which one thread wrote bytes beside those that
-    // another used. Absent if some work went unseen.
+    // another used. Absent if some work went unseen, or if one of the two ended without a join.
     [[nodiscard]] std::optional<std::uint64_t> falsely_shared_lines() const noexcept {
         if (!data_.profile.sharing_known) return std::nullopt;
         std::uint64_t sum = 0;

@@ -4,6 +4,8 @@
 #include "helpers.hpp"
 #include "problems.hpp"
 
+#include <thread>
+
 using namespace explain_test;
 
 namespace {
@@ -125,6 +127,37 @@ TEST_CASE("beside a thread that is never joined, only those that ran together co
               on_one_thread(2);
               on_openmp_threads(2, [](std::size_t i) { bump(&counters[i], 5000); });
           }) == 1U);
+}
+
+TEST_CASE("false sharing with a thread that ended without a join is shown, but has no count") {
+    namespace os = mm::detail::os;
+    const auto after_detached_thread = [](const mm::detail::step& work) {
+        return explained({.covers = mm::all_threads}, [&] {
+            std::atomic<os::task_id> id = 0;
+            std::thread([&id] {
+                bump(&counters[0], 5000);
+                id = os::thread_id();
+            }).detach();
+            while (id == 0 || os::cpu_nanoseconds_of_thread(id) != 0) usleep(1000);
+            work();
+        });
+    };
+    for (const mm::explanation& found :
+         {after_detached_thread([] { bump(&counters[1], 5000); }), after_detached_thread([] {
+              on_new_threads(1, [](std::size_t /*only*/) { bump(&counters[1], 5000); });
+          })}) {
+        INFO(printed(found));
+        CHECK_FALSE(found.falsely_shared_lines());
+        CHECK(mentions(printed(found), "false sharing of the cache line"));
+        CHECK(mentions(printed(found), "may not have run together"));
+    }
+    // The lines of other threads are still counted.
+    const thread_work next_line = [](std::size_t i) { bump(&counters[8 + i], 5000); };
+    CHECK(after_detached_thread([&] { on_new_threads(2, next_line); }).falsely_shared_lines() == 1U);
+    CHECK(after_detached_thread([&] {
+              on_new_threads(1, next_line);
+              next_line(1);
+          }).falsely_shared_lines() == 0U);
 }
 
 TEST_CASE("a line that one set of threads after another contends for counts once") {

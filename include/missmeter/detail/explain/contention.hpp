@@ -247,6 +247,8 @@ class contention_finder {
         }
         found_lines& found = found_[{is_false, std::minmax(writer.code, other.code)}];
         found.sum.is_false = is_false;
+        for (const sim::phase_record* const each : {&thread_of(writer.phase), &thread_of(other.phase)})
+            found.sum.is_doubtful = found.sum.is_doubtful || (each->has_ended && each->joined_in == 0);
         found.sum.transfers += worst.transfers;
         if (std::exchange(found.latest_line, writer.line) != writer.line) ++found.sum.lines;
         if (worst.transfers <= found.worst) return;

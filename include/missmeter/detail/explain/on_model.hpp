@@ -22,6 +22,10 @@ inline constexpr reason curve_of_threads{"curve_of_threads", "each thread has ca
                                          "Explain one thread's work."};
 inline constexpr reason partial_curve{"partial_curve", "the model did not see all of the region's work",
                                       "Remove what made the counts partial."};
+inline constexpr reason unjoined_thread{
+    "unjoined_thread",
+    "the threads that falsely share a line may not have run together: one ended without a join",
+    "Join each thread within the region."};
 }  // namespace reasons
 
 namespace on_model {
@@ -198,7 +202,11 @@ inline void analysis::find_sharing(region_profile& profile) {
     std::map<os::task_id, line_uses*> by_id;
     for (analysis* each = this; each != nullptr; each = each->next()) by_id.emplace(each->id_, &*each->uses_);
     profile.sharing = contention_finder(by_id, profile.totals).results();
-    profile.sharing_known = static_cast<bool>(profile.totals[l1d_misses]);
+    const bool is_doubtful =
+        std::any_of(profile.sharing.begin(), profile.sharing.end(),
+                    [](const contention& each) { return each.is_false && each.is_doubtful; });
+    if (is_doubtful) profile.caveats.emplace_back(reasons::unjoined_thread);
+    profile.sharing_known = profile.totals[l1d_misses] && !is_doubtful;
 }
 
 template <class Region>

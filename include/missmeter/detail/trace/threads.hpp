@@ -16,6 +16,7 @@ struct phase_record {
     phase first;           // of its thread
     phase started_in = 0;  // in a first phase: those that began with the thread's start, and with its join
     phase joined_in = 0;
+    bool has_ended = false;  // in a first phase: the thread has done its work
 };
 
 // No thread waits for another for longer than this.

@@ -212,7 +212,7 @@ class traced_thread final : trace::sink {
     // An exiting thread frees memory, which others may then allocate. So that this happens in the program's
     // order, a thread that has done its work lingers until it is joined, unless the program could tell.
     void linger(thread_registry& registry) noexcept {
-        record->lingers = true;
+        record->lingers = registry.phases[first_phase_ - 1].has_ended = true;
         if (registry.sets.size() == 0 || record->joined || os::holds_robust_mutex())
             registry.end_lingering(*record);
     }
