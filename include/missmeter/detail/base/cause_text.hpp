@@ -5,6 +5,7 @@
 #include <missmeter/detail/base/text.hpp>
 
 #include <cerrno>
+#include <cstdio>
 
 namespace missmeter::detail {
 MISSMETER_DETAIL_BEGIN_COLD
@@ -83,7 +84,11 @@ MISSMETER_DETAIL_INLINE cause cause::with(std::string_view text) const noexcept 
     return result;
 }
 
-MISSMETER_DETAIL_INLINE cause cause::with(long long number) const noexcept { return with(decimal(number)); }
+MISSMETER_DETAIL_INLINE cause cause::with(long long number) const noexcept {
+    char digits[24];
+    std::snprintf(digits, sizeof digits, "%lld", number);
+    return with(digits);
+}
 
 MISSMETER_DETAIL_INLINE own_string cause::phrase(const char*& field) const {
     if (reason_ == nullptr) return {};

@@ -9,8 +9,12 @@
 // The planner's input and output, and the rules by which a PMU takes events.
 namespace missmeter::detail {
 
-constexpr bool has_bit(std::uint64_t word, std::size_t bit) noexcept { return (word >> bit & 1U) != 0; }
-constexpr std::uint64_t single_bit(std::size_t bit) noexcept { return std::uint64_t{1} << bit; }
+MISSMETER_DETAIL_HOT constexpr bool has_bit(std::uint64_t word, std::size_t bit) noexcept {
+    return (word >> bit & 1U) != 0;
+}
+MISSMETER_DETAIL_HOT constexpr std::uint64_t single_bit(std::size_t bit) noexcept {
+    return std::uint64_t{1} << bit;
+}
 
 MISSMETER_DETAIL_BEGIN_COLD
 

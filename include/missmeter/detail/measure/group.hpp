@@ -175,6 +175,10 @@ MISSMETER_DETAIL_INLINE void begin_scope(scope_data& call, const group_data& gro
         return begin_scope_slowly(call);
     call.slot = &store->first();
     call.start.group = id;
+#if MISSMETER_DETAIL_HAS_PMU
+    if (counters->try_to_enter(mark_in(call.start))) [[likely]]
+        return;
+#endif
     counters->enter(mark_in(call.start));
 }
 

@@ -75,7 +75,7 @@ class alignas(64) engine {
     };
 
     bool usable_here() const noexcept { return owner_.is_this_thread(); }
-    const reading& blank() const noexcept { return group_.blank; }
+    MISSMETER_DETAIL_HOT const reading& blank() const noexcept { return group_.blank; }
     static constexpr const reason* shared_work() noexcept { return nullptr; }
     // Whether another group on the thread has taken the counters. The next region takes them back.
     bool is_paused() const noexcept { return group_.core_parts() != 0 && group_.core_set().is_paused(); }
@@ -115,7 +115,7 @@ class alignas(64) engine {
     [[nodiscard, gnu::noinline]] const reason* leave(const mark& start, differences& counted) noexcept {
         if (!direct_reader_.is_this_thread()) return leave_by_read(start, counted);
         if (only_ == nullptr) {
-            std::fill_n(counted, blank().size(), 0);
+            std::memset(counted, 0, blank().size() * sizeof *counted);
         } else if (!subtract_directly(start, counted)) {
             return leave_slowly(start, counted);
         }
@@ -213,6 +213,16 @@ class alignas(64) engine {
         static_cast<void>(leave_slowly(start, counted));
     }
 
+    // The time comes first, so that it holds none of the bookkeeping.
+    const reason* conclude_call(const mark& start, const kernel_snapshot* end,
+                                differences& counted) noexcept {
+        std::memset(counted, 0, blank().size() * sizeof *counted);
+        clock_.store_time_since(start.time, counted);
+        group_.note_counts(end);
+        if (worst_part_ != event_health::alive) weigh_sums();
+        return region_counts(group_, start.parts, end).add_to(counted);
+    }
+
     // Takes the counters back from the thread's other groups.
     void claim_counters() noexcept {
         for (const group_part& each : group_.parts) {
@@ -278,18 +288,14 @@ class alignas(64) engine {
         const bool ran_throughout =
             end.lost == first.lost && !end.failed() && end.totals.enabled != first.totals.enabled;
         if (ran_throughout && map_.subtract(first, read_end, counted)) return nullptr;
-        return region_counts(group_, start.parts, &end).fill(counted);
+        return conclude_call(start, &end, counted);
     }
 
     [[gnu::noinline]] const reason* leave_slowly(const mark& start, differences& counted) noexcept {
         if (const reason* const refused = why_not_owner()) return refused;
         mark end;
         group_.end(start.parts, end.parts, false);
-        group_.note_counts(end.parts);
-        const reason* const why = region_counts(group_, start.parts, end.parts).fill(counted);
-        clock_.store_time_since(start.time, counted);
-        if (worst_part_ != event_health::alive) weigh_sums();
-        return why;
+        return conclude_call(start, end.parts, counted);
     }
 
     // Each reader exists only if its path is open. A scope on the fast path reads the first three members.

@@ -28,15 +28,15 @@ struct kernel_snapshot {
         std::uint64_t values[max_group_counters];
     } totals;
 
-    bool failed() const noexcept { return lost == unread; }
-    void fail(const reason& why) noexcept {
+    MISSMETER_DETAIL_HOT bool failed() const noexcept { return lost == unread; }
+    MISSMETER_DETAIL_HOT void fail(const reason& why) noexcept {
         lost = unread;
         failure = &why;
     }
 };
 
 // Some kernels report a running time a hair above the enabled time.
-constexpr nanoseconds gap_between(nanoseconds enabled, nanoseconds running) noexcept {
+MISSMETER_DETAIL_HOT constexpr nanoseconds gap_between(nanoseconds enabled, nanoseconds running) noexcept {
     return enabled > running ? enabled - running : 0;
 }
 
@@ -50,8 +50,8 @@ struct coverage {
     nanoseconds covered = 0;
     nanoseconds whole = 0;  // 0 when unknown
 
-    bool complete() const noexcept { return state == count_state::complete; }
-    bool absent() const noexcept { return state == count_state::absent; }
+    MISSMETER_DETAIL_HOT bool complete() const noexcept { return state == count_state::complete; }
+    MISSMETER_DETAIL_HOT bool absent() const noexcept { return state == count_state::absent; }
 };
 
 // Reads a kernel group's counters with no system call.
@@ -83,7 +83,7 @@ class direct_reader {
         const auto see = [&](std::size_t i) __attribute__((always_inline)) {
             unseen_locks -= mapped.lock_of(i);
         };
-        for_each_index<max_group_counters>(pages.size, see);
+        for_each_index<max_group_counters>(mapped.size, see);
         return unseen_locks == 0;
     }
 
@@ -273,12 +273,12 @@ class alignas(64) kernel_group {
         now.timed = 1;
     }
 
-    const counter_list& members() const noexcept { return members_; }
-    const os::owner& owner() const noexcept { return owner_; }
-    const os::perf_descriptor& leader() const noexcept { return descriptors_[0]; }
-    bool mapped() const noexcept { return direct_.pages.size != 0; }
+    MISSMETER_DETAIL_HOT const counter_list& members() const noexcept { return members_; }
+    MISSMETER_DETAIL_HOT const os::owner& owner() const noexcept { return owner_; }
+    MISSMETER_DETAIL_HOT const os::perf_descriptor& leader() const noexcept { return descriptors_[0]; }
+    MISSMETER_DETAIL_HOT bool mapped() const noexcept { return direct_.pages.size != 0; }
     bool has_clock() const noexcept { return direct_.pages[0].can(os::perf_capability::clock); }
-    bool is_paused() const noexcept { return is_paused_; }
+    MISSMETER_DETAIL_HOT bool is_paused() const noexcept { return is_paused_; }
 
     MISSMETER_DETAIL_BEGIN_COLD
 

@@ -217,14 +217,14 @@ class negotiation {
     // not wait again for as many counters as it has waited for in vain.
     bool a_core_set_runs() const noexcept {
         const std::size_t wanted = agreed.groups[0].general_counters;
-        const bool hopeless = wanted >= fewest_never_given;
+        const bool hopeless = wanted >= fewest_never_given.load();
         const nanoseconds deadline = os::thread_cpu_nanoseconds() + 30 * millisecond;
         bool runs = false;
         do {
             for (std::size_t index = 0; index < software_part && !runs; ++index)
                 runs = sets[index] != nullptr && sets[index]->is_running();
         } while (!runs && !hopeless && os::thread_cpu_nanoseconds() < deadline);
-        if (runs == hopeless) fewest_never_given = runs ? SIZE_MAX : wanted;
+        if (runs == hopeless) fewest_never_given.store(runs ? SIZE_MAX : wanted);
         return runs;
     }
 

@@ -311,12 +311,9 @@ inline cause diagnose(int error, const counter_spec& counter, const place& where
 
 // Whether no other counter on a PMU is worth trying.
 inline bool rules_out_the_pmu(const cause& why) noexcept {
-    for (const reason* fatal :
-         {&reasons::no_pmu, &reasons::paranoid, &reasons::paranoid_cpu_wide, &reasons::seccomp,
-          &reasons::no_perf_events, &reasons::no_device, &reasons::counters_reserved}) {
-        if (why.is(*fatal)) return true;
-    }
-    return false;
+    using namespace reasons;
+    return why.is(no_pmu) || why.is(paranoid) || why.is(paranoid_cpu_wide) || why.is(seccomp) ||
+           why.is(no_perf_events) || why.is(no_device) || why.is(counters_reserved);
 }
 
 inline constexpr const char* online_cpus = "/sys/devices/system/cpu/online";

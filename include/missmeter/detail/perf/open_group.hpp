@@ -23,7 +23,7 @@ class kernel_group_list {
             const bool smaller = best == nullptr || set->members().size() < best->members().size();
             if (fits && smaller && set->leader().is_ours()) best = set;
         }
-        if (best != nullptr) ++best->users;
+        if (best != nullptr) best->users.fetch_add(1);
         return best;
     }
 
@@ -52,7 +52,7 @@ class kernel_group_list {
 
     // From any thread of the process. The last user closes the set, and hands the PMU back.
     void release(kernel_group* set) noexcept {
-        if (--set->users != 0) return;
+        if (set->users.fetch_sub(1) != 1) return;
         unlink(*set);
         const bool frees_counters = !set->is_paused() && set->owner().is_this_thread();
         if (frees_counters) set->pause();
@@ -121,7 +121,7 @@ inline void release(kernel_group* set) noexcept {
         kernel_group* const done = std::exchange(set, set->next_place);
         if (done->listed && done->owner().is_this_process()) {
             kernel_group_list().release(done);
-        } else if (--done->users == 0) {
+        } else if (done->users.fetch_sub(1) == 1) {
             delete done;
         }
     }
@@ -136,7 +136,7 @@ struct group_part {
 
     // The least that is known of these members.
     event_health health_of(unsigned chosen) const noexcept {
-        return proof::worst_of(counters->members(), chosen & ~counters->counted);
+        return proof::worst_of(counters->members(), chosen & ~counters->counted.load());
     }
     // Whether some of the event's members have counted in this process, and others never.
     bool has_silent_part(std::size_t event) const noexcept {
@@ -167,11 +167,15 @@ class open_group {
     reading blank;
     machine host;
 
-    std::size_t core_parts() const noexcept { return parts.size() - first_core_part; }
-    kernel_group& core_set() const noexcept { return *parts[first_core_part].counters; }
-    const target_data& covers() const noexcept { return data_of(data_of(blank).from.covers); }
-    bool watches_others() const noexcept { return covers().kind != target_kind::this_thread; }
-    bool reads_directly() const noexcept { return !why_never_direct; }
+    MISSMETER_DETAIL_HOT std::size_t core_parts() const noexcept { return parts.size() - first_core_part; }
+    MISSMETER_DETAIL_HOT kernel_group& core_set() const noexcept { return *parts[first_core_part].counters; }
+    MISSMETER_DETAIL_HOT const target_data& covers() const noexcept {
+        return data_of(data_of(blank).from.covers);
+    }
+    MISSMETER_DETAIL_HOT bool watches_others() const noexcept {
+        return covers().kind != target_kind::this_thread;
+    }
+    MISSMETER_DETAIL_HOT bool reads_directly() const noexcept { return !why_never_direct; }
 
     // With `timed`, a region that turns out partial can say by how much.
     void begin(kernel_snapshot* start, bool timed) noexcept {
@@ -249,9 +253,10 @@ class open_group {
                 const group_part& part = parts[first_core_part + core];
                 const event_health health = part.health_of(part.members[event]);
                 const auto bit = static_cast<std::uint8_t>(single_bit(core));
-                if (health == event_health::alive && evidence != &never_proven) evidence->proven |= bit;
+                if (health == event_health::alive && evidence != &never_proven)
+                    evidence->proven.fetch_or(bit);
                 // The fast path would not notice a first count. It serves only groups on one core type.
-                if (core_parts() == 1 || part.has_silent_part(event)) evidence->used |= bit;
+                if (core_parts() == 1 || part.has_silent_part(event)) evidence->used.fetch_or(bit);
                 worst = std::min(worst, health);
             }
         }
@@ -336,12 +341,11 @@ class region_counts {
 
     bool part_ran(std::size_t part) const noexcept { return !parts_[part].absent(); }
 
-    // For a scope: why the call was not counted completely, or else null and a difference for each event.
-    [[nodiscard]] const reason* fill(differences& counted) const noexcept {
+    // For a scope: why the call was not counted completely, or else null, having added each event's count.
+    const reason* add_to(differences& counted) const noexcept {
         const reason* const why = cores_.why != nullptr ? cores_.why : software_.why;
         if (why == &reasons::paused || why == &reasons::multiplexed) return &reasons::counters_taken;
         if (why != nullptr) return why;
-        std::fill_n(counted, group_.blank.size(), 0);
         for (std::size_t i = 0; i < group_.parts.size(); ++i) {
             for (std::size_t event = 0; event < group_.blank.size(); ++event) {
                 const std::uint64_t value = value_of(i, event);

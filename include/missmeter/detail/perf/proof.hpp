@@ -83,8 +83,8 @@ MISSMETER_DETAIL_SHARED inline constinit record records[capacity] = {};
 // Never 0. The privilege mode is left out: an event that counts in one mode is alive. A sum's key is made by
 // passing each part's key to the next.
 inline std::uint64_t key_of(const counter_spec& counter, std::uint64_t key = 0) noexcept {
-    for (const std::uint64_t part :
-         {static_cast<std::uint64_t>(counter.type), counter.config, counter.config1}) {
+    const std::uint64_t parts[] = {static_cast<std::uint64_t>(counter.type), counter.config, counter.config1};
+    for (const std::uint64_t part : parts) {
         key = (key + part + 1) * 0x9e3779b97f4a7c15U;
         key ^= key >> 32U;
     }
@@ -95,7 +95,7 @@ inline std::uint64_t key_of(const counter_spec& counter, std::uint64_t key = 0) 
 inline record* record_of(std::uint64_t key, bool create) noexcept {
     for (std::size_t step = 0; step < capacity; ++step) {
         record& each = records[(key + step) % capacity];
-        std::uint64_t held = each.key;
+        std::uint64_t held = each.key.load();
         if (held == 0 && !create) break;
         if ((held == 0 && each.key.compare_exchange_strong(held, key)) || held == key) return &each;
     }
@@ -122,10 +122,10 @@ inline void note(const counter_spec& counter, event_health found) noexcept {
 // Notes the members that have counted since their set opened.
 inline void note_counts(kernel_group& set, const kernel_snapshot& now) noexcept {
     for (std::size_t i = 0; !now.failed() && i < set.members().size(); ++i) {
-        if (now.totals.values[i] == 0 || has_bit(set.counted, i)) continue;
+        if (now.totals.values[i] == 0 || has_bit(set.counted.load(), i)) continue;
         note(set.members()[i], event_health::alive);
         if (has_bit(set.on_doubted_counter, i)) last_counter::note(counter_health::alive);
-        set.counted |= 1U << i;
+        set.counted.fetch_or(1U << i);
     }
 }
 

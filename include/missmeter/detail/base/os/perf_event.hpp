@@ -179,7 +179,9 @@ struct perf_page {
     std::uint64_t time_cycles;
     std::uint64_t time_mask;
 
-    bool can(std::uint64_t capability) const volatile noexcept { return (capabilities & capability) != 0; }
+    MISSMETER_DETAIL_HOT bool can(std::uint64_t capability) const volatile noexcept {
+        return (capabilities & capability) != 0;
+    }
 
     // Needs perf_capability::clock, and holds only if the lock does not move.
     std::uint64_t time_enabled_now() const volatile noexcept {
@@ -195,7 +197,7 @@ struct perf_page {
 struct opened {
     int descriptor = -1;
     int error = 0;
-    explicit operator bool() const noexcept { return descriptor >= 0; }
+    MISSMETER_DETAIL_HOT explicit operator bool() const noexcept { return descriptor >= 0; }
 };
 
 // Passes a copy, because the kernel writes to an attr that it rejects.
