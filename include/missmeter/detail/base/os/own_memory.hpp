@@ -39,6 +39,11 @@ class own_string : public own_chars {
     using own_chars::own_chars;
     template <string_like Text>
     own_string(const Text& text) : own_chars(std::string_view(text)) {}
+    // Otherwise every container and struct that holds text would compile its own copies of these.
+    [[gnu::noinline]] own_string(const own_string&) = default;
+    [[gnu::noinline]] own_string(own_string&&) noexcept = default;
+    [[gnu::noinline]] own_string& operator=(const own_string&) = default;
+    [[gnu::noinline]] own_string& operator=(own_string&&) noexcept = default;
     operator std::string() const { return {data(), size()}; }
 
     template <class Left, class Right>
