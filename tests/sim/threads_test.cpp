@@ -136,6 +136,24 @@ TEST_CASE("a thread that ran unfollowed makes the count partial" * doctest::test
     CHECK(passed);
 }
 
+TEST_CASE("a thread that pthread_create gives up on is not waited for" * doctest::test_suite("kernel")) {
+    cpu_set_t no_cpu{};
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setaffinity_np(&attributes, sizeof no_cpu, &no_cpu);
+    const sweep work;
+    int error = 0;
+    const mm::reading counted = mm::measure({.covers = mm::all_threads}, [&] {
+        pthread_t refused;
+        error = pthread_create(
+            &refused, &attributes, [](void* unused) { return unused; }, nullptr);
+        std::thread(std::cref(work)).join();
+    });
+    pthread_attr_destroy(&attributes);
+    CHECK(error == EINVAL);
+    CHECK(sweep::is_about(counted, 1));
+}
+
 TEST_CASE("work that leaves a followed thread's sight makes the count partial" *
           doctest::test_suite("kernel")) {
     const auto on_a_thread = [](auto work) {

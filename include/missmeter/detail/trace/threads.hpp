@@ -136,8 +136,8 @@ struct thread_registry {
     os::far_vector<phase_record> phases{};  // from phase 1 on
     std::uint32_t rounds = 0;
     word unjoined = 0;
-    // A thread has been created and is yet to register, or the reverse.
-    std::atomic<long> in_between = 0;
+    // The threads that have been created and are yet to register, and those that were quicker than that.
+    os::far_vector<os::task_id> starting{}, early{};
     std::atomic<remapping_log*> remappings = nullptr;  // made by the first group over all threads
     word* splits = nullptr;  // the values of every thread_split, which are never freed
     std::size_t split_values = 0;
@@ -148,8 +148,9 @@ struct thread_registry {
         process = os::owner::calling_thread();
         followed.clear();
         sets.clear();
+        starting.clear();
+        early.clear();
         unjoined = 0;
-        in_between = 0;
     }
     thread_record* find(word handle) const noexcept {
         for (thread_record* const each : followed) {
@@ -166,7 +167,7 @@ struct thread_registry {
         return id;
     }
 
-    // The process's lock must not be held for the next two. This lets the threads that linger end, one after
+    // The process's lock must not be held for the rest. This lets the threads that linger end, one after
     // another, and returns when they have.
     void end_all_lingering() noexcept {
         const auto end_first = [this] {
@@ -180,9 +181,22 @@ struct thread_registry {
         while (const os::task_id id = end_first())
             wait_until([id] { return os::cpu_nanoseconds_of_thread(id) == 0; });
     }
+    // A new thread and its creator each call this once, in either order.
+    void note_start(os::task_id thread, bool by_creator) noexcept {
+        const os::process_lock locked;
+        os::far_vector<os::task_id>& other_side = by_creator ? early : starting;
+        const std::size_t before = other_side.size();
+        other_side.erase(thread);
+        if (other_side.size() == before) static_cast<void>((by_creator ? starting : early).add(thread));
+    }
     // Returns false if a thread that has been created is still not followed.
-    bool wait_for_starts() const noexcept {
-        return wait_until([this] { return in_between <= 0; });
+    bool wait_for_starts() noexcept {
+        return wait_until([this] {
+            const os::process_lock locked;
+            // A thread ends without registering if pthread_create cannot give it its priority or its CPUs.
+            starting.erase_if(os::is_gone);
+            return starting.size() == 0;
+        });
     }
 };
 

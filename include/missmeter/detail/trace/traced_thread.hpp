@@ -117,7 +117,7 @@ class traced_thread final : trace::sink {
                 prepared.runs = {};
             }
         }
-        --shared.threads.in_between;
+        shared.threads.note_start(os::thread_id(), false);
     }
 
     // For the destructor of the thread's key. A followed thread ends in the next round of those, so that the
@@ -290,7 +290,8 @@ class traced_thread final : trace::sink {
     void after_call(const os::system_call& call, bool made_thread) noexcept override {
         follow_memory(call);
         if (made_thread && !starts_followed_) note_gap(reasons::unfollowed_thread);
-        if (made_thread && std::exchange(starts_followed_, false)) ++process_->threads.in_between;
+        if (made_thread && std::exchange(starts_followed_, false))
+            process_->threads.note_start(static_cast<os::task_id>(call.result), true);
         note_handovers();
         record->is_drained = false;
     }

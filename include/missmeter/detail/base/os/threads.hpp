@@ -126,6 +126,11 @@ inline bool holds_robust_mutex() noexcept {
     return ::syscall(SYS_get_robust_list, 0L, &list, &size) == 0 && list != nullptr && *list != list;
 }
 
+// Whether this process is known to have no thread with that id.
+inline bool is_gone(std::int32_t thread) noexcept {
+    return ::syscall(SYS_tgkill, ::getpid(), thread, 0L) != 0 && errno == ESRCH;
+}
+
 // One thread waits at it until another opens it. Waiting is not a point of cancellation.
 class gate {
   public:
@@ -152,7 +157,7 @@ class innermost_lock {
     explicit innermost_lock(std::atomic<std::int32_t>& holder, std::int32_t own = thread_id()) noexcept
         : holder_(holder) {
         for (std::int32_t found = 0; !holder.compare_exchange_strong(found, own) && found != own;) {
-            if (found != 0 && ::syscall(SYS_tgkill, ::getpid(), found, 0L) != 0 && errno == ESRCH) continue;
+            if (found != 0 && is_gone(found)) continue;
             found = 0;
             yield();
         }
