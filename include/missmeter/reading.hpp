@@ -463,11 +463,11 @@ class reading {
 namespace detail {
 
 // The library works on a reading's counts as plain data. A count is nothing but its data.
-inline std::span<const count_data> counts_of(const reading& whole) noexcept {
+MISSMETER_DETAIL_HOT inline std::span<const count_data> counts_of(const reading& whole) noexcept {
     static_assert(std::is_standard_layout_v<count> && sizeof(count) == sizeof(count_data));
     return {reinterpret_cast<const count_data*>(whole.begin()), whole.size()};
 }
-inline std::span<count_data> counts_of(reading& whole) noexcept {
+MISSMETER_DETAIL_HOT inline std::span<count_data> counts_of(reading& whole) noexcept {
     return {reinterpret_cast<count_data*>(data_of(whole).counts.begin()), whole.size()};
 }
 

@@ -34,10 +34,6 @@ class region_tree {
     struct contents {
         std::vector<region> regions;
         const detail::reason* why_empty = nullptr;  // in a build that counts nothing, or after a misuse
-        // What these regions counted within their parent's counted calls, in the order of its total(), and
-        // the number of those calls in which they missed something.
-        std::vector<std::uint64_t> within_parent;
-        std::uint64_t calls_with_gaps = 0;
     } data_;
 };
 

@@ -105,7 +105,7 @@ TEST_CASE("a tally does not grow as 1,000 threads come and go") {
     }
     CHECK((calls.calls() == 1000 && calls.total()[mm::task_clock].complete()));
     int slots = 0;
-    mm::detail::data_of(calls)->for_each_slot([&](const auto& /*slot*/) { ++slots; });
+    mm::detail::data_of(calls)->first.for_each([&](const auto& /*slot*/) { ++slots; });
     CHECK(slots < 20);
 }
 

@@ -71,7 +71,11 @@ TEST_CASE("core types add up, unless a raw code differs between them") {
         machine_of({cpu_that_counted(0, 1), cpu_that_counted(1, 20, "Small"), cpu_that_counted(2, 300)});
     CHECK(same[code] == 321);
     CHECK(same.counts().source() == "hardware: Big + Small");
-    CHECK(mm::detail::describe_split(same[code]) == "Big 301, Small 20");
+    std::string split;
+    same[code].for_each_core_type([&split](std::string_view core_type, const mm::count& part) {
+        split.append(core_type).append(" ").append(std::to_string(part.value())).append(";");
+    });
+    CHECK(split == "Big 301;Small 20;");
     const mm::detail::definition* const others[] = {&samples::l1_fills, nullptr};
     for (const mm::detail::definition* other : others) {
         const mm::interval mixed =

@@ -66,7 +66,7 @@ TEST_CASE("on every CPU, memory_reads has stores and prefetch, and the fallback 
                 events_test::plan_for({mm::memory_reads, mm::memory_writes}, computer);
             for (const std::size_t i : {0U, 1U})
                 CHECK(events_test::outcome(all, i) == events_test::outcome(bare, i));
-            with_reads += all.events[0].absent ? 0 : 1;
+            with_reads += mm::detail::is_planned(*all.blank.begin()) ? 1 : 0;
         }
     }
     CHECK(with_reads > 50);

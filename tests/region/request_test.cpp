@@ -1,4 +1,4 @@
-#include <missmeter/detail/region/report_request.hpp>
+#include <missmeter/detail/region/settings.hpp>
 
 #include <doctest/doctest.h>
 
@@ -7,33 +7,35 @@
 
 namespace {
 
+using missmeter::detail::region_settings;
 using missmeter::detail::report_format;
-using sink = missmeter::detail::report_sink;
 
-bool asks_for(std::string_view text, report_format format, sink to, std::string_view path = {}) {
-    const auto request = missmeter::detail::parse_report_request(text);
-    return request && request->format == format && request->sink == to && request->path == path;
+// The destination is "<stdout>", "<stderr>" or a path.
+bool asks_for(std::string_view text, report_format format, std::string_view destination) {
+    region_settings settings;
+    if (!settings.read_report(text) || settings.format != format) return false;
+    if (settings.path[0] != '\0') return destination == settings.path;
+    return destination == (settings.to_standard_output ? "<stdout>" : "<stderr>");
 }
 
 }  // namespace
 
-TEST_CASE("MISSMETER_REPORT is understood as people type it") {
-    CHECK(asks_for("", report_format::none, sink::standard_error));
-    CHECK(asks_for("Off", report_format::none, sink::standard_error));
-    CHECK(asks_for(" TEXT\n", report_format::text, sink::standard_error));
-    CHECK(asks_for("json:STDOUT", report_format::json, sink::standard_output));
-    CHECK(asks_for("csv : My Run:1.out", report_format::csv, sink::file, "My Run:1.out"));
-    CHECK(asks_for("json=/tmp/a", report_format::json, sink::file, "/tmp/a"));
-    CHECK(asks_for("out/%p.JSON", report_format::json, sink::file, "out/%p.JSON"));
-    for (const char* wrong : {"1", "xml", "json:", "jsno:out.json", "out.dat", ":out"}) {
-        CHECK_MESSAGE(!missmeter::detail::parse_report_request(wrong), wrong);
-    }
+TEST_CASE("MISSMETER_REPORT names a format and a destination, in any case") {
+    CHECK(asks_for("", report_format::none, "<stderr>"));
+    CHECK(asks_for("Off", report_format::none, "<stderr>"));
+    CHECK(asks_for(" TEXT\n", report_format::text, "<stderr>"));
+    CHECK(asks_for("csv:stderr", report_format::csv, "<stderr>"));
+    CHECK(asks_for("json:STDOUT", report_format::json, "<stdout>"));
+    CHECK(asks_for("csv : My Run:1.out", report_format::csv, "My Run:1.out"));
+    CHECK(asks_for("out/%p.JSON", report_format::json, "out/%p.JSON"));
+    CHECK(asks_for("out.txt", report_format::text, "out.txt"));
+    for (const std::string path : {"./csv", "csv/out", "text results.json", "n=1,m=2.json"})
+        CHECK(asks_for("json:" + path, report_format::json, path));
 }
 
-TEST_CASE("a second format is not taken for the name of a file") {
-    for (const char* list : {"json,csv", "json csv", "JSON:Text", "json, csv, text", "json,csv:b"}) {
-        CHECK_MESSAGE(!missmeter::detail::parse_report_request(list), list);
-    }
-    for (const std::string path : {"./csv", "csv/out", "text results.json", "n=1,m=2.json"})
-        CHECK(asks_for("json:" + path, report_format::json, sink::file, path));
+TEST_CASE("any other MISSMETER_REPORT is refused") {
+    for (const char* wrong : {"1", "xml", "json:", "jsno:out.json", "out.dat", ":out", "json,csv", "json csv",
+                              "json=/tmp/a", "JSON:Text", "json,csv:b"})
+        CHECK_MESSAGE(!region_settings().read_report(wrong), wrong);
+    CHECK(!region_settings().read_report("json:" + std::string(5'000, 'a')));
 }

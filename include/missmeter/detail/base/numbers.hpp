@@ -112,7 +112,8 @@ template <std::size_t Most, class Visit>
 template <class T, std::size_t Capacity>
 class bounded_vector {
   public:
-    bounded_vector() noexcept {}  // NOLINT(modernize-use-equals-default): that would zero the storage
+    // NOLINTNEXTLINE(modernize-use-equals-default): that would zero the storage
+    MISSMETER_DETAIL_HOT bounded_vector() noexcept {}
     bounded_vector(const bounded_vector& other) noexcept { *this = other; }
     bounded_vector& operator=(const bounded_vector& other) noexcept {
         if (this == &other) return *this;
@@ -130,17 +131,17 @@ class bounded_vector {
         ++size_;
         return true;
     }
-    void truncate(std::size_t size) noexcept { size_ = size < size_ ? size : size_; }
+    MISSMETER_DETAIL_HOT void truncate(std::size_t size) noexcept { size_ = size < size_ ? size : size_; }
 
-    std::size_t size() const noexcept { return size_; }
-    bool empty() const noexcept { return size_ == 0; }
-    bool full() const noexcept { return size_ == Capacity; }
-    T* begin() noexcept { return static_cast<T*>(static_cast<void*>(storage_)); }
-    const T* begin() const noexcept { return static_cast<const T*>(static_cast<const void*>(storage_)); }
-    T* end() noexcept { return begin() + size_; }
-    const T* end() const noexcept { return begin() + size_; }
-    T& operator[](std::size_t index) noexcept { return begin()[index]; }
-    const T& operator[](std::size_t index) const noexcept { return begin()[index]; }
+    MISSMETER_DETAIL_HOT std::size_t size() const noexcept { return size_; }
+    MISSMETER_DETAIL_HOT bool empty() const noexcept { return size_ == 0; }
+    MISSMETER_DETAIL_HOT bool full() const noexcept { return size_ == Capacity; }
+    MISSMETER_DETAIL_HOT T* begin() noexcept { return reinterpret_cast<T*>(storage_); }
+    MISSMETER_DETAIL_HOT const T* begin() const noexcept { return reinterpret_cast<const T*>(storage_); }
+    MISSMETER_DETAIL_HOT T* end() noexcept { return begin() + size_; }
+    MISSMETER_DETAIL_HOT const T* end() const noexcept { return begin() + size_; }
+    MISSMETER_DETAIL_HOT T& operator[](std::size_t index) noexcept { return begin()[index]; }
+    MISSMETER_DETAIL_HOT const T& operator[](std::size_t index) const noexcept { return begin()[index]; }
 
     // size() when there is no such item.
     std::size_t index_of(const T& item) const noexcept {
@@ -184,6 +185,9 @@ inline constexpr std::size_t max_core_types = 4;
 
 // Bit i stands for a group's event number i.
 using event_set = std::uint32_t;
+MISSMETER_DETAIL_HOT constexpr bool has_event(std::uint64_t set, std::size_t bit) noexcept {
+    return (set >> bit & 1U) != 0;
+}
 
 // One core type's part of a count. A uniform CPU, or the model, has one; a software event has none.
 struct share {

@@ -2,18 +2,14 @@
 
 // The definitions of reading.hpp: how the engines make readings, the words for what stands behind a number,
 // and the arithmetic of counts.
-#include <missmeter/event.hpp>
 #include <missmeter/reading.hpp>
-#include <missmeter/detail/base/cause.hpp>
 #include <missmeter/detail/base/cause_text.hpp>
 #include <missmeter/detail/base/event_names.hpp>
-#include <missmeter/detail/base/numbers.hpp>
 #include <missmeter/detail/base/text.hpp>
 
-#include <iterator>
-#include <vector>
-
-namespace missmeter::detail {
+namespace missmeter {
+MISSMETER_DETAIL_BEGIN_COLD
+namespace detail {
 
 // The difference of each event between a region's ends. An engine may use the rest as scratch space.
 using differences = std::uint64_t[2 * max_events];
@@ -47,9 +43,8 @@ inline bool is_planned(const count& blank) noexcept { return data_of(blank).plan
 
 // A count that is absent for a cause of its own keeps that cause.
 inline void make_absent(reading& result, const cause& why) noexcept {
-    for (count& each : data_of(result).counts) {
-        if (!each.absent() || data_of(each).missing.is(reasons::never_measured))
-            data_of(each).set_absent(why);
+    for (count_data& each : counts_of(result)) {
+        if (!each.absent() || each.missing.is(reasons::never_measured)) each.set_absent(why);
     }
 }
 
@@ -74,7 +69,7 @@ constexpr const char* describe(privilege mode) noexcept {
 }
 
 // "loads, stores, prefetch, speculative"; empty when nothing is known.
-MISSMETER_DETAIL_COLD inline own_string description_of(traits set) {
+inline own_string description_of(traits set) {
     own_string text;
     unsigned bit = 1;
     for (const char* name : {"loads", "stores", "prefetch", "code", "retired", "speculative", "misleading"}) {
@@ -85,7 +80,7 @@ MISSMETER_DETAIL_COLD inline own_string description_of(traits set) {
 }
 
 // "MEM_LOAD_RETIRED.L3_MISS (loads, retired; errata HSD25)"
-MISSMETER_DETAIL_COLD inline own_string description_of(const definition& defined) {
+inline own_string description_of(const definition& defined) {
     own_string remarks = description_of(defined.includes);
     if (defined.note != nullptr) add_item(remarks, "; ", defined.note);
     if (defined.errata != nullptr) add_item(remarks, "; ", joined({"errata ", defined.errata}));
@@ -93,13 +88,13 @@ MISSMETER_DETAIL_COLD inline own_string description_of(const definition& defined
 }
 
 // "32 KiB"; only exact multiples get a unit, so that a geometry is never rounded.
-MISSMETER_DETAIL_COLD inline own_string description_of(bytes size) {
+inline own_string description_of(bytes size) {
     if (size.value == 0 || size.value % kib(1).value != 0) return joined({size.value, " B"});
     if (size.value % mib(1).value != 0) return joined({size.value >> 10U, " KiB"});
     return joined({size.value >> 20U, " MiB"});
 }
 
-MISSMETER_DETAIL_COLD inline own_string description_of(const cache_model& model) {
+inline own_string description_of(const cache_model& model) {
     own_string text;
     const auto level = [&text](const char* name, std::string_view size, std::uint32_t ways) {
         append(text, {name, size, " ", ways, "-way, "});
@@ -116,7 +111,7 @@ MISSMETER_DETAIL_COLD inline own_string description_of(const cache_model& model)
 }
 
 // "cycles estimated with width 5, window 256, queues 64/16, ..."
-MISSMETER_DETAIL_COLD inline own_string description_of(const core_model& core) {
+inline own_string description_of(const core_model& core) {
     constexpr struct {
         const char* label;
         unsigned fields;
@@ -131,7 +126,7 @@ MISSMETER_DETAIL_COLD inline own_string description_of(const core_model& core) {
 }
 
 // The names of the core types, or the model's geometry.
-MISSMETER_DETAIL_COLD inline own_string cpus_or_geometry_of(const source& from) {
+inline own_string cpus_or_geometry_of(const source& from) {
     if (from.uses_core) return joined({description_of(from.model), "; ", description_of(from.model.core)});
     if (from.engine == engine_kind::simulated) return description_of(from.model);
     own_string text;
@@ -142,7 +137,7 @@ MISSMETER_DETAIL_COLD inline own_string cpus_or_geometry_of(const source& from) 
 }
 
 // "hardware: Zen 4", or "simulated: L1D 32 KiB 8-way, ..."
-MISSMETER_DETAIL_COLD inline own_string description_of(const source& from) {
+inline own_string description_of(const source& from) {
     if (from.engine == engine_kind::none) return "nothing measured";
     own_string text = from.engine == engine_kind::simulated ? "simulated" : "hardware";
     add_item(text, ": ", cpus_or_geometry_of(from));
@@ -150,7 +145,7 @@ MISSMETER_DETAIL_COLD inline own_string description_of(const source& from) {
 }
 
 // "thread 4711 only", "all threads of the process", ...
-MISSMETER_DETAIL_COLD inline own_string threads_covered_by(const source& from) {
+inline own_string threads_covered_by(const source& from) {
     const target_data& covered = data_of(from.covers);
     switch (covered.kind) {
         case target_kind::all_threads: return "all threads of the process";
@@ -165,10 +160,8 @@ MISSMETER_DETAIL_COLD inline own_string threads_covered_by(const source& from) {
 // The same words for a report, which is on the program's heap.
 template <class Value>
 requires requires(const Value& value) { description_of(value); }
-MISSMETER_DETAIL_COLD std::string describe(const Value& value) { return std::string(description_of(value)); }
-MISSMETER_DETAIL_COLD inline std::string describe_threads(const source& from) {
-    return std::string(threads_covered_by(from));
-}
+std::string describe(const Value& value) { return std::string(description_of(value)); }
+inline std::string describe_threads(const source& from) { return std::string(threads_covered_by(from)); }
 
 inline const char* dead_event_of(const caveat_set& caveats) noexcept {
     const char* const name = data_of(caveats).dead_event;
@@ -176,8 +169,7 @@ inline const char* dead_event_of(const caveat_set& caveats) noexcept {
 }
 
 // Why a count is narrowed or cheaper.
-MISSMETER_DETAIL_COLD inline cause why_less_was_counted(const caveat_set& caveats,
-                                                        const reason& usually) noexcept {
+inline cause why_less_was_counted(const caveat_set& caveats, const reason& usually) noexcept {
     if (caveats.has(caveat::stand_in)) return cause(reasons::dead_event).with(dead_event_of(caveats));
     return usually;
 }
@@ -202,17 +194,17 @@ struct note {
     std::string text;   // begins with the label, and may go on over further lines
 };
 
-MISSMETER_DETAIL_COLD inline note note_of(const char* label, const cause& why) {
+inline note note_of(const char* label, const cause& why) {
     return {why.id(), label, joined({label, ": ", why.text()})};
 }
 
 // "llc_misses: not counted: ..."
-MISSMETER_DETAIL_COLD inline own_string about(const event& subject, const own_string& text) {
+inline own_string about(const event& subject, const own_string& text) {
     return data_of(subject).kind == event_kind::derived ? text : joined({to_string(subject), ": ", text});
 }
 
 // "narrowed; errata"
-MISSMETER_DETAIL_COLD inline std::string labels_of(const std::vector<note>& notes) {
+inline std::string labels_of(const std::vector<note>& notes) {
     std::string text;
     for (const note& each : notes) {
         if (text.find(each.label) == std::string::npos)
@@ -222,8 +214,7 @@ MISSMETER_DETAIL_COLD inline std::string labels_of(const std::vector<note>& note
 }
 
 // This is the one place where caveats are worded. With the shares of a count, it names the vendor's events.
-MISSMETER_DETAIL_COLD inline std::vector<note> notes_of(const caveat_set& caveats,
-                                                        std::span<const share> shares = {}) {
+inline std::vector<note> notes_of(const caveat_set& caveats, std::span<const share> shares = {}) {
     std::vector<note> notes;
     for_each_doubt(caveats,
                    [&notes](const char* label, const cause& why) { notes.push_back(note_of(label, why)); });
@@ -261,7 +252,7 @@ MISSMETER_DETAIL_COLD inline std::vector<note> notes_of(const caveat_set& caveat
 }
 
 // The text of count::why().
-MISSMETER_DETAIL_COLD inline own_string why_of(const count& measured) {
+inline own_string why_of(const count& measured) {
     const count_data& data = data_of(measured);
     own_string text;
     const auto add = [&text](std::string_view label, const cause& why) {
@@ -282,7 +273,7 @@ MISSMETER_DETAIL_COLD inline own_string why_of(const count& measured) {
 }
 
 // The text of count::meaning().
-MISSMETER_DETAIL_COLD inline own_string description_of(const count& measured) {
+inline own_string description_of(const count& measured) {
     const count_data& data = data_of(measured);
     const own_string asked = name_with_mode(data.counted);
     own_string text;
@@ -294,9 +285,7 @@ MISSMETER_DETAIL_COLD inline own_string description_of(const count& measured) {
     return joined({text.empty() ? asked : text, ", ", describe(data.mode)});
 }
 
-}  // namespace missmeter::detail
-
-namespace missmeter {
+}  // namespace detail
 
 MISSMETER_DETAIL_INLINE std::string caveat_set::text() const {
     std::string all;
@@ -423,18 +412,6 @@ MISSMETER_DETAIL_INLINE std::string ratio::why() const {
     return data_.missing ? detail::about(data_.subject, detail::note_of("no value", data_.missing).text) : "";
 }
 
-MISSMETER_DETAIL_INLINE count reading::operator[](const event& wanted) const noexcept {
-    std::size_t index = data_.index_of(wanted);
-    if (index == size()) index = data_.index_of(event{synonym_of(detail::data_of(wanted))});
-    if (index < size()) return data_.counts[index];
-    return count{{.counted = wanted, .simulated = simulated(), .missing = *data_.unlisted}};
-}
-
-MISSMETER_DETAIL_INLINE bool reading::complete() const noexcept {
-    return data_.lists_all_events() &&
-           std::all_of(begin(), end(), [](const count& each) { return each.complete(); });
-}
-
 MISSMETER_DETAIL_INLINE reading reading::thread(std::size_t number) const noexcept {
     reading part;
     part.data_.unlisted = &detail::reasons::no_such_thread;
@@ -446,16 +423,29 @@ MISSMETER_DETAIL_INLINE reading reading::thread(std::size_t number) const noexce
     part.data_.run.page_faults = part.data_.run.copied_by_kernel = 0;
     part.data_.from.covers = this_thread;
     part.data_.from.thread = static_cast<std::int32_t>(*value);
-    for (count& each : part.data_.counts) {
-        detail::count_data& counted = detail::data_of(each);
+    for (detail::count_data& each : detail::counts_of(part)) {
         ++value;
-        if (!each.absent()) counted.value = counted.shares[0].value = *value;
-        counted.has_floor = false;
+        if (!each.absent()) each.value = each.shares[0].value = *value;
+        each.has_floor = false;
     }
     return part;
 }
 
 MISSMETER_DETAIL_INLINE std::string reading::source() const { return describe(data_.from); }
 MISSMETER_DETAIL_INLINE std::string reading::covers() const { return describe_threads(data_.from); }
+
+MISSMETER_DETAIL_END_COLD
+
+MISSMETER_DETAIL_INLINE count reading::operator[](const event& wanted) const noexcept {
+    std::size_t index = data_.index_of(wanted);
+    if (index == size()) index = data_.index_of(event{synonym_of(detail::data_of(wanted))});
+    if (index < size()) return data_.counts[index];
+    return count{{.counted = wanted, .simulated = simulated(), .missing = *data_.unlisted}};
+}
+
+MISSMETER_DETAIL_INLINE bool reading::complete() const noexcept {
+    return data_.lists_all_events() &&
+           std::all_of(begin(), end(), [](const count& each) { return each.complete(); });
+}
 
 }  // namespace missmeter

@@ -10,18 +10,15 @@
 // What the public classes hold. None of it needs an engine's definition, so that it compiles quickly.
 namespace missmeter::detail {
 
-class tally_store;
+struct tally_store;
 struct tally_slot;
 
 // It is unique in the process, and tells a group's snapshots from others'.
-enum class group_id : std::uint64_t { none, without_engine, taking_turns };
+enum class group_id : std::uint64_t { none, without_engine, skipped_call };
 
-// Which of a group's sets of counters a call has, where they take turns.
-struct call_turn {
-    std::uint32_t index;
-    event_set missed;
-    std::uint64_t changes;  // of turn, before the call
-    std::uint64_t number;   // among the thread's outermost calls; 0 for any other
+// Room for an engine's mark of where a region began. Only the part in use is ever written.
+struct mark_storage {
+    alignas(std::uint64_t) unsigned char bytes[1'000];
 };
 
 inline namespace MISSMETER_DETAIL_BUILD {
@@ -39,23 +36,18 @@ struct group_data {
 #endif
 };
 
-// An engine's mark of one end of a region. Only the part in use is ever written.
 struct snapshot_data {
     group_id group;
-    alignas(std::uint64_t) unsigned char mark[MISSMETER_DETAIL_COUNTS ? 960 : 1];
+    std::conditional_t<MISSMETER_DETAIL_COUNTS, mark_storage, std::uint64_t> mark;
 };
 
 struct scope_data {
 #ifndef MISSMETER_DISABLE
     const group_data* group;
     tally_store* store;
-    tally_slot* slot;        // null if this call is not measured
-    tally_slot* skipped_in;  // without a slot: not null if sampling passed over the call
+    tally_slot* slot;  // null if there was no memory for one
     std::uint64_t items;
     snapshot_data start;
-    // These two are set only if start.group is taking_turns.
-    group_id turns_of;
-    call_turn turn;
 #endif
 };
 

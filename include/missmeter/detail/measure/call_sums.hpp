@@ -1,9 +1,7 @@
 #pragma once
 
-#include <missmeter/detail/base/numbers.hpp>
 #include <missmeter/detail/base/os/process.hpp>
 #include <missmeter/detail/base/readings.hpp>
-#include <missmeter/detail/measure/bracket.hpp>
 
 #include <atomic>
 #include <bit>
@@ -36,8 +34,7 @@ constexpr std::size_t bucket_of(std::uint64_t value) noexcept {
 
 constexpr std::uint64_t highest_in(std::size_t bucket) noexcept {
     if (bucket < 2 * steps) return bucket;
-    const std::size_t shift = bucket / steps - 1;
-    return ((std::uint64_t{steps + bucket % steps} + 1) << shift) - 1;
+    return ((std::uint64_t{steps + bucket % steps} + 1) << (bucket / steps - 1)) - 1;
 }
 
 constexpr std::uint64_t lowest_in(std::size_t bucket) noexcept {
@@ -47,38 +44,32 @@ constexpr std::uint64_t lowest_in(std::size_t bucket) noexcept {
 }  // namespace histogram
 
 // A word that one thread writes and any thread may read. It is no std::atomic, because the writer's plain
-// loads save a scope a dozen instructions.
-class published {
-  public:
-    constexpr explicit published(std::uint64_t value = 0) noexcept : value_(value) {}
-    // For the writer only. A plain load, so that the compiler can fold it into another instruction.
-    MISSMETER_DETAIL_HOT std::uint64_t own() const noexcept { return value_; }
-    MISSMETER_DETAIL_HOT std::uint64_t peek() const noexcept {
-        return __atomic_load_n(&value_, __ATOMIC_RELAXED);
+// loads of `value` fold into other instructions, which saves a scope a dozen.
+struct published {
+    std::uint64_t value = 0;
+
+    MISSMETER_DETAIL_HOT std::uint64_t get() const noexcept {
+        return __atomic_load_n(&value, __ATOMIC_ACQUIRE);
     }
-    std::uint64_t get() const noexcept { return __atomic_load_n(&value_, __ATOMIC_ACQUIRE); }
-    MISSMETER_DETAIL_HOT void set(std::uint64_t value) noexcept {
-        __atomic_store_n(&value_, value, __ATOMIC_RELEASE);
-    }
-    // False, with no change, if that would go below zero.
-    [[nodiscard]] bool subtract(std::uint64_t amount) noexcept {
-        if (amount > own()) return false;
-        set(own() - amount);
-        return true;
+    MISSMETER_DETAIL_HOT void set(std::uint64_t to) noexcept {
+        __atomic_store_n(&value, to, __ATOMIC_RELEASE);
     }
     MISSMETER_DETAIL_HOT void add(std::uint64_t amount) noexcept {
 #if defined(__x86_64__) && !defined(MISSMETER_DETAIL_THREAD_SANITIZER)
         // Compilers make three instructions of the other form. This is one, and its store is a release too.
-        asm volatile("add{q %1, %0| %0, %1}" : "+m"(value_) : "er"(amount) : "memory", "cc");
+        asm volatile("add{q %1, %0| %0, %1}" : "+m"(value) : "er"(amount) : "memory", "cc");
 #else
-        set(own() + amount);
+        set(value + amount);
 #endif
     }
-
-  private:
-    std::uint64_t value_;
 };
 
+// For a figure that no other thread can see. Returns false if it goes below zero.
+[[nodiscard]] inline bool take_away(std::uint64_t& from, std::uint64_t amount) noexcept {
+    return std::exchange(from, from - amount) >= amount;
+}
+
+// One event, over some calls.
 struct event_sums {
     std::uint64_t total = 0;
     std::uint64_t min = UINT64_MAX;
@@ -86,105 +77,126 @@ struct event_sums {
     // Once earlier calls have been subtracted, no remaining call may have reached an extreme.
     bool min_is_a_bound = false;
     bool max_is_a_bound = false;
-    // The counted calls in which other events had the counters, and their items.
-    std::uint64_t missed_calls = 0;
-    std::uint64_t missed_items = 0;
+};
 
-    event_sums& operator+=(const event_sums& more) noexcept {
-        return *this = {total + more.total,
-                        std::min(min, more.min),
-                        std::max(max, more.max),
-                        min_is_a_bound || more.min_is_a_bound,
-                        max_is_a_bound || more.max_is_a_bound,
-                        missed_calls + more.missed_calls,
-                        missed_items + more.missed_items};
+// The figures of the calls that one thread has counted or skipped. What every call touches comes first.
+struct call_totals {
+    struct running_sums {
+        published total;
+        published min{UINT64_MAX};
+        published spread;  // max - min, so that one comparison finds a new extreme on either side
+
+        std::uint64_t max() const noexcept { return min.get() != UINT64_MAX ? min.get() + spread.get() : 0; }
+        void set_extremes(std::uint64_t least, std::uint64_t most) noexcept {
+            min.set(least);
+            spread.set(most - std::min(least, most));
+        }
+        void widen(std::uint64_t least, std::uint64_t most) noexcept {
+            set_extremes(std::min(min.value, least), std::max(max(), most));
+        }
+    };
+    struct further_sums {
+        published missed_calls;  // in which other events had the counters
+        published missed_items;
+        published inner;  // the part of the total that a region's children counted
+    };
+
+    std::size_t size = 0;
+    published sequence{};  // twice the counted calls; odd during an update
+    published items{};
+    running_sums events[max_events]{};
+    further_sums further[max_events]{};
+    published skipped_calls{};
+    published skipped_items{};
+    published calls_with_gaps{};           // in which a child's call was not counted
+    published calls_outside_histograms{};  // added from sums that have none
+    published min_bounds{};                // these two are sets of events
+    published max_bounds{};
+
+    std::uint64_t calls() const noexcept { return sequence.get() / 2; }
+    // Of a snapshot. It is false if a fork or a signal handler interrupted an update.
+    bool consistent() const noexcept { return sequence.value % 2 == 0; }
+    event_sums of(std::size_t event) const noexcept {
+        return {events[event].total.value, events[event].min.value, events[event].max(),
+                has_event(min_bounds.value, event), has_event(max_bounds.value, event)};
+    }
+
+    // Calls visit(ours, theirs) for each figure that adds up, but for the sequence.
+    template <class Visit>
+    void for_each_sum(const call_totals& other, Visit visit) noexcept {
+        for (const auto sum : {&call_totals::items, &call_totals::skipped_calls, &call_totals::skipped_items,
+                               &call_totals::calls_with_gaps, &call_totals::calls_outside_histograms})
+            visit(this->*sum, (other.*sum).get());
+        for (std::size_t i = 0; i < size; ++i) {
+            visit(events[i].total, other.events[i].total.get());
+            visit(further[i].missed_calls, other.further[i].missed_calls.get());
+            visit(further[i].missed_items, other.further[i].missed_items.get());
+            visit(further[i].inner, other.further[i].inner.get());
+        }
+    }
+
+    [[gnu::noinline]] void add(const call_totals& other) noexcept {
+        for_each_sum(other, [](published& ours, std::uint64_t theirs) { ours.add(theirs); });
+        for (std::size_t i = 0; i < size; ++i)
+            events[i].widen(other.events[i].min.get(), other.events[i].max());
+        min_bounds.set(min_bounds.value | other.min_bounds.get());
+        max_bounds.set(max_bounds.value | other.max_bounds.get());
     }
 };
 
-// A call_sums at one moment.
-struct call_totals {
-    bool consistent = false;  // false if a fork or a signal handler interrupted an update
-    std::uint64_t calls = 0;
-    std::uint64_t items = 0;
-    event_sums events[max_events];
-};
-
-// The calls that one thread has counted or skipped. That thread writes, and any may read. What a call touches
-// comes first.
+// One thread's call_totals, with their histograms. That thread writes, and any may read.
 class call_sums {
   public:
-    // There are histograms for at most `events` events. calloc leaves the pages of unused buckets untouched.
-    call_sums(std::size_t events, bool with_histograms) noexcept
-        : size_(events),
-          buckets_(with_histograms ? static_cast<published*>(
-                                         std::calloc(events * histogram::buckets + 1, sizeof(published)))
-                                   : nullptr) {}
+    // calloc leaves the pages of unused buckets untouched.
+    call_sums(std::size_t events, bool with_histograms) noexcept : live_{events} {
+        if (!with_histograms) return;
+        buckets_ = static_cast<published*>(std::calloc(events * histogram::buckets + 1, sizeof(published)));
+        if (buckets_ != nullptr) further_work_ = for_histograms;
+    }
     call_sums(const call_sums&) = delete;
     call_sums& operator=(const call_sums&) = delete;
-    ~call_sums() {
-        std::free(buckets_);
-        delete[] missed_.load();
-    }
+    ~call_sums() { std::free(buckets_); }
 
-    MISSMETER_DETAIL_HOT std::size_t size() const noexcept { return size_; }
     // For before any other thread can see the sums.
-    void shrink_to(std::size_t events) noexcept { size_ = events; }
+    void shrink_to(std::size_t events) noexcept { live_.size = events; }
 
-    // A reader sees what `also` writes together with the call, or not at all.
-    template <class Also>
-    MISSMETER_DETAIL_HOT void add_call(const differences& counted, std::uint64_t items, Also also) noexcept {
-        // The histograms come first, so that a reader never finds fewer calls in them than in the sums.
-        if (buckets_ != nullptr) [[unlikely]]
-            add_to_histograms(counted);
-        sequence_.add(1);
-        also();
-        items_.add(items);
-        for_each_index<max_events>(
-            size_, [&](std::size_t i) __attribute__((always_inline)) { events_[i].add(counted[i]); });
-        sequence_.add(1);
+    // Whether the call that now begins is one to measure. Any other must be skipped.
+    bool is_due(std::uint32_t sample_every) noexcept {
+        if (calls_to_skip_-- != 0) return false;
+        calls_to_skip_ = std::max(sample_every, 1U) - 1;
+        return true;
     }
-    MISSMETER_DETAIL_HOT void add_call(const differences& counted, std::uint64_t items) noexcept {
-        add_call(counted, items, [] {});
-    }
-
-    // The same for a call that counted only some events. There must be room for turns.
-    template <class Also>
-    void add_turn(const differences& counted, std::uint64_t items, event_set left_out, Also also) noexcept {
-        const auto was_counted = [left_out](std::size_t i) { return (left_out >> i & 1U) == 0; };
-        for (std::size_t i = 0; i < size_ && has_histograms(); ++i) {
-            if (was_counted(i)) add_to_histogram(i, counted[i]);
-        }
-        sequence_.add(1);
-        also();
-        items_.add(items);
-        for (std::size_t i = 0; i < size_; ++i) {
-            if (was_counted(i)) {
-                events_[i].add(counted[i]);
-            } else {
-                missed(i).calls.add(1);
-                missed(i).items.add(items);
-            }
-        }
-        sequence_.add(1);
-    }
-    bool takes_turns() const noexcept { return missed_ != nullptr; }
-    [[nodiscard]] bool make_room_for_turns() noexcept {
-        if (!takes_turns()) missed_ = new (std::nothrow) missed_turns[size_];
-        return takes_turns();
-    }
-
-    // These two are for the writer.
-    std::uint64_t calls() const noexcept { return sequence_.own() / 2; }
-    std::uint64_t most_calls_missed_by(event_set events) const noexcept {
-        std::uint64_t most = 0;
-        for (; events != 0 && takes_turns(); events &= events - 1)
-            most = std::max(most, missed(static_cast<std::size_t>(std::countr_zero(events))).calls.own());
-        return most;
-    }
-
     void skip_call(std::uint64_t items) noexcept {
-        skipped_calls_.add(1);
-        skipped_items_.add(items);
+        live_.skipped_calls.add(1);
+        live_.skipped_items.add(items);
+    }
+
+    // These four are about the call that is open, and take effect with add_call. The differences of the
+    // events that it missed, as others had the counters, must be 0.
+    void miss_events(event_set missed) noexcept { further_work_ |= missed; }
+    void miss_child_call() noexcept { further_work_ |= for_a_gap; }
+    void add_child_call(const differences& counted) noexcept {
+        further_work_ |= for_children;
+        for (std::size_t i = 0, size = live_.size; i < size; ++i) of_children_[i] += counted[i];
+    }
+    void forget_open_call() noexcept {
+        if ((further_work_ & for_children) != 0) std::fill_n(of_children_, live_.size, 0);
+        further_work_ &= for_histograms;
+    }
+
+    MISSMETER_DETAIL_HOT void add_call(const differences& counted, std::uint64_t items) noexcept {
+        live_.sequence.add(1);
+        live_.items.add(items);
+        std::uint64_t work = further_work_;
+        for_each_index<max_events>(
+            live_.size, [&](std::size_t i) __attribute__((always_inline)) {
+                const std::uint64_t value = counted[i];
+                live_.events[i].total.add(value);
+                work += live_.events[i].spread.value < value - live_.events[i].min.value ? 1U : 0U;
+            });
+        if (work != 0) [[unlikely]]
+            return finish_call(counted, items, work != further_work_);
+        live_.sequence.add(1);
     }
 
     // Keeps why others may have done part of a counted call's work, unless that is null.
@@ -192,107 +204,84 @@ class call_sums {
         if (why != nullptr) shared_work_.store(why, std::memory_order_release);
     }
 
-    // Adds another thread's calls, of which `counted` is a consistent copy, as if this thread had made them.
-    // If those take turns, these must have room for that.
+    // Adds another thread's calls, of which `counted` is a consistent snapshot, as if this one had made them.
     void add(const call_sums& other, const call_totals& counted) noexcept {
-        if (has_histograms() && other.has_histograms()) {
-            for (std::size_t i = 0; i < size_; ++i) {
-                for_each_bucket(i, counted.events[i], [&](std::size_t at) {
-                    if (const std::uint64_t calls = other.buckets_[at].get()) buckets_[at].add(calls);
-                });
-            }
-        }
-        calls_outside_histograms_.add(other.has_histograms() ? other.calls_outside_histograms_.get()
-                                                             : counted.calls);
-        const std::uint64_t before = sequence_.own();
-        sequence_.set(before + 1);
-        items_.add(counted.items);
-        for (std::size_t i = 0; i < size_; ++i) set(i, get(i) += counted.events[i]);
-        sequence_.set(before + 2 * counted.calls);
-        skipped_calls_.add(other.skipped_calls());
-        skipped_items_.add(other.skipped_items());
+        for_each_bucket(other, counted, [](published& ours, std::uint64_t theirs) { ours.add(theirs); });
+        live_.sequence.add(1);
+        live_.add(counted);
+        if (other.buckets_ == nullptr) live_.calls_outside_histograms.add(counted.calls());
+        live_.sequence.add(counted.sequence.value - 1);
         note_shared_work(other.shared_work());
     }
 
     // Takes away an earlier copy of these sums. No other thread may see either. False if it is no such copy.
     [[nodiscard]] bool subtract(const call_sums& earlier) noexcept {
-        const call_totals before = earlier.totals();
-        bool fits = sequence_.subtract(2 * before.calls) && items_.subtract(before.items) &&
-                    skipped_calls_.subtract(earlier.skipped_calls()) &&
-                    skipped_items_.subtract(earlier.skipped_items());
-        for (std::size_t i = 0; fits && before.calls != 0 && i < size_; ++i) {
-            fits = events_[i].total.subtract(before.events[i].total);
-            if (fits && before.events[i].missed_calls != 0) {
-                fits = takes_turns() && missed(i).calls.subtract(before.events[i].missed_calls) &&
-                       missed(i).items.subtract(before.events[i].missed_items);
-            }
-            if (has_histograms() && earlier.has_histograms()) {
-                for_each_bucket(i, before.events[i], [&](std::size_t at) {
-                    fits = fits && buckets_[at].subtract(earlier.buckets_[at].get());
-                });
-            }
-            set(i, extremes_since(i, before.events[i]));
+        bool fits = take_away(live_.sequence.value, earlier.live_.sequence.value);
+        const auto take = [&](published& ours, std::uint64_t theirs) {
+            fits &= take_away(ours.value, theirs);
+        };
+        live_.for_each_sum(earlier.live_, take);
+        for_each_bucket(earlier, earlier.live_, take);
+        std::uint64_t min_bounds = 0;
+        std::uint64_t max_bounds = 0;
+        for (std::size_t i = 0; i < live_.size; ++i) {
+            const event_sums left = extremes_since(i, earlier.live_.of(i));
+            live_.events[i].set_extremes(left.min, left.max);
+            min_bounds |= std::uint64_t{left.min_is_a_bound} << i;
+            max_bounds |= std::uint64_t{left.max_is_a_bound} << i;
         }
+        live_.min_bounds.set(min_bounds);
+        live_.max_bounds.set(max_bounds);
         return fits;
     }
 
-    // Any thread may call the rest. `also` copies what add_call's wrote.
-    template <class Also>
-    call_totals totals(Also also) const noexcept {
-        call_totals copy;
+    // Any thread may call the rest. Each of the live figures is true, but only a snapshot's agree.
+    const call_totals& live() const noexcept { return live_; }
+    call_totals snapshot() const noexcept {
+        call_totals copy{live_.size};
         nanoseconds deadline = 0;
-        for (std::uint32_t attempt = 1; !copy.consistent; ++attempt) {
-            if (attempt % 4096 == 0 && !wait_for_writer(deadline)) break;
-            const std::uint64_t before = sequence_.get();
-            copy.calls = before / 2;
-            copy.items = items_.get();
-            if (before % 2 != 0) continue;
-            for (std::size_t i = 0; i < size_; ++i) copy.events[i] = get(i);
-            also();
-            copy.consistent = sequence_.get() == before;
+        for (std::uint32_t attempt = 1;; ++attempt, copy = {live_.size}) {
+            copy.sequence.value = live_.sequence.get();
+            copy.add(live_);
+            if (live_.sequence.get() != copy.sequence.value) copy.sequence.value |= 1U;
+            if (copy.consistent() || (attempt % 1024 == 0 && !wait_for_writer(deadline))) return copy;
         }
-        return copy;
-    }
-    call_totals totals() const noexcept {
-        return totals([] {});
     }
 
-    bool has_counted(std::size_t event) const noexcept { return events_[event].total.get() != 0; }
-    std::uint64_t skipped_calls() const noexcept { return skipped_calls_.get(); }
-    std::uint64_t skipped_items() const noexcept { return skipped_items_.get(); }
     const reason* shared_work() const noexcept { return shared_work_.load(std::memory_order_acquire); }
-    bool has_histograms() const noexcept { return buckets_ != nullptr; }
     bool histograms_hold_every_call() const noexcept {
-        return has_histograms() && calls_outside_histograms_.get() == 0;
+        return buckets_ != nullptr && live_.calls_outside_histograms.get() == 0;
     }
-    std::uint64_t calls_in(std::size_t event, std::size_t bucket) const noexcept {
-        return buckets_[event * histogram::buckets + bucket].get();
+    published& bucket(std::size_t event, std::size_t index) const noexcept {
+        return buckets_[event * histogram::buckets + index];
     }
 
   private:
-    struct published_sums {
-        published total;
-        published min{UINT64_MAX};
-        published spread;  // max - min, so that one comparison finds a new extreme on either side
+    // The bits of further_work_. Those below them are the events that the open call missed.
+    static constexpr std::uint64_t for_children = std::uint64_t{1} << max_events;
+    static constexpr std::uint64_t for_a_gap = for_children << 1U;
+    static constexpr std::uint64_t for_histograms = for_children << 2U;
 
-        // The value is passed by reference so that the usual path need not keep a copy.
-        MISSMETER_DETAIL_HOT void add(const std::uint64_t& value) noexcept {
-            const std::uint64_t copy = value;
-            total.add(copy);
-            if (__builtin_expect(copy - min.own() > spread.own(), 0)) widen(value);
+    [[gnu::noinline]] void finish_call(const differences& counted, std::uint64_t items,
+                                       bool has_new_extreme) noexcept {
+        const std::uint64_t work = std::exchange(further_work_, further_work_ & for_histograms);
+        const std::size_t size = live_.size;
+        for (std::size_t i = 0; (has_new_extreme || work % for_children != 0) && i < size; ++i) {
+            if (has_event(work, i)) {
+                live_.further[i].missed_calls.add(1);
+                live_.further[i].missed_items.add(items);
+            } else {
+                live_.events[i].widen(counted[i], counted[i]);
+            }
         }
-        MISSMETER_DETAIL_HOT void widen(std::uint64_t value) noexcept {
-            const std::uint64_t least = min.peek();
-            set_extremes(std::min(least, value), std::max(max(least, spread.peek()), value));
+        for (std::size_t i = 0; (work & for_histograms) != 0 && i < size; ++i) {
+            if (!has_event(work, i)) bucket(i, histogram::bucket_of(counted[i])).add(1);
         }
-        MISSMETER_DETAIL_HOT void set_extremes(std::uint64_t least, std::uint64_t most) noexcept {
-            min.set(least);
-            spread.set(most - std::min(least, most));
-        }
-        MISSMETER_DETAIL_HOT static std::uint64_t max(std::uint64_t least, std::uint64_t above) noexcept {
-            return least != UINT64_MAX ? least + above : 0;
-        }
-    };
+        for (std::size_t i = 0; (work & for_children) != 0 && i < size; ++i)
+            live_.further[i].inner.add(std::exchange(of_children_[i], 0));
+        if ((work & for_a_gap) != 0) live_.calls_with_gaps.add(1);
+        live_.sequence.add(1);
+    }
 
     // The writer may have been preempted in mid-update, and need this very CPU. False once it seems to be
     // gone.
@@ -306,123 +295,67 @@ class call_sums {
 #endif
     }
 
-    struct missed_turns {
-        published calls;
-        published items;
-    };
-    missed_turns& missed(std::size_t event) const noexcept { return missed_.load()[event]; }
-
-    event_sums get(std::size_t event) const noexcept {
-        const published_sums& from = events_[event];
-        const std::uint64_t bounds = bounds_.get() >> 2 * event;
-        const std::uint64_t min = from.min.get();
-        event_sums sums{from.total.get(), min, published_sums::max(min, from.spread.get()),
-                        (bounds & 1U) != 0, (bounds & 2U) != 0};
-        if (takes_turns()) {
-            sums.missed_calls = missed(event).calls.get();
-            sums.missed_items = missed(event).items.get();
-        }
-        return sums;
-    }
-    void set(std::size_t event, const event_sums& to) noexcept {
-        events_[event].total.set(to.total);
-        events_[event].set_extremes(to.min, to.max);
-        if (takes_turns()) {
-            missed(event).calls.set(to.missed_calls);
-            missed(event).items.set(to.missed_items);
-        }
-        const std::uint64_t bounds = (to.min_is_a_bound ? 1U : 0U) | (to.max_is_a_bound ? 2U : 0U);
-        bounds_.set((bounds_.own() & ~(std::uint64_t{3} << 2 * event)) | bounds << 2 * event);
-    }
-
-    // Visits the places in buckets_ that calls within these extremes can have reached.
+    // Calls visit(ours, theirs) for each of the other's buckets that holds calls within these extremes.
     template <class Visit>
-    static void for_each_bucket(std::size_t event, const event_sums& within, Visit visit) noexcept {
-        const std::size_t last = histogram::bucket_of(within.max);
-        for (std::size_t bucket = histogram::bucket_of(within.min); bucket <= last; ++bucket)
-            visit(event * histogram::buckets + bucket);
+    void for_each_bucket(const call_sums& other, const call_totals& within, Visit visit) const noexcept {
+        for (std::size_t i = 0; buckets_ != nullptr && other.buckets_ != nullptr && i < live_.size; ++i) {
+            const std::size_t last = histogram::bucket_of(within.events[i].max());
+            for (std::size_t at = histogram::bucket_of(within.events[i].min.value); at <= last; ++at) {
+                if (const std::uint64_t calls = other.bucket(i, at).get()) visit(bucket(i, at), calls);
+            }
+        }
     }
 
-    // An event's sums once `before` has been taken from all but their extremes. An extreme stands if it is a
-    // new record. Otherwise it is a bound, which a histogram narrows to one bucket.
+    // An event's extremes once `before` has been taken from its other sums. An extreme stands if it is a new
+    // record. Otherwise it is a bound, which a histogram narrows to one bucket.
     event_sums extremes_since(std::size_t event, const event_sums& before) const noexcept {
-        event_sums left = get(event);
-        const std::uint64_t calls = sequence_.get() / 2 - left.missed_calls;
-        if (calls <= 1) {
-            return {left.total,
-                    calls == 0 ? UINT64_MAX : left.total,
-                    left.total,
-                    false,
-                    false,
-                    left.missed_calls,
-                    left.missed_items};
-        }
-        left.min_is_a_bound = left.min_is_a_bound || before.min <= left.min;
-        left.max_is_a_bound = left.max_is_a_bound || before.max >= left.max;
+        event_sums left = live_.of(event);
+        const std::uint64_t calls = live_.calls() - live_.further[event].missed_calls.value;
+        if (calls <= 1) return {left.total, calls == 0 ? UINT64_MAX : left.total, left.total};
+        left.min_is_a_bound |= before.min <= left.min;
+        left.max_is_a_bound |= before.max >= left.max;
         if (histograms_hold_every_call()) {
             std::size_t low = histogram::bucket_of(left.min);
             std::size_t high = histogram::bucket_of(left.max);
-            while (low < high && calls_in(event, low) == 0) ++low;
-            while (low < high && calls_in(event, high) == 0) --high;
-            if (calls_in(event, high) == 0) return left;
+            while (low < high && bucket(event, low).value == 0) ++low;
+            while (low < high && bucket(event, high).value == 0) --high;
+            if (bucket(event, high).value == 0) return left;
             left.min = std::max(left.min, histogram::lowest_in(low));
             left.max = std::min(left.max, histogram::highest_in(high));
-            if (left.min == histogram::highest_in(low)) left.min_is_a_bound = false;
-            if (left.max == histogram::lowest_in(high)) left.max_is_a_bound = false;
+            left.min_is_a_bound &= left.min != histogram::highest_in(low);
+            left.max_is_a_bound &= left.max != histogram::lowest_in(high);
         }
-        if (left.min == left.max) left.min_is_a_bound = left.max_is_a_bound = false;
-        return left;
+        return left.min == left.max ? event_sums{left.total, left.min, left.max} : left;
     }
 
-    // A call would make every scope save registers, with or without histograms.
-    MISSMETER_DETAIL_HOT void add_to_histograms(const differences& counted) const noexcept {
-        for (std::size_t i = 0; i < size_; ++i) add_to_histogram(i, counted[i]);
-    }
-    MISSMETER_DETAIL_HOT void add_to_histogram(std::size_t event, std::uint64_t value) const noexcept {
-        buckets_[event * histogram::buckets + histogram::bucket_of(value)].add(1);
-    }
-
-    published sequence_;  // twice the counted calls; odd during an update
-    published items_;
-    std::size_t size_;
-    published* buckets_;
-    published_sums events_[max_events];
-    published skipped_calls_;
-    published skipped_items_;
-    published calls_outside_histograms_;  // added from sums that have none
-    static_assert(2 * max_events <= 64);
-    published bounds_;  // for each event, min_is_a_bound and max_is_a_bound
+    std::uint64_t further_work_ = 0;  // that the open call needs, beyond its totals
+    call_totals live_;
+    published* buckets_ = nullptr;
+    std::uint32_t calls_to_skip_ = 0;
     std::atomic<const reason*> shared_work_ = nullptr;
-    std::atomic<missed_turns*> missed_ = nullptr;  // for each event; null unless calls take turns
+    std::uint64_t of_children_[max_events] = {};  // of a region's open call
 };
 
 // The calls that could not be counted. Any thread may add to them.
-class uncounted_calls {
-  public:
-    MISSMETER_DETAIL_COLD void add(const reason& why, std::uint64_t items, std::uint64_t calls = 1) noexcept {
-        why_.store(&why, std::memory_order_relaxed);
-        items_.fetch_add(items, std::memory_order_relaxed);
-        calls_.fetch_add(calls, std::memory_order_release);
+struct uncounted_calls {
+    std::atomic<std::uint64_t> calls = 0;
+    std::atomic<std::uint64_t> items = 0;
+    std::atomic<const reason*> why = nullptr;  // of the latest call
+
+    MISSMETER_DETAIL_COLD void add(const reason& latest, std::uint64_t more_items,
+                                   std::uint64_t more_calls = 1) noexcept {
+        why.store(&latest, std::memory_order_relaxed);
+        items += more_items;
+        calls += more_calls;
     }
     void add(const uncounted_calls& other) noexcept {
-        if (const std::uint64_t more = other.calls()) add(other.why(), other.items(), more);
+        if (const std::uint64_t more = other.calls) add(*other.why, other.items, more);
     }
     // As for call_sums.
     [[nodiscard]] bool subtract(const uncounted_calls& earlier) noexcept {
-        return calls_.fetch_sub(earlier.calls()) >= earlier.calls() &&
-               items_.fetch_sub(earlier.items()) >= earlier.items();
+        return calls.fetch_sub(earlier.calls) >= earlier.calls &&
+               items.fetch_sub(earlier.items) >= earlier.items;
     }
-    void clear() noexcept { calls_ = items_ = 0; }
-
-    std::uint64_t calls() const noexcept { return calls_.load(std::memory_order_acquire); }
-    std::uint64_t items() const noexcept { return items_.load(std::memory_order_relaxed); }
-    // Of the latest call. There must be one.
-    const reason& why() const noexcept { return *why_.load(std::memory_order_relaxed); }
-
-  private:
-    std::atomic<std::uint64_t> calls_ = 0;
-    std::atomic<std::uint64_t> items_ = 0;
-    std::atomic<const reason*> why_ = nullptr;
 };
 
 }  // namespace missmeter::detail

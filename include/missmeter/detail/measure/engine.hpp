@@ -3,6 +3,7 @@
 #include <missmeter/detail/base/readings.hpp>
 #include <missmeter/detail/events/plan.hpp>
 #include <missmeter/detail/measure/bracket.hpp>
+#include <missmeter/detail/measure/call_sums.hpp>
 #if MISSMETER_DETAIL_TRACES
 #include <missmeter/detail/trace/engine.hpp>
 #elif MISSMETER_DETAIL_COUNTS
@@ -64,59 +65,47 @@ class idle_engine {
     static void verify_counters(reading& /*result*/) noexcept {}
 };
 
-#if !MISSMETER_DETAIL_COUNTS
-using chosen_engine = idle_engine;
-using trial_engine = idle_engine;
-#elif MISSMETER_DETAIL_TRACES
-using chosen_engine = sim::engine;
+// An engine is a class, so that the public headers can declare it.
+#if MISSMETER_DETAIL_HAS_PMU
+using trial_engine = perf::trial_engine;
+struct engine final : turn_taking_engine {
+    using turn_taking_engine::turn_taking_engine;
+};
+#else
+#if MISSMETER_DETAIL_TRACES
 using trial_engine = sim::engine;
 #else
-using chosen_engine = perf::engine;
-using trial_engine = perf::trial_engine;
+using trial_engine = idle_engine;
 #endif
-
-// A class, so that the public headers can declare it.
-#if MISSMETER_DETAIL_HAS_PMU
-struct engine final : chosen_engine {
-    MISSMETER_DETAIL_COLD engine(const request& what, const group_options& how) noexcept
-        : chosen_engine(what, how),
-          force_read_(how.force_read),
-          needs_turns_(how.covers == this_thread && waiting_for_a_counter(blank()) != 0) {}
-    engine(const engine&) = delete;
-    engine& operator=(const engine&) = delete;
-    // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): the base only has the same name
-    ~engine() { delete turns_; }
-
-    // Only a thread's own counters can be handed on between calls.
-    bool needs_turns() const noexcept { return needs_turns_; }
-    // What scopes and regions use in place of this engine; null if they need nothing else. The first call
-    // opens the turns, so a group that has no scope never pays for them.
-    turns* in_turns() noexcept {
-        if (!needs_turns_ || !usable_here()) return nullptr;
-        if (turns_ == nullptr) turns_ = new (std::nothrow) turns(blank(), {.force_read = force_read_});
-        return turns_ != nullptr && turns_->size() != 0 ? turns_ : nullptr;
-    }
-    // For the end of a call that began in a turn. Any thread may try that.
-    turns& open_turns() const noexcept { return *turns_; }
-
-  private:
-    const bool force_read_;
-    const bool needs_turns_;
-    turns* turns_ = nullptr;
-};
-#else
-struct engine final : chosen_engine {
-    using chosen_engine::chosen_engine;
+// Only hardware has a path that calls no function, or counters that run short.
+struct engine final : trial_engine {
+    using trial_engine::trial_engine;
+    static bool try_to_enter(mark& /*start*/) noexcept { return false; }
+    static bool try_to_leave(const mark& /*start*/, differences& /*counted*/) noexcept { return false; }
+    static bool needs_turns() noexcept { return false; }
+    static const reading* open_turns() noexcept { return nullptr; }
+    static void enter_turn(mark& /*start*/, const call_sums& /*sums*/, bool /*none_is_open*/) noexcept {}
+    static const reason* leave_turn(const mark&, call_sums&, differences&) noexcept { return nullptr; }
 };
 #endif
 
-static_assert(sizeof(engine::mark) <= sizeof(snapshot_data::mark));
-
-MISSMETER_DETAIL_HOT inline engine::mark& mark_in(snapshot_data& start) noexcept {
-    return *std::launder(static_cast<engine::mark*>(static_cast<void*>(start.mark)));
+template <class Storage>
+MISSMETER_DETAIL_HOT inline auto& mark_in(Storage& start) noexcept {
+    static_assert(sizeof(engine::mark) <= sizeof(Storage));
+    using mark = std::conditional_t<std::is_const_v<Storage>, const engine::mark, engine::mark>;
+    return *std::launder(reinterpret_cast<mark*>(&start));
 }
-MISSMETER_DETAIL_HOT inline const engine::mark& mark_in(const snapshot_data& start) noexcept {
-    return *std::launder(static_cast<const engine::mark*>(static_cast<const void*>(start.mark)));
+
+// Ends the call of a scope or a region. Returns why it was not counted; or else null, and `sums` then await
+// it.
+[[nodiscard]] MISSMETER_DETAIL_HOT inline const reason* leave_call(engine& counters,
+                                                                   const engine::mark& start, bool in_turn,
+                                                                   call_sums& sums,
+                                                                   differences& counted) noexcept {
+    const reason* const why =
+        in_turn ? counters.leave_turn(start, sums, counted) : counters.leave(start, counted);
+    if (why == nullptr) sums.note_shared_work(counters.shared_work());
+    return why;
 }
 
 // A group has no engine once it has been moved from, or in a build that counts nothing.
@@ -129,6 +118,15 @@ inline constexpr group_data moved_from_group{};
 inline engine* engine_of(const group_data& /*group*/) noexcept { return nullptr; }
 inline const reason& why_no_engine(const group_data& /*group*/) noexcept { return engine::why; }
 #endif
+
+MISSMETER_DETAIL_HOT inline void take(snapshot_data& start, const group_data& group) noexcept {
+    if (engine_of(group) == nullptr) return;
+    start.group = group.id;
+    engine_of(group)->begin(mark_in(start.mark));
+}
+MISSMETER_DETAIL_HOT inline bool took(const group_data& group, const snapshot_data& start) noexcept {
+    return MISSMETER_DETAIL_COUNTS && start.group == group.id;
+}
 
 }  // namespace MISSMETER_DETAIL_BUILD
 }  // namespace missmeter::detail

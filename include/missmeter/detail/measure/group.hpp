@@ -17,35 +17,36 @@ inline constexpr reason bad_repeats{"bad_repeats",
                                     "Correct the option.", origin::program};
 }
 
+MISSMETER_DETAIL_BEGIN_COLD
+
 // Folds the runs of one region into one reading. Each count is the median of the runs that counted it
 // completely, and keeps their extremes; with no such run it is the one that saw most.
 class repeats {
   public:
     explicit repeats(std::size_t runs) noexcept : runs_(runs) {}
     repeats(const repeats&) = delete;
-    repeats& operator=(const repeats&) = delete;
     ~repeats() { delete[] values_; }
 
     void add(const reading& run) noexcept {
         reading_data& so_far = data_of(folded_);
+        const reading_data& latest = data_of(run);
         if (so_far.run.runs == 0) {
-            folded_ = run;
+            so_far = latest;
             if (runs_ > 1) values_ = new (std::nothrow) std::uint64_t[runs_ * run.size()];
         }
         if (++so_far.run.runs > 1) so_far.split = {};
-        so_far.miss_log = data_of(run).miss_log;
-        so_far.run.page_faults = std::max(so_far.run.page_faults, data_of(run).run.page_faults);
-        so_far.run.copied_by_kernel =
-            std::max(so_far.run.copied_by_kernel, data_of(run).run.copied_by_kernel);
-        for (std::size_t i = 0; i < run.size() && i < so_far.counts.size() && values_ != nullptr; ++i) {
-            const count_data& seen = data_of(run.begin()[i]);
-            count_data& best = data_of(so_far.counts[i]);
-            if (seen.state == count_state::complete) {
+        so_far.miss_log = latest.miss_log;
+        so_far.run.page_faults = std::max(so_far.run.page_faults, latest.run.page_faults);
+        so_far.run.copied_by_kernel = std::max(so_far.run.copied_by_kernel, latest.run.copied_by_kernel);
+        for (std::size_t i = 0; i < run.size() && i < folded_.size() && values_ != nullptr; ++i) {
+            const count_data& seen = counts_of(run)[i];
+            count_data& best = counts_of(folded_)[i];
+            if (seen.complete()) {
                 values_[i * runs_ + complete_[i]++] = seen.value;
                 caveats_[i] |= seen.caveats;
             }
             // A partial run is a lower bound: one above every complete run must still widen the spread.
-            if (seen.value > highest_[i]) highest_[i] = seen.value;
+            highest_[i] = std::max(highest_[i], seen.value);
             if (seen.state > best.state || (seen.state == best.state && seen.value > best.value)) best = seen;
         }
     }
@@ -56,7 +57,7 @@ class repeats {
             if (complete_[i] == 0) continue;
             std::uint64_t* const values = &values_[i * runs_];
             std::sort(values, values + complete_[i]);
-            count_data& median = data_of(data_of(folded_).counts[i]);
+            count_data& median = counts_of(folded_)[i];
             median.runs = complete_[i];
             median.min = values[0];
             median.value = values[complete_[i] / 2];
@@ -81,190 +82,13 @@ class repeats {
 // The events that a further pass could count.
 inline event_list crowded_out(const reading& result) noexcept {
     event_list events;
-    for (const count& each : result) {
-        if (data_of(each).missing.is(reasons::no_free_counter)) events.push_back(each.event());
+    for (const count_data& each : counts_of(result)) {
+        if (each.missing.is(reasons::no_free_counter)) events.push_back(each.counted);
     }
     return events;
 }
 
-inline void add_pass(reading& result, const reading& pass) noexcept {
-    reading_data& data = data_of(result);
-    ++data.run.passes;
-    for (count& each : data.counts) {
-        if (data_of(each).missing.is(reasons::no_free_counter)) each = pass[each.event()];
-    }
-}
-
 inline namespace MISSMETER_DETAIL_BUILD {
-
-#ifdef MISSMETER_DISABLE
-
-inline void begin_scope(scope_data& /*call*/, const group_data& /*group*/, tally_store* /*store*/,
-                        std::uint64_t /*items*/) noexcept {}
-inline void end_scope(scope_data& /*call*/) noexcept {}
-
-#else
-
-// This is apart from find_slot, whose stack frame a reading would make large.
-MISSMETER_DETAIL_COLD inline tally_slot* slot_without_engine(const scope_data& call) noexcept {
-    return call.store->slot_for(group_id::none, empty_reading(why_no_engine(*call.group)));
-}
-
-// Null if this call is not to be measured.
-// With `in_turns`, that is the shape of the call, which then has no short cut.
-inline tally_slot* find_slot(scope_data& call, const reading* in_turns) noexcept {
-    call.skipped_in = nullptr;
-    if (call.store == nullptr) return nullptr;
-    const engine* const counters = engine_of(*call.group);
-    tally_slot* const slot =
-        counters != nullptr
-            ? call.store->slot_for(call.group->id, in_turns != nullptr ? *in_turns : counters->blank())
-            : slot_without_engine(call);
-    if (slot == nullptr) return nullptr;
-    if (slot->calls_to_skip != 0) {
-        --slot->calls_to_skip;
-        call.skipped_in = slot;
-        return nullptr;
-    }
-    slot->calls_to_skip = call.store->options().sample_every - 1;
-    // Only the group's own thread may open this short cut, because a slot has one writer.
-    if (slot->calls_to_skip == 0 && counters != nullptr && counters->usable_here() && in_turns == nullptr)
-        slot->open_short_cut(call.group->id);
-    return slot;
-}
-
-#if MISSMETER_DETAIL_HAS_PMU
-
-inline void begin_scope_in_turn(scope_data& call, turns& counters) noexcept {
-    call.slot = find_slot(call, &counters.blank());
-    call.start.group = call.slot != nullptr ? group_id::taking_turns : group_id::none;
-    call.turns_of = call.group->id;
-    if (call.slot != nullptr) counters.enter(call.slot->sums, mark_in(call.start), call.turn);
-}
-
-[[gnu::noinline]] inline void end_scope_in_turn(const scope_data& call) noexcept {
-    differences counted;
-    const reason* why = engine_of(*call.group)->open_turns().leave(mark_in(call.start), call.turn, counted);
-    if (why == nullptr && !call.slot->sums.make_room_for_turns()) why = &reasons::out_of_memory;
-    if (why != nullptr) return call.store->uncounted.add(*why, call.items);
-    call.slot->sums.add_turn(counted, call.items, call.turn.missed, [] {});
-}
-
-#endif
-
-[[gnu::noinline]] inline void begin_scope_slowly(scope_data& call) noexcept {
-#if MISSMETER_DETAIL_HAS_PMU
-    if (engine* const crowded = engine_of(*call.group)) {
-        if (turns* const counters = crowded->in_turns()) return begin_scope_in_turn(call, *counters);
-    }
-#endif
-    call.slot = find_slot(call, nullptr);
-    engine* const counters = call.slot != nullptr ? engine_of(*call.group) : nullptr;
-    call.start.group = counters != nullptr ? call.group->id : group_id::none;
-    if (counters != nullptr) counters->enter(mark_in(call.start));
-}
-
-MISSMETER_DETAIL_INLINE void begin_scope(scope_data& call, const group_data& group, tally_store* store,
-                                         std::uint64_t items) noexcept {
-    const group_id id = group.id;
-    engine* const counters = engine_of(group);
-    call.group = &group;
-    call.store = store;
-    call.items = items;
-    if (store == nullptr || !store->first().is_short_cut_for(id)) [[unlikely]]
-        return begin_scope_slowly(call);
-    call.slot = &store->first();
-    call.start.group = id;
-#if MISSMETER_DETAIL_HAS_PMU
-    if (counters->try_to_enter(mark_in(call.start))) [[likely]]
-        return;
-#endif
-    counters->enter(mark_in(call.start));
-}
-
-// For a call that the group's own engine did not begin.
-[[gnu::noinline]] inline void end_other_scope(const scope_data& call) noexcept {
-#if MISSMETER_DETAIL_HAS_PMU
-    if (call.start.group == group_id::taking_turns && call.turns_of == call.group->id)
-        return end_scope_in_turn(call);
-#endif
-    if (call.store == nullptr) return;
-    if (call.slot != nullptr) {
-        call.store->uncounted.add(
-            engine_of(*call.group) != nullptr ? reasons::moved_from : why_no_engine(*call.group), call.items);
-    } else if (call.skipped_in == nullptr) {
-        call.store->uncounted.add(reasons::out_of_memory, call.items);
-    } else if (call.skipped_in->writer != calling_writer()) {
-        call.store->uncounted.add(reasons::foreign_thread, call.items);
-    } else {
-        call.skipped_in->sums.skip_call(call.items);
-    }
-}
-
-[[gnu::noinline]] inline void end_scope_slowly(scope_data& call) noexcept {
-    engine& counters = *engine_of(*call.group);
-    differences counted;
-    if (const reason* const why = counters.leave(mark_in(call.start), counted)) [[unlikely]]
-        return call.store->uncounted.add(*why, call.items);
-    call.slot->sums.add_call(counted, call.items);
-    call.slot->sums.note_shared_work(counters.shared_work());
-}
-
-// Every call in here is a tail call, so that the fast path need not save registers.
-MISSMETER_DETAIL_INLINE void end_scope(scope_data& call) noexcept {
-    if (call.start.group != call.group->id) [[unlikely]]
-        return end_other_scope(call);
-#if MISSMETER_DETAIL_HAS_PMU
-    {
-        differences counted;
-        if (engine_of(*call.group)->try_to_leave(mark_in(call.start), counted)) [[likely]]
-            return call.slot->sums.add_call(counted, call.items);
-    }
-#endif
-    end_scope_slowly(call);
-}
-
-#endif
-
-// This runs the code around a bracket once, so that its page faults are not counted in the user's first
-// region.
-MISSMETER_DETAIL_COLD inline void rehearse(const group& counters) noexcept {
-    delete new (std::nothrow) reading(counters.since(counters.now()));
-#if MISSMETER_DETAIL_HAS_PMU
-    if (engine_of(data_of(counters))->needs_turns()) return;  // a scope would open them
-#endif
-    auto* const store = new (std::nothrow) tally_store({});
-    for (int call = 0; call < 2; ++call) {
-        scope_data scope;
-        begin_scope(scope, data_of(counters), store, 0);
-        end_scope(scope);
-    }
-    delete store;
-}
-
-template <class Events>
-void open([[maybe_unused]] group& counters, [[maybe_unused]] const Events& events,
-          [[maybe_unused]] const group_options& options) noexcept {
-#if MISSMETER_DETAIL_COUNTS
-    group_data& data = data_of(counters);
-    data = {new (std::nothrow) engine(request{events, mode_of(options)}, options), group_id::without_engine,
-            &reasons::out_of_memory};
-    if (data.counters == nullptr) return;
-    data.id = group_id{os::owner::calling_thread().new_serial()};
-    if constexpr (!MISSMETER_DETAIL_TRACES) rehearse(counters);
-#endif
-}
-
-// For a snapshot of another group. With `restart`, that becomes one of this group.
-MISSMETER_DETAIL_COLD inline reading refusal_by(const group_data& group, snapshot_data* restart) noexcept {
-    reading result = engine_of(group)->blank();
-    make_absent(result, reasons::foreign_snapshot);
-    if (restart != nullptr) {
-        restart->group = group.id;
-        engine_of(group)->begin(mark_in(*restart));
-    }
-    return result;
-}
 
 inline reading run_pass(const event_list& events, const measure_options& options, region_ref region) {
     const group_options how{options.kernel, options.force_read, options.covers, options.model};
@@ -287,11 +111,13 @@ inline reading run_passes(const event_list& events, const measure_options& optio
     run.passes = 1;
     run.start = options.start;
     run.nothing_warmed = result.simulated() && options.start == start::warm && !options.set_up;
-    std::size_t asked = options.allow_passes || options.repeats > 1 ? events.size() : 0;
-    for (event_list rest = crowded_out(result); !rest.empty() && rest.size() < asked;
-         rest = crowded_out(result)) {
-        asked = rest.size();
-        add_pass(result, run_pass(rest, options, region));
+    for (std::size_t asked = events.size(); options.allow_passes || options.repeats > 1; ++run.passes) {
+        const event_list rest = crowded_out(result);
+        if (rest.empty() || rest.size() >= std::exchange(asked, rest.size())) break;
+        const reading pass = run_pass(rest, options, region);
+        for (count& each : data_of(result).counts) {
+            if (data_of(each).missing.is(reasons::no_free_counter)) each = pass[each.event()];
+        }
     }
     return result;
 }
@@ -302,6 +128,136 @@ MISSMETER_DETAIL_INLINE reading measure_region(const event_list& events, const m
     return refused_reading(events, mode_of({.kernel = options.kernel}), reasons::bad_repeats);
 }
 
+#if MISSMETER_DETAIL_COUNTS
+inline void open(group& counters, const request& what, const group_options& how) noexcept {
+    group_data& data = data_of(counters);
+    data = {new (std::nothrow) engine(what, how), group_id::without_engine, &reasons::out_of_memory};
+    if (data.counters == nullptr) return;
+    data.id = group_id{os::owner::calling_thread().new_serial()};
+    if (MISSMETER_DETAIL_TRACES) return;
+
+    // Run the code around a bracket once, so that its page faults are not counted in the user's first region.
+    delete new (std::nothrow) reading(counters.since(counters.now()));
+    if (data.counters->needs_turns()) return;  // a scope would open them
+    auto* const store = new (std::nothrow) tally_store({});
+    for (int call = 0; call < 2; ++call) {
+        scope_data scope;
+        begin_scope(scope, data, store, 0);
+        end_scope(scope);
+    }
+    delete store;
+}
+#endif
+
+// For a snapshot that the group's engine did not take. With `restart`, that becomes one of this group.
+inline reading refusal_by(const group_data& group, snapshot_data* restart = nullptr) noexcept {
+    const engine* const counters = engine_of(group);
+    reading result = counters != nullptr ? counters->blank() : empty_reading(why_no_engine(group));
+    make_absent(result, reasons::foreign_snapshot);
+    if (restart != nullptr) take(*restart, group);
+    return result;
+}
+
+// This is apart from begin_scope_slowly, whose stack frame a reading would make large.
+inline tally_slot* slot_without_engine(const group_data& group, tally_store& store) noexcept {
+    return store.slot_for(group_id::none, refusal_by(group));
+}
+
+}  // namespace MISSMETER_DETAIL_BUILD
+MISSMETER_DETAIL_END_COLD
+
+inline namespace MISSMETER_DETAIL_BUILD {
+
+#if !MISSMETER_DETAIL_COUNTS
+inline void open(group& /*counters*/, const request& /*what*/, const group_options& /*how*/) noexcept {}
+#endif
+
+#ifdef MISSMETER_DISABLE
+
+inline void begin_scope(scope_data& /*call*/, const group_data& /*group*/, tally_store* /*store*/,
+                        std::uint64_t /*items*/) noexcept {}
+inline void end_scope(scope_data& /*call*/) noexcept {}
+
+#else
+
+// Marks a call that began in one of a group's turns, and not on its own counters.
+inline group_id turn_of(group_id group) noexcept { return group_id{~static_cast<std::uint64_t>(group)}; }
+
+[[gnu::noinline]] inline void begin_scope_slowly(scope_data& call) noexcept {
+    call.start.group = group_id::none;
+    if (call.store == nullptr) return;
+    const group_id id = call.group->id;
+    engine* const counters = engine_of(*call.group);
+    const reading* const in_turns = counters != nullptr ? counters->open_turns() : nullptr;
+    call.slot = counters != nullptr
+                    ? call.store->slot_for(id, in_turns != nullptr ? *in_turns : counters->blank())
+                    : slot_without_engine(*call.group, *call.store);
+    if (call.slot == nullptr) return;
+    if (!call.slot->sums.is_due(call.store->options.sample_every)) {
+        call.start.group = group_id::skipped_call;
+    } else if (in_turns != nullptr) {
+        call.start.group = turn_of(id);
+        counters->enter_turn(mark_in(call.start.mark), call.slot->sums, false);
+    } else if (counters != nullptr) {
+        // Only the group's own thread may open the short cut, because a slot has one writer.
+        if (call.store->options.sample_every == 1 && counters->usable_here())
+            call.slot->short_cut.store(id, std::memory_order_relaxed);
+        call.start.group = id;
+        counters->enter(mark_in(call.start.mark));
+    }
+}
+
+MISSMETER_DETAIL_INLINE void begin_scope(scope_data& call, const group_data& group, tally_store* store,
+                                         std::uint64_t items) noexcept {
+    const group_id id = group.id;
+    engine* const counters = engine_of(group);
+    call.group = &group;
+    call.store = store;
+    call.items = items;
+    if (store == nullptr || store->first.short_cut.load(std::memory_order_relaxed) != id) [[unlikely]]
+        return begin_scope_slowly(call);
+    call.slot = &store->first;
+    call.start.group = id;
+    if (!counters->try_to_enter(mark_in(call.start.mark))) [[unlikely]]
+        counters->enter(mark_in(call.start.mark));
+}
+
+// For a call that the group's engine, if it has one by now, did not begin.
+[[gnu::noinline]] inline void end_unmeasured_scope(const scope_data& call) noexcept {
+    if (call.store == nullptr) return;
+    const bool skipped = call.start.group == group_id::skipped_call;
+    if (skipped && call.slot->writer == calling_writer()) return call.slot->sums.skip_call(call.items);
+    const reason& why = call.slot == nullptr                ? reasons::out_of_memory
+                        : skipped                           ? reasons::foreign_thread
+                        : engine_of(*call.group) != nullptr ? reasons::moved_from
+                                                            : why_no_engine(*call.group);
+    call.store->uncounted.add(why, call.items);
+}
+
+// Returns the call if it was counted, and otherwise null. That spares end_scope a register to keep it in.
+[[MISSMETER_DETAIL_OPAQUE]] inline const scope_data* leave_scope_slowly(const scope_data& call,
+                                                                        differences& counted) noexcept {
+    const bool in_turn = call.start.group != call.group->id;
+    if (in_turn && call.start.group != turn_of(call.group->id)) return end_unmeasured_scope(call), nullptr;
+    const reason* const why =
+        leave_call(*engine_of(*call.group), mark_in(call.start.mark), in_turn, call.slot->sums, counted);
+    if (why != nullptr) call.store->uncounted.add(*why, call.items);
+    return why == nullptr ? &call : nullptr;
+}
+
+MISSMETER_DETAIL_INLINE void end_scope(scope_data& call) noexcept {
+    differences counted;
+    const scope_data* ended = &call;
+    if (call.start.group != call.group->id ||
+        !engine_of(*call.group)->try_to_leave(mark_in(call.start.mark), counted)) [[unlikely]] {
+        ended = leave_scope_slowly(call, counted);
+        if (ended == nullptr) return;
+    }
+    ended->slot->sums.add_call(counted, ended->items);
+}
+
+#endif
+
 }  // namespace MISSMETER_DETAIL_BUILD
 }  // namespace missmeter::detail
 
@@ -310,19 +266,19 @@ inline namespace MISSMETER_DETAIL_BUILD {
 
 MISSMETER_DETAIL_EDGE MISSMETER_DETAIL_INLINE group::group() noexcept {
     [[maybe_unused]] const detail::untraced bookkeeping;
-    detail::open(*this, headline_events(), {});
+    detail::open(*this, {headline_events()}, {});
 }
 
 MISSMETER_DETAIL_EDGE MISSMETER_DETAIL_INLINE group::group(std::initializer_list<event> events,
                                                            const group_options& options) noexcept {
     [[maybe_unused]] const detail::untraced bookkeeping;
-    detail::open(*this, events, options);
+    detail::open(*this, {events, detail::mode_of(options)}, options);
 }
 
 MISSMETER_DETAIL_EDGE MISSMETER_DETAIL_INLINE group::group(const event_list& events,
                                                            const group_options& options) noexcept {
     [[maybe_unused]] const detail::untraced bookkeeping;
-    detail::open(*this, events, options);
+    detail::open(*this, {events, detail::mode_of(options)}, options);
 }
 
 MISSMETER_DETAIL_EDGE MISSMETER_DETAIL_INLINE group::group(group&& other) noexcept {
@@ -346,34 +302,27 @@ MISSMETER_DETAIL_INLINE reading group::run(detail::region_ref region) const {
     const snapshot start = now();
     region();
     // The region may have moved the group, or assigned to it.
-    detail::engine* const counters = engine_of(data_);
-    if (counters == nullptr) return detail::empty_reading(why_no_engine(data_));
-    if (start.data_.group != data_.id) return refusal_by(data_, nullptr);
-    return counters->since_call(mark_in(start.data_));
+    return took(data_, start.data_) ? engine_of(data_)->since_call(detail::mark_in(start.data_.mark))
+                                    : refusal_by(data_);
 }
 
 MISSMETER_DETAIL_EDGE MISSMETER_DETAIL_INLINE snapshot group::now() const noexcept {
     [[maybe_unused]] const detail::untraced bookkeeping;
     snapshot start;
-    start.data_.group = data_.id;
-    if (detail::engine* const counters = engine_of(data_)) counters->begin(mark_in(start.data_));
+    take(start.data_, data_);
     return start;
 }
 
 MISSMETER_DETAIL_EDGE MISSMETER_DETAIL_INLINE reading group::since(const snapshot& start) const noexcept {
     [[maybe_unused]] const detail::untraced bookkeeping;
-    detail::engine* const counters = engine_of(data_);
-    if (counters == nullptr) return detail::empty_reading(why_no_engine(data_));
-    if (start.data_.group != data_.id) return refusal_by(data_, nullptr);
-    return counters->since(mark_in(start.data_));
+    return took(data_, start.data_) ? engine_of(data_)->since(detail::mark_in(start.data_.mark))
+                                    : refusal_by(data_);
 }
 
 MISSMETER_DETAIL_EDGE MISSMETER_DETAIL_INLINE reading group::lap(snapshot& start) const noexcept {
     [[maybe_unused]] const detail::untraced bookkeeping;
-    detail::engine* const counters = engine_of(data_);
-    if (counters == nullptr) return detail::empty_reading(why_no_engine(data_));
-    if (start.data_.group != data_.id) return refusal_by(data_, &start.data_);
-    return counters->lap(mark_in(start.data_));
+    return took(data_, start.data_) ? engine_of(data_)->lap(detail::mark_in(start.data_.mark))
+                                    : refusal_by(data_, &start.data_);
 }
 
 MISSMETER_DETAIL_INLINE group::operator bool() const noexcept {

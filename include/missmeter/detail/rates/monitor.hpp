@@ -1,19 +1,15 @@
 #pragma once
 
 #include <missmeter/interval.hpp>
-#include <missmeter/report.hpp>
-#include <missmeter/detail/events/machine.hpp>
 #include <missmeter/detail/measure/engine.hpp>
-#include <missmeter/detail/report/fields.hpp>
 #include <missmeter/detail/report/text.hpp>
 
 #include <cerrno>
-#include <chrono>
 #include <thread>
-#include <vector>
 
 // The monitor, the sum over its CPUs, and an interval as text and as CSV.
 namespace missmeter {
+MISSMETER_DETAIL_BEGIN_COLD
 namespace detail {
 
 namespace reasons {
@@ -37,78 +33,68 @@ inline bool same_text(const char* a, const char* b) noexcept {
     return a != nullptr && b != nullptr && std::string_view(a) == b;
 }
 
-// Each CPU's group knew of its own core type only.
-inline void add_core_type(source& whole, const char* core_type) noexcept {
-    for (const char*& known : whole.cpus) {
-        if (known == nullptr) known = core_type;
-        if (same_text(known, core_type)) return;
+// Adds one CPU's count to a sum, which has a share for each core type. Returns why they cannot be added, if
+// so: one raw code may be a hit on one core type, and a miss on another.
+inline cause add_cpu(count_data& sum, const count_data& part) noexcept {
+    sum.value += part.value;
+    sum.mode = part.mode;
+    sum.caveats |= part.caveats;
+    sum.split_known &= part.split_known;
+    const share& added = part.shares[0];
+    if (added.cpu == nullptr) return {};
+    share* const place = std::find_if(sum.shares, std::end(sum.shares), [&added](const share& known) {
+        return known.cpu == nullptr || same_text(known.cpu, added.cpu);
+    });
+    if (place == std::end(sum.shares)) {
+        sum.split_known = false;
+    } else {
+        *place = {added.cpu, place->cpu != nullptr ? place->defined : added.defined,
+                  place->value + added.value};
     }
-}
-
-inline void add_share(count_data& sum, const share& part) noexcept {
-    if (part.cpu == nullptr) return;
-    for (share& known : sum.shares) {
-        if (known.cpu == nullptr) known = {part.cpu, part.defined};
-        if (!same_text(known.cpu, part.cpu)) continue;
-        known.value += part.value;
-        return;
-    }
-    sum.split_known = false;
-}
-
-// One raw code may be a hit on one core type, and a miss on another.
-inline cause why_not_addable(const count_data& sum) noexcept {
-    if (data_of(sum.counted).kind != event_kind::raw) return {};
     const share& first = sum.shares[0];
-    for (const share& other : sum.shares) {
-        if (&other == &first || other.cpu == nullptr) continue;
-        const bool both_known = first.defined != nullptr && other.defined != nullptr;
-        if (!both_known || !same_text(first.defined->name, other.defined->name))
-            return cause(reasons::ambiguous_code).with(first.cpu).with(other.cpu);
-    }
-    return {};
+    const bool same_event = first.defined != nullptr && added.defined != nullptr &&
+                            same_text(first.defined->name, added.defined->name);
+    if (data_of(sum.counted).kind != event_kind::raw || place == &first || same_event) return {};
+    return cause(reasons::ambiguous_code).with(first.cpu).with(added.cpu);
 }
 
 // Partial if any CPU's count is not complete, and absent if all are absent.
-inline count sum_over(const std::vector<interval>& cpus, const count& first) noexcept {
-    count_data sum{.counted = first.event(), .mode = data_of(first).mode, .split_known = true};
+inline count_data sum_over(const std::vector<interval>& cpus, const count_data& first) noexcept {
+    count_data sum{.counted = first.counted, .mode = first.mode, .split_known = true};
     cause gap;
+    cause ambiguous;
     bool any_counted = false;
     for (const interval& cpu : cpus) {
-        const count part = cpu[first.event()];
-        const count_data& data = data_of(part);
-        if (!gap) gap = data.missing;
+        const count part = cpu[first.counted];
+        if (!gap) gap = data_of(part).missing;
         if (part.absent()) continue;
         any_counted = true;
-        sum.value += data.value;
-        sum.mode = data.mode;
-        sum.caveats |= data.caveats;
-        sum.split_known &= data.split_known;
-        for (const share& each : data.shares) add_share(sum, each);
+        if (const cause why = add_cpu(sum, data_of(part)); !ambiguous) ambiguous = why;
     }
     if (sum.value != 0) sum.set_caveat(caveat::unproven_zero, false);
-    if (const cause ambiguous = why_not_addable(sum)) {
-        sum.set_absent(ambiguous);
-    } else if (!any_counted) {
-        sum.set_absent(gap);
-    } else if (gap) {
-        sum.set_partial(sum.value, gap);  // with no coverage: one CPU says nothing of another
-    } else {
-        sum.set_complete(sum.value);
-    }
-    return count{sum};
+    // A partial sum has no coverage: one CPU says nothing of another.
+    gap ? sum.set_partial(sum.value, gap) : sum.set_complete(sum.value);
+    if (ambiguous || !any_counted) sum.set_absent(ambiguous ? ambiguous : gap);
+    return sum;
 }
 
 // The whole machine's reading, from those of at least one CPU. A second, machine-wide group would need twice
 // the counters.
 inline reading sum_over(const std::vector<interval>& cpus) noexcept {
     reading sum = cpus.front().counts();
-    reading_data& data = data_of(sum);
-    data.from.covers = whole_machine;
-    for (const interval& cpu : cpus) add_core_type(data.from, data_of(cpu.counts()).from.cpus[0]);
-    for (count& each : data.counts) {
-        if (!means(each.event(), wall_time)) each = sum_over(cpus, each);  // the CPUs share one clock
-        data_of(each).source = key_of(data.from);
+    source& from = data_of(sum).from;
+    from.covers = whole_machine;
+    // Each CPU's group knew of its own core type only.
+    for (const interval& cpu : cpus) {
+        const char* const core_type = data_of(cpu.counts()).from.cpus[0];
+        for (const char*& known : from.cpus) {
+            if (known == nullptr) known = core_type;
+            if (same_text(known, core_type)) break;
+        }
+    }
+    for (count_data& each : counts_of(sum)) {
+        if (!means(each.counted, wall_time)) each = sum_over(cpus, each);  // the CPUs share one clock
+        each.source = key_of(from);
     }
     return sum;
 }
@@ -124,73 +110,69 @@ inline field_list csv_row(const interval& part, const result& whole, std::size_t
 }
 
 inline void append_csv_lines(std::string& out, const interval& part, std::size_t id) {
-    result whole = result_of({}, part.counts(), std::nullopt);
+    result whole = result_of({}, part.counts());
     // An interval with no events still gets a line, to carry the cause.
     if (whole.events.empty()) whole.events.push_back({.total = part[event{event_data{}}]});
     for (const event_figures& figures : whole.events) out += csv_row(part, whole, id, figures).values;
 }
 
-inline std::string padded(std::string text, std::size_t width, align side) {
-    const std::size_t gap = width - std::min(width, text.size());
-    return text.insert(side == align::left ? text.size() : 0, gap, ' ');
+// The spaces that make a text so wide.
+inline own_string padding(std::string_view text, std::size_t width) {
+    return own_string(width - std::min(width, text.size()), ' ');
+}
+inline own_string right_aligned(std::string_view text, std::size_t width) {
+    return joined({padding(text, width), text});
 }
 
 // The rate in a form that can be held against a latency, or against the number of CPUs.
-inline std::string gloss_of(const interval& part, const event& e, double per_second) {
-    if (is_time(data_of(e))) {
-        const bool of_cpus = part.cpu() || data_of(part.counts()).from.covers == whole_machine;
-        return formatted_number(per_second / 1e9, std::chars_format::fixed, 2) +
-               (of_cpus ? " CPUs, idle or not" : " CPUs");
-    }
-    return per_second > 0 ? "one every " + duration_text(1e9 / per_second) : "";
+inline own_string gloss_of(const interval& part, const event& e, double per_second) {
+    if (!is_time(data_of(e)))
+        return per_second > 0 ? joined({"one every ", duration_text(1e9 / per_second)}) : "";
+    const bool of_cpus = part.cpu() || data_of(part.counts()).from.covers == whole_machine;
+    return joined({with_decimals(per_second / 1e9, 2), of_cpus ? " CPUs, idle or not" : " CPUs"});
 }
 
-inline std::string short_name_of(const interval& part) {
-    if (const auto cpu = part.cpu()) return "CPU " + std::to_string(*cpu);
+// "  CPU 0     r412e        8,800,123        8,799,243/s  one every 114 ns"
+inline own_string line_of(const interval& part, const event& e, std::size_t name_width) {
     const target& covers = data_of(part.counts()).from.covers;
-    return covers == whole_machine ? "all CPUs" : covers == all_threads ? "process" : "thread";
-}
-
-// "   1.000 s  CPU 0     r412e        8,800,123        8,799,243/s  one every 114 ns"
-inline std::string line_of(const interval& part, const event& e, const std::string& time,
-                           std::size_t name_width) {
+    own_string place = covers == whole_machine ? "all CPUs" : covers == all_threads ? "process" : "thread";
+    if (const auto cpu = part.cpu()) place = joined({"CPU ", *cpu});
+    const own_string name = name_with_mode(e);
     const count n = part[e];
-    const ratio rate = means(e, wall_time) ? ratio() : part.per_second(e);
-    std::string line = padded(time, 10, align::right) + "  " + padded(short_name_of(part), 10, align::left) +
-                       padded(to_string(e), name_width, align::left) + ' ' +
-                       padded(show(n).text, 15, align::right) + ' ';
-    if (rate) line += padded(amount_text(rate.value(), e) + "/s", 17, align::right);
-    const std::string labels = n.absent() ? text_of(n) : labels_of(n);
-    for (const std::string& remark : {rate ? gloss_of(part, e, rate.value()) : "",
-                                      std::string(n.simulated() ? "SIMULATED" : ""), labels}) {
-        if (!remark.empty()) line += "  " + remark;
+    own_string line = joined({"  ", place, padding(place, 10), name, padding(name, name_width), " ",
+                              right_aligned(show(n).text, 15), " "});
+    if (const ratio rate = part.per_second(e); rate && !means(e, wall_time)) {
+        line += right_aligned(joined({amount_text(rate.value(), e), "/s"}), 17);
+        add_item(line, "  ", gloss_of(part, e, rate.value()));
     }
+    if (n.simulated()) line += "  SIMULATED";
+    add_item(line, "  ", n.absent() ? text_of(n) : labels_of(n));
     line.erase(line.find_last_not_of(' ') + 1);
-    return line + '\n';
+    return line;
 }
 
 // Lines that need no heading. The columns have fixed widths, since later lines are not known.
-inline std::string text_of(const interval& whole) {
+inline own_string text_of(const interval& whole) {
     const int decimals = whole.length() < std::chrono::milliseconds(5) ? 6 : 3;
-    const std::string time =
-        formatted_number(in_seconds(whole.end()), std::chars_format::fixed, decimals) + " s";
+    const own_string time =
+        right_aligned(joined({with_decimals(in_seconds(whole.end()), decimals), " s"}), 10);
     std::size_t name_width = 0;
     for (const count& total : whole.counts())
-        name_width = std::max(name_width, to_string(total.event()).size());
+        name_width = std::max(name_width, name_with_mode(total.event()).size());
 
-    std::string text;
+    own_string text;
     for (const count& total : whole.counts()) {
         // The time, or a cause that all the CPUs share, is given once.
-        const auto differs = [&](const interval& cpu) { return !cpu[total.event()].absent(); };
-        if (!means(total.event(), wall_time) &&
-            std::any_of(whole.cpus().begin(), whole.cpus().end(), differs)) {
-            for (const interval& cpu : whole.cpus()) text += line_of(cpu, total.event(), time, name_width);
+        const event e = total.event();
+        const auto differs = [&e](const interval& cpu) { return !cpu[e].absent() && !means(e, wall_time); };
+        if (std::any_of(whole.cpus().begin(), whole.cpus().end(), differs)) {
+            for (const interval& cpu : whole.cpus()) append(text, {time, line_of(cpu, e, name_width), "\n"});
         }
-        text += line_of(whole, total.event(), time, name_width);
+        append(text, {time, line_of(whole, e, name_width), "\n"});
     }
     const cause left_out = *data_of(whole.counts()).unlisted;
     if (text.empty() || left_out.is(reasons::too_many_events))
-        text += padded(time, 10, align::right) + "  not counted: " + left_out.what() + '\n';
+        append(text, {time, "  not counted: ", left_out.what(), "\n"});
     return text;
 }
 
@@ -301,4 +283,5 @@ MISSMETER_DETAIL_INLINE std::string to_csv(const std::vector<interval>& series) 
     return out;
 }
 
+MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter

@@ -1,19 +1,12 @@
 #pragma once
 
-#include <missmeter/report.hpp>
 #include <missmeter/traffic.hpp>
-#include <missmeter/detail/base/table.hpp>
-#include <missmeter/detail/measure/engine.hpp>
 #include <missmeter/detail/measure/group.hpp>
 #include <missmeter/detail/report/text.hpp>
 
-#include <chrono>
-#include <iterator>
-#include <ostream>
-#include <vector>
-
 // From counts of lines to counts of bytes, which counts are fit for that, and what they leave out.
 namespace missmeter {
+MISSMETER_DETAIL_BEGIN_COLD
 namespace detail {
 
 namespace reasons {
@@ -39,16 +32,16 @@ inline bool includes(const count& n, traits wanted) noexcept {
 
 // memory_reads or, failing that, llc_misses as a lower bound. Never a count that has no stores.
 inline count lines_read(const reading& counts) noexcept {
-    const auto has_stores = [](const count& n) { return !n.narrowed() && includes(n, traits::stores); };
-    count lines = counts[memory_reads];
-    if (const count misses = counts[llc_misses]; lines.absent() && !misses.absent()) {
-        lines = misses;
-        data_of(lines).set_partial(misses.at_least(), reasons::only_llc_misses);
-        data_of(lines).covered = data_of(lines).whole = 0;
+    const bool misses_stand_in = counts[memory_reads].absent() && !counts[llc_misses].absent();
+    count lines = counts[misses_stand_in ? llc_misses : memory_reads];
+    count_data& data = data_of(lines);
+    if (misses_stand_in) {
+        data.set_partial(data.value, reasons::only_llc_misses);
+        data.covered = data.whole = 0;
     }
-    const bool loads_instead = data_of(lines).missing.is(reasons::not_in_group) && counts[llc_load_misses];
-    if (lines.absent() ? loads_instead : !has_stores(lines))
-        data_of(lines).set_absent(reasons::only_demand_loads);
+    if (lines.absent() ? data.missing.is(reasons::not_in_group) && counts[llc_load_misses]
+                       : lines.narrowed() || !includes(lines, traits::stores))
+        data.set_absent(reasons::only_demand_loads);
     return lines;
 }
 
@@ -59,56 +52,30 @@ inline count in_bytes(count lines, bytes line_size) noexcept {
     return lines;
 }
 
-// Each CPU's event has gaps of its own, which its table records.
-inline void add_gaps_of_event(std::vector<std::string>& omissions, const count& read) {
-    if (!includes(read, traits::prefetch))
-        omissions.emplace_back("prefetches, which bring in most lines of a stream");
-    for (const share& part : data_of(read).shares) {
-        if (part.defined != nullptr && part.defined->note != nullptr)
-            omissions.push_back(std::string("on ") + part.cpu + ": " + part.defined->note);
-    }
-}
-
-inline const char* others_than(const target& covers) noexcept {
-    switch (data_of(covers).kind) {
-        case target_kind::this_thread: return "other threads, and devices";
-        case target_kind::all_threads: return "other processes, and devices";
-        case target_kind::one_cpu: return "other CPUs, and devices";
-        case target_kind::whole_machine: break;
-    }
-    return "devices";
-}
-
-// In millions of bytes, as STREAM and memory's makers count. A lower bound on bytes is one on the rate.
-inline std::string megabytes_a_second(const count& moved, const traffic& whole) {
-    const double seconds = whole.elapsed() ? in_seconds(*whole.elapsed()) : 0;
-    if (moved.absent() || seconds <= 0) return "";
-    return (moved ? "" : ">= ") + rounded(static_cast<double>(moved.at_least()) / seconds / 1e6);
-}
-
-inline std::string table_of(const traffic& whole, colour use) {
-    std::vector<cell> sizes, rates, labels;
-    for (const count& moved : {whole.read_bytes(), whole.written_bytes(), whole.total_bytes()}) {
-        sizes.push_back({show(moved).text});
-        rates.push_back({megabytes_a_second(moved, whole)});
-        labels.push_back({labels_of(moved), style::warning});
-    }
+inline own_string text_of(const traffic& whole, colour use) {
     text_table table;
-    table.add_column("memory", align::left, {{"read"}, {"written"}, {"total"}});
-    table.add_column("bytes", align::right, std::move(sizes));
-    table.add_column("MB/s", align::right, std::move(rates));
-    table.add_column("notes", align::left, std::move(labels));
-    return table.text(use);
-}
+    const double seconds = whole.elapsed() ? in_seconds(*whole.elapsed()) : 0;
+    const auto add_row = [&](const char* name, const count& moved) {
+        // In millions of bytes, as STREAM and memory's makers count. A lower bound on bytes is one on the
+        // rate.
+        own_string rate;
+        if (!moved.absent() && seconds > 0)
+            rate =
+                joined({moved ? "" : ">= ", rounded(static_cast<double>(moved.at_least()) / seconds / 1e6)});
+        table.row().left("memory", name).right("bytes", show(moved).text).right("MB/s", rate);
+        table.left("notes", labels_of(moved), style::warning);
+    };
+    add_row("read", whole.read_bytes());
+    add_row("written", whole.written_bytes());
+    add_row("total", whole.total_bytes());
 
-inline std::string text_of(const traffic& whole, colour use) {
     // The footnotes are about the counts that were used, and no others.
-    std::vector<result> used = {result_of({}, whole.counts(), std::nullopt)};
+    std::vector<result> used = {result_of({}, whole.counts())};
     used.front().events = {{.total = lines_read(whole.counts())}, {.total = whole.counts()[memory_writes]}};
-    std::string text = sources_of(used, use) + table_of(whole, use) + footnotes_of(used, use);
+    own_string text = joined({sources_of(used, use), table.text(use), footnotes_of(used, use)});
     if (whole.read_bytes().absent() && whole.written_bytes().absent()) return text;
     text += "leaves out:\n";
-    for (const std::string& omission : whole.leaves_out()) text += "  " + omission + '\n';
+    for (const std::string& omission : whole.leaves_out()) append(text, {"  ", omission, "\n"});
     return text;
 }
 
@@ -163,23 +130,34 @@ MISSMETER_DETAIL_INLINE count traffic::total_bytes() const noexcept {
 }
 
 MISSMETER_DETAIL_INLINE std::vector<std::string> traffic::leaves_out() const {
-    const count read = detail::lines_read(counts_);
-    const count written = counts_[memory_writes];
+    using namespace detail;
     std::vector<std::string> omissions;
-    if (read.absent()) omissions.push_back("reads: " + detail::data_of(read).missing.what());
-    if (written.absent()) omissions.push_back("write-backs: " + detail::data_of(written).missing.what());
+    const auto add = [&](std::initializer_list<text_part> parts) { omissions.push_back(joined(parts)); };
+    const count read = lines_read(counts_);
+    const count written = counts_[memory_writes];
+    if (read.absent()) add({"reads: ", data_of(read).missing.what()});
+    if (written.absent()) add({"write-backs: ", data_of(written).missing.what()});
     if (read.absent() && written.absent()) return omissions;
 
     if (counts_.simulated()) {
-        omissions.emplace_back("prefetches, code and page tables: the model has none");
+        add({"prefetches, code and page tables: the model has none"});
     } else if (!read.absent()) {
-        detail::add_gaps_of_event(omissions, read);
+        // Each CPU's event has gaps of its own, which its table records.
+        if (!includes(read, traits::prefetch)) add({"prefetches, which bring in most lines of a stream"});
+        for (const share& part : data_of(read).shares) {
+            if (part.defined != nullptr && part.defined->note != nullptr)
+                add({"on ", part.cpu, ": ", part.defined->note});
+        }
     }
     if (const count best = counts_[memory_reads]; best.absent() && !read.absent())
-        omissions.push_back("whatever memory_reads would add: " + detail::data_of(best).missing.what());
-    if (detail::data_of(read.absent() ? written : read).mode == detail::privilege::user)
-        omissions.emplace_back("kernel mode, in which pages are cleared and files are copied");
-    omissions.emplace_back(detail::others_than(detail::data_of(counts_).from.covers));
+        add({"whatever memory_reads would add: ", data_of(best).missing.what()});
+    if (data_of(read.absent() ? written : read).mode == privilege::user)
+        add({"kernel mode, in which pages are cleared and files are copied"});
+    const target& covers = data_of(counts_).from.covers;
+    const char* const others = covers == this_thread   ? "threads"
+                               : covers == all_threads ? "processes"
+                                                       : "CPUs";
+    add({text_if(covers != whole_machine, {"other ", others, ", and "}), "devices"});
     return omissions;
 }
 
@@ -190,4 +168,5 @@ MISSMETER_DETAIL_INLINE std::ostream& operator<<(std::ostream& out, const traffi
 }
 
 }  // namespace MISSMETER_DETAIL_STREAMS
+MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter

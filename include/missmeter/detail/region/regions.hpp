@@ -6,22 +6,16 @@
 #undef MISSMETER_DETAIL_DECLARATIONS_ONLY
 
 #include <missmeter/detail/measure/engine.hpp>
-#include <missmeter/detail/measure/tally.hpp>
 #include <missmeter/detail/region/prometheus.hpp>
 #include <missmeter/detail/region/registry.hpp>
-#include <missmeter/detail/report/fields.hpp>
-#include <missmeter/detail/report/result.hpp>
 #include <missmeter/detail/report/text.hpp>
 
 #if MISSMETER_DETAIL_COUNTS
 #include <missmeter/detail/base/os/files.hpp>
 #endif
 
-#include <bitset>
-#include <cstdio>
 #include <map>
 #include <tuple>
-#include <vector>
 
 // From the threads' trees to a region_tree, and from that to a report.
 namespace missmeter {
@@ -41,63 +35,52 @@ inline constexpr reason not_earlier{
     origin::program};
 }  // namespace reasons
 
-// A region's total, less what its children counted.
-inline reading self_of(const region& whole) noexcept {
-    const auto& children = data_of(whole.children);
-    reading self = whole.inclusive.total();
-    data_of(self).from.thread = whole.thread;
-    for (std::size_t i = 0; i < self.size(); ++i) {
-        count_data& data = data_of(data_of(self).counts[i]);
-        if (data.missing.is(reasons::no_calls)) data.set_absent(reasons::still_open);
-        if (data.state == count_state::absent) continue;
-        if (children.calls_with_gaps != 0) {
-            data.set_absent(reasons::inner_call_unmeasured);
-        } else if (children.within_parent[i] > data.value) {
-            data.set_absent(reasons::below_zero);
-        } else {
-            data.value -= children.within_parent[i];
-        }
+// A region's thread, name and source tell it from its siblings. Counts from two sources must not be added up.
+using region_identity = std::tuple<int, std::string_view, source_key>;
+using identity_map = std::map<region_identity, std::size_t>;
+
+// Works out a region's total, less what its children counted.
+inline void set_self(region& whole) noexcept {
+    const tally_summary sums(data_of(whole.inclusive));
+    whole.self = sums.pick(&event_sums::total, true);
+    data_of(whole.self).from.thread = whole.thread;
+    for (std::size_t i = 0; i < whole.self.size(); ++i) {
+        count_data& self = counts_of(whole.self)[i];
+        if (self.missing.is(reasons::no_calls)) self.set_absent(reasons::still_open);
+        if (!self.absent() && sums.calls_with_gaps != 0) self.set_absent(reasons::inner_call_unmeasured);
+        if (!self.absent() && !take_away(self.value, sums.rows[i].inner))
+            self.set_absent(reasons::below_zero);
     }
-    return self;
 }
 
 // Takes an earlier state of the same regions from a copy of them. False if it is no such state.
-[[nodiscard]] inline bool subtract(region_tree& level, const region_tree& earlier) {
-    using identity = std::tuple<int, std::string_view, source_key>;
-    const auto identity_of = [](const region& each) {
-        return identity{each.thread, each.inclusive.name(), key_of(data_of(each.self).from)};
+[[nodiscard]] inline bool subtract(std::vector<region>& level, const region_tree& earlier) {
+    const auto identity_of = [](int thread, const region& each) {
+        return region_identity{thread, each.inclusive.name(), key_of(data_of(each.self).from)};
     };
-    std::map<identity, region*> later;
-    for (region& each : data_of(level).regions) later.emplace(identity_of(each), &each);
-
-    const auto take = [](std::uint64_t& from, std::uint64_t amount) {
-        return std::exchange(from, from - amount) >= amount;
-    };
-    bool fits = take(data_of(level).calls_with_gaps, data_of(earlier).calls_with_gaps);
-    const std::vector<std::uint64_t>& within = data_of(earlier).within_parent;
-    fits = fits && within.size() <= data_of(level).within_parent.size();
-    for (std::size_t i = 0; fits && i < within.size(); ++i)
-        fits = take(data_of(level).within_parent[i], within[i]);
-
+    identity_map later;
+    for (std::size_t i = 0; i < level.size(); ++i) later[identity_of(level[i].thread, level[i])] = i;
     for (const region& before : earlier) {
-        identity wanted = identity_of(before);
+        auto found = later.find(identity_of(before.thread, before));
         // The calls of a thread that has exited may since have joined the sum over other threads.
-        if (!later.contains(wanted)) std::get<int>(wanted) = 0;
-        const auto now = later.find(wanted);
-        fits = fits && now != later.end() && take(now->second->recursive_calls, before.recursive_calls) &&
-               data_of(now->second->inclusive)->subtract(*data_of(before.inclusive)) &&
-               subtract(now->second->children, before.children);
+        if (found == later.end()) found = later.find(identity_of(0, before));
+        if (found == later.end()) return false;
+        region& now = level[found->second];
+        if (!take_away(now.recursive_calls, before.recursive_calls) ||
+            !data_of(now.inclusive)->subtract(*data_of(before.inclusive)) ||
+            !subtract(data_of(now.children).regions, before.children))
+            return false;
     }
-    return fits;
+    return true;
 }
 
 // After a subtraction: drops the regions that are left with no call, and gives the others their self counts.
-inline void settle_window(region_tree& level) {
-    for (region& each : data_of(level).regions) {
-        settle_window(each.children);
-        each.self = self_of(each);
+inline void settle_window(std::vector<region>& level) {
+    for (region& each : level) {
+        settle_window(data_of(each.children).regions);
+        set_self(each);
     }
-    std::erase_if(data_of(level).regions, [](const region& each) {
+    std::erase_if(level, [](const region& each) {
         return each.children.empty() && each.recursive_calls == 0 && each.inclusive.calls() == 0;
     });
 }
@@ -107,192 +90,155 @@ inline void settle_window(region_tree& level) {
 // Sums the threads' trees, which may still be growing, into one.
 class region_merger {
   public:
-    using tree_list = std::vector<const thread_tree*>;
+    static region_tree merge(const region_registry& registry, bool threads_apart) {
+        region_merger merger;
+        node_list roots;
+        registry.for_each_tree([&](const thread_tree& tree) {
+            roots.push_back(&tree.root);
+            merger.note_what_counts(tree);
+        });
+        std::reverse(roots.begin(), roots.end());
 
-    explicit region_merger(const tree_list& all) {
-        for (const thread_tree* tree : all) note_what_counts(*tree);
-    }
-
-    // `thread` is the one that all these trees belong to, or 0.
-    std::vector<region> merge(const tree_list& trees, int thread) {
-        root_ = {{tally{}}};
-        all_.clear();
-        const os::thread_name name = thread != 0 ? trees.back()->name_of(thread) : os::thread_name{};
-        thread_name_ = name.data() != os::default_thread_name() ? name.data() : "";
-        for (const thread_tree* tree : trees) add(*tree);
-        region_tree merged = children_of(root_, thread);
-        return std::move(data_of(merged).regions);
+        region_tree all;
+        std::vector<region>& level = data_of(all).regions;
+        merger.add_children(level, threads_apart ? merger.add_each_thread(level, roots) : roots);
+        if (registry.unplaced.calls != 0) {
+            level.push_back({tally("(out of memory)")});
+            data_of(level.back().inclusive)->uncounted.add(registry.unplaced);
+        }
+        return all;
     }
 
   private:
-    struct place {
-        region merged;
-        const reading* shape = nullptr;  // every tree has the same events, in the same order
-        inner_counts::totals inner{};
-        std::vector<place*> children{};  // in the order of their first calls
+    using node_list = std::vector<const region_node*>;
+
+    // A list for each identity, in the order of their first nodes.
+    struct node_groups {
+        identity_map places;
+        std::vector<node_list> lists;
+
+        void add(const region_identity& identity, const region_node* node) {
+            std::size_t& place = places[identity];
+            if (place == 0) lists.resize(place = places.size());
+            lists[place - 1].push_back(node);
+        }
     };
-    using place_key = std::tuple<const place*, std::string_view, source_key>;  // parent, name and source
 
     // An event that has counted in any region is alive, and its zeros in the others are true.
     void note_what_counts(const thread_tree& tree) {
-        std::bitset<max_events>& alive = alive_[key_of(data_of(tree.shape).from)];
-        tree.for_each_node([&](const region_node& node) {
-            for (std::size_t i = 0; i < tree.shape.size(); ++i)
-                alive[i] = alive[i] || node.sums.has_counted(i);
-        });
-    }
-
-    void add(const thread_tree& tree) {
-        const source_key from = key_of(data_of(tree.shape).from);
-        reading shape = tree.shape;
-        for (std::size_t i = 0; i < shape.size(); ++i) {
-            if (alive_[from][i]) data_of(data_of(shape).counts[i]).set_caveat(caveat::unproven_zero, false);
-        }
-        std::map<const region_node*, place*> places{{&tree.root, &root_}};
-        tree.for_each_node([&](const region_node& node) {
-            place& parent = *places[node.parent];
-            // Counts from different engines must not be added up.
-            const place_key key{&parent, node.spec.name, from};
-            auto same = all_.find(key);
-            if (same == all_.end()) {
-                place fresh{{tally(node.spec.name, node.spec.options)}, &tree.shape};
-                same = all_.emplace(key, std::move(fresh)).first;
-                parent.children.push_back(&same->second);
+        std::size_t& alive = alive_[{0, {}, tree.source}];
+        tree.root.for_each_below([&alive, events = tree.shape.size()](const region_node& node) {
+            for (std::size_t i = 0; i < events; ++i) {
+                if (!has_event(alive, i) && node.sums.live().events[i].total.get() != 0)
+                    alive |= std::size_t{1} << i;
             }
-            add(same->second, node, shape);
-            places[&node] = &same->second;
         });
     }
 
-    static void add(place& into, const region_node& node, const reading& shape) {
-        tally_store& store = *data_of(into.merged.inclusive);
-        store.uncounted.add(node.uncounted);
-        into.merged.recursive_calls += node.recursive_calls.get();
-        inner_counts::totals inner;
-        const call_totals counted = node.sums.totals([&] { node.inner.copy_to(inner, shape.size()); });
-        if (!store.absorb(node.sums, counted, shape)) return;
-        into.inner.calls_with_gaps += inner.calls_with_gaps;
-        for (std::size_t i = 0; i < shape.size(); ++i) into.inner.events[i] += inner.events[i];
-    }
-
-    region_tree children_of(place& parent, int thread) {
-        region_tree level;
-        data_of(level).calls_with_gaps = parent.inner.calls_with_gaps;
-        // A total lists an event once, though the group may have it twice.
-        for (const count& each : parent.merged.inclusive.total())
-            data_of(level).within_parent.push_back(
-                parent.inner.events[data_of(*parent.shape).index_of(each.event())]);
-        data_of(level).regions.reserve(parent.children.size());
-        for (place* child : parent.children) {
-            child->merged.children = children_of(*child, thread);
-            child->merged.thread = thread;
-            child->merged.thread_name = thread_name_;
-            child->merged.self = self_of(child->merged);
-            data_of(level).regions.push_back(std::move(child->merged));
+    // Returns the roots of the trees that are no one thread's.
+    node_list add_each_thread(std::vector<region>& level, const node_list& roots) {
+        // One id can have several trees: for two engines, from a thread's destructors, or as the kernel
+        // reuses it.
+        node_groups threads;
+        for (const region_node* root : roots) threads.add({root->tree->only_thread, {}, 0}, root);
+        node_list others;
+        for (const node_list& own : threads.lists) {
+            const std::size_t before = level.size();
+            thread_ = own.back()->tree->only_thread;
+            if (thread_ != 0) {
+                thread_name_ = own.back()->tree->name_of(thread_).data();
+                if (thread_name_ == os::default_thread_name()) thread_name_.clear();
+                add_children(level, own);
+            }
+            // Another thread may have taken a tree over while it was read.
+            const auto is_shared = [](const region_node* root) { return root->tree->only_thread == 0; };
+            if (std::none_of(own.begin(), own.end(), is_shared)) continue;
+            while (level.size() > before) level.pop_back();
+            for (const region_node* root : own) others.push_back(root);
         }
-        return level;
+        thread_ = 0;
+        thread_name_.clear();
+        return others;
     }
 
-    place root_{{tally{}}};
+    // `parents` are the nodes that make one region.
+    void add_children(std::vector<region>& level, const node_list& parents) {
+        node_groups children;
+        for (const region_node* parent : parents) {
+            for (const region_node* child = parent->first_child; child != nullptr;
+                 child = child->next_sibling)
+                children.add({0, child->name, child->tree->source}, child);
+        }
+        if (level.empty()) level.reserve(children.lists.size());
+        for (const node_list& nodes : children.lists)
+            add_children(data_of(add_region(level, nodes).children).regions, nodes);
+    }
+
+    // This is apart from the recursion, whose stack frames a region would make large.
+    [[gnu::noinline]] region& add_region(std::vector<region>& level, const node_list& nodes) {
+        const region_node& first = *nodes.front();
+        level.push_back({tally(first.name, first.options), {}, 0, {}, thread_, thread_name_});
+        region& sum = level.back();
+        const std::size_t alive = alive_[{0, {}, first.tree->source}];
+        tally_store& store = *data_of(sum.inclusive);
+        for (const tally_slot* known = nullptr; const region_node* node : nodes) {
+            store.uncounted.add(node->uncounted);
+            sum.recursive_calls += node->recursive_calls.get();
+            tally_slot* const slot = store.absorb(node->sums, node->tree->shape);
+            if (slot == nullptr || slot == std::exchange(known, slot)) continue;
+            for (std::size_t i = 0; i < slot->shape.size(); ++i) {
+                if (has_event(alive, i)) counts_of(slot->shape)[i].set_caveat(caveat::unproven_zero, false);
+            }
+        }
+        set_self(sum);
+        return sum;
+    }
+
+    identity_map alive_;  // a set of events for each source
+    int thread_ = 0;      // that the nodes in hand belong to; 0 in a sum
     std::string thread_name_;
-    std::map<place_key, place> all_;
-    std::map<source_key, std::bitset<max_events>> alive_;
 };
-
-inline region_tree merge_regions(region_registry& registry, bool threads_apart) {
-    region_merger::tree_list trees;
-    registry.for_each_tree([&trees](const thread_tree& tree) { trees.push_back(&tree); });
-    std::reverse(trees.begin(), trees.end());
-    region_merger merger(trees);
-    region_tree all;
-    const auto append = [&all](std::vector<region> more) {
-        for (region& each : more) data_of(all).regions.push_back(std::move(each));
-    };
-
-    // One id can have several trees: for two engines, from a thread's destructors, or as the kernel reuses
-    // it.
-    std::map<int, region_merger::tree_list> by_thread;
-    std::vector<int> threads;
-    for (const thread_tree* tree : trees) {
-        const int thread = threads_apart ? tree->only_thread.load() : 0;
-        if (thread != 0 && !by_thread.contains(thread)) threads.push_back(thread);
-        by_thread[thread].push_back(tree);
-    }
-    region_merger::tree_list& summed = by_thread[0];
-    for (const int thread : threads) {
-        const region_merger::tree_list& own = by_thread[thread];
-        std::vector<region> merged = merger.merge(own, thread);
-        // Another thread may have taken a tree over while it was read.
-        if (std::all_of(own.begin(), own.end(),
-                        [thread](const thread_tree* tree) { return tree->only_thread == thread; })) {
-            append(std::move(merged));
-        } else {
-            summed.insert(summed.end(), own.begin(), own.end());
-        }
-    }
-    append(merger.merge(summed, 0));
-
-    tally unplaced("(out of memory)");
-    data_of(unplaced)->uncounted.add(registry.unplaced());
-    if (unplaced.calls() != 0) data_of(all).regions.push_back({std::move(unplaced)});
-    return all;
-}
-
-inline std::string formatted(const report& results, report_format format, colour use) {
-    if (format == report_format::text) return text_of(results, use);
-    return format == report_format::json ? to_json(results) : to_csv(results);
-}
-
-// %p becomes the process id. A forked child that has none adds its own, so as to spare its parent's file.
-inline std::string report_path(const region_settings& settings, bool in_forked_child) {
-    const std::string id = std::to_string(os::process_id());
-    std::string path = settings.path;
-    if (in_forked_child && path.find("%p") == std::string::npos && !path.starts_with("/dev/")) path += ".%p";
-    for (std::size_t at = 0; (at = path.find("%p", at)) != std::string::npos;) path.replace(at, 2, id);
-    return settings.directory + path;
-}
 
 inline void write_report(region_registry& registry) {
     const region_settings& settings = registry.settings();
-    const region_tree tree = merge_regions(registry, settings.threads_apart);
-    if (tree.empty() && registry.in_forked_child()) return;
-    const report results = tree;
+    const bool in_forked_child = !registry.first_process.is_this_process();
+    const region_tree tree = region_merger::merge(registry, settings.threads_apart);
+    if (tree.empty() && in_forked_child) return;
+    const auto formatted = [&settings, results = report(tree)](colour use) -> own_string {
+        if (settings.format == report_format::text) return text_of(results, use);
+        return settings.format == report_format::json ? to_json(results) : to_csv(results);
+    };
 
-    if (settings.sink == report_sink::file) {
-        const std::string path = report_path(settings, registry.in_forked_child());
-        const int error =
-            os::replace_or_write(own_string(path), formatted(results, settings.format, colour::off));
+    if (own_string path = settings.path; !path.empty()) {
+        // A forked child adds its process id, so as to spare its parent's file.
+        if (in_forked_child && path.find("%p") == path.npos && !path.starts_with("/dev/")) path += ".%p";
+        path = joined({settings.directory, replaced(path, "%p", decimal(os::process_id()))});
+        const int error = os::replace_or_write(path, formatted(colour::off));
         if (error == 0) return;
-        complain_of("MISSMETER_REPORT",
-                    "cannot write " + escaped(path) + ": " + std::strerror(error) + ". The report follows.");
+        complain_of("MISSMETER_REPORT", joined({"cannot write ", escaped(path), ": ", std::strerror(error),
+                                                ". The report follows."}));
     }
-    std::FILE* const stream = settings.sink == report_sink::standard_output ? stdout : stderr;
-    os::print(stream, {formatted(results, settings.format, colour_for(stream))});
+    std::FILE* const stream = settings.to_standard_output ? stdout : stderr;
+    os::print(stream, {formatted(colour_for(stream))});
 }
 
-// A generous estimate. Threads mostly have the same regions, so the largest tree stands for the merged one.
-inline std::size_t memory_for_report(region_registry& registry) noexcept {
-    std::size_t largest = 0;
-    std::size_t all = 0;
+// Writes the report that MISSMETER_REPORT asks for, if a generous estimate of its memory is free. Threads
+// mostly have the same regions, so the largest tree stands for their sum.
+inline void write_exit_report(region_registry& registry) noexcept {
+    std::size_t need = 0;
     registry.for_each_tree([&](const thread_tree& tree) {
         std::size_t size = 0;
-        tree.for_each_node([&](const region_node& node) {
-            size += kib(48 + 8 * tree.shape.size() + (node.spec.options.histogram ? 256 : 0)).value;
+        tree.root.for_each_below([&](const region_node& node) {
+            size += kib(48 + 8 * tree.shape.size() + (node.options.histogram ? 256 : 0)).value;
         });
-        largest = std::max(largest, size);
-        all += size;
+        need = registry.settings().threads_apart ? need + size : std::max(need, size);
     });
-    return kib(256).value + (registry.settings().threads_apart ? all : largest);
-}
-
-// Writes the report that MISSMETER_REPORT asks for.
-inline void write_exit_report(region_registry& registry) noexcept {
-    if (!os::run_if_memory_allows(memory_for_report(registry), [&registry] { write_report(registry); }))
+    if (!os::run_if_memory_allows(kib(256).value + need, [&registry] { write_report(registry); }))
         complain_of("MISSMETER_REPORT", "there was no memory for the report.");
 }
 
 MISSMETER_DETAIL_INLINE exit_report_offer::exit_report_offer() noexcept {
-    region_registry::instance().offer_exit_report(write_exit_report);
+    region_registry::instance().write_report = write_exit_report;
     os::write_exit_report = [] { region_registry::instance().report_at_exit(); };
 }
 
@@ -322,7 +268,7 @@ inline namespace MISSMETER_DETAIL_BUILD {
 
 inline region_tree regions_so_far([[maybe_unused]] bool threads_apart) {
 #if MISSMETER_DETAIL_COUNTS
-    return merge_regions(region_registry::instance(), threads_apart);
+    return region_merger::merge(region_registry::instance(), threads_apart);
 #else
     region_tree none;
     data_of(none).why_empty = &engine::why;
@@ -342,8 +288,8 @@ MISSMETER_DETAIL_INLINE region_tree::operator report() const {
 
 MISSMETER_DETAIL_INLINE region_tree region_tree::since(const region_tree& earlier) const {
     region_tree window = *this;
-    if (!detail::subtract(window, earlier)) window.data_ = {{}, &detail::reasons::not_earlier, {}, 0};
-    detail::settle_window(window);
+    if (!detail::subtract(window.data_.regions, earlier)) window.data_ = {{}, &detail::reasons::not_earlier};
+    detail::settle_window(window.data_.regions);
     return window;
 }
 
