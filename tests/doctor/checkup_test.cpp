@@ -102,14 +102,14 @@ TEST_CASE("a zero that was in doubt is healthy once the event has passed the sel
         findings found{.events = {{.asked = mm::llc_misses,
                                    .together = event_setup{mm::detail::reasons::never_counted}}},
                        .self_test = std::move(self_test)};
-        lift_doubts(found);
         decide_health(found);
         CHECK_FALSE(mentions(found.why.text(), "hypervisor"));
         return found.health;
     };
     const core_result passed{.events = {{.tested = mm::llc_misses, .result = outcome::passed}}};
     CHECK(health_after({passed}) == mm::health::good);
-    CHECK(health_after({passed, {}}) == mm::health::unavailable);
+    const core_result untested{.events = {{.tested = mm::llc_misses, .why = mm::detail::reasons::small_l2}}};
+    CHECK(health_after({passed, untested}) == mm::health::unavailable);
     CHECK(health_after({}) == mm::health::unavailable);
 }
 

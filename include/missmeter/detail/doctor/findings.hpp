@@ -10,26 +10,24 @@
 #include <missmeter/detail/perf/survey.hpp>
 
 #include <array>
-#include <cstdlib>
-#include <vector>
 
 // What the doctor finds, as plain data, and how it examines a machine or a table.
 namespace missmeter::detail::doctor {
 MISSMETER_DETAIL_BEGIN_COLD
 
-// How one kind of core counts an event.
-struct vendor_event {
-    const char* core = nullptr;
-    const definition* defined = nullptr;
-};
-
 // An event in one group.
 struct event_setup {
     cause absent{};
-    bool narrowed = false;
-    bool cheaper = false;
-    std::vector<vendor_event> events{};  // of an absent event, those that would have counted it
-    caveat_set caveats{};                // where it was opened
+    std::vector<share> events{};  // of an absent event, those that would have counted it
+    caveat_set caveats{};         // where it was opened
+
+    bool narrowed() const noexcept { return caveats.has(caveat::narrowed); }
+    bool cheaper() const noexcept { return caveats.has(caveat::cheaper_event); }
+    // Empty if the event has its full meaning.
+    cause why_less() const noexcept {
+        if (!narrowed() && !cheaper()) return {};
+        return why_less_was_counted(caveats, narrowed() ? reasons::narrowed : reasons::cheaper_event);
+    }
 };
 
 struct event_finding {
@@ -75,7 +73,7 @@ struct findings {
     std::optional<host_findings> host{};  // only for the hardware engine
     std::vector<bracket_cost> brackets{};
     std::vector<event_finding> events{};
-    std::vector<core_result> self_test{};
+    std::vector<core_result> self_test{};  // each has a result for each of `events`, in order
     missmeter::health health = health::unavailable;
     std::optional<event> culprit{};  // the first event that keeps the health from being good, and why
     cause why{};
@@ -88,25 +86,10 @@ struct table_findings {
     std::vector<event_finding> generic{};
 };
 
-// A zero is withheld until each of its counters has counted, which that of a prefetcher that is off never
-// does. Passing the self-test shows that the event counts all the same.
-inline void lift_doubts(findings& found) {
-    for (event_finding& each : found.events) {
-        if (!each.together || !each.together->absent.is(reasons::never_counted)) continue;
-        const auto passed = [&each](const core_result& core) {
-            return std::any_of(core.events.begin(), core.events.end(), [&each](const event_result& test) {
-                return test.tested == each.asked && test.result == outcome::passed;
-            });
-        };
-        if (!found.self_test.empty() && std::all_of(found.self_test.begin(), found.self_test.end(), passed))
-            each.together->absent = {};
-    }
-}
-
 // The worst news decides: a wrong number, from any event, is worse than a missing one.
 inline void decide_health(findings& found) {
     const auto blame = [&found](const event& e, const cause& why) {
-        if (found.why) return;
+        if (found.why || !why) return;
         found.culprit = e;
         found.why = why;
     };
@@ -117,18 +100,21 @@ inline void decide_health(findings& found) {
     }
     const bool failed = bool{found.why};
     bool any_counts = false;
-    for (const event_finding& each : found.events) {
-        if (!each.together) continue;
-        if (each.together->absent) blame(each.asked, each.together->absent);
-        if (const caveat_set& caveats = each.together->caveats;
-            caveats.has(caveat::stand_in) && (each.together->narrowed || each.together->cheaper))
-            blame(each.asked, why_less_was_counted(caveats, reasons::dead_event));
-        any_counts = any_counts || !each.together->absent;
-        for (const core_result& core : found.self_test) {
-            for (const event_result& test : core.events) {
-                if (test.tested == each.asked && test.why) blame(test.tested, test.why);
-            }
-        }
+    for (std::size_t i = 0; i < found.events.size(); ++i) {
+        if (!found.events[i].together) continue;
+        const event& asked = found.events[i].asked;
+        event_setup& setup = *found.events[i].together;
+        cause not_passed;
+        for (const core_result& core : found.self_test)
+            not_passed = not_passed ? not_passed : core.events[i].why;
+        // A zero is withheld until each of its counters has counted, which that of a prefetcher that is off
+        // never does. Passing the self-test shows that the event counts all the same.
+        if (setup.absent.is(reasons::never_counted) && !found.self_test.empty() && !not_passed)
+            setup.absent = {};
+        blame(asked, setup.absent);
+        if (setup.caveats.has(caveat::stand_in)) blame(asked, setup.why_less());
+        blame(asked, not_passed);
+        any_counts = any_counts || !setup.absent;
     }
     found.health = failed        ? health::faulty
                    : !any_counts ? health::unavailable
@@ -188,11 +174,9 @@ inline event_list portable_events(meaning last = meaning::wall_time) noexcept {
 
 inline event_setup setup_of(const count& counted) {
     const count_data& data = data_of(counted);
-    event_setup result{data.planned ? cause{} : data.missing, data.caveats.has(caveat::narrowed),
-                       data.caveats.has(caveat::cheaper_event)};
-    result.caveats = data.caveats;
+    event_setup result{data.planned ? cause{} : data.missing, {}, data.caveats};
     for (const share& part : data.shares) {
-        if (part.defined != nullptr) result.events.push_back({part.cpu, part.defined});
+        if (part.defined != nullptr) result.events.push_back(part);
     }
     return result;
 }
@@ -308,7 +292,6 @@ inline findings examine(const event_list& asked, bool with_self_test, const cach
     }
     found.brackets = costs_of(deciding, model);
     if (with_self_test) found.self_test = self_test(listed, model);
-    lift_doubts(found);
     decide_health(found);
     if (asked.overflowed() && found.health == health::good) {
         found.health = health::limited;

@@ -7,8 +7,6 @@
 #include <missmeter/detail/events/machine.hpp>
 #include <missmeter/detail/events/plan.hpp>
 
-#include <vector>
-
 // What each event must count in each loop on any CPU, whatever its prefetchers and replacement policy, and
 // the verdict on what it did count. docs/doctor.md has the bounds as a table.
 namespace missmeter::detail::doctor {
@@ -185,10 +183,10 @@ struct sum_part {
 };
 
 // The hardware events that a kind of core adds up for a definition. Empty if the kernel or the model chooses.
-inline std::vector<const row*> rows_behind(const char* core, const definition* defined) {
+inline std::vector<const row*> rows_behind(const share& core) {
     for (const cpu_table* table : tables::all) {
-        if (core == nullptr || std::string_view(core) != table->name) continue;
-        if (const row* const whole = table->find([&](const row& r) { return &r.defined == defined; })) {
+        if (core.cpu == nullptr || std::string_view(core.cpu) != table->name) continue;
+        if (const row* const whole = table->find([&](const row& r) { return &r.defined == core.defined; })) {
             const row_parts parts(*table, *whole);
             return {parts.begin(), parts.end()};
         }
@@ -198,9 +196,8 @@ inline std::vector<const row*> rows_behind(const char* core, const definition* d
 
 // Empty unless the count is a sum.
 inline std::vector<sum_part> parts_of(const count& counted) {
-    const share& core = data_of(counted).shares[0];
     std::vector<sum_part> parts;
-    for (const row* part : rows_behind(core.cpu, core.defined))
+    for (const row* part : rows_behind(data_of(counted).shares[0]))
         parts.push_back({part->as_event(), stimulus_of(part->defined)});
     if (parts.size() < 2) parts.clear();
     return parts;
@@ -252,6 +249,12 @@ struct event_result {
     std::vector<check> checks{};
     outcome result = outcome::untested;
     cause why{};  // empty exactly when it passed
+
+    const check* check_in(test_loop which) const noexcept {
+        const auto found =
+            std::find_if(checks.begin(), checks.end(), [&](const check& each) { return each.loop == which; });
+        return found != checks.end() ? &*found : nullptr;
+    }
 
     // A dead counter meets every upper bound, so passing takes a lower one. `unbounded` says why it has none.
     void conclude(const cause& unbounded, const reasons::shortfalls& too_little) noexcept {
