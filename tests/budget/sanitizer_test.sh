@@ -2,6 +2,7 @@
 # With ASan on everything, a test keeps its verdict unless one of its libraries needs the sanitizer too.
 . "$(dirname "$0")/expect.sh"
 prefix=$1 work=$2
+launcher=$(realpath "$(dirname "$0")/../package/compiled/launcher")
 
 rm -rf "$work"
 mkdir -p "$work"
@@ -27,10 +28,8 @@ int main() {
     return misses ? 0 : std::getenv("MISSMETER_SKIP_UNMEASURED") != nullptr ? 77 : 1;
 }
 END
-# The library is quicker to build unoptimised.
-printf '#!/bin/sh\nexec "$@" -O0\n' >unoptimised
-chmod +x unoptimised
-export CMAKE_CXX_COMPILER_LAUNCHER="$work/unoptimised"
+# The library's parts are those that project_test.sh compiles.
+export CMAKE_CXX_COMPILER_LAUNCHER="$launcher" ONLY_FILE=implementation.cpp OBJECTS="$work/../objects"
 exits 0 "$CMAKE" -S . -B build "-DCMAKE_PREFIX_PATH=$prefix" -DCMAKE_CXX_FLAGS=-fsanitize=address
 exits 0 "$CMAKE" --build build
 exits 0 "$CTEST" --test-dir build -L simulated --verbose

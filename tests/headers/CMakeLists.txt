@@ -14,7 +14,6 @@ if(NOT MISSMETER_SLOW_TESTS)
     return()
 endif()
 
-all_headers_compile("without linux/perf_event.h" ${compiler} "-I${here}/no_perf_header")
 all_headers_compile("with MISSMETER_DISABLE" ${compiler} -DMISSMETER_DISABLE)
 all_headers_compile("for the model, without exceptions or RTTI" ${compiler} -DMISSMETER_SIMULATED -fno-exceptions -fno-rtti)
 

@@ -1,11 +1,6 @@
 // Uses what glibc 2.17 keeps in libpthread: thread keys, once, and fork handlers.
-#include <missmeter/budget.hpp>
-#include <missmeter/doctor.hpp>
-#include <missmeter/explain.hpp>
-#include <missmeter/interval.hpp>
-#include <missmeter/models.hpp>
+#include <missmeter/implementation.hpp>
 #include <missmeter/region.hpp>
-#include <missmeter/traffic.hpp>
 
 #include <sys/wait.h>
 #include <unistd.h>

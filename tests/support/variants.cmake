@@ -36,8 +36,11 @@ endif()
 # The library's targets belong to this folder or to the top one, so each gets its flags by name.
 foreach(variant hardware hardware_pic simulated simulated_pic)
     set(library missmeter_detail_compiled_${variant})
-    if(NOT MISSMETER_SLOW_TESTS)
-        target_compile_options(${library} PRIVATE -O1)  # quicker to build than the -O2 that users get
+    # Quicker to build than the -O2 that users get. The tests of shared libraries run little of their copies.
+    if(NOT MISSMETER_SLOW_TESTS AND variant MATCHES _pic)
+        target_compile_options(${library} PRIVATE -O0)
+    elseif(NOT MISSMETER_SLOW_TESTS)
+        target_compile_options(${library} PRIVATE -O1)
     endif()
     if(variant STREQUAL hardware)
         target_compile_options(${library} PRIVATE ${sanitize})

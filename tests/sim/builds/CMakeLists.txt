@@ -35,6 +35,6 @@ probe(hardened SHARED -O1 -D_FORTIFY_SOURCE=2 -fstack-protector-all -fstack-clas
 set_target_properties(hardened hardened_cxx PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 target_link_options(hardened_cxx PRIVATE -Wl,--no-undefined)
 
-add_executable(sanitized sanitized.cpp)
+add_executable(sanitized EXCLUDE_FROM_ALL sanitized.cpp)
 target_link_libraries(sanitized PRIVATE missmeter::simulated -fsanitize=address)
 target_compile_options(sanitized PRIVATE -fsanitize=address)

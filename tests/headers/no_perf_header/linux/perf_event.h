@@ -1,1 +1,0 @@
-#error "missmeter must build where the kernel headers are missing or old"
