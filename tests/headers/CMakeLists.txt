@@ -53,6 +53,8 @@ else()
     missmeter_skipped_test("headers: all compile with -ffast-math" "needs clang-19")
 endif()
 
+add_test(NAME "headers: the user's own code is optimised as it was" COMMAND "${here}/same_code" ${compiler} -O3 -ffast-math)
+
 # GCC checks the compiled mode, in which a header can lean on the least, and Clang the header-only one, in which
 # only the public headers stand alone.
 file(GLOB folders LIST_DIRECTORIES ON RELATIVE "${library}" CONFIGURE_DEPENDS "${library}/detail/*")
