@@ -278,13 +278,10 @@ TEST_CASE("the arm64 decoder agrees with objdump on random words") {
     // Some rows of the table of operands are too narrow to be hit by chance. Many of their unlisted bits must
     // be clear, so some words have few set.
     for (const arm::operand_table::row& row : arm::operand_table::rows) {
-        std::string pattern = row.bits;
-        std::erase(pattern, ' ');
-        pattern.resize(32, '.');
         for (unsigned n = 0; n < 1000; ++n) {
-            std::uint32_t& word = words.emplace_back();
-            for (const char bit : pattern)
-                word = word * 2 + (bit == '1' || (bit == '.' && random() % (2 + n % 2) == 0) ? 1 : 0);
+            std::uint32_t word = 0;
+            for (unsigned bit = 0; bit < 32; ++bit) word = word * 2 + (random() % (2 + n % 2) == 0 ? 1 : 0);
+            words.push_back((word & ~row.bits.mask) | row.bits.value);
         }
     }
     const std::string path = "random_words_" + std::to_string(getpid());

@@ -151,7 +151,7 @@ std::string recorded_alone(std::string_view prepare, const char* instruction) {
     shared.records.restart({});
     const x86::instruction decoded = x86::decoder::decode(trace::address_of(instruction));
     REQUIRE(decoded.length != 0);
-    if (x86::needs_expansion(decoded)) {
+    if (decoded.needs_expansion()) {
         // r16 points at the watched bytes, and r31 is 800.
         shared.program.layout.of[x86::state_layout::high_general].offset = 960;
         const std::uint64_t high[16] = {

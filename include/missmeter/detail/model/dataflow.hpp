@@ -23,6 +23,11 @@ template <class Number = unsigned>
 std::bitset<count> one(unsigned first, Number number = 0) noexcept {
     return std::bitset<count>(1) << (first + static_cast<unsigned>(number));
 }
+// It is empty for a number that no general register has.
+template <class Number>
+std::bitset<count> general(Number number) noexcept {
+    return static_cast<unsigned>(number) < first_vector ? one(first_general, number) : std::bitset<count>();
+}
 }  // namespace registers
 
 using register_set = std::bitset<registers::count>;

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <missmeter/detail/base/os/process.hpp>
-#include <missmeter/detail/model/access.hpp>
+#include <missmeter/detail/model/dataflow.hpp>
 #include <missmeter/detail/trace/records.hpp>
 
 #include <atomic>
@@ -192,6 +191,10 @@ struct loop_step {
         swaps,
     };
     static constexpr word flags = word{1} << 32U;
+    static word bits_of(const register_set& all) noexcept {
+        return (all & register_set(~0U)).to_ullong() |
+               (all[registers::flags] || all[registers::carry] ? flags : 0);
+    }
     static word slot_at(std::int64_t offset) noexcept {
         return word{2} << (32 + static_cast<word>(offset) / 4 % 31);
     }

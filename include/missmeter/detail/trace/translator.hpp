@@ -1,14 +1,14 @@
 #pragma once
 
 #include <missmeter/detail/base/os/address_space.hpp>
-#include <missmeter/detail/trace/block.hpp>
+#include <missmeter/detail/base/os/signals.hpp>
 #include <missmeter/detail/trace/code_cache.hpp>
 
 #include <bit>
-#include <iterator>
 
 // The parts of a translator and its trampolines that are the same for every instruction set.
 namespace missmeter::detail::sim::trace {
+MISSMETER_DETAIL_BEGIN_COLD
 
 struct trampoline_addresses {
     word attach;     // a function, whose caller goes on traced
@@ -60,17 +60,18 @@ inline bool begins_restartable_sequence(word value, word pc) noexcept {
            sequence.start + sequence.length - pc < 2 * near && sequence.abort != 0;
 }
 
-// The instructions of one block. Reserved has a bit for each register that generated code keeps for itself,
-// and Spare for each that may take the place of one.
-template <class Instruction, unsigned Reserved, unsigned Spare>
-class basic_block {
-  public:
-    // The span is empty if the first instruction is refused.
-    std::span<const Instruction> instructions() const noexcept { return {instructions_, count_}; }
-    const Instruction& first() const noexcept { return instructions_[0]; }
-    const Instruction& last() const noexcept { return instructions_[count_ - 1]; }
+// The instructions of one block. Generated code keeps the registers from First to Last for itself. Spare has
+// a bit for each that may take over the job of one.
+template <class Instruction, auto First, auto Last, unsigned Spare>
+struct basic_block {
+    static constexpr auto first_reserved = First, last_reserved = Last;
+    static constexpr unsigned reserved = (2U << Last) - (1U << First), spare = Spare;
+
+    std::span<const Instruction> instructions() const noexcept { return {all, count}; }
+    const Instruction& first() const noexcept { return all[0]; }
+    const Instruction& last() const noexcept { return all[count - 1]; }
     word end() const noexcept { return last().next(); }
-    unsigned named() const noexcept { return named_; }
+    bool leaves_page(word target) const noexcept { return target / 4096 != first().pc / 4096; }
 
     // Whether the block must check for space in the record buffer. Every loop and every page of straight code
     // gets a check.
@@ -85,37 +86,31 @@ class basic_block {
         return i.branches() && (i.control != control::conditional_jump || i.target() <= i.pc);
     }
 
-  protected:
-    void clear() noexcept {
-        count_ = 0;
-        named_ = 0;
-    }
-    bool is_full() const noexcept { return count_ == std::size(instructions_); }
-    bool leaves_page(word target) const noexcept { return target / 4096 != first().pc / 4096; }
-
     // Returns false if the instruction must begin another block, as too few spare registers may be left.
-    [[nodiscard]] bool add(const Instruction& i, bool must_come_first) noexcept {
-        const unsigned all = named_ | i.named;
-        if (std::popcount(all & Reserved) > std::popcount(~all & Spare) || (count_ != 0 && must_come_first))
-            return false;
-        instructions_[count_++] = i;
-        named_ = all;
+    bool add(const Instruction& i, bool must_come_first) noexcept {
+        const unsigned with_it = named | i.named;
+        if (std::popcount(with_it & reserved) > std::popcount(~with_it & spare)) return false;
+        if (count != 0 && must_come_first) return false;
+        all[count++] = i;
+        named = with_it;
         return true;
     }
 
-    Instruction instructions_[64];
-    std::size_t count_ = 0;
-    unsigned named_ = 0;
+    static constexpr std::size_t longest = 64;
+    Instruction all[longest];
+    std::size_t count = 0;
+    unsigned named = 0;
 };
 
 // Copies blocks into the code cache, with code that records their accesses. The program's registers, flags
 // and stack are as they would be natively. This class has the order of the steps, and Isa, which derives from
 // it, writes their instructions.
-template <class Isa, class Context, class Block>
+template <class Isa, class Assembler, class Context, class Block>
 class basic_translator {
   public:
     // The span is empty if the first instruction is refused.
     auto scan(word pc, const code_traits& traits) noexcept {
+        block_.count = block_.named = 0;
         block_.scan(pc, traits);
         return block_.instructions();
     }
@@ -142,20 +137,37 @@ class basic_translator {
                 isa().record_argument(number, special::argument_of(traits.allocator, number));
             if (traits.allocates_promptly) leave({exit_kind::allocator, key}, true);
         }
+        if (traits.waits) code_.set(shared_.waited, true);
+        if (traits.retries) code_.set(shared_.records.has_special, true);
+        if (!key.silent && block_.first().needs_expansion())
+            leave({exit_kind::expand, {key.pc | site_mark_}}, true);
         summarises_ = shared_.records.wanted().summaries && !key.silent && !block_.records_fetch_last();
         if (summarises_) summariser_.begin(cache_.summaries.end(), Isa::stack_pointer);
-        isa().write_block(traits);
+        isa().write_body(traits);
+        write_ending();
         if (summarises_) cache_.summaries.grow_by(summariser_.finish(block_.likely_jumps()));
         return true;
     }
 
-    void write_jump(word code) noexcept { isa().code_.jump(code); }
+    // An entry compares an indirect branch's target with `pc`. Its block must come next, or a jump to it.
+    void write_entry(word pc) noexcept {
+        std::uint32_t& first = cache_.add_entry(pc / Isa::instruction_alignment);
+        const auto entry = static_cast<std::uint32_t>(code_.at() - trampolines_.no_entry);
+        isa().jump_unless_target_is(pc, trampolines_.no_entry + std::exchange(first, entry));
+    }
+    void write_jump(word code) noexcept { code_.jump(code); }
     // Removes the jump that ends at `place` if it came last, so that the next block takes its place.
-    [[nodiscard]] bool take_back_jump(word place) noexcept {
+    bool take_back_jump(word place) noexcept {
         // Each block must keep room for the jump that redirect() writes.
         if (place != cache_.hot.at() || place < cache_.latest_block() + 2 * Isa::jump_size) return false;
         cache_.hot.move_to(place - Isa::jump_size);
         return true;
+    }
+    // Writes a jump to the tracer over the start of a block. Returns false if it cannot reach.
+    bool drop(const block_key& key, word block) noexcept {
+        const word stub = write_cold_exit({exit_kind::changed, key});
+        flush_icache(stub, cold_.at());
+        return isa().redirect(block, stub);
     }
 
     // Turns the state at a fault in translated code into the program's, and saves the cursor.
@@ -163,45 +175,96 @@ class basic_translator {
     void restore(State& state, const origin& from) const noexcept {
         word* const general = state.registers.general;
         if (from.spilled != origin::none) general[from.spilled] = shared_.spill;
-        const std::uint8_t holder = from.stand_ins[Isa::cursor - Isa::first_reserved];
-        const word records = holder != origin::none ? general[holder] : general[Isa::cursor];
+        const word records = general[holder_of(Isa::cursor, from)];
         shared_.records.cursor = reinterpret_cast<packed_access*>(records) + from.records;
-        for (auto ours = Isa::first_reserved; ours <= Isa::last_reserved; ++ours) {
-            const std::uint8_t spare = from.stand_ins[ours - Isa::first_reserved];
-            if (spare == origin::none) general[ours] = shared_.program.general[ours];
-            if (spare != origin::none) general[spare] = shared_.lent[ours - Isa::first_reserved];
+        for (reg ours = first_reserved; ours <= Block::last_reserved; ++ours) {
+            const reg holder = holder_of(ours, from);
+            general[holder] =
+                holder == ours ? shared_.program.general[ours] : shared_.lent[ours - first_reserved];
         }
         state.pc = from.pc;
     }
 
   private:
     friend Isa;
+    using reg = std::remove_const_t<decltype(Block::first_reserved)>;
+    static constexpr reg first_reserved = Block::first_reserved;
 
-    basic_translator(Context& shared, code_cache& cache, const trampoline_addresses& fixed) noexcept
-        : shared_(shared), cache_(cache), trampolines_(fixed) {}
+    basic_translator(Context& shared, code_cache& cache, const trampoline_addresses& fixed, Assembler hot,
+                     Assembler cold) noexcept
+        : shared_(shared), cache_(cache), trampolines_(fixed), code_(hot), cold_(cold) {}
 
     Isa& isa() noexcept { return static_cast<Isa&>(*this); }
 
     // With `resumes`, the tracer comes back to the code that follows.
     void leave(const exit& by, bool resumes = false) noexcept {
-        isa().code_.leave(by, trampolines_.to_tracer, resumes);
+        code_.leave(by, trampolines_.to_tracer, resumes);
+    }
+    // Returns the address of the stub.
+    word write_cold_exit(const exit& by) noexcept {
+        const word start = cold_.at();
+        cold_.leave(by, trampolines_.to_tracer);
+        return start;
     }
 
-    // The last argument of special::extent_of_fetch.
-    word rest_of_fetch() const noexcept {
-        return site_mark_ | (summarises_ ? cache_.summaries.size() << special::summary_shift : 0);
+    // The register that does the job of a reserved one.
+    static reg holder_of(reg ours, const origin& at) noexcept {
+        const std::uint8_t spare = at.stand_ins[ours - first_reserved];
+        return spare != origin::none ? spare : ours;
     }
-    // Call this for each instruction of the block, in order.
+    // Each reserved register that the block uses gets the program's value, and a spare takes over its job.
+    void borrow_registers() noexcept {
+        origin_ = {};
+        unsigned in_use = block_.named;
+        for (reg ours = first_reserved; ours <= Block::last_reserved; ++ours) {
+            if ((in_use >> ours & 1U) == 0) continue;
+            const auto spare = static_cast<std::uint8_t>(std::countr_zero(~in_use & Block::spare));
+            in_use |= 1U << spare;
+            origin_.stand_ins[ours - first_reserved] = spare;
+            code_.store(&shared_.lent[ours - first_reserved], spare);
+            code_.move_job(ours, spare, ours);
+            code_.load(ours, &shared_.program.general[ours]);
+        }
+    }
+    void give_back_registers() noexcept {
+        for (reg ours = first_reserved; ours <= Block::last_reserved; ++ours) {
+            const reg spare = holder_of(ours, origin_);
+            if (spare == ours) continue;
+            code_.store(&shared_.program.general[ours], ours);
+            code_.move_job(ours, ours, spare);
+            code_.load(spare, &shared_.lent[ours - first_reserved]);
+        }
+    }
+
+    // Call these two for each instruction of the block, in order.
     template <class Instruction>
-    void summarise(const Instruction& i, const access_counts& made) noexcept {
+    void begin_instruction(const Instruction& i) noexcept {
+        origin_.pc = i.pc;
+        origin_.expanded = i.needs_expansion();
+        if (!key_.silent && !block_.records_fetch_last())
+            origin_.preceding = static_cast<std::uint8_t>(&i - block_.all);
+    }
+    template <class Instruction>
+    void summarise(const Instruction& i, access_counts made) noexcept {
         if (!summarises_) return;
         const bool conditional = i.control == control::conditional_jump || i.control == control::counted_jump;
         const bool indirect = i.is_indirect() && i.control != control::return_from_call;
+        made.expanded = i.needs_expansion();
         summariser_.add(dataflow_of(i), made,
                         conditional ? branch_kind::conditional
                         : indirect  ? branch_kind::indirect
                                     : branch_kind::none);
     }
+
+    // The second word of the record of a fetch, for the block as far as `last`.
+    template <class Instruction>
+    word extent_of_fetch(const Instruction& last) const noexcept {
+        word count = 0, branches = 0;
+        for (; block_.all + count <= &last; ++count) branches += block_.all[count].branches() ? 1U : 0U;
+        const word summary = summarises_ ? cache_.summaries.size() << special::summary_shift : 0;
+        return special::extent_of_fetch(last.next() - key_.pc, count, branches, site_mark_ | summary);
+    }
+    bool records_fetches() const noexcept { return !key_.silent && shared_.records.wanted().fetches; }
 
     // Writes the way to the next block. A conditional branch has been written as far as it is taken, and a
     // call has saved its return address.
@@ -216,8 +279,10 @@ class basic_translator {
     Context& shared_;
     code_cache& cache_;
     const trampoline_addresses& trampolines_;
+    Assembler code_, cold_;
     Block block_;
     block_key key_;
+    origin origin_{};  // of the code that is being written
     word site_mark_ = 0;
     bool summarises_ = false;
     summariser summariser_;
@@ -245,6 +310,7 @@ struct call_frame {
 inline constexpr word call_frame_depth = 224;
 static_assert(call_frame_depth == sizeof(call_frame) + 128);
 
+MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter::detail::sim::trace
 
 // These enclose the stub. The linker keeps one copy of it, and .ifndef does so when LTO merges files.

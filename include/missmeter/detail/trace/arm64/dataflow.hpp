@@ -1,13 +1,11 @@
 #pragma once
 
-#include <missmeter/detail/model/dataflow.hpp>
 #include <missmeter/detail/trace/arm64/decoder.hpp>
-
-#include <iterator>
 
 // The registers and the class of latency of each arm64 instruction. The tests check them against objdump.
 // There are no idioms: eor x0, x1, x1 must wait for x1, as programs order their loads that way.
 namespace missmeter::detail::sim::trace::arm64 {
+MISSMETER_DETAIL_BEGIN_COLD
 
 namespace operand_table {
 
@@ -20,19 +18,10 @@ namespace operand_table {
 //   3 4  M in so many bits       I  4 for halfwords, or else M       J  4 for doublewords, or else 3
 //   0 8 x y l k  x0, x8, x16, x17, x30 and sp       w  one of w12 to w15       F  the flags
 struct row {
-    char bits[36];  // from the highest down, in bytes; a dot or a missing one may be either
+    pattern bits;
     char writes[3];
     char reads[5];
     latency_class latency;
-
-    bool fits(std::uint32_t instruction_bits) const noexcept {
-        for (const char* each = bits; *each != '\0'; ++each) {
-            if (*each == ' ') continue;
-            if (*each != '.' && (*each == '1') != (instruction_bits >> 31U != 0)) return false;
-            instruction_bits <<= 1U;
-        }
-        return true;
-    }
 };
 
 using enum latency_class;
@@ -355,149 +344,138 @@ inline constexpr row rows[] = {
 
 }  // namespace operand_table
 
-// Turns the letters of an instruction's row into registers. A load or store needs no row, as the decoder has
-// found most of what it uses.
-class dataflow_finder {
-  public:
-    explicit dataflow_finder(const instruction& i) noexcept : i_(i) {}
+// A list of vectors goes on from the last to the first.
+inline register_set vector_list(unsigned first, unsigned count = 1) noexcept {
+    register_set all;
+    for (unsigned n = 0; n < count; ++n)
+        all |= sim::registers::one(sim::registers::first_vector, (first + n) % 32);
+    return all;
+}
 
-    dataflow find() noexcept {
-        if (i_.matches(0xfb200c00, 0x19000400)) {
-            find_memory_copy_or_set();
-        } else if (i_.matches(0x0a000000, 0x08000000)) {
-            find_load_or_store();
-        } else if (i_.matches(0x9e000000, 0x84000000)) {
-            find_sve_access();
-        } else {
-            find_in_table();
-        }
-        found_.written_back &= ~found_.writes;
-        return found_;
+inline register_set operand(const instruction& i, char letter) noexcept {
+    using namespace sim::registers;
+    // These are the four rows of the legend above.
+    if (const std::size_t at = std::string_view("dnamsb.rDNAMPQHR").find(letter); at < 16) {
+        constexpr unsigned fields[] = {0, 5, 10, 16};
+        const unsigned number = i.field(fields[at % 4], 5);
+        if (at >= 8) return at < 12 ? vector_list(number) : one(first_mask, number % 16);
+        return general(at < 4 && number == zero ? no_register : number);
     }
+    switch (letter) {
+        case 'O': return vector_list(i.rn() + 1);
+        case 'T': return vector_list(i.rn(), i.field(13, 2) + 1);
+        case '3': return vector_list(i.field(16, 3));
+        case '4': return vector_list(i.field(16, 4));
+        case 'I': return operand(i, i.field(22, 2) == 1 ? '4' : 'M');
+        case 'J': return operand(i, i.field(22, 2) == 3 ? '4' : '3');
+        case 'G': return one(first_mask, i.field(10, 3));
+        case '0': return general(0);
+        case '8': return general(8);
+        case 'x': return general(x16);
+        case 'y': return general(x16 + 1);
+        case 'l': return general(link);
+        case 'k': return general(sp);
+        case 'w': return general(12 + i.field(16, 2));
+        default: return one(flags);
+    }
+}
+inline register_set operands(const instruction& i, const char* letters) noexcept {
+    register_set all;
+    for (; *letters != '\0'; ++letters) all |= operand(i, *letters);
+    return all;
+}
 
-  private:
-    static register_set general(reg number) noexcept {
-        return number < zero ? registers::one(registers::first_general, number) : register_set();
-    }
-    static register_set general_or_sp(reg number) noexcept {
-        return number <= sp ? registers::one(registers::first_general, number) : register_set();
-    }
-    // A list of vectors goes on from the last to the first.
-    static register_set vectors(unsigned first, unsigned count = 1) noexcept {
-        register_set all;
-        for (unsigned n = 0; n < count; ++n) all |= registers::one(registers::first_vector, (first + n) % 32);
-        return all;
-    }
-    static register_set predicate(unsigned number) noexcept {
-        return registers::one(registers::first_mask, number);
-    }
+// A load or store needs no row, as the decoder has found most of what it uses.
+inline dataflow dataflow_of_access(const instruction& i) noexcept {
+    using namespace sim::registers;
+    dataflow flow;
+    flow.address = general(i.base) | operands(i, i.index != no_register ? "m" : "");
+    if (i.form == form::gather) flow.address |= vector_list(i.sve.offsets);
+    if (i.sve.predicate != sve_shape::unpredicated) flow.address |= operand(i, 'G');
+    if (i.writes_back()) flow.written_back = general(i.base);
+    // The register that is added afterwards counts as part of the address, as the base waits for it.
+    if (i.writes_back() && i.is_structure()) flow.address |= operand(i, 'm');
 
-    register_set operand(char letter) const noexcept {
-        switch (letter) {
-            case 'd': return general(i_.rt());
-            case 'n': return general(i_.rn());
-            case 'a': return general(i_.rt2());
-            case 'm': return general(i_.rm());
-            case 's': return general_or_sp(i_.rt());
-            case 'b': return general_or_sp(i_.rn());
-            case 'r': return general_or_sp(i_.rm());
-            case 'D': return vectors(i_.rt());
-            case 'N': return vectors(i_.rn());
-            case 'A': return vectors(i_.rt2());
-            case 'M': return vectors(i_.rm());
-            case 'O': return vectors(i_.rn() + 1);
-            case 'T': return vectors(i_.rn(), i_.field(13, 2) + 1);
-            case '3': return vectors(i_.field(16, 3));
-            case '4': return vectors(i_.field(16, 4));
-            case 'I': return operand(i_.field(22, 2) == 1 ? '4' : 'M');
-            case 'J': return operand(i_.field(22, 2) == 3 ? '4' : '3');
-            case 'P': return predicate(i_.field(0, 4));
-            case 'Q': return predicate(i_.field(5, 4));
-            case 'H': return predicate(i_.field(10, 4));
-            case 'R': return predicate(i_.field(16, 4));
-            case 'G': return predicate(i_.field(10, 3));
-            case '0': return general(0);
-            case '8': return general(8);
-            case 'x': return general(x16);
-            case 'y': return general(x16 + 1);
-            case 'l': return general(link);
-            case 'k': return general_or_sp(sp);
-            case 'w': return general(12 + i_.field(16, 2));
-            default: return registers::one(registers::flags);
-        }
+    if (i.access == access::load_and_store) {
+        const bool compares = !i.has(29), pairs = compares && !i.has(23);
+        const auto from = [pairs](reg first) {
+            return (general(first) | general(pairs ? first + 1 : sp)) & ~general(sp);
+        };
+        flow.reads = from(i.rm()) | (compares ? from(i.rt()) : register_set());
+        flow.writes = from(compares ? i.rm() : i.rt());
+    } else if (i.access != access::none) {
+        const bool has_two = i.is_pair() || i.matches(0xbfa00000, 0x88200000);  // or ldxp and stxp
+        (i.reads() ? flow.writes : flow.reads) = i.sve.fraction != 1 ? operand(i, 'P')
+                                                 : has_two           ? operands(i, i.has(26) ? "DA" : "da")
+                                                 : i.has(26)         ? vector_list(i.rt(), i.vectors)
+                                                                     : operand(i, 'd');
     }
-    register_set operands(std::string_view letters) const noexcept {
-        register_set all;
-        for (const char letter : letters) all |= operand(letter);
-        return all;
-    }
-
-    void find_in_table() noexcept {
-        using operand_table::rows;
-        const operand_table::row& row =
-            *std::find_if(std::begin(rows), std::end(rows),
-                          [this](const operand_table::row& each) { return each.fits(i_.bits); });
-        found_.address = general(i_.base);  // of dc and ic
-        found_.reads = operands(row.reads);
-        found_.writes = operands(row.writes);
-        // A vector is copied by orr with itself.
-        const bool is_vector_orr = i_.matches(0xbfe0fc00, 0x0ea01c00) || i_.matches(0xffe0fc00, 0x04603000);
-        found_.latency = is_vector_orr && i_.rn() == i_.rm() ? latency_class::move : row.latency;
-    }
-
-    void find_memory_copy_or_set() noexcept {
-        found_.address = found_.written_back = operands(i_.sets_memory() ? "dn" : "dnm");
-        if (i_.sets_memory()) found_.reads = operand('m');
-    }
-
-    void transfers(const register_set& data) noexcept {
-        if (i_.access != access::none) (i_.reads() ? found_.writes : found_.reads) = data;
-    }
-
-    void find_load_or_store() noexcept {
-        found_.address = general_or_sp(i_.base) | general(i_.index);
-        if (i_.writes_back()) found_.written_back = general_or_sp(i_.base);
-        if (i_.access == access::load_and_store) return find_atomic();
-        if (i_.is_structure()) return find_structure();
-        const bool has_two = i_.is_pair() || i_.matches(0xbfa00000, 0x88200000);  // or ldxp and stxp
-        transfers(operands(i_.has(26) ? (has_two ? "DA" : "D") : has_two ? "da" : "d"));
-        if (i_.form != form::store_exclusive) return;
-        found_.writes = operand('m');
-        found_.latency = latency_class::atomic;
-    }
-
-    void find_atomic() noexcept {
-        const bool compares = !i_.has(29), pairs = compares && !i_.has(23);
-        const auto from = [pairs](reg first) { return general(first) | general(pairs ? first + 1 : zero); };
-        found_.reads = from(i_.rm()) | from(compares ? i_.rt() : zero);
-        found_.writes = from(compares ? i_.rm() : i_.rt());
-        found_.latency = latency_class::atomic;
-    }
-
-    void find_structure() noexcept {
-        // The register that is added afterwards counts as part of the address, as the base waits for it.
-        if (i_.writes_back()) found_.address |= operand('m');
-        const bool one_element = i_.has(24), replicates = i_.field(14, 2) == 3;
-        transfers(vectors(i_.rt(), one_element ? i_.field(13, 1) * 2 + i_.field(21, 1) + 1
-                                               : i_.size / (i_.has(30) ? 16 : 8)));
-        if (one_element && !replicates) found_.reads |= found_.writes;
-    }
-
-    void find_sve_access() noexcept {
-        const sve_shape& shape = i_.sve;
-        found_.address = general_or_sp(i_.base) | general(i_.index);
-        if (i_.form == form::gather) found_.address |= vectors(shape.offsets);
-        if (shape.predicate != sve_shape::unpredicated) found_.address |= predicate(shape.predicate);
-        // Only a structure stores more for a lane than the lane holds.
-        transfers(shape.fraction != 1 ? operand('P')
-                                      : vectors(i_.rt(), std::max(shape.stored_size / shape.lane_size, 1U)));
-    }
-
-    const instruction& i_;
-    dataflow found_;
-};
+    // A load of one element keeps the others, unless it replicates.
+    if (i.is_structure() && i.has(24) && i.field(14, 2) != 3) flow.reads |= flow.writes;
+    if (i.form == form::store_exclusive) flow.writes = operand(i, 'm');
+    if (i.form == form::store_exclusive || i.access == access::load_and_store)
+        flow.latency = latency_class::atomic;
+    flow.written_back &= ~flow.writes;
+    return flow;
+}
 
 // The instruction must be one that the decoder accepts.
-inline dataflow dataflow_of(const instruction& i) noexcept { return dataflow_finder(i).find(); }
+inline dataflow dataflow_of(const instruction& i) noexcept {
+    if (i.copies_or_sets_memory()) {
+        const register_set moved = operands(i, i.sets_memory() ? "dn" : "dnm");
+        return {moved, operands(i, i.sets_memory() ? "m" : ""), {}, moved};
+    }
+    if (i.is_load_or_store() || i.is_sve_access()) return dataflow_of_access(i);
+    const operand_table::row* row = operand_table::rows;
+    while ((i.bits & row->bits.mask) != row->bits.value) ++row;
+    // A vector is copied by orr with itself.
+    const bool is_vector_orr = i.matches(0xbfe0fc00, 0x0ea01c00) || i.matches(0xffe0fc00, 0x04603000);
+    const bool has_address = i.base != no_register;  // as dc and ic have
+    return {operands(i, has_address ? "d" : ""),
+            operands(i, row->reads),
+            operands(i, row->writes),
+            {},
+            is_vector_orr && i.rn() == i.rm() ? latency_class::move : row->latency};
+}
 
+// What waiting_loop needs to know of the few instructions that such loops are made of, as on x86-64.
+
+// isb, which spin loops use for its delay.
+inline bool is_also_a_barrier(const instruction& i) noexcept { return i.matches(0xfffff0ff, 0xd50330df); }
+
+inline word slot_of(const instruction& /*call*/) noexcept { return 0; }
+// A PLT entry begins with adrp x16, and then loads x17.
+inline word slot_of_stub(const instruction& i) noexcept {
+    if (!i.matches(0x9f00001f, 0x90000010)) return 0;
+    const instruction load = decode_at(i.next());
+    return load.matches(0xffc003ff, 0xf9400211) ? i.target() + static_cast<word>(load.offset) : 0;
+}
+
+inline loop_step step_of(const instruction& i) noexcept {
+    using kind = loop_step::kind;
+    if (i.form == form::refused) return {};
+    if (i.calls()) return {kind::computes, 0xf, 1, loop_step::operand(0, i.pc)};
+    if (i.bits == 0xd503203f || i.bits == 0xd503205f || is_also_a_barrier(i))
+        return {kind::pauses};  // yield, wfe
+    // Hints and barriers.
+    if (i.control == control::jump || i.matches(0xffffe01f, 0xd503201f)) return {kind::computes};
+    const bool on_integers = i.matches(0x1c000000, 0x10000000) || i.matches(0x0e000000, 0x0a000000);
+    if (i.access == access::none && i.control != control::conditional_jump && !on_integers) return {};
+    if (i.needs_expansion() || i.is_structure()) return {};
+    if (i.writes_back()) return {i.base == sp ? kind::moves_stack : kind::other};
+
+    const dataflow flow = dataflow_of(i);
+    const auto bits_of = [](const register_set& all) { return loop_step::bits_of(all) & ~(word{1} << sp); };
+    const word address = bits_of(flow.address),
+               loads = loop_step::operand(address, static_cast<word>(i.offset));
+    if (flow.latency == latency_class::atomic || i.form == form::load_exclusive)
+        return {kind::atomic, 0, 0, loads};
+    const bool in_frame = (i.base == sp || i.base == frame_pointer) && i.index == no_register;
+    const word slot = in_frame ? loop_step::slot_at(i.offset) : 0;
+    if (i.writes()) return {in_frame ? kind::computes : kind::other, bits_of(flow.reads), slot};
+    return {kind::computes, bits_of(flow.reads) | address | slot, bits_of(flow.writes),
+            i.reads() ? loads : 0};
+}
+
+MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter::detail::sim::trace::arm64

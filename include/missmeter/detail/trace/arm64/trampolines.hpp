@@ -1,12 +1,9 @@
 #pragma once
 
-#include <missmeter/detail/base/os/signals.hpp>
 #include <missmeter/detail/trace/arm64/decoder.hpp>
 #include <missmeter/detail/trace/translator.hpp>
 
 #if MISSMETER_DETAIL_LINUX && defined(__aarch64__)
-
-#include <csignal>
 
 // How a thread passes between native code, translated code, the tracer and the kernel, on arm64.
 namespace missmeter::detail::sim::trace::arm64 {
@@ -41,20 +38,11 @@ struct registers : general_registers {
 
 using context = basic_context<registers>;
 
-// The registers reserved for generated code. If a block uses one, a spare register takes over its role.
-struct roles {
-    static constexpr reg first = 12;
-    reg of[4] = {12, 13, 14, 15};
+MISSMETER_DETAIL_BEGIN_COLD
 
-    constexpr reg second_scratch() const noexcept { return of[0]; }
-    constexpr reg scratch() const noexcept { return of[1]; }
-    constexpr reg cursor() const noexcept { return of[2]; }
-    constexpr reg context() const noexcept { return of[3]; }
-};
-inline constexpr roles between_blocks{};
-inline constexpr unsigned taken_registers = 0xfU << roles::first;
-// x0 to x11 and x19 to x28, which no instruction uses without naming them.
-inline constexpr unsigned spare_registers = 0x1ff80fff;
+// The registers reserved for generated code. If a block uses one, a spare register takes over its job.
+inline constexpr reg second_scratch = 12, scratch = 13, cursor = 14, context_pointer = 15;
+inline constexpr reg reserved[] = {second_scratch, scratch, cursor, context_pointer};
 
 // The few instructions that generated code is made of. None of them changes the flags.
 class assembler {
@@ -64,20 +52,30 @@ class assembler {
     word at() const noexcept { return out_.at(); }
     void put(word bits) noexcept { out_.put(static_cast<std::uint32_t>(bits)); }
 
-    // These three reach the context's members through the register that holds its address.
-    void load(reg to, const volatile void* member, reg base = between_blocks.context()) noexcept {
+    // These reach the context's members through the register that holds its address.
+    reg base = context_pointer;
+    void load(reg to, const volatile void* member) noexcept {
         put(0xf9400000 | offset_of(member) / 8 << 10U | base << 5U | to);
     }
-    void store(const volatile void* member, reg from, reg base = between_blocks.context()) noexcept {
+    void store(const volatile void* member, reg from) noexcept {
         put(0xf9000000 | offset_of(member) / 8 << 10U | base << 5U | from);
     }
-    void store_flag(const bool& member, reg from) noexcept {
-        put(0x39000000 | offset_of(&member) << 10U | between_blocks.context() << 5U | from);
+    void set(const bool& member, bool value) noexcept {
+        if (value) constant(scratch, 1);
+        put(0x39000000 | offset_of(&member) << 10U | base << 5U | (value ? scratch : zero));
     }
-    word offset_of(const volatile void* member) const noexcept {
-        return address_of(member) - address_of(&shared_);
+    void find(reg to, const volatile void* member) noexcept {
+        add(to, base, static_cast<std::int64_t>(offset_of(member)));
+    }
+    // Gives the job of a reserved register to another.
+    void move_job(reg job, reg to, reg from) noexcept {
+        move(to, from);
+        if (job == context_pointer) base = to;
     }
 
+    // These store at the address in a register. The second then advances it.
+    void store_at(reg address, reg from) noexcept { put(0xf9000000 | address << 5U | from); }
+    void append_at(reg address, reg from) noexcept { put(0xf8008400 | address << 5U | from); }
     void constant(reg to, word value) noexcept {
         put(0xd2800000 | (value & 0xffffU) << 5U | to);  // movz
         for (word part = 1; part < 4; ++part) {
@@ -86,9 +84,6 @@ class assembler {
         }
     }
     void move(reg to, reg from) noexcept { put(0xaa0003e0 | from << 16U | to); }
-    void exclusive_or(reg to, reg left, reg right) noexcept {
-        put(0xca000000 | right << 16U | left << 5U | to);
-    }
     // Either register may be the stack pointer. The number is within 24 bits.
     void add(reg to, reg from, std::int64_t number) noexcept {
         const word operation = number < 0 ? 0xd1000000 : 0x91000000;
@@ -96,7 +91,7 @@ class assembler {
         put(operation | size % 4096 << 10U | from << 5U | to);
         if (size >= 4096) put(operation | 1U << 22U | size / 4096 << 10U | to << 5U | to);
     }
-    void add_extended(reg to, reg from, reg index, unsigned extend = 3, unsigned shift = 0) noexcept {
+    void add_extended(reg to, reg from, reg index, unsigned extend = lsl, unsigned shift = 0) noexcept {
         put(0x8b200000 | index << 16U | extend << 13U | shift << 10U | from << 5U | to);
     }
 
@@ -110,19 +105,22 @@ class assembler {
     // Only a jump between blocks can be so far that it needs the second scratch register.
     void jump(word to) noexcept {
         if (reaches(at(), to)) return put(jump_bits(at(), to));
-        constant(between_blocks.second_scratch(), to);
-        jump_to(between_blocks.second_scratch());
+        constant(second_scratch, to);
+        jump_to(second_scratch);
     }
     void jump_to(reg target) noexcept { put(0xd61f0000 | target << 5U); }
     // Jumps with ret, which needs no BTI landing pad in the program's code.
     void return_to(reg target) noexcept { put(0xd65f0000 | target << 5U); }
-    // A conditional branch has a short range, so this emits one that skips an unconditional branch.
-    void jump_unless_0(reg tested, word to) noexcept {
+    // Compares the scratch register, and clobbers both. A conditional branch has a short range, so this emits
+    // one that skips an unconditional branch.
+    void jump_unless_scratch_is(word value, word to) noexcept {
+        constant(second_scratch, value);
+        put(0xca000000 | second_scratch << 16U | scratch << 5U | scratch);  // eor
         const word branch = at();
         put(0);
         jump(to);
         out_.patch(branch,
-                   static_cast<std::uint32_t>(0xb4000000 | (at() - branch) / 4 << 5U | tested));  // cbz
+                   static_cast<std::uint32_t>(0xb4000000 | (at() - branch) / 4 << 5U | scratch));  // cbz
     }
 
     // Goes to the tracer with the exit's address in the scratch register. `resumes` sets the exit's place to
@@ -130,7 +128,7 @@ class assembler {
     void leave(exit by, word to_tracer, bool resumes = false) noexcept {
         const word code_size = reaches(at() + 4, to_tracer) ? 8 : 24;
         const word data = (at() + code_size + alignof(exit) - 1) / alignof(exit) * alignof(exit);
-        put(0x10000000 | (data - at()) / 4 << 5U | between_blocks.scratch());  // adr
+        put(0x10000000 | (data - at()) / 4 << 5U | scratch);  // adr
         jump(to_tracer);
         if (resumes) by.place = data + sizeof by;
         out_.move_to(data);
@@ -138,6 +136,10 @@ class assembler {
     }
 
   private:
+    word offset_of(const volatile void* member) const noexcept {
+        return address_of(member) - address_of(&shared_);
+    }
+
     code_writer& out_;
     const context& shared_;
 };
@@ -270,19 +272,18 @@ class trampolines : public basic_trampolines<context> {
         write_to_tracer(code, dispatch, tracer, stack_top);
 
         addresses_.to_block = code.at();
-        code.load(between_blocks.cursor(), &shared.records.cursor);
-        code.load(between_blocks.scratch(), &shared.destination);
-        code.jump_to(between_blocks.scratch());
+        code.load(cursor, &shared.records.cursor);
+        code.load(scratch, &shared.destination);
+        code.jump_to(scratch);
         addresses_.to_native = code.at();
-        code.store_flag(shared.attached, zero);
+        code.set(shared.attached, false);
         addresses_.to_stub = code.at();
         code.load(x16, &shared.destination);
-        for (const reg ours : between_blocks.of) code.load(ours, &shared.program.general[ours]);
+        for (const reg ours : reserved) code.load(ours, &shared.program.general[ours]);
         code.return_to(x16);
 
         spawn_ = code.at();
-        code.constant(x16, address_of(&shared));
-        code.load(x16, &shared.target, x16);
+        through_x16(code).load(x16, &shared.target);
         code.put(system_call);
         addresses_.left = code.at();
         code.put(0xb5000040);  // cbnz x0, over the child's way out
@@ -315,9 +316,9 @@ class trampolines : public basic_trampolines<context> {
     void go_to_signal_return(program_state& resumed) noexcept {
         word* const general = resumed.registers.general;
         // The trampolines load these once more, but rt_sigreturn has no use for them.
-        for (const reg ours : between_blocks.of) shared_.program.general[ours] = general[ours];
-        general[between_blocks.context()] = address_of(&shared_);
-        general[between_blocks.cursor()] = address_of(shared_.records.cursor);
+        for (const reg ours : reserved) shared_.program.general[ours] = general[ours];
+        general[context_pointer] = address_of(&shared_);
+        general[cursor] = address_of(shared_.records.cursor);
         shared_.target = std::exchange(resumed.pc, resume_);
         go(addresses_.to_stub, plain_call_);
     }
@@ -334,7 +335,7 @@ class trampolines : public basic_trampolines<context> {
     bool is_leaving(word pc) const noexcept { return pc >= addresses_.leaving && pc < addresses_.left; }
     void leave_again(program_state& interrupted) const noexcept {
         interrupted.pc = addresses_.leaving;
-        interrupted.registers.general[between_blocks.context()] = address_of(&shared_);
+        interrupted.registers.general[context_pointer] = address_of(&shared_);
     }
 
     static bool is_plain_return(word pc) noexcept { return read_at<std::uint32_t>(pc) == 0xd65f03c0; }
@@ -349,10 +350,10 @@ class trampolines : public basic_trampolines<context> {
         registers& program = shared_.program;
         addresses_.to_tracer = code.at();
         for (reg each = 0; each < sp; ++each) {
-            if ((taken_registers >> each & 1U) == 0) code.store(&program.general[each], each);
+            if (each < second_scratch || each > context_pointer) code.store(&program.general[each], each);
         }
-        code.store(&shared_.records.cursor, between_blocks.cursor());
-        code.store(&shared_.taken, between_blocks.scratch());
+        code.store(&shared_.records.cursor, cursor);
+        code.store(&shared_.taken, scratch);
         code.add(0, sp, 0);
         code.store(&program.general[sp], 0);
         code.put(flags);
@@ -366,7 +367,7 @@ class trampolines : public basic_trampolines<context> {
         code.constant(0, tracer);
         code.constant(x16, dispatch);
         code.put(0xd63f0000 | x16 << 5U);  // blr
-        code.constant(between_blocks.context(), address_of(&shared_));
+        code.constant(context_pointer, address_of(&shared_));
 
         write_vector_transfer(code, false);
         code.load(0, &program.float_status);
@@ -379,7 +380,7 @@ class trampolines : public basic_trampolines<context> {
         code.put(0xb4000100);  // cbz x0, over the next seven
         code.constant(8, SYS_rt_sigprocmask);
         code.constant(0, SIG_UNBLOCK);
-        code.add(1, between_blocks.context(), static_cast<std::int64_t>(code.offset_of(&shared_.deferred)));
+        code.find(1, &shared_.deferred);
         code.constant(2, 0);
         code.constant(3, sizeof(os::signal_set));
         code.put(system_call);
@@ -388,10 +389,10 @@ class trampolines : public basic_trampolines<context> {
         code.load(0, &program.flags);
         code.put(flags & ~reads);
         for (reg each = 0; each < sp; ++each) {
-            if ((taken_registers >> each & 1U) == 0) code.load(each, &program.general[each]);
+            if (each < second_scratch || each > context_pointer) code.load(each, &program.general[each]);
         }
-        code.load(between_blocks.scratch(), &shared_.trampoline);
-        code.jump_to(between_blocks.scratch());
+        code.load(scratch, &shared_.trampoline);
+        code.jump_to(scratch);
     }
 
     // Saves or restores the vector registers, and clobbers x0.
@@ -401,8 +402,7 @@ class trampolines : public basic_trampolines<context> {
             code.put(0x04bf5020);  // rdvl x0, 1
             code.store(&shared_.program.vector_size, 0);
         }
-        code.add(0, between_blocks.context(),
-                 static_cast<std::int64_t>(code.offset_of(shared_.program.vectors)));
+        code.find(0, shared_.program.vectors);
         if (!sve) {
             for (word i = 0; i < 32; ++i)
                 code.put((saves ? 0x3d800000 : 0x3dc00000) | i << 10U | i);  // str or ldr
@@ -423,12 +423,17 @@ class trampolines : public basic_trampolines<context> {
         if (saves) transfer(0, 16);
     }
 
-    void write_from_native(assembler& code, exit_kind kind) const noexcept {
-        code.constant(x16, address_of(&shared_));
-        for (const reg ours : between_blocks.of) code.store(&shared_.program.general[ours], ours, x16);
-        code.move(between_blocks.context(), x16);
+    // Native code has its own value in context_pointer.
+    assembler through_x16(assembler code) const noexcept {
+        code.constant(code.base = x16, address_of(&shared_));
+        return code;
+    }
+    void write_from_native(const assembler& out, exit_kind kind) const noexcept {
+        assembler code = through_x16(out);
+        for (const reg ours : reserved) code.store(&shared_.program.general[ours], ours);
+        code.move_job(context_pointer, context_pointer, x16);
         code.store(&shared_.target, link);
-        code.load(between_blocks.cursor(), &shared_.records.cursor);
+        code.load(cursor, &shared_.records.cursor);
         code.leave({kind}, addresses_.to_tracer);
     }
 
@@ -436,6 +441,7 @@ class trampolines : public basic_trampolines<context> {
     word plain_call_ = 0;
 };
 
+MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter::detail::sim::trace::arm64
 
 #endif

@@ -4,6 +4,7 @@
 
 // A decoded x86-64 instruction, and the opcode tables that the decoder reads.
 namespace missmeter::detail::sim::trace::x86_64 {
+MISSMETER_DETAIL_BEGIN_COLD
 
 // General registers, as instructions number them. APX has 32.
 using reg = int;
@@ -51,7 +52,7 @@ struct instruction : effects {
 
     bool has_memory = false;
     bool absolute = false;    // the operand is at `address`
-    char operand_kind = '-';  // its letter in `operands`, in lower case
+    char operand_kind = '-';  // its letter in operand_rows, in lower case
     memory operand{};
     word address = 0;
     int size = 0;       // in a gather or scatter, of one element
@@ -65,14 +66,15 @@ struct instruction : effects {
     // These are EVEX.ND and EVEX.NF, in a promoted instruction.
     bool has_new_destination() const noexcept { return (evex_options & 16) != 0; }
     bool has_no_flags() const noexcept { return (evex_options & 4) != 0; }
+    // EVEX.V', which adds 16 to vvvv or to the index of a gather.
+    reg high_vvvv() const noexcept { return encoding >= encoding::evex ? ~evex_options << 1 & 16 : 0; }
 
     bool is(int in_map, int first, int last) const noexcept {
         return map == in_map && opcode >= first && opcode <= last;
     }
-    bool is(int in_map, int only) const noexcept { return is(in_map, only, only); }
-    bool is_legacy(int in_map, int first, int last) const noexcept {
-        return encoding == encoding::legacy && is(in_map, first, last);
-    }
+    bool is(int in_map, int only) const noexcept { return map == in_map && opcode == only; }
+    bool is_legacy() const noexcept { return encoding == encoding::legacy; }
+    bool is_evex() const noexcept { return encoding == encoding::evex; }
 
     int operand_size() const noexcept { return wide ? 8 : short_operand ? 2 : 4; }
     // push2 and pop2 move two registers as one.
@@ -103,6 +105,11 @@ struct instruction : effects {
     bool zeroes_line() const noexcept { return is(1, 0x01) && extension() == 7 && modrm_rm % 8 == 4; }
     // bt, bts, btr and btc, whose bit number may reach far past the operand.
     bool indexes_bits() const noexcept { return has_memory && map == 1 && (opcode & 0xe7) == 0xa3; }
+    // Whether its accesses are too irregular for generated code to record.
+    bool needs_expansion() const noexcept {
+        return operand_kind == 'g' || static_cast<word>(size) > longest_access || indexes_bits() ||
+               (repeats() && !compares_strings());
+    }
 
     // add, or, and, sub, xor, cmp and test.
     bool replaces_flags() const noexcept {
@@ -151,126 +158,101 @@ inline constexpr const char* forms[] = {
 //   x  a vector       h k i  its half, quarter or eighth       m  MMX or a vector       j  half, unless EVEX.W
 //   l  movddup's       c  a vector, compressed       g  gathered or scattered       -  none       !  refused
 //   1 2 4  a vector of 16-bit floats, its half or its quarter
-inline constexpr const char* operands[] = {
+// Each row begins with its map and its first opcode. The opcodes of a missing row are refused.
+inline constexpr struct operand_row {
+    int first;
+    const char* letters;
+} operand_rows[] = {
     // one byte
-    /* 00 */ "B V b v - - - - B V b v - - - - "
-    /* 10 */ "B V b v - - - - B V b v - - - - "
-    /* 20 */ "B V b v - - - - B V b v - - - - "
-    /* 30 */ "B V b v - - - - b v b v - - - - "
-    /* 40 */ "- - - - - - - - - - - - - - - - "
-    /* 50 */ "- - - - - - - - - - - - - - - - "
-    /* 60 */ "- - - d - - - - - v - v - - - - "
-    /* 70 */ "- - - - - - - - - - - - - - - - "
-    /* 80 */ "BBBBBBBb VVVVVVVv - VVVVVVVv b v B V B V b v W - w S "
-    /* 90 */ "- - - - - - - - - - - - - - - - "
-    /* a0 */ "b v B V - - - - - - - - - - - - "
-    /* b0 */ "- - - - - - - - - - - - - - - - "
-    /* c0 */ "B V - - - - B V - - - - - - - - "
-    /* d0 */ "B V B V - - - - d d-DDnwNW d dDDD-t-T q qQQQu-UW w wWWWtqTQ "
-    /* e0 */ "- - - - - - - - - - - - - - - - "
-    /* f0 */ "- - - - - - bbBBbbbb vvVVvvvv - - - - - - B VVq!q!s! ",
+    {0x000, "B V b v - - - - B V b v - - - -"},
+    {0x010, "B V b v - - - - B V b v - - - -"},
+    {0x020, "B V b v - - - - B V b v - - - -"},
+    {0x030, "B V b v - - - - b v b v - - - -"},
+    {0x040, "- - - - - - - - - - - - - - - -"},
+    {0x050, "- - - - - - - - - - - - - - - -"},
+    {0x060, "- - - d - - - - - v - v - - - -"},
+    {0x070, "- - - - - - - - - - - - - - - -"},
+    {0x080, "BBBBBBBb VVVVVVVv - VVVVVVVv b v B V B V b v W - w S"},
+    {0x090, "- - - - - - - - - - - - - - - -"},
+    {0x0a0, "b v B V - - - - - - - - - - - -"},
+    {0x0b0, "- - - - - - - - - - - - - - - -"},
+    {0x0c0, "B V - - - - B V - - - - - - - -"},
+    {0x0d0, "B V B V - - - - d d-DDnwNW d dDDD-t-T q qQQQu-UW w wWWWtqTQ"},
+    {0x0e0, "- - - - - - - - - - - - - - - -"},
+    {0x0f0, "- - - - - - bbBBbbbb vvVVvvvv - - - - - - B VVq!q!s!"},
     // 0F
-    /* 00 */ "! ! - - - - - - - - - - - - - - "
-    /* 10 */ "xxdq XXDQ qqxl Q x x qqxq Q - - - - - - - - "
-    /* 20 */ "- - - - - - - - x X qqee XXDQ qodq qodq dqdq dqdq "
-    /* 30 */ "- - - - - - - - - - - - - - - - "
-    /* 40 */ "v v v v v v v v v v v v v v v v "
-    /* 50 */ "- xxdq xxdq xxdq x x x x xxdq xxdq hxdq x xxdq xxdq xxdq xxdq "
-    /* 60 */ "dxxx dxxx dxxx m m m m m m m m m x x e m "
-    /* 70 */ "m m m m m m m - xjdq xjdq -jjx -jee x x EEqq M "
-    /* 80 */ "- - - - - - - - - - - - - - - - "
-    /* 90 */ "B B B B B B B B B B B B B B B B "
-    /* a0 */ "- - - v V V - - - - - V V V ZzdDZzZ- v "
-    /* b0 */ "B V - V - - b w v - ----vVVV V v v b w "
-    /* c0 */ "B V xxdq E w - x !A!!Z!!! - - - - - - - - "
-    /* d0 */ "x qooo qooo qooo m m Q - m m m m m m m m "
-    /* e0 */ "m qooo qooo m m m -xjx M m m m m m m m m "
-    /* f0 */ "x qooo qooo qooo m m m - m m m m m m m - ",
+    {0x100, "! ! - - - - - - - - - - - - - -"},
+    {0x110, "xxdq XXDQ qqxl Q x x qqxq Q - - - - - - - -"},
+    {0x120, "- - - - - - - - x X qqee XXDQ qodq qodq dqdq dqdq"},
+    {0x130, "- - - - - - - - - - - - - - - -"},
+    {0x140, "v v v v v v v v v v v v v v v v"},
+    {0x150, "- xxdq xxdq xxdq x x x x xxdq xxdq hxdq x xxdq xxdq xxdq xxdq"},
+    {0x160, "dxxx dxxx dxxx m m m m m m m m m x x e m"},
+    {0x170, "m m m m m m m - xjdq xjdq -jjx -jee x x EEqq M"},
+    {0x180, "- - - - - - - - - - - - - - - -"},
+    {0x190, "B B B B B B B B B B B B B B B B"},
+    {0x1a0, "- - - v V V - - - - - V V V ZzdDZzZ- v"},
+    {0x1b0, "B V - V - - b w v - ----vVVV V v v b w"},
+    {0x1c0, "B V xxdq E w - x !A!!Z!!! - - - - - - - -"},
+    {0x1d0, "x qooo qooo qooo m m Q - m m m m m m m m"},
+    {0x1e0, "m qooo qooo m m m -xjx M m m m m m m m m"},
+    {0x1f0, "x qooo qooo qooo m m m - m m m m m m m -"},
     // 0F 38
-    /* 00 */ "m m m m m m m m m m m m x x x x "
-    /* 10 */ "xxHx xxKx xxIx -hH- xxKx xxHx x x d q o y m m m x "
-    /* 20 */ "-hH- -kK- -iI- -hH- -kK- -hH- x x x x x x x x X X "
-    /* 30 */ "-hH- -kK- -iI- -hH- -kK- -hH- x x x x x x x x x x "
-    /* 40 */ "x x x e x x x x ! ! ! ! x e x e "
-    /* 50 */ "x x xxx! xxx! x x ! ! d q o y ! ! ! ! "
-    /* 60 */ "! ! c C x x x x x ! ! ! ! ! ! ! "
-    /* 70 */ "x x x x ! x x x b w - - - x x x "
-    /* 80 */ "! ! ! x ! ! ! ! c c C C x x X x "
-    /* 90 */ "g g g g ! ! x x x e xxx! eee! x e x e "
-    /* a0 */ "G G G G ! ! x x x e xxx! eee! x e x e "
-    /* b0 */ "x w ! ! x x x x x e x e x e x e "
-    /* c0 */ "! ! ! ! x ! ! ! x x x oeoo x oeoo ! x "
-    /* d0 */ "! ! x x ! ! ! ! ! ! ooxx x xx!x xx!x xx!x xx!x "
-    /* e0 */ "E E E E E E E E E E E E E E E E "
-    /* f0 */ "vvvb VVVv e e ! e !eee e !f!! E ! ! E ! ! ! ",
+    {0x200, "m m m m m m m m m m m m x x x x"},
+    {0x210, "xxHx xxKx xxIx -hH- xxKx xxHx x x d q o y m m m x"},
+    {0x220, "-hH- -kK- -iI- -hH- -kK- -hH- x x x x x x x x X X"},
+    {0x230, "-hH- -kK- -iI- -hH- -kK- -hH- x x x x x x x x x x"},
+    {0x240, "x x x e x x x x ! ! ! ! x e x e"},
+    {0x250, "x x xxx! xxx! x x ! ! d q o y ! ! ! !"},
+    {0x260, "! ! c C x x x x x ! ! ! ! ! ! !"},
+    {0x270, "x x x x ! x x x b w - - - x x x"},
+    {0x280, "! ! ! x ! ! ! ! c c C C x x X x"},
+    {0x290, "g g g g ! ! x x x e xxx! eee! x e x e"},
+    {0x2a0, "G G G G ! ! x x x e xxx! eee! x e x e"},
+    {0x2b0, "x w ! ! x x x x x e x e x e x e"},
+    {0x2c0, "! ! ! ! x ! ! ! x x x oeoo x oeoo ! x"},
+    {0x2d0, "! ! x x ! ! ! ! ! ! ooxx x xx!x xx!x xx!x xx!x"},
+    {0x2e0, "E E E E E E E E E E E E E E E E"},
+    {0x2f0, "vvvb VVVv e e ! e !eee e !f!! E ! ! E ! ! !"},
     // 0F 3A
-    /* 00 */ "x x x x x x x ! 1x!1 x wd!! q x x x m "
-    /* 10 */ "! ! ! ! B W E D o O y Y ! H x x "
-    /* 20 */ "b d e x ! x 1x!1 we!! ! ! ! ! ! ! ! ! "
-    /* 30 */ "- - - - ! ! ! ! o O y Y ! ! x x "
-    /* 40 */ "x x !xx! x x ! x ! ! ! x x x ! ! ! "
-    /* 50 */ "x e 1x!1 we!! x e 1x!1 we!! ! ! ! ! ! ! ! ! "
-    /* 60 */ "o o o o ! ! 1x!1 we!! ! ! ! ! ! ! ! ! "
-    /* 70 */ "x x x x ! ! ! ! ! ! ! ! ! ! ! ! "
-    /* 80 */ "! ! ! ! ! ! ! ! ! ! ! ! ! ! ! ! "
-    /* 90 */ "! ! ! ! ! ! ! ! ! ! ! ! ! ! ! ! "
-    /* a0 */ "! ! ! ! ! ! ! ! ! ! ! ! ! ! ! ! "
-    /* b0 */ "! ! ! ! ! ! ! ! ! ! ! ! ! ! ! ! "
-    /* c0 */ "! ! 1!w1 ! ! ! ! ! ! ! ! ! x ! x x "
-    /* d0 */ "! ! ! ! ! ! ! ! ! ! ! ! ! ! o x "
-    /* e0 */ "! ! ! ! ! ! ! ! ! ! ! ! ! ! ! ! "
-    /* f0 */ "e ! ! ! ! ! ! ! ! ! ! ! ! ! ! ! ",
+    {0x300, "x x x x x x x ! 1x!1 x wd!! q x x x m"},
+    {0x310, "! ! ! ! B W E D o O y Y ! H x x"},
+    {0x320, "b d e x ! x 1x!1 we!! ! ! ! ! ! ! ! !"},
+    {0x330, "- - - - ! ! ! ! o O y Y ! ! x x"},
+    {0x340, "x x !xx! x x ! x ! ! ! x x x ! ! !"},
+    {0x350, "x e 1x!1 we!! x e 1x!1 we!! ! ! ! ! ! ! ! !"},
+    {0x360, "o o o o ! ! 1x!1 we!! ! ! ! ! ! ! ! !"},
+    {0x370, "x x x x ! ! ! ! ! ! ! ! ! ! ! !"},
+    {0x3c0, "! ! 1!w1 ! ! ! ! ! ! ! ! ! x ! x x"},
+    {0x3d0, "! ! ! ! ! ! ! ! ! ! ! ! ! ! o x"},
+    {0x3f0, "e ! ! ! ! ! ! ! ! ! ! ! ! ! ! !"},
     // map 4, where APX's EVEX has the legacy instructions
-    /* 00 */ "B V b v ! ! ! ! B V b v ! ! ! ! "
-    /* 10 */ "B V b v ! ! ! ! B V b v ! ! ! ! "
-    /* 20 */ "B V b v V ! ! ! B V b v V ! ! ! "
-    /* 30 */ "B V b v ! ! ! ! b v b v ! ! ! ! "
-    /* 40 */ "vv!B vv!B vv!B vv!B vv!B vv!B vv!B vv!B vv!B vv!B vv!B vv!B vv!B vv!B vv!B vv!B "
-    /* 50 */ "! ! ! ! ! ! ! ! ! ! ! ! ! ! ! ! "
-    /* 60 */ "v V ! ! ! ! !ee! ! ! v ! v ! ! ! ! "
-    /* 70 */ "! ! ! ! ! ! ! ! ! ! ! ! ! ! ! ! "
-    /* 80 */ "BBBBBBBb VVVVVVVv ! VVVVVVVv b v ! ! v ! b v ! ! ! -!!!!!!! "
-    /* 90 */ "! ! ! ! ! ! ! ! ! ! ! ! ! ! ! ! "
-    /* a0 */ "! ! ! ! ! V ! ! ! ! ! ! ! V ! v "
-    /* b0 */ "! ! ! ! ! ! ! ! ! ! ! ! ! ! ! ! "
-    /* c0 */ "B V ! ! ! ! ! ! ! ! ! ! ! ! ! ! "
-    /* d0 */ "B V B V ! ! ! ! ! ! ! ! ! ! ! ! "
-    /* e0 */ "! ! ! ! ! ! ! ! ! ! ! ! ! ! ! ! "
-    /* f0 */ "b!!! vv!! ! ! v v bbBBbbbb vvVVvvvv !f!! E ! ! E ! BB!!!!!! VV!!!!-! ",
+    {0x400, "B V b v ! ! ! ! B V b v ! ! ! !"},
+    {0x410, "B V b v ! ! ! ! B V b v ! ! ! !"},
+    {0x420, "B V b v V ! ! ! B V b v V ! ! !"},
+    {0x430, "B V b v ! ! ! ! b v b v ! ! ! !"},
+    {0x440, "vv!B vv!B vv!B vv!B vv!B vv!B vv!B vv!B vv!B vv!B vv!B vv!B vv!B vv!B vv!B vv!B"},
+    {0x460, "v V ! ! ! ! !ee! ! ! v ! v ! ! ! !"},
+    {0x480, "BBBBBBBb VVVVVVVv ! VVVVVVVv b v ! ! v ! b v ! ! ! -!!!!!!!"},
+    {0x4a0, "! ! ! ! ! V ! ! ! ! ! ! ! V ! v"},
+    {0x4c0, "B V ! ! ! ! ! ! ! ! ! ! ! ! ! !"},
+    {0x4d0, "B V B V ! ! ! ! ! ! ! ! ! ! ! !"},
+    {0x4f0, "b!!! vv!! ! ! v v bbBBbbbb vvVVvvvv !f!! E ! ! E ! BB!!!!!! VV!!!!-!"},
     // map 5
-    /* 00 */ "! ! ! ! ! ! ! ! ! ! ! ! ! ! ! ! "
-    /* 10 */ "!!w! !!W! ! ! ! ! ! ! ! ! ! ! ! dx!! ! ! "
-    /* 20 */ "! ! ! ! ! ! ! ! ! ! !!e! ! !!w! !!w! w!w! www! "
-    /* 30 */ "! ! ! ! ! ! ! ! ! ! ! ! ! ! ! ! "
-    /* 40 */ "! ! ! ! ! ! ! ! ! ! ! ! ! ! ! ! "
-    /* 50 */ "! 11w! ! ! ! ! ! ! 11w! 11w! 4xwq x22! 11w! 11w! 11w! 11w! "
-    /* 60 */ "! ! ! ! ! ! ! ! 1x!1 1x!1 1x!1 1x!1 xjdq xjdq !ww! ! "
-    /* 70 */ "! ! ! ! ! ! ! ! 24w! 24w! !4!x !4e! 11!! 1 !WW! ! "
-    /* 80 */ "! ! ! ! ! ! ! ! ! ! ! ! ! ! ! ! "
-    /* 90 */ "! ! ! ! ! ! ! ! ! ! ! ! ! ! ! ! "
-    /* a0 */ "! ! ! ! ! ! ! ! ! ! ! ! ! ! ! ! "
-    /* b0 */ "! ! ! ! ! ! ! ! ! ! ! ! ! ! ! ! "
-    /* c0 */ "! ! ! ! ! ! ! ! ! ! ! ! ! ! ! ! "
-    /* d0 */ "! ! ! ! ! ! ! ! ! ! ! ! ! ! ! ! "
-    /* e0 */ "! ! ! ! ! ! ! ! ! ! ! ! ! ! ! ! "
-    /* f0 */ "! ! ! ! ! ! ! ! ! ! ! ! ! ! ! ! ",
+    {0x510, "!!w! !!W! ! ! ! ! ! ! ! ! ! ! ! dx!! ! !"},
+    {0x520, "! ! ! ! ! ! ! ! ! ! !!e! ! !!w! !!w! w!w! www!"},
+    {0x550, "! 11w! ! ! ! ! ! ! 11w! 11w! 4xwq x22! 11w! 11w! 11w! 11w!"},
+    {0x560, "! ! ! ! ! ! ! ! 1x!1 1x!1 1x!1 1x!1 xjdq xjdq !ww! !"},
+    {0x570, "! ! ! ! ! ! ! ! 24w! 24w! !4!x !4e! 11!! 1 !WW! !"},
     // map 6
-    /* 00 */ "! ! ! ! ! ! ! ! ! ! ! ! ! ! ! ! "
-    /* 10 */ "! ! ! w2!! ! ! ! ! ! ! ! ! ! ! ! ! "
-    /* 20 */ "! ! ! ! ! ! ! ! ! ! ! ! 1 w ! ! "
-    /* 30 */ "! ! ! ! ! ! ! ! ! ! ! ! ! ! ! ! "
-    /* 40 */ "! ! 1 w ! ! ! ! ! ! ! ! 1 w 1 w "
-    /* 50 */ "! ! ! ! ! ! x d ! ! ! ! ! ! ! ! "
-    /* 60 */ "! ! ! ! ! ! ! ! ! ! ! ! ! ! ! ! "
-    /* 70 */ "! ! ! ! ! ! ! ! ! ! ! ! ! ! ! ! "
-    /* 80 */ "! ! ! ! ! ! ! ! ! ! ! ! ! ! ! ! "
-    /* 90 */ "! ! ! ! ! ! 1 1 1 w 1 w 1 w 1 w "
-    /* a0 */ "! ! ! ! ! ! 1 1 1 w 1 w 1 w 1 w "
-    /* b0 */ "! ! ! ! ! ! 1 1 1 w 1 w 1 w 1 w "
-    /* c0 */ "! ! ! ! ! ! ! ! ! ! ! ! ! ! ! ! "
-    /* d0 */ "! ! ! ! ! ! x d ! ! ! ! ! ! ! ! "
-    /* e0 */ "! ! ! ! ! ! ! ! ! ! ! ! ! ! ! ! "
-    /* f0 */ "! ! ! ! ! ! ! ! ! ! ! ! ! ! ! ! ",
+    {0x610, "! ! ! w2!! ! ! ! ! ! ! ! ! ! ! ! !"},
+    {0x620, "! ! ! ! ! ! ! ! ! ! ! ! 1 w ! !"},
+    {0x640, "! ! 1 w ! ! ! ! ! ! ! ! 1 w 1 w"},
+    {0x650, "! ! ! ! ! ! x d ! ! ! ! ! ! ! !"},
+    {0x690, "! ! ! ! ! ! 1 1 1 w 1 w 1 w 1 w"},
+    {0x6a0, "! ! ! ! ! ! 1 1 1 w 1 w 1 w 1 w"},
+    {0x6b0, "! ! ! ! ! ! 1 1 1 w 1 w 1 w 1 w"},
+    {0x6d0, "! ! ! ! ! ! x d ! ! ! ! ! ! ! !"},
 };
 
 // The bytes of memory that each bit of an EVEX mask stands for, in the maps 0F, 0F 38 and 0F 3A.
@@ -295,22 +277,14 @@ inline constexpr const char* lanes[] = {
 
 // clang-format on
 
-inline constexpr int maps = sizeof operands / sizeof *operands;
-
-// Where each opcode's letters begin in `operands`.
-inline constexpr auto operand_starts = [] {
-    struct {
-        std::uint16_t of[maps][257];
-    } starts{};
-    for (int map = 0; map < maps; ++map) {
-        int opcode = 0;
-        for (std::uint16_t at = 0; operands[map][at] != '\0'; ++at) {
-            if (operands[map][at] == ' ') starts.of[map][++opcode] = static_cast<std::uint16_t>(at + 1);
-        }
-        // The trap is not a constant expression, so a map of the wrong length does not compile.
-        if (opcode != 256) __builtin_trap();
+static_assert([] {
+    for (const operand_row& row : operand_rows) {
+        int opcodes = 1;
+        for (const char* each = row.letters; *each != '\0'; ++each) opcodes += *each == ' ' ? 1 : 0;
+        if (opcodes != 16) return false;
     }
-    return starts;
-}();
+    return true;
+}());
 
+MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter::detail::sim::trace::x86_64

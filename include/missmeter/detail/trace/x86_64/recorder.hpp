@@ -1,10 +1,7 @@
 #pragma once
 
-#include <missmeter/detail/base/os/process.hpp>
 #include <missmeter/detail/model/block_summary.hpp>
-#include <missmeter/detail/trace/block.hpp>
 #include <missmeter/detail/trace/x86_64/decoder.hpp>
-#include <missmeter/detail/trace/x86_64/instruction.hpp>
 
 #ifdef __x86_64__
 
@@ -88,6 +85,93 @@ struct registers : general_registers {
 
 using context = basic_context<registers>;
 
+// Records the accesses that an instruction which needs_expansion is about to make.
+class expansion {
+  public:
+    expansion(context& shared, word pc, word site) noexcept
+        : i_(decoder::decode(pc)), program_(shared.program), records_(shared.records), site_(site) {}
+
+    void record() noexcept {
+        if (i_.repeats()) return record_string();
+        if (i_.operand_kind == 'g') return record_lanes();
+        const word address = address_with(value_of(i_.operand.index));
+        if (i_.indexes_bits()) return add(address + offset_of_bit(), static_cast<word>(i_.size));
+        const bool is_xsave = i_.operand_kind == 'z' && (i_.opcode != 0xae || i_.extension() >= 4);
+        if (is_xsave) return record_state(address);
+        add(address, static_cast<word>(i_.size));
+    }
+
+  private:
+    word value_of(reg which) const noexcept { return which != no_register ? program_.value_of(which) : 0; }
+
+    word address_with(word index) const noexcept {
+        if (i_.absolute) return i_.address;
+        const memory& place = i_.operand;
+        const word address = value_of(place.base) + (index << place.scale) +
+                             static_cast<word>(std::int64_t{place.displacement});
+        if (i_.through_fs) return address + address_of(__builtin_thread_pointer());
+        return i_.short_address ? static_cast<std::uint32_t>(address) : address;
+    }
+
+    void add(word address, word size) noexcept {
+        if (i_.reads()) records_.append(address, size, direction::load, site_);
+        if (i_.writes()) records_.append(address, size, direction::store, site_);
+    }
+
+    word offset_of_bit() const noexcept {
+        const int unused_bits = 64 - 8 * i_.size;
+        const std::int64_t bit =
+            static_cast<std::int64_t>(value_of(i_.modrm_reg) << unused_bits) >> unused_bits;
+        return static_cast<word>(bit >> 3 & -i_.size);
+    }
+
+    void record_lanes() noexcept {
+        const int index_size = i_.opcode % 2 != 0 ? 8 : 4;
+        for (int lane = 0; lane < i_.vector_size / std::max(index_size, i_.size); ++lane) {
+            const bool chosen = i_.is_evex() ? (program_.mask(i_.mask) >> lane & 1U) != 0
+                                             : program_.element(i_.vvvv, lane, i_.size) < 0;
+            if (!chosen) continue;
+            const std::int64_t index = program_.element(i_.operand.index, lane, index_size);
+            add(address_with(static_cast<word>(index)), static_cast<word>(i_.size));
+        }
+    }
+
+    void record_string() noexcept {
+        constexpr word direction_flag = 1U << 10U;
+        const bool backwards = (program_.flags & direction_flag) != 0;
+        const auto element = static_cast<word>(i_.string_element());
+        const word size = std::min(value_of(rcx), word{1} << 60U) * element;
+        const auto lowest = [&](bool used, reg pointer) {
+            return used ? std::optional(value_of(pointer) - (backwards ? size - element : 0)) : std::nullopt;
+        };
+        records_.append_copy(lowest(i_.reads_rsi(), rsi), lowest(i_.writes_rdi(), rdi), size, backwards,
+                             direction::store, site_);
+    }
+
+    // Records every XSAVE component that eax asks for, though the CPU may skip one that is not in use.
+    void record_state(word area) noexcept {
+        const state_layout& layout = program_.layout;
+        constexpr word format_at = 520;
+        const bool compacted = i_.writes() ? i_.opcode == 0xc7 : read_at<word>(area + format_at) >> 63U != 0;
+        word end = state_layout::fixed_size;
+        add(area, end);
+        for (unsigned number = state_layout::upper_ymm; number < state_layout::parts; ++number) {
+            if (!layout.has(number) || (value_of(rax) >> number & 1U) == 0) continue;
+            const state_layout::part& part = layout.of[number];
+            const word start = !compacted ? part.offset : part.aligned ? (end + 63) / 64 * 64 : end;
+            add(area + start, part.size);
+            end = start + part.size;
+        }
+    }
+
+    const instruction i_;
+    const registers& program_;
+    record_buffer& records_;
+    word site_;
+};
+
+MISSMETER_DETAIL_BEGIN_COLD
+
 // The few instructions that generated code is made of. None of the named ones changes the flags.
 class assembler {
   public:
@@ -127,18 +211,9 @@ class assembler {
         dword(address_of(place) - (at() + 4 + trailing));
     }
 
-    template <class Place>
-    void load(reg to, const Place& from) noexcept {
-        encode(0x8b, to, from);
-    }
-    template <class Place>
-    void store(const Place& to, reg from) noexcept {
-        encode(0x89, from, to);
-    }
-    template <class Place>
-    void lea(reg to, const Place& place, bool wide = true) noexcept {
-        encode(0x8d, to, place, wide);
-    }
+    void load(reg to, const auto& from) noexcept { encode(0x8b, to, from); }
+    void store(const auto& to, reg from) noexcept { encode(0x89, from, to); }
+    void lea(reg to, const auto& place, bool wide = true) noexcept { encode(0x8d, to, place, wide); }
     void store_byte(const memory& to, unsigned value) noexcept {
         encode(0xc6, 0, to, false);
         bytes({static_cast<int>(value)});
@@ -150,6 +225,10 @@ class assembler {
     void move(reg to, reg from) noexcept {
         begin(0x89, true, from, 0, to);
         bytes({0xc0 | from % 8 << 3 | to % 8});
+    }
+    // Gives the job of a reserved register to another. Only the cursor has a value to take along.
+    void move_job(reg job, reg to, reg from) noexcept {
+        if (job == r10) move(to, from);
     }
     void constant(reg to, word value) noexcept {
         begin(0xb8 | to % 8, true, 0, 0, to);
@@ -202,97 +281,6 @@ class assembler {
     code_writer& out_;
 };
 
-// Whether an instruction's accesses are too irregular for generated code to record.
-inline bool needs_expansion(const instruction& i) noexcept {
-    return i.operand_kind == 'g' || static_cast<word>(i.size) > longest_access || i.indexes_bits() ||
-           (i.repeats() && !i.compares_strings());
-}
-
-// Records the accesses that such an instruction is about to make.
-class expansion {
-  public:
-    expansion(context& shared, word pc, word site) noexcept
-        : i_(decoder::decode(pc)), program_(shared.program), records_(shared.records), site_(site) {}
-
-    void record() noexcept {
-        if (i_.repeats()) return record_string();
-        if (i_.operand_kind == 'g') return record_lanes();
-        const word address = address_with(i_.operand.index == no_register ? 0 : value_of(i_.operand.index));
-        if (i_.indexes_bits()) return add(address + offset_of_bit(), static_cast<word>(i_.size));
-        const bool is_xsave = i_.operand_kind == 'z' && (i_.opcode != 0xae || i_.extension() >= 4);
-        if (is_xsave) return record_state(address);
-        add(address, static_cast<word>(i_.size));
-    }
-
-  private:
-    word value_of(reg which) const noexcept { return program_.value_of(which); }
-
-    word address_with(word index) const noexcept {
-        if (i_.absolute) return i_.address;
-        const memory& place = i_.operand;
-        const word address = (place.base == no_register ? 0 : value_of(place.base)) + (index << place.scale) +
-                             static_cast<word>(std::int64_t{place.displacement});
-        if (i_.through_fs) return address + address_of(__builtin_thread_pointer());
-        return i_.short_address ? static_cast<std::uint32_t>(address) : address;
-    }
-
-    void add(word address, word size) noexcept {
-        if (i_.reads()) records_.append(address, size, direction::load, site_);
-        if (i_.writes()) records_.append(address, size, direction::store, site_);
-    }
-
-    word offset_of_bit() const noexcept {
-        const int unused_bits = 64 - 8 * i_.size;
-        const std::int64_t bit =
-            static_cast<std::int64_t>(value_of(i_.modrm_reg) << unused_bits) >> unused_bits;
-        return static_cast<word>(bit >> 3 & -i_.size);
-    }
-
-    void record_lanes() noexcept {
-        const int index_size = i_.opcode % 2 != 0 ? 8 : 4;
-        for (int lane = 0; lane < i_.vector_size / std::max(index_size, i_.size); ++lane) {
-            const bool chosen = i_.encoding == encoding::evex ? (program_.mask(i_.mask) >> lane & 1U) != 0
-                                                              : program_.element(i_.vvvv, lane, i_.size) < 0;
-            if (!chosen) continue;
-            const std::int64_t index = program_.element(i_.operand.index, lane, index_size);
-            add(address_with(static_cast<word>(index)), static_cast<word>(i_.size));
-        }
-    }
-
-    void record_string() noexcept {
-        constexpr word direction_flag = 1U << 10U;
-        const bool backwards = (program_.flags & direction_flag) != 0;
-        const auto element = static_cast<word>(i_.string_element());
-        const word size = std::min(value_of(rcx), word{1} << 60U) * element;
-        const auto lowest = [&](bool used, reg pointer) {
-            return used ? std::optional(value_of(pointer) - (backwards ? size - element : 0)) : std::nullopt;
-        };
-        records_.append_copy(lowest(i_.reads_rsi(), rsi), lowest(i_.writes_rdi(), rdi), size, backwards,
-                             direction::store, site_);
-    }
-
-    // Records every XSAVE component that eax asks for, though the CPU may skip one that is not in use.
-    void record_state(word area) noexcept {
-        const state_layout& layout = program_.layout;
-        constexpr word format_at = 520;
-        const bool compacted = i_.writes() ? i_.opcode == 0xc7 : read_at<word>(area + format_at) >> 63U != 0;
-        word end = state_layout::fixed_size;
-        add(area, end);
-        for (unsigned number = state_layout::upper_ymm; number < state_layout::parts; ++number) {
-            if (!layout.has(number) || (value_of(rax) >> number & 1U) == 0) continue;
-            const state_layout::part& part = layout.of[number];
-            const word start = !compacted ? part.offset : part.aligned ? (end + 63) / 64 * 64 : end;
-            add(area + start, part.size);
-            end = start + part.size;
-        }
-    }
-
-    const instruction i_;
-    const registers& program_;
-    record_buffer& records_;
-    word site_;
-};
-
 // Writes the code that records a block's accesses. That code changes only its two registers.
 class recorder {
   public:
@@ -307,12 +295,30 @@ class recorder {
         if (!records_.wanted().calls_only) record_accesses(i);
         const access_counts accesses = made_;
         if (!records_.wanted().sites) return accesses;
-        if (i.calls()) add_stack_pointer(0, special::call);
+        if (i.calls()) add_address_in(rsp, special::call);
         if (i.control != control::return_from_call) return accesses;
-        code_.store(memory{cursor_, pending_ + record_buffer::to_mask}, rax);
-        add_stack_pointer(8, special::return_from_call);
+        store_beside(rax);
+        add_address_in(find_address({rsp, 8}), special::return_from_call);
         return accesses;
     }
+    void record_fetch(word pc, word extent) noexcept {
+        code_.constant(scratch_, pc << address_shift | special::fetch);
+        code_.store(memory{cursor_, pending_}, scratch_);
+        code_.constant(scratch_, extent);
+        store_beside(scratch_);
+        pending_ += 8;
+    }
+
+    // The records that lie past the cursor.
+    std::int16_t pending() const noexcept { return static_cast<std::int16_t>(pending_ / 8); }
+
+    // Moves the cursor past the records so far.
+    void advance() noexcept {
+        if (pending_ != 0) code_.lea(cursor_, memory{cursor_, pending_});
+        pending_ = 0;
+    }
+
+  private:
     void record_accesses(const instruction& i) noexcept {
         if (i.pops()) add({rsp}, i.stack_slot_size(), direction::load);
         if (i.reads()) add_operand(i, direction::load);
@@ -324,31 +330,21 @@ class recorder {
         if (i.prefetches) add_operand(i, prefetch_bit);
         if (i.pushes()) add({rsp, -i.stack_slot_size()}, i.stack_slot_size(), direction::store);
         if (i.is(0, 0xc9)) add({rbp}, i.stack_slot_size(), direction::load);  // leave
-        if (i.is_string()) add_string_element(i);
+        if (i.reads_rsi()) add({rsi}, i.string_element(), direction::load);
+        if (i.compares_strings()) add({rdi}, i.string_element(), direction::load);
+        if (i.writes_rdi()) add({rdi}, i.string_element(), direction::store);
         if (i.stores_chosen_bytes()) add_chosen_bytes(i);
     }
 
-    void record_fetch(std::span<const instruction> block, word rest) noexcept {
-        if (!records_.wanted().fetches) return;
-        const word start = block.front().pc;
-        code_.constant(scratch_, start << address_shift | special::fetch);
-        code_.store(memory{cursor_, pending_}, scratch_);
-        code_.constant(scratch_, special::extent_of_fetch(block.back().next() - start, block.size(),
-                                                          block.back().branches() ? 1 : 0, rest));
-        code_.store(memory{cursor_, pending_ + record_buffer::to_mask}, scratch_);
-        pending_ += 8;
+    // Stores in the array beside the records, where the next one has its mask.
+    void store_beside(reg from) noexcept {
+        code_.store(memory{cursor_, pending_ + record_buffer::to_mask}, from);
     }
-
-    // The records that lie past the cursor.
-    unsigned pending() const noexcept { return static_cast<unsigned>(pending_) / 8; }
-
-    // Moves the cursor past the records so far.
-    void advance() noexcept {
-        if (pending_ != 0) code_.lea(cursor_, memory{cursor_, pending_});
-        pending_ = 0;
+    // Call this before a special record is added. It returns the same kind.
+    unsigned noted(unsigned kind) noexcept {
+        code_.set(records_.has_special, true);
+        return kind;
     }
-
-  private:
     static unsigned kind_of(int size, direction way) noexcept {
         return static_cast<unsigned>(pack(0, static_cast<word>(size), way));
     }
@@ -378,19 +374,15 @@ class recorder {
     void add(const memory& place, int size, direction way) noexcept {
         add_address_in(find_address(place), kind_of(size, way));
     }
-    void add_stack_pointer(std::int32_t offset, unsigned kind) noexcept {
-        add_address_in(find_address({rsp, offset}), kind);
-    }
 
     void add_operand(const instruction& i, direction way) noexcept {
-        unsigned kind = kind_of(i.size, way);
-        if (i.lane_size != 0) {
-            load_mask(i);
-            kind =
-                with_mask(special::masked(static_cast<unsigned>(i.size), static_cast<unsigned>(i.lane_size)) |
-                          static_cast<unsigned>(way) | (i.operand_kind == 'c' ? special::packed : 0));
-        }
-        add_operand(i, kind);
+        if (i.lane_size == 0) return add_operand(i, kind_of(i.size, way));
+        load_mask(i);
+        store_beside(scratch_);
+        const unsigned kind =
+            special::masked(static_cast<unsigned>(i.size), static_cast<unsigned>(i.lane_size));
+        add_operand(i,
+                    noted(kind | static_cast<unsigned>(way) | (i.operand_kind == 'c' ? special::packed : 0)));
     }
     void add_operand(const instruction& i, unsigned kind) noexcept {
         if (i.absolute) {
@@ -420,7 +412,7 @@ class recorder {
         if (i.encoding == encoding::promoted)
             return code_.bytes({0x41, 0x0f, 0x90 | i.opcode % 16, 0xc0 | scratch_ % 8});
         const int to_scratch = 0xc0 | scratch_ % 8 << 3;
-        if (i.encoding == encoding::evex) {
+        if (i.is_evex()) {
             // kmovq, or kmovw where that is enough, as not every CPU with masks has the first.
             const bool is_long = i.size / i.lane_size > 16;
             return code_.bytes({0xc4, 0x61, is_long ? 0xfb : 0x78, 0x93, to_scratch | i.mask});
@@ -429,15 +421,6 @@ class recorder {
         code_.bytes({0xc4, i.vvvv < 8 ? 0x61 : 0x41, 0x78 | (i.vector_size == 32 ? 4 : 0) | i.lane_size / 8,
                      0x50, to_scratch | i.vvvv % 8});
     }
-    // These two prepare for a special record, and return its kind. The mask is in the scratch register.
-    unsigned with_mask(unsigned kind) noexcept {
-        code_.store(memory{cursor_, pending_ + record_buffer::to_mask}, scratch_);
-        return noted(kind);
-    }
-    unsigned noted(unsigned kind) noexcept {
-        code_.set(records_.has_special, true);
-        return kind;
-    }
 
     void add_chosen_bytes(const instruction& i) noexcept {
         const bool mmx = i.prefix == prefix::none;
@@ -445,13 +428,8 @@ class recorder {
         // pmovmskb
         code_.bytes({mmx || i.modrm_rm % 16 < 8 ? 0x44 : 0x45, 0x0f, 0xd7,
                      0xc0 | scratch_ % 8 << 3 | i.modrm_rm % 8});
-        add_address_in(rdi, with_mask(special::streaming_bytes));
-    }
-
-    void add_string_element(const instruction& i) noexcept {
-        if (i.reads_rsi()) add({rsi}, i.string_element(), direction::load);
-        if (i.compares_strings()) add({rdi}, i.string_element(), direction::load);
-        if (i.writes_rdi()) add({rdi}, i.string_element(), direction::store);
+        store_beside(scratch_);
+        add_address_in(rdi, noted(special::streaming_bytes));
     }
 
     assembler code_;
@@ -464,6 +442,7 @@ class recorder {
     std::int32_t pending_ = 0;  // bytes of records past the cursor
 };
 
+MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter::detail::sim::trace::x86_64
 
 #endif

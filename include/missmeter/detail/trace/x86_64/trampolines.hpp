@@ -1,6 +1,5 @@
 #pragma once
 
-#include <missmeter/detail/base/os/signals.hpp>
 #include <missmeter/detail/trace/translator.hpp>
 #include <missmeter/detail/trace/x86_64/recorder.hpp>
 
@@ -8,6 +7,7 @@
 
 // How a thread passes between native code, translated code, the tracer and the kernel, on x86-64.
 namespace missmeter::detail::sim::trace::x86_64 {
+MISSMETER_DETAIL_BEGIN_COLD
 
 // The registers in the frame that the kernel builds for a signal handler.
 struct program_state {
@@ -194,8 +194,7 @@ class trampolines : public basic_trampolines<context> {
         code.leave({kind}, addresses_.to_tracer);
     }
 
-    template <class Place>
-    word write_spawn(assembler& code, const Place& childs_pc) const noexcept {
+    word write_spawn(assembler& code, const auto& childs_pc) const noexcept {
         const word start = code.at();
         code.bytes({0x0f, 0x05});  // syscall
         code.move(rcx, rax);
@@ -209,6 +208,7 @@ class trampolines : public basic_trampolines<context> {
     word spawn_thread_ = 0;
 };
 
+MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter::detail::sim::trace::x86_64
 
 #endif

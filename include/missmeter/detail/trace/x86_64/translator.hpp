@@ -1,21 +1,13 @@
 #pragma once
 
-#include <missmeter/detail/trace/translator.hpp>
 #include <missmeter/detail/trace/x86_64/dataflow.hpp>
-#include <missmeter/detail/trace/x86_64/recorder.hpp>
 #include <missmeter/detail/trace/x86_64/trampolines.hpp>
 
 #if MISSMETER_DETAIL_LINUX && defined(__x86_64__)
 
-#include <bit>
-
 // Finds the end of a block of x86-64 code, and writes its translation.
 namespace missmeter::detail::sim::trace::x86_64 {
-
-// Between blocks r10 is the cursor into the record buffer and r11 is scratch. A block that names either
-// borrows another of r8 to r15 in its place.
-inline constexpr unsigned taken_registers = 1U << r10 | 1U << r11;
-inline constexpr unsigned spare_registers = 0xff00 & ~taken_registers;
+MISSMETER_DETAIL_BEGIN_COLD
 
 // Whether an instruction has the shape of the store that begins a restartable sequence.
 inline bool may_begin_sequence(const instruction& i) noexcept {
@@ -24,14 +16,18 @@ inline bool may_begin_sequence(const instruction& i) noexcept {
            (i.through_fs || i.operand.displacement == 0 || i.operand.displacement == 8);
 }
 
-class block_scan : public basic_block<instruction, taken_registers, spare_registers> {
-  public:
+// Between blocks r10 is the cursor into the record buffer and r11 is scratch. A block that names either
+// borrows another of r8 to r15 in its place.
+struct block_scan : basic_block<instruction, r10, r11, 0xf300> {
     void scan(word pc, const code_traits& traits) noexcept {
-        clear();
-        for (word at = pc; !is_full(); at = end()) {
-            const instruction i = decoder::decode(at);
-            if (i.length == 0 || !add(i, must_come_first(i))) return;
-            if (enters_library() || must_come_last(i, traits) || leaves_page(end())) return;
+        for (; count < longest; pc = end()) {
+            const instruction i = decode_at(pc);
+            // The tracer needs to see the registers just before these.
+            const bool must_come_first =
+                i.needs_expansion() || i.repeats() || may_begin_sequence(i) || i.pops_flags();
+            if (i.length == 0 || !add(i, must_come_first)) return;
+            if (enters_library() || i.control != control::next || i.repeats() || leaves_page(end())) return;
+            if (traits.writable && (i.writes() || i.writes_rdi())) return;
         }
     }
 
@@ -54,12 +50,12 @@ class block_scan : public basic_block<instruction, taken_registers, spare_regist
 
     // Part of a PLT entry: a jump through the GOT, or a push and a jump, which leads to the loader.
     bool is_binding_stub() const noexcept {
-        return is_linkage_stub() && count_ > 1 && instructions_[count_ - 2].pushes();
+        return is_linkage_stub() && count > 1 && all[count - 2].pushes();
     }
     bool is_linkage_stub() const noexcept {
-        if (count_ > 3 || (last().control != control::jump && last().control != control::indirect_jump))
+        if (count > 3 || (last().control != control::jump && last().control != control::indirect_jump))
             return false;
-        return last().absolute || (count_ > 1 && instructions_[count_ - 2].is(0, 0x68));
+        return last().absolute || (count > 1 && all[count - 2].is(0, 0x68));
     }
 
     // Whether the block sets the flags before it uses them.
@@ -70,64 +66,36 @@ class block_scan : public basic_block<instruction, taken_registers, spare_regist
         }
         return false;
     }
-
-  private:
-    // The tracer needs to see the registers just before these.
-    static bool must_come_first(const instruction& i) noexcept {
-        return needs_expansion(i) || i.repeats() || may_begin_sequence(i) || i.pops_flags();
-    }
-    static bool must_come_last(const instruction& i, const code_traits& traits) noexcept {
-        return i.control != control::next || i.repeats() ||
-               (traits.writable && (i.writes() || i.writes_rdi()));
-    }
 };
 
 // A translated call pushes its original return address.
-class translator : public basic_translator<translator, context, block_scan> {
+class translator : public basic_translator<translator, assembler, context, block_scan> {
   public:
     translator(context& shared, code_cache& cache, const trampoline_addresses& fixed) noexcept
-        : basic_translator(shared, cache, fixed), code_(cache.hot) {}
-
-    // An entry compares an indirect branch's target with `pc`. Its block must come next, or a jump to it.
-    void write_entry(word pc) noexcept {
-        std::uint32_t& first = cache_.add_entry(pc);
-        const word entry = code_.at();
-        code_.load(r11, &shared_.target);
-        code_.constant(rcx, 0 - pc);
-        code_.lea(rcx, memory{rcx, 0, r11});
-        code_.jump_unless_rcx_is_0(trampolines_.no_entry + first);
-        code_.load(rcx, &shared_.spill);
-        first = static_cast<std::uint32_t>(entry - trampolines_.no_entry);
-    }
+        : basic_translator(shared, cache, fixed, assembler(cache.hot), assembler(cache.cold)) {}
 
     // The place of a branch exit is the end of its jump.
     void link(word place, word code) const noexcept {
         cache_.hot.patch(place - 4, static_cast<std::uint32_t>(code - place));
     }
-
-    // These two write a jump over the start of a block, and return false if it cannot reach.
+    // Writes a jump over the start of a block. Returns false if it cannot reach.
     bool redirect(word block, word to) const noexcept {
         cache_.hot.patch(block, std::uint8_t{0xe9});
         link(block + jump_size, to);
         return true;
     }
-    bool drop(const block_key& key, word block) noexcept {
-        return redirect(block, write_cold_exit({exit_kind::changed, key}));
-    }
 
   private:
     friend basic_translator;
-    static constexpr word jump_size = 5;
-    static constexpr reg first_reserved = r10, last_reserved = r11, cursor = r10, stack_pointer = rsp;
+    static constexpr word jump_size = 5, instruction_alignment = 1;
+    static constexpr reg cursor = r10, stack_pointer = rsp;
 
-    void write_block(const code_traits& traits) noexcept {
-        if (block_.first().pops_flags()) check_popped_flags();
-        if (traits.waits) code_.set(shared_.waited, true);
-        if (traits.retries) code_.set(shared_.records.has_special, true);
-        if (block_.records_fetch_last()) return write_string_loop();
-        write_body(traits);
-        write_branch(block_.last());
-        write_ending();
+    void jump_unless_target_is(word pc, word to) noexcept {
+        code_.load(r11, &shared_.target);
+        code_.constant(rcx, 0 - pc);
+        code_.lea(rcx, memory{rcx, 0, r11});
+        code_.jump_unless_rcx_is_0(to);
+        code_.load(rcx, &shared_.spill);
     }
 
     void record_argument(unsigned number, word record) noexcept {
@@ -144,17 +112,10 @@ class translator : public basic_translator<translator, context, block_scan> {
         return may_begin_sequence(i) && begins_restartable_sequence(value, i.pc);
     }
 
-    // Returns the exit stub's address. With `restores_rcx`, the stub reloads rcx from the spill slot.
-    word write_cold_exit(const exit& by, bool restores_rcx = false) noexcept {
-        assembler cold(cache_.cold);
-        const word start = cold.at();
-        if (restores_rcx) cold.load(rcx, &shared_.spill);
-        cold.leave(by, trampolines_.to_tracer);
-        return start;
-    }
-
     void check_unchanged() noexcept {
-        const word changed = write_cold_exit({exit_kind::changed, key_}, true);
+        const word changed = cold_.at();
+        cold_.load(rcx, &shared_.spill);
+        write_cold_exit({exit_kind::changed, key_});
         code_.store(&shared_.spill, rcx);
         code_.constant(r11, key_.pc);
         cache_.add({.pc = key_.pc, .spilled = rcx});
@@ -188,8 +149,8 @@ class translator : public basic_translator<translator, context, block_scan> {
         }
         // The flags are live, so test without cmp.
         static_assert(record_buffer::full * sizeof(packed_access) < 1 << 16);
-        const word full = cache_.cold.at();
-        assembler(cache_.cold).move(rcx, r11);
+        const word full = cold_.at();
+        cold_.move(rcx, r11);
         write_cold_exit({exit_kind::full, key_});
         code_.move(r11, rcx);
         code_.load(rcx, &shared_.limit_bias);
@@ -200,53 +161,40 @@ class translator : public basic_translator<translator, context, block_scan> {
     }
 
     void write_body(const code_traits& traits) noexcept {
-        const bool expands = needs_expansion(block_.first()) && !key_.silent;
-        if (expands) leave({exit_kind::expand, {key_.pc | site_mark_}}, true);
-        unsigned in_use = block_.named();
-        const reg own_cursor = stand_in_for(r10, in_use);
-        const reg scratch = stand_in_for(r11, in_use);
-        recorder accesses(cache_.hot, shared_.records, own_cursor, scratch, traits.uncounted_slots);
-        if (!key_.silent) accesses.record_fetch(block_.instructions(), rest_of_fetch());
-        origin from{key_.pc};
-        if (own_cursor != r10) from.stand_ins[0] = static_cast<std::uint8_t>(own_cursor);
-        if (scratch != r11) from.stand_ins[1] = static_cast<std::uint8_t>(scratch);
+        if (block_.first().pops_flags()) check_popped_flags();
+        if (block_.records_fetch_last()) return write_string_loop();
+        borrow_registers();
+        const reg scratch = holder_of(r11, origin_);
+        recorder accesses(cache_.hot, shared_.records, holder_of(r10, origin_), scratch,
+                          traits.uncounted_slots);
+        if (records_fetches()) accesses.record_fetch(key_.pc, extent_of_fetch(block_.last()));
         for (const instruction& i : block_.instructions()) {
-            from.pc = i.pc;
-            from.expanded = needs_expansion(i);
-            from.records = static_cast<std::int16_t>(accesses.pending());
-            if (!key_.silent) from.preceding = static_cast<std::uint8_t>(&i - block_.instructions().data());
-            if (!key_.silent)
-                summarise(i, from.expanded ? access_counts{.expanded = true}
-                                           : accesses.record(i, i.pc | site_mark_));
-            if (i.control == control::next) copy(i, from);
-            if (i.is_indirect()) {
-                cache_.add(from);
-                load_target(i, scratch);
-            }
+            begin_instruction(i);
+            origin_.records = accesses.pending();
+            summarise(
+                i, key_.silent || origin_.expanded ? access_counts{} : accesses.record(i, i.pc | site_mark_));
+            if (i.control == control::next) copy(i, origin_);
+            if (i.is_indirect()) load_target(i, scratch);
         }
         // A call pushes its return address once the cursor has moved.
-        call_ = {from.pc, from.preceding,
-                 static_cast<std::int16_t>(from.records - static_cast<int>(accesses.pending()))};
+        const origin call{origin_.pc, origin_.preceding,
+                          static_cast<std::int16_t>(origin_.records - accesses.pending())};
         accesses.advance();
-        give_back(r10, own_cursor);
-        give_back(r11, scratch);
-    }
+        give_back_registers();
 
-    // If the block uses `ours`, gives it the program's value. Returns the register that now has its role.
-    reg stand_in_for(reg ours, unsigned& in_use) noexcept {
-        if ((in_use >> ours & 1U) == 0) return ours;
-        const reg spare = std::countr_zero(~in_use & spare_registers);
-        in_use |= 1U << spare;
-        code_.store(&shared_.lent[ours - r10], spare);
-        if (ours == r10) code_.move(spare, ours);
-        code_.load(ours, &shared_.program.general[ours]);
-        return spare;
-    }
-    void give_back(reg ours, reg spare) noexcept {
-        if (spare == ours) return;
-        code_.store(&shared_.program.general[ours], ours);
-        if (ours == r10) code_.move(ours, spare);
-        code_.load(spare, &shared_.lent[ours - r10]);
+        const instruction& last = block_.last();
+        if (last.calls()) {
+            code_.constant(r11, last.next());
+            cache_.add(call);
+            code_.push(r11);
+        } else if (last.control == control::conditional_jump) {
+            branch_to({last.target(), key_.silent}, last.opcode % 16);
+        } else if (last.control == control::counted_jump) {
+            // These reach only 127 bytes, so the copy targets a long jump that is otherwise skipped.
+            code_.copy(last.pc, last.length - 1);
+            code_.bytes({2, 0xeb, jump_size});
+            branch_to({last.target(), key_.silent});
+        }
     }
 
     void copy(const instruction& i, origin from) noexcept {
@@ -270,6 +218,7 @@ class translator : public basic_translator<translator, context, block_scan> {
 
     // Leaves the branch's target in the scratch register and in the context.
     void load_target(const instruction& i, reg scratch) noexcept {
+        cache_.add(origin_);
         if (i.control == control::return_from_call) {
             code_.pop(scratch);
             if (i.immediate != 0) code_.lea(rsp, memory{rsp, static_cast<std::uint16_t>(i.immediate)});
@@ -284,22 +233,6 @@ class translator : public basic_translator<translator, context, block_scan> {
         code_.store(&shared_.target, scratch);
     }
 
-    // The part of the last instruction that write_ending leaves out.
-    void write_branch(const instruction& i) noexcept {
-        if (i.calls()) {
-            code_.constant(r11, i.next());
-            cache_.add(call_);
-            code_.push(r11);
-        } else if (i.control == control::conditional_jump) {
-            branch_to({i.target(), key_.silent}, i.opcode % 16);
-        } else if (i.control == control::counted_jump) {
-            // These reach only 127 bytes, so the copy targets a long jump that is otherwise skipped.
-            code_.copy(i.pc, i.length - 1);
-            code_.bytes({2, 0xeb, jump_size});
-            branch_to({i.target(), key_.silent});
-        }
-    }
-
     void branch_to(const block_key& to, int condition = assembler::always) noexcept {
         const word known = cache_.find(to);
         const word end = code_.at() + jump_size + (condition != assembler::always ? 1 : 0);
@@ -308,7 +241,7 @@ class translator : public basic_translator<translator, context, block_scan> {
 
     void jump_to_entries() noexcept {
         static_assert(code_cache::few_entry_bits + 2 == 16 && code_cache::many_entry_bits + 2 == 24);
-        if (block_.last().calls() || (block_.named() >> r11 & 1U) != 0) code_.load(r11, &shared_.target);
+        if (block_.last().calls() || (block_.named >> r11 & 1U) != 0) code_.load(r11, &shared_.target);
         code_.store(&shared_.spill, rcx);
         code_.lea(rcx, memory{no_register, 0, r11, 2}, false);
         const void* const no_entry = reinterpret_cast<const void*>(trampolines_.no_entry);
@@ -334,23 +267,20 @@ class translator : public basic_translator<translator, context, block_scan> {
         const word to_end = code_.jump_ahead_if_rcx_is_0();
         recorder accesses(cache_.hot, shared_.records, r10, r11);
         if (!key_.silent) accesses.record(i, i.pc | site_mark_);
-        const auto records = static_cast<int>(accesses.pending());
+        const origin from{.pc = i.pc, .records = static_cast<std::int16_t>(-accesses.pending())};
         accesses.advance();
-        cache_.add({.pc = i.pc, .records = static_cast<std::int16_t>(-records)});
+        cache_.add(from);
         if (i.operand_size() != 4) code_.bytes({i.wide ? 0x48 : 0x66});
         code_.bytes({i.opcode});
         code_.lea(rcx, memory{rcx, -1});
         branch_to(key_, i.prefix == prefix::xf3 ? assembler::equal : assembler::not_equal);
         code_.land(to_end);
-        if (!key_.silent) accesses.record_fetch(block_.instructions(), rest_of_fetch());
+        if (records_fetches()) accesses.record_fetch(i.pc, extent_of_fetch(i));
         accesses.advance();
-        branch_to({i.next(), key_.silent});
     }
-
-    assembler code_;
-    origin call_{};
 };
 
+MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter::detail::sim::trace::x86_64
 
 #endif
