@@ -224,6 +224,17 @@ TEST_CASE("a spin loop is noticed even if its first test ends it, anywhere in a 
     }
 }
 
+#ifdef __x86_64__
+TEST_CASE("a spin loop is noticed if it tests ah, which has the number of rsp") {
+    const pool workers(true);
+    const int flags = 0x100;
+    const auto spin = [&] {
+        asm volatile("1: movl (%0), %%eax; testb $1, %%ah; je 1b" : : "r"(&flags) : "eax", "cc", "memory");
+    };
+    check_shared(mm::measure(spin), workers.name());
+}
+#endif
+
 TEST_CASE("a wait that is over before it begins is noticed, as the compiler lays it out") {
     const pool workers(true);
     static std::atomic<int> done{1};

@@ -157,7 +157,7 @@ std::string recorded_alone(std::string_view prepare, const char* instruction) {
         const std::uint64_t high[16] = {
             trace::address_of(watched), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 800};
         std::memcpy(shared.program.state + 960, high, sizeof high);
-        x86::expansion(shared, decoded.pc, 0).record();
+        x86::expansion(shared, decoded, 0).record();
     } else {
         REQUIRE(mprotect(code, sizeof code, PROT_READ | PROT_WRITE | PROT_EXEC) == 0);
         trace::code_writer out(trace::address_of(code), 0);

@@ -115,7 +115,7 @@ enum class exit_kind : std::uint8_t {
     indirect,     // to context::target, which has no entry yet
     full,         // the record buffer is full, or the tracer has something to attend to
     changed,      // the block's instructions may no longer be those that were translated
-    expand,       // the tracer must record the instruction at `to`, and go on at `place`
+    expand,       // the tracer must record the instruction at `to`, which lies decoded at `place`
     threading,    // the block at `to` begins a threading function, and goes on at `place`
     allocator,    // the same for a function of an allocator
     system_call,  // the program goes on at `to` afterwards

@@ -268,10 +268,11 @@ class tracer {
                 if (awaits_allocator_) step_through_allocator();
                 return go_to(taken.to);
             case exit_kind::expand:
-                isa::expansion(shared_, next_pc_, taken.to.pc).record();
+                isa::expansion(shared_, *reinterpret_cast<const isa::instruction*>(taken.place), taken.to.pc)
+                    .record();
                 // The records may have been delivered before the instruction has run.
                 watch_.stack.doubt();
-                return trampolines_.go_to_block(taken.place);
+                return trampolines_.go_to_block(taken.place + sizeof(isa::instruction));
             case exit_kind::threading:
                 enter_threading(taken.to.pc);
                 return trampolines_.go_to_block(taken.place);

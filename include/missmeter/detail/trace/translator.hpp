@@ -139,8 +139,10 @@ class basic_translator {
         }
         if (traits.waits) code_.set(shared_.waited, true);
         if (traits.retries) code_.set(shared_.records.has_special, true);
-        if (!key.silent && block_.first().needs_expansion())
+        if (!key.silent && block_.first().needs_expansion()) {
             leave({exit_kind::expand, {key.pc | site_mark_}}, true);
+            cache_.hot.put(block_.first());  // so that it is not decoded each time
+        }
         summarises_ = shared_.records.wanted().summaries && !key.silent && !block_.records_fetch_last();
         if (summarises_) summariser_.begin(cache_.summaries.end(), Isa::stack_pointer);
         isa().write_body(traits);

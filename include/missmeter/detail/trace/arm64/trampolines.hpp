@@ -174,55 +174,33 @@ inline ucontext_t& frame_at(word stack_pointer) noexcept {
     return *reinterpret_cast<ucontext_t*>(stack_pointer + sizeof(siginfo_t));
 }
 
-// What the kernel restores a thread from when a signal handler returns. Any far branch needs a register, so
-// this is the one way to go to an address with every register as the program left it.
-struct signal_frame {
-    // Longer vectors do not fit. No CPU has them.
-    static constexpr word longest_vector = 64;
+// Longer vectors do not fit in a signal frame's fixed part. No CPU has them.
+inline constexpr word longest_vector = 64;
 
-    void fill(const registers& program, word to, os::signal_set to_block) noexcept {
-        std::memset(this, 0, sizeof *this);
-        os::read_alternate_stack(alternate_stack);
-        blocked = to_block;
-        std::memcpy(general, program.general, sizeof general);
-        pc = to;
-        state = program.flags;
+// Makes what the kernel restores a thread from when a signal handler returns. Any far branch needs a
+// register, so this is the one way to go to an address with every register as the program left it.
+inline void fill_frame(ucontext_t& frame, const registers& program, word to,
+                       os::signal_set blocked) noexcept {
+    std::memset(&frame, 0, sizeof frame);
+    os::read_alternate_stack(frame.uc_stack);
+    os::change_blocked(frame, blocked, 0);
+    put_state(frame, {program, to});
 
-        word float_control = 0;
-        asm("mrs %0, fpcr" : "=r"(float_control));
-        simd = {0x46508001,
-                sizeof simd,
-                static_cast<std::uint32_t>(program.float_status),
-                static_cast<std::uint32_t>(float_control),
-                {}};
-        const word size = program.vector_size;
-        for (word i = 0; i < 32; ++i)
-            std::memcpy(simd.vectors[i], program.vectors + i * (size != 0 ? size : 16), 16);
-        if (size == 0) return;
-        const word all = 32 * size + 17 * size / 8;
-        sve = {0x53564501, static_cast<std::uint32_t>((16 + all + 15) / 16 * 16), size, {}};
-        std::memcpy(sve.registers, program.vectors, all);
-    }
-
-    char information[128];
-    word flags, next_context;
-    stack_t alternate_stack;
-    os::signal_set blocked;
-    char unused[120];
-    alignas(16) word fault_address;
-    word general[32];
-    word pc, state;
-    alignas(16) struct {
-        std::uint32_t magic, size, status, control;
-        std::uint8_t vectors[32][16];
-    } simd;
-    // A zeroed header ends the kernel's list of records: this one without SVE, or else the next.
-    struct {
-        std::uint32_t magic, size;
-        word vector_size;
-        std::uint8_t registers[4096 - 528 - 16];
-    } sve;
-};
+    // Each record begins with a magic number and its size. Zeros end the list.
+    code_writer records(address_of(frame.uc_mcontext.__reserved), 0);
+    word float_control = 0;
+    asm("mrs %0, fpcr" : "=r"(float_control));
+    records.put(0x46508001 | word{16 + 32 * 16} << 32U);
+    records.put(program.float_status | float_control << 32U);
+    const word size = program.vector_size, all = 32 * size + 17 * size / 8;
+    for (word half = 0; half < 64; ++half)
+        records.put(
+            read_at<word>(address_of(program.vectors) + half / 2 * std::max<word>(size, 16) + half % 2 * 8));
+    if (size == 0) return;
+    records.put(0x53564501 | (16 + all + 15) / 16 * 16 << 32U);
+    records.put(size);
+    std::memcpy(reinterpret_cast<void*>(records.at()), program.vectors, all);
+}
 
 // x30 may hold the program's own return address, so the unwinder takes this frame's from x15.
 asm(MISSMETER_DETAIL_BEGIN_STUB
@@ -304,11 +282,10 @@ class trampolines : public basic_trampolines<context> {
 
     void go_native(word pc, word spare_stack) noexcept {
         registers& program = shared_.program;
-        if (program.vector_size > signal_frame::longest_vector) return go_to_function(pc);
+        if (program.vector_size > longest_vector) return go_to_function(pc);
         // Deferred signals arrive once the program's state has been restored.
         const os::signal_set blocked = os::change_blocked(SIG_BLOCK, os::all_signals);
-        reinterpret_cast<signal_frame*>(spare_stack)
-            ->fill(program, pc, blocked & ~shared_.deferred.exchange(0));
+        fill_frame(frame_at(spare_stack), program, pc, blocked & ~shared_.deferred.exchange(0));
         program.stack_pointer() = spare_stack;
         program.call_number() = SYS_rt_sigreturn;
         go(addresses_.to_native, plain_call_);

@@ -11,8 +11,8 @@ namespace missmeter::detail::sim::trace::arm64 {
 // Records the accesses that an instruction is about to make, where they depend on the CPU or are irregular.
 class expansion {
   public:
-    expansion(context& shared, word pc, word site) noexcept
-        : i_(decode_at(pc)), program_(shared.program), records_(shared.records), site_(site) {}
+    expansion(context& shared, const instruction& i, word site) noexcept
+        : i_(i), program_(shared.program), records_(shared.records), site_(site) {}
 
     void record() noexcept {
         if (i_.form == form::zero_block) return record_zeroing();
@@ -79,7 +79,7 @@ class expansion {
         }
     }
 
-    const instruction i_;
+    const instruction& i_;
     const registers& program_;
     record_buffer& records_;
     word site_;

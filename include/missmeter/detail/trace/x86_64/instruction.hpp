@@ -158,7 +158,8 @@ inline constexpr const char* forms[] = {
 //   x  a vector       h k i  its half, quarter or eighth       m  MMX or a vector       j  half, unless EVEX.W
 //   l  movddup's       c  a vector, compressed       g  gathered or scattered       -  none       !  refused
 //   1 2 4  a vector of 16-bit floats, its half or its quarter
-// Each row begins with its map and its first opcode. The opcodes of a missing row are refused.
+// Each row begins with its map and its first opcode. A missing row is all !, which in the first two maps
+// refuses only what has an operand in memory.
 inline constexpr struct operand_row {
     int first;
     const char* letters;
@@ -168,28 +169,20 @@ inline constexpr struct operand_row {
     {0x010, "B V b v - - - - B V b v - - - -"},
     {0x020, "B V b v - - - - B V b v - - - -"},
     {0x030, "B V b v - - - - b v b v - - - -"},
-    {0x040, "- - - - - - - - - - - - - - - -"},
-    {0x050, "- - - - - - - - - - - - - - - -"},
     {0x060, "- - - d - - - - - v - v - - - -"},
-    {0x070, "- - - - - - - - - - - - - - - -"},
     {0x080, "BBBBBBBb VVVVVVVv - VVVVVVVv b v B V B V b v W - w S"},
-    {0x090, "- - - - - - - - - - - - - - - -"},
     {0x0a0, "b v B V - - - - - - - - - - - -"},
-    {0x0b0, "- - - - - - - - - - - - - - - -"},
     {0x0c0, "B V - - - - B V - - - - - - - -"},
     {0x0d0, "B V B V - - - - d d-DDnwNW d dDDD-t-T q qQQQu-UW w wWWWtqTQ"},
-    {0x0e0, "- - - - - - - - - - - - - - - -"},
     {0x0f0, "- - - - - - bbBBbbbb vvVVvvvv - - - - - - B VVq!q!s!"},
     // 0F
     {0x100, "! ! - - - - - - - - - - - - - -"},
     {0x110, "xxdq XXDQ qqxl Q x x qqxq Q - - - - - - - -"},
     {0x120, "- - - - - - - - x X qqee XXDQ qodq qodq dqdq dqdq"},
-    {0x130, "- - - - - - - - - - - - - - - -"},
     {0x140, "v v v v v v v v v v v v v v v v"},
     {0x150, "- xxdq xxdq xxdq x x x x xxdq xxdq hxdq x xxdq xxdq xxdq xxdq"},
     {0x160, "dxxx dxxx dxxx m m m m m m m m m x x e m"},
     {0x170, "m m m m m m m - xjdq xjdq -jjx -jee x x EEqq M"},
-    {0x180, "- - - - - - - - - - - - - - - -"},
     {0x190, "B B B B B B B B B B B B B B B B"},
     {0x1a0, "- - - v V V - - - - - V V V ZzdDZzZ- v"},
     {0x1b0, "B V - V - - b w v - ----vVVV V v v b w"},

@@ -88,8 +88,8 @@ using context = basic_context<registers>;
 // Records the accesses that an instruction which needs_expansion is about to make.
 class expansion {
   public:
-    expansion(context& shared, word pc, word site) noexcept
-        : i_(decoder::decode(pc)), program_(shared.program), records_(shared.records), site_(site) {}
+    expansion(context& shared, const instruction& i, word site) noexcept
+        : i_(i), program_(shared.program), records_(shared.records), site_(site) {}
 
     void record() noexcept {
         if (i_.repeats()) return record_string();
@@ -164,7 +164,7 @@ class expansion {
         }
     }
 
-    const instruction i_;
+    const instruction& i_;
     const registers& program_;
     record_buffer& records_;
     word site_;
