@@ -143,8 +143,6 @@ class data_map : public found_data {
 
     // Call this again for those that a set-up step has loaded.
     void add_modules();
-    // The stack that the calling thread is on, or an empty range if that is memory of the program's.
-    os::address_range own_stack() const noexcept;
     // Call this once the region is over.
     void name_data(const reading& totals);
 
@@ -248,6 +246,10 @@ class data_map : public found_data {
         blocks_at_.assign(range, range_table::none);
     }
 
+    // The thread that made the map, and the stack that it was on. That is empty if it is the program's
+    // memory.
+    const os::task_id own_thread = os::thread_id();
+    os::address_range own_stack;
     std::atomic<stage> now = stage::allocating;
     sim::arena memory;
     std::atomic<std::int32_t> lock_holder = 0;  // see os::innermost_lock
@@ -271,8 +273,7 @@ class data_map : public found_data {
     }
     template <class T>
     MISSMETER_DETAIL_HOT bool push(os::far_vector<T>& all, const T& value) noexcept {
-        exhausted_ = exhausted_ || !all.make_room(1);
-        if (!exhausted_) all.push_back(value);
+        exhausted_ = exhausted_ || !all.add(value);
         return !exhausted_;
     }
 
@@ -323,7 +324,6 @@ class data_map : public found_data {
     own_vector<std::uint32_t> just_ended_;  // a ring; empty unless the map is shared
     word ended_count_ = 0;
     own_vector<symbol> symbols_{symbol{}};  // by address
-    os::address_range first_stack_;
     own_vector<std::pair<word, sim::allocator_role>> allocator_functions_;
     bool exhausted_ = false;
 };
@@ -366,13 +366,19 @@ inline sim::allocator_role allocator_role_of(std::string_view name) noexcept {
 inline data_map::data_map(const buffer_map& buffers, bool is_shared) : just_ended_(is_shared ? 1024 : 0) {
     for (const datum& each : buffers.data) add(each);
     push(blocks_, {});  // range_table::none
+    const auto frame = reinterpret_cast<word>(__builtin_frame_address(0));
+    const auto record = reinterpret_cast<word>(__builtin_thread_pointer());
     word previous_end = 0;
-    for (const auto& [range, name] : os::named_mappings()) {
-        // The first thread's stack grows, into room that the kernel leaves for it.
-        constexpr word room = word{128} << 20U;
+    for (auto& [range, name] : os::named_mappings()) {
+        // libc's record of any thread but the first lies at the top of its stack.
+        if (range.holds(frame) && frame <= record && range.holds(record))
+            own_stack = {range.begin, (record / page + 1) * page};
         if (range.holds(os::above_first_frame())) {
-            first_stack_ = {std::max(previous_end, range.begin - std::min(range.begin, room)), range.end};
-            add_stack(static_cast<os::task_id>(os::process_id()), first_stack_);
+            // The first thread's stack grows, into room that the kernel leaves for it.
+            constexpr word room = word{128} << 20U;
+            range.begin = std::max(previous_end, range.begin - std::min(range.begin, room));
+            add_stack(static_cast<os::task_id>(os::process_id()), range);
+            if (range.holds(frame)) own_stack = range;
         } else if (name.starts_with('/') || name.starts_with("[v")) {
             add_whole({data_kind::mapped_file, keep(name)}, range);
         }
@@ -402,10 +408,9 @@ inline void data_map::add_module(const os::module_file& module) {
             const word address = module.bias + entry.st_value;
             if (ELF64_ST_TYPE(entry.st_info) == STT_OBJECT && entry.st_size != 0 && whole.holds(address))
                 found.push_back({{address, entry.st_size, 0}, keep(name)});
-            if (ELF64_ST_TYPE(entry.st_info) != STT_FUNC ||
-                allocator_role_of(name) == sim::allocator_role::none)
-                return;
-            allocator_functions_.emplace_back(address, allocator_role_of(name));
+            if (ELF64_ST_TYPE(entry.st_info) != STT_FUNC) return;
+            const sim::allocator_role role = allocator_role_of(name);
+            if (role != sim::allocator_role::none) allocator_functions_.emplace_back(address, role);
             // Without its symbol, no call of malloc is seen.
             if (name == "malloc") data_[buffer_map::elsewhere].name = older_heap;
         });
@@ -413,9 +418,8 @@ inline void data_map::add_module(const os::module_file& module) {
         return std::tuple(a.start, b.size, a.name.size()) < std::tuple(b.start, a.size, b.name.size());
     });
     // The gaps between them have a module's literals, its offset table, and whatever else has no symbol.
-    const std::string_view path = module.path;
     const std::uint32_t unnamed =
-        add({data_kind::global, keep(joined({"(other data of ", path.substr(path.rfind('/') + 1), ")"}))});
+        add({data_kind::global, keep(joined({"(other data of ", base_name(module.path), ")"}))});
     word end = whole.begin;
     for (const symbol& each : found) {
         // Of aliases, and of symbols within others, the first stays.
@@ -428,19 +432,9 @@ inline void data_map::add_module(const os::module_file& module) {
     symbols_.insert(symbol_after(whole.begin), all.begin(), all.end());
 }
 
-inline os::address_range data_map::own_stack() const noexcept {
-    const auto frame = reinterpret_cast<word>(__builtin_frame_address(0));
-    if (first_stack_.holds(frame)) return first_stack_;
-    // libc's record of any other thread lies at the top of its stack.
-    const auto record = reinterpret_cast<word>(__builtin_thread_pointer());
-    const std::optional<os::mapping> mapped = os::mapping_at(frame);
-    if (!mapped || record < frame || !mapped->range.holds(record)) return {};
-    return {mapped->range.begin, (record / page + 1) * page};
-}
-
 inline void data_map::name_data(const reading& totals) {
     size_changes = {changes_.begin(), changes_.size()};
-    std::map<os::task_id, std::string_view> stacks{{os::thread_id(), "(stack)"}};
+    std::map<os::task_id, std::string_view> stacks{{own_thread, "(stack)"}};
     for (std::size_t number = 0; !just_ended_.empty() && number < totals.threads(); ++number) {
         const reading part = totals.thread(number);
         stacks[data_of(part).from.thread] = keep(joined({"(stack of thread ", number, ")"}), "(stack)");

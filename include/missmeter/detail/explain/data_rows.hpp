@@ -113,65 +113,48 @@ inline std::string_view template_arguments(std::string_view function, std::strin
 
 // A demangled name without what only a compiler would write.
 inline std::string as_in_source(std::string_view demangled) {
-    const std::pair<std::string_view, std::string_view> respellings[] = {
-        {"(anonymous namespace)::", ""},
-        {"[abi:cxx11]", ""},
-        {"__cxx11::", ""},
-        {"__1::", ""},
-        {"> >", ">>"},
-        {"basic_string<char, std::char_traits<char>, std::allocator<char>>", "string"},
-        {" []", ""}};
-    std::string name(demangled);
-    for (const auto& [from, to] : respellings) {
-        for (std::size_t at = 0; (at = name.find(from)) != std::string::npos;)
-            name.replace(at, from.size(), to);
-    }
-    return name;
+    own_string name = replaced(demangled, " >", ">");
+    for (const char* const noise : {"(anonymous namespace)::", "[abi:cxx11]", "__cxx11::", "__1::", " []"})
+        name = replaced(name, noise, "");
+    return replaced(name, "basic_string<char, std::char_traits<char>, std::allocator<char>>", "string");
 }
 
-// Finds what the standard library allocates, from its functions in a call stack, the innermost first. Outer
+// What the standard library allocates, or "", from its functions in a call stack, the innermost first. Outer
 // functions are trusted more, as a compiler may use the inner ones of one type for another of that size.
-class element_type {
-  public:
-    void see(const source_frame& frame) {
+inline std::string element_type(const inline_chain& calls) {
+    std::string type;
+    for (const source_frame& frame : calls) {
         // Other code, such as an element's constructor, allocates for itself.
-        is_settled_ =
-            is_settled_ || !holds_any(frame.file, {"/include/c++/"}) ||
-            (name.empty() && holds_any(short_function_name(frame.function), {"_Construct", "construct"}));
-        if (is_settled_) return;
+        if (!holds_any(frame.file, {"/include/c++/"})) break;
         const std::string function = as_in_source(frame.function), brief = short_function_name(function);
+        if (type.empty() && holds_any(brief, {"_Construct", "construct"})) break;
         const auto argument_of = [&](std::string_view scope, std::size_t count = 1) {
             const std::string start = joined({"std::", scope, "<"});
             return std::string(brief.starts_with(start) ? template_arguments(function, start, count) : "");
         };
-        if (holds_any(name, {"_node<", "_Sp_counted", "__shared_ptr_emplace"})) {
+        if (holds_any(type, {"_node<", "_Sp_counted", "__shared_ptr_emplace"})) {
+            if (const std::string held = argument_of("make_shared"); !held.empty()) return "shared " + held;
             for (const std::string_view owner :
                  {"map", "multimap", "unordered_map", "unordered_multimap", "set", "multiset",
-                  "unordered_set", "unordered_multiset", "list", "forward_list", "make_shared"}) {
+                  "unordered_set", "unordered_multiset", "list", "forward_list"}) {
                 const std::string held = argument_of(owner, owner.ends_with("map") ? 2 : 1);
-                if (held.empty()) continue;
-                name = owner == "make_shared" ? joined({"shared ", held})
-                                              : joined({"node of ", owner, "<", held, ">"});
-                is_settled_ = true;
+                if (!held.empty()) return joined({"node of ", owner, "<", held, ">"});
             }
-            return;
+            continue;
         }
         const std::string shown =
             brief.ends_with("::allocate")
                 ? std::string(template_arguments(function, "allocator<"))
                 : argument_of("vector") + argument_of("_Vector_base") + argument_of("make_unique");
         // Further out are the functions of whatever holds the container.
-        is_settled_ = !name.empty() &&
-                      (shown.empty() ? brief.find("allocate") == std::string::npos
-                                     : shown != name && shown.find("vector<" + name) != std::string::npos);
-        if (!is_settled_ && !shown.empty()) name = shown;
+        const bool holds_container = shown.empty()
+                                         ? !holds_any(brief, {"allocate"})
+                                         : shown != type && shown.find("vector<" + type) != shown.npos;
+        if (!type.empty() && holds_container) break;
+        if (!shown.empty()) type = shown;
     }
-
-    std::string name;  // empty if the stack does not show it
-
-  private:
-    bool is_settled_ = false;
-};
+    return type;
+}
 
 // The uses of one row's data, each with the line that explanation::lines would blame.
 using named_uses = std::vector<std::pair<const data_use*, std::string_view>>;
@@ -337,21 +320,19 @@ class data_rows {
     data_rows(const found_data& found, const code_map& code)
         : row_of(found.data.size()), found_(found), code_(code) {
         std::vector<origin> origins(found.data.size());
-        std::map<std::string_view, group> files;
+        std::map<std::string, group> files;
         group allocations;
         for (std::size_t number = 0; number < origins.size(); ++number) {
             const datum& each = *(origins[number].data = &found.data[number]);
-            if (each.kind == data_kind::allocated) allocations.push_back(&with_frames(origins[number]));
-            if (each.kind == data_kind::mapped_file) files[each.name].push_back(&origins[number]);
-        }
-        for (const origin& each : origins) {
-            const std::string_view name = each.data->name;
-            if (each.data->kind == data_kind::mapped_file) {
-                if (files[name].front() == &each) add_row(files[name], base_name(name));
-            } else if (each.data->kind != data_kind::allocated) {
-                add_row({&each}, std::string(name));
+            if (each.kind == data_kind::allocated) {
+                allocations.push_back(&with_frames(origins[number]));
+            } else if (each.kind == data_kind::mapped_file) {
+                files[std::string(each.name)].push_back(&origins[number]);
+            } else {
+                add_row({&origins[number]}, std::string(each.name));
             }
         }
+        for (const auto& [path, parts] : files) add_row(parts, base_name(path));
         for (const auto& [key, of_line] : grouped_by_frame(allocations, 0)) add_allocations(of_line, 0);
         if (found.size_changes.size() < found.most_size_changes) find_peaks();
     }
@@ -378,17 +359,17 @@ class data_rows {
     origin& with_frames(origin& made) const {
         constexpr std::size_t most_frames = 8;
         const code_map::call_stack stack = made.data->calls;
-        element_type type;
+        inline_chain below_user;
         for (std::size_t i = 0; i < stack.size() && made.frames.size() < most_frames; ++i) {
             const located_code& code = code_.at(stack[i]);
-            if (code.frames.empty()) type.see({});
+            if (code.frames.empty() && made.frames.empty()) below_user.emplace_back();
             for (const source_frame& each : code.frames) {
                 if (code.is_users && each.line != 0 && !is_library_header(each.file))
                     made.frames.push_back({code.line_name(each), place_of(code, each)});
-                if (made.frames.empty()) type.see(each);
+                if (made.frames.empty()) below_user.push_back(each);
             }
         }
-        made.type = type.name;
+        made.type = element_type(below_user);
         if (stack.empty()) made.frames.push_back({"(unknown line)", {}});
         if (made.frames.empty()) {
             const located_code& caller = code_.running(stack, code_.at(stack[0]).in_runtime);

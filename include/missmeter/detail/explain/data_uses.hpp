@@ -21,14 +21,12 @@ class data_uses {
     data_uses(sim::arena& memory, data_map* map, const buffer_map& buffers, os::task_id thread) noexcept
         : memory_(memory), map_(map), buffers_(buffers), thread_(thread), calls_(memory) {}
 
-    // Call this before the first batch. A followed thread's batches tell of its stack instead.
-    void set_stack(const os::address_range& range) noexcept { stack_ = range; }
-
     // For each whole batch, before its parts are asked about. Returns false if the model can skip it.
     MISSMETER_DETAIL_OPTIMISED bool preview(const sim::access_batch& whole) noexcept {
         const data_map::stage now = map_->now;
         const os::innermost_lock locked(map_->lock_holder);
         if (stack_datum_ == 0 && !map_->exhausted()) {
+            if (thread_ == map_->own_thread) stack_ = map_->own_stack;
             if (whole.followed_stack.end != 0) stack_ = whole.followed_stack;
             if (stack_.end != 0) stack_datum_ = map_->add_stack(thread_, stack_);
         }
@@ -90,7 +88,7 @@ class data_uses {
         std::uint32_t serial;
         std::uint32_t owner;
         std::uint32_t datum;  // the same, or a named buffer that lies there
-        std::uint32_t guess;  // for data_map::find
+        std::uint32_t guess;  // for data_map::global_at
         bool is_array;
     };
     struct per_access {

@@ -29,12 +29,9 @@ inline profile_builder stacks_of(const explanation_data& shown, std::span<const 
                                  frames_for use) {
     profile_builder builder(shown.profile.totals, use);
     if (shown.stacks == nullptr) return builder;
-    const std::vector<located_code> code = shown.stacks->code.all_code();
-    const auto code_at = [&](std::uint64_t address) -> const located_code& {
-        return code[shown.stacks->code.number_of(address)];
-    };
+    const code_map code = shown.stacks->code.with_runtime();
     for (const region_profile::site& each : shown.stacks->sites)
-        builder.add(each.stack, code_at, counts_of(each.figures, columns));
+        builder.add(each.stack, code, counts_of(each.figures, columns));
     if (use != frames_for::profile && !lost_samples(shown).empty())
         builder.made.stacks[{builder.place_of({}, {"(lost)"})}] = counts_of(lost_samples(shown), columns);
     return builder;

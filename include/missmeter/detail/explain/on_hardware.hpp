@@ -58,8 +58,8 @@ void verify_counters(count_data& zero, privilege mode) {
 inline void add_samples(region_profile& profile, const perf::overflow_log& log, const buffer_map& buffers,
                         std::uint64_t entry, const cause& no_stacks) {
     perf::unwinder stacks(entry);
-    std::map<std::pair<std::vector<std::uint64_t>, std::size_t>, std::uint64_t>
-        samples;  // by stack and buffer
+    // By stack and buffer.
+    std::map<std::pair<std::vector<std::uint64_t>, std::size_t>, std::uint64_t> samples;
     std::uint64_t unrecorded = 0, broken = 0;
     for (const perf::overflow_sample& each : log.samples) {
         std::vector<std::uint64_t> stack{each.code};

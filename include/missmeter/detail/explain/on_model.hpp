@@ -51,8 +51,6 @@ class analysis final : public sim::miss_log {
         }
     }
 
-    void set_stack(const os::address_range& range) noexcept { data_.set_stack(range); }
-
     observer* for_thread(os::task_id thread) noexcept override {
         return adopt(os::make_far<analysis>(options_, buffers_, map_, chosen_, thread));
     }
@@ -239,7 +237,6 @@ region_profile profile_of(const Region& region, const explain_options& options, 
             modelled != nullptr ? sim::select(*modelled, options.model) : sim::selection{};
         seen.reset(os::make_far<analysis>(options, buffers, map.get(), counted, os::thread_id()));
     }
-    if (seen && map) seen->set_stack(map->own_stack());
     if (seen) counters.observe(*seen);
 
     if (warmed || finds_blocks) {

@@ -161,12 +161,10 @@ class profile_builder {
         return place;
     }
 
-    // `calls` is an instruction, then each call from the innermost. code_at(address) gives a located_code.
-    template <class CodeAt>
-    void add(std::span<const std::uint64_t> calls, const CodeAt& code_at, const number_list& counts) {
+    void add(code_map::call_stack calls, const code_map& code, const number_list& counts) {
         number_list places;
         for (std::size_t i = calls.size(); i-- > 0;) {
-            for (const std::uint64_t place : places_in(code_at(calls[i]))) {
+            for (const std::uint64_t place : places_in(code.at(calls[i]))) {
                 // A library's functions without names cannot be told apart, so they make one frame.
                 if (places.empty() || places.back() != place || made.places[place].has_symbol)
                     places.push_back(place);

@@ -99,7 +99,7 @@ inline bool is_node_container_header(std::string_view file) noexcept {
                             "/v1/__tree", "/v1/__hash_table", "/v1/list", "/v1/forward_list"});
 }
 
-inline std::string base_name(std::string_view path) { return std::string(path.substr(path.rfind('/') + 1)); }
+inline own_string base_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
 
 inline std::string hexadecimal(std::uint64_t value) {
     char digits[16];
@@ -127,12 +127,12 @@ struct located_code {
     std::uint64_t address = 0;
     std::string module{};      // empty in the kernel, and in code that no file holds
     std::uint64_t offset = 0;  // the address that the module's file uses
+    bool in_runtime = false;   // of the module
     inline_chain frames{};
     cause no_lines{};  // what the user could do something about
     // The innermost frame that is the user's, or else the outermost with a line, or else the outermost.
     std::size_t blamed = 0;
     bool is_users = false;
-    bool in_runtime = false;  // of the module
     bool in_node_container = false;
     std::string name{};  // of the blamed line
 
@@ -152,7 +152,7 @@ struct located_code {
     }
     std::string function_name(const source_frame& frame) const {
         if (!frame.function.empty()) return frame.function;
-        return module.empty() ? line_name(frame) : "(in " + base_name(module) + ')';
+        return module.empty() ? line_name(frame) : std::string(joined({"(in ", base_name(module), ")"}));
     }
 
     void choose_frame() {
@@ -308,18 +308,16 @@ class code_map {
             code_.push_back({address});
         }
         lacks_runtime_ = is_modelled;
-        find_frames(code_, true, !lacks_runtime_);
+        find_frames(true);
+    }
+    // A copy with names in the runtime too.
+    code_map with_runtime() const {
+        code_map all = *this;
+        if (std::exchange(all.lacks_runtime_, false)) all.find_frames(false);
+        return all;
     }
 
-    std::size_t number_of(std::uint64_t address) const { return numbers_.find(address)->second; }
-    const located_code& at(std::uint64_t address) const { return code_[number_of(address)]; }
-
-    // By number_of, with names in the runtime too.
-    std::vector<located_code> all_code() const {
-        std::vector<located_code> code = code_;
-        find_frames(code, false, lacks_runtime_);
-        return code;
-    }
+    const located_code& at(std::uint64_t address) const { return code_[numbers_.find(address)->second]; }
 
     // The code that ran, or the caller that stands for the runtime.
     const located_code& running(call_stack stack, bool in_runtime) const {
@@ -345,34 +343,29 @@ class code_map {
     }
 
   private:
-    // `all` is in the order of its addresses.
-    static void find_frames(std::vector<located_code>& all, [[maybe_unused]] bool of_program,
-                            [[maybe_unused]] bool of_runtime) {
+    void find_frames([[maybe_unused]] bool of_program) {
 #if MISSMETER_DETAIL_LINUX
         const os::no_cancellation held;
+        const auto code_from = [this](std::uint64_t address) {
+            const auto first = numbers_.lower_bound(address);
+            return code_.data() + (first != numbers_.end() ? first->second : code_.size());
+        };
         for (const os::module_file& module : os::module_files()) {
-            const auto is_inside = [&module](const located_code& each) {
-                return module.range.holds(each.address);
-            };
-            const auto first = std::find_if(all.begin(), all.end(), is_inside);
-            const std::span<located_code> places(first, std::find_if_not(first, all.end(), is_inside));
+            const std::span<located_code> places(code_from(module.range.begin), code_from(module.range.end));
             const bool in_runtime = os::is_runtime_module(module.path);
             // Another library may have taken the place of one of the program's since.
-            if (!in_runtime && !of_program) continue;
-            for (located_code& each : places) {
-                each.module = std::string_view(module.path);
-                each.offset = each.address - module.bias;
-                each.in_runtime = in_runtime;
-            }
+            if (places.empty() || (!in_runtime && !of_program)) continue;
+            for (located_code& each : places)
+                each = {each.address, module.path, each.address - module.bias, in_runtime};
             // The kernel's own module, the vDSO, never had a file.
-            if (!places.empty() && (!in_runtime || of_runtime) && !module.path.starts_with("linux-vdso"))
+            if (!(in_runtime && lacks_runtime_) && !module.path.starts_with("linux-vdso"))
                 find_lines(module, places);
         }
 #endif
-        for (located_code& each : all) each.choose_frame();
+        for (located_code& each : code_) each.choose_frame();
     }
 
-    std::vector<located_code> code_;
+    std::vector<located_code> code_;  // in the order of their addresses
     std::map<std::uint64_t, std::size_t> numbers_;
     bool lacks_runtime_ = false;
 };

@@ -111,13 +111,10 @@ inline profile_data profile_of(const logged_sites& sites, const reading& result)
         add_column(*column, each);
         if (*column == cycles_column) add_column(stalls_column, each);
     }
-    const auto code_at = [&sites](const std::uint64_t& address) -> const located_code& {
-        return sites.code.running({&address, 1}, false);
-    };
     number_list counts(columns.size());
     for (const logged_sites::site& each : sites.all) {
         for (std::size_t i = 0; i < columns.size(); ++i) counts[i] = each.counts[columns[i]];
-        builder.add(each.stack, code_at, counts);
+        builder.add(each.stack, sites.code, counts);
     }
     const auto is_users = [](const profile_data::place& each) { return each.is_users; };
     if (!sites.all.empty() && std::none_of(builder.made.places.begin(), builder.made.places.end(), is_users))

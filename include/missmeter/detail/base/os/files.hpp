@@ -26,6 +26,7 @@ namespace os {
 class open_file {
   public:
     open_file() = default;
+    explicit open_file(int descriptor) noexcept : number_(descriptor) {}
     open_file(const own_string& path, int flags) noexcept
         : number_(::open(path.c_str(), flags | O_CLOEXEC, 0666)) {}
     open_file(open_file&& other) noexcept : number_(std::exchange(other.number_, -1)) {}

@@ -29,23 +29,11 @@ inline std::string find_program(std::string_view name) {
 
 // A file with no name, for a child to use. A pipe could deadlock or raise SIGPIPE. The descriptor is above 2,
 // as the host may have closed 0, 1 or 2 and the child's streams replace those.
-class child_stream {
-  public:
-    child_stream() noexcept {
-        constexpr long close_on_exec = 1;
-        const auto made = static_cast<int>(::syscall(SYS_memfd_create, "missmeter", close_on_exec));
-        number_ = ::fcntl(made, F_DUPFD_CLOEXEC, 3);
-        ::close(made);
-    }
-    child_stream(const child_stream&) = delete;
-    child_stream& operator=(const child_stream&) = delete;
-    ~child_stream() { ::close(number_); }
-
-    int number() const noexcept { return number_; }
-
-  private:
-    int number_;
-};
+inline open_file child_stream() noexcept {
+    constexpr long close_on_exec = 1;
+    const open_file made(static_cast<int>(::syscall(SYS_memfd_create, "missmeter", close_on_exec)));
+    return open_file(::fcntl(made.number(), F_DUPFD_CLOEXEC, 3));
+}
 
 inline void wait_for_child(pid_t child) noexcept {
     while (::waitpid(child, nullptr, 0) < 0 && errno == EINTR) continue;
@@ -80,7 +68,7 @@ inline pid_t spawn(const std::vector<std::string>& command, int input, int outpu
 // the host reaps children, so the caller must judge by the text.
 inline std::optional<std::string> output_of(const std::vector<std::string>& command, std::string_view input,
                                             int patience_ms = 120'000) {
-    const child_stream source, answer;
+    const open_file source = child_stream(), answer = child_stream();
     const bool has_input =
         write_all(source.number(), input) == 0 && ::lseek(source.number(), 0, SEEK_SET) == 0;
     const pid_t child = has_input ? spawn(command, source.number(), answer.number()) : 0;
@@ -103,7 +91,7 @@ inline std::optional<std::string> output_of(const std::vector<std::string>& comm
 template <class Work>
 std::optional<own_string> text_from_child(const Work& work) noexcept {
     const no_cancellation held;
-    const child_stream answer;
+    const open_file answer = child_stream();
     // Otherwise the child might print the program's buffered text again.
     std::fflush(nullptr);
     const pid_t child = ::fork();
