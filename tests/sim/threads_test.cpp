@@ -2,8 +2,12 @@
 
 #include <support/unknown_instruction.hpp>
 
+#include <threads.h>
+
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
+#include <csignal>
 #include <latch>
 #include <mutex>
 #include <optional>
@@ -134,6 +138,40 @@ TEST_CASE("a thread that ran unfollowed makes the count partial" * doctest::test
     for (int tries = 0; tries < 100 && !passed; ++tries)
         passed = sweep::is_about(mm::measure({.covers = mm::all_threads}, work), 1);
     CHECK(passed);
+}
+
+TEST_CASE("a thread of C11 is followed, and keeps its result" * doctest::test_suite("kernel")) {
+    static const sweep work;
+    int result = 0;
+    const mm::reading counted = mm::measure({.covers = mm::all_threads}, [&result] {
+        const thrd_start_t routine = [](void*) {
+            work();
+            return 7;
+        };
+        thrd_t thread;
+        if (thrd_create(&thread, routine, nullptr) == thrd_success) thrd_join(thread, &result);
+    });
+    CHECK(result == 7);
+    CHECK(sweep::is_about(counted, 1));
+}
+
+TEST_CASE("a thread that has done its work holds up no call that keeps it from exiting" *
+          doctest::test_suite("kernel")) {
+    const auto is_prompt = [](void (*call)(pthread_t)) {
+        std::chrono::steady_clock::duration taken{};
+        static_cast<void>(mm::measure({.covers = mm::all_threads}, [&] {
+            std::thread done([] {});
+            usleep(100'000);
+            const auto start = std::chrono::steady_clock::now();
+            call(done.native_handle());
+            taken = std::chrono::steady_clock::now() - start;
+            done.join();
+        }));
+        return taken < std::chrono::seconds(4);
+    };
+    CHECK(is_prompt([](pthread_t) { holds_in_child([] { return true; }); }));
+    CHECK(is_prompt([](pthread_t done) { pthread_kill(done, SIGURG); }));
+    CHECK(is_prompt([](pthread_t) { CHECK(setgid(getgid()) == 0); }));
 }
 
 TEST_CASE("a thread that pthread_create gives up on is not waited for" * doctest::test_suite("kernel")) {

@@ -168,7 +168,7 @@ struct thread_registry {
     }
 
     // The process's lock must not be held for the rest. This lets the threads that linger end, one after
-    // another, and returns when they have.
+    // another, and waits until they have.
     void end_all_lingering() noexcept {
         const auto end_first = [this] {
             const os::process_lock locked;
@@ -178,8 +178,14 @@ struct thread_registry {
             }
             return 0;
         };
-        while (const os::task_id id = end_first())
-            wait_until([id] { return os::cpu_nanoseconds_of_thread(id) == 0; });
+        while (const os::task_id id = end_first()) {
+            // One that stays asleep needs a lock that the caller holds, as in fork, setuid or pthread_kill.
+            const word overdue = os::monotonic_nanoseconds() + 20'000'000;
+            wait_until([id, overdue] {
+                return os::cpu_nanoseconds_of_thread(id) == 0 ||
+                       (os::monotonic_nanoseconds() > overdue && os::is_asleep(id));
+            });
+        }
     }
     // A new thread and its creator each call this once, in either order.
     void note_start(os::task_id thread, bool by_creator) noexcept {

@@ -341,7 +341,7 @@ class traced_thread final : trace::sink {
         registry.phases.push_back({registry.rounds, phase_ + 1, phase_});
         const thread_routine runs{reinterpret_cast<void* (*)(void*)>(routine),
                                   reinterpret_cast<void*>(argument)};
-        const os::thread_attributes asked(reinterpret_cast<const pthread_attr_t*>(attributes));
+        const os::thread_attributes asked(attributes);
         const auto* const prepared = os::make_far<thread_record>(
             runs, phase_ + 1, asked.state == PTHREAD_CREATE_DETACHED, asked.stack_size);
         starts_followed_ = prepared != nullptr;

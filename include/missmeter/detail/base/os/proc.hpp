@@ -254,14 +254,21 @@ inline std::uint64_t cpu_nanoseconds_of_thread(task_id thread) noexcept {
     return nanoseconds_on(static_cast<clockid_t>(~static_cast<unsigned>(thread) << 3U | 6U));
 }
 
-// Whether the thread has left user mode for good. One that was just joined may still be busy in the kernel.
-inline bool is_exiting(task_id thread) noexcept {
+inline std::uint64_t stat_field_of_thread(task_id thread, int position) noexcept {
     char id[16] = {};
     std::to_chars(id, id + sizeof id - 1, thread);
+    return stat_field({"/proc/self/task/", id, "/stat"}, position);
+}
+// Whether the thread has left user mode for good. One that was just joined may still be busy in the kernel.
+inline bool is_exiting(task_id thread) noexcept {
     constexpr int flags = 9;
     constexpr unsigned exiting = 4;  // PF_EXITING
-    return (stat_field({"/proc/self/task/", id, "/stat"}, flags) & exiting) != 0 ||
-           cpu_nanoseconds_of_thread(thread) == 0;
+    return (stat_field_of_thread(thread, flags) & exiting) != 0 || cpu_nanoseconds_of_thread(thread) == 0;
+}
+// Whether the thread is known to wait for something other than a CPU.
+inline bool is_asleep(task_id thread) noexcept {
+    constexpr int wait_channel = 35;
+    return stat_field_of_thread(thread, wait_channel) != 0;
 }
 
 // What pthread_setname_np sets, with a null at the end.

@@ -89,12 +89,14 @@ struct thread_attributes {
     std::size_t stack_size = 0;
     int state = PTHREAD_CREATE_JOINABLE;
 
-    // `given` may be null.
-    explicit thread_attributes(const pthread_attr_t* given) noexcept {
+    // `address` is the second argument of pthread_create. It may be 0, and thrd_create passes -1.
+    explicit thread_attributes(std::uint64_t address) noexcept {
         pthread_attr_t defaults;
         ::pthread_attr_init(&defaults);
-        ::pthread_attr_getdetachstate(given != nullptr ? given : &defaults, &state);
-        get_stack_size(given != nullptr ? given : &defaults, &stack_size);
+        const bool is_given = address != 0 && address != UINT64_MAX;
+        const pthread_attr_t* const used = is_given ? reinterpret_cast<pthread_attr_t*>(address) : &defaults;
+        ::pthread_attr_getdetachstate(used, &state);
+        get_stack_size(used, &stack_size);
     }
 };
 
