@@ -161,9 +161,9 @@ struct call_site : caller_build {
     std::uint32_t line;
 };
 
-[[nodiscard]] bool has_baseline_file(const caller_build& site);
+bool has_baseline_file(const caller_build& site);
 // The iterations with which a benchmark of this name was recorded, or 0.
-[[nodiscard]] std::uint64_t stored_iterations(std::string_view name, const call_site& site);
+std::uint64_t stored_iterations(std::string_view name, const call_site& site);
 
 // What CTest's SKIP_RETURN_CODE, Automake and Meson take for a skip.
 inline constexpr int skip_exit_status = 77;
@@ -181,8 +181,8 @@ class lazy_text {
     }
     ~lazy_text() = default;
 
-    [[nodiscard]] std::string_view view() const noexcept { return text_; }
-    [[nodiscard]] const std::string& string() const;
+    std::string_view view() const noexcept { return text_; }
+    const std::string& string() const;
 
   private:
     own_string text_;
@@ -249,7 +249,7 @@ concept limit_for = (std::is_same_v<Subject, event> && (number<Limit> || relativ
                     (std::is_same_v<Subject, event_per_item> && number<Limit>);
 
 template <class Limit>
-[[nodiscard]] bound bound_at(const Limit& limit, const event& counted, bool strict) noexcept {
+bound bound_at(const Limit& limit, const event& counted, bool strict) noexcept {
     if constexpr (number<Limit>) {
         return {static_cast<double>(limit), strict};
     } else if constexpr (std::is_same_v<Limit, count>) {
@@ -266,14 +266,9 @@ inline budget unlimited(const event_per_item& subject) noexcept {
     return budget{{subject.counted, subject.items}};
 }
 
-template <class Limit>
-budget with_upper(budget limits, const Limit& limit, bool strict) noexcept {
-    data_of(limits).upper = bound_at(limit, data_of(limits).counted, strict);
-    return limits;
-}
-template <class Limit>
-budget with_lower(budget limits, const Limit& limit, bool strict) noexcept {
-    data_of(limits).lower = bound_at(limit, data_of(limits).counted, strict);
+template <auto End, class Limit>
+budget bounded(budget limits, const Limit& limit, bool strict) noexcept {
+    data_of(limits).*End = bound_at(limit, data_of(limits).counted, strict);
     return limits;
 }
 
@@ -284,29 +279,29 @@ struct [[nodiscard]] open_range : budget {
 
     template <limit_for<Subject> Limit>
     budget operator<=(const Limit& high) const noexcept {
-        return with_upper(*this, high, false);
+        return bounded<&budget_data::upper>(*this, high, false);
     }
     template <limit_for<Subject> Limit>
     budget operator<(const Limit& high) const noexcept {
-        return with_upper(*this, high, true);
+        return bounded<&budget_data::upper>(*this, high, true);
     }
 };
 
 template <class Subject, limit_for<Subject> Limit>
 budget operator<=(const Subject& subject, const Limit& high) noexcept {
-    return with_upper(unlimited(subject), high, false);
+    return bounded<&budget_data::upper>(unlimited(subject), high, false);
 }
 template <class Subject, limit_for<Subject> Limit>
 budget operator<(const Subject& subject, const Limit& high) noexcept {
-    return with_upper(unlimited(subject), high, true);
+    return bounded<&budget_data::upper>(unlimited(subject), high, true);
 }
 template <class Subject, limit_for<Subject> Limit>
 budget operator>=(const Subject& subject, const Limit& low) noexcept {
-    return with_lower(unlimited(subject), low, false);
+    return bounded<&budget_data::lower>(unlimited(subject), low, false);
 }
 template <class Subject, limit_for<Subject> Limit>
 budget operator>(const Subject& subject, const Limit& low) noexcept {
-    return with_lower(unlimited(subject), low, true);
+    return bounded<&budget_data::lower>(unlimited(subject), low, true);
 }
 template <class Subject, limit_for<Subject> Limit>
 open_range<Subject> operator<=(const Limit& low, const Subject& subject) noexcept {

@@ -1,7 +1,7 @@
 // Hybrid CPUs whose firmware has turned a kind of core off.
 #include <perf/helpers.hpp>
 #include <missmeter/detail/base/os/output.hpp>
-#include <missmeter/detail/base/os/process.hpp>
+#include <missmeter/detail/base/os/proc.hpp>
 #include <missmeter/detail/perf/open_counter.hpp>
 #include <missmeter/detail/perf/survey.hpp>
 
@@ -38,7 +38,8 @@ TEST_CASE("a CPU that comes online, or goes and comes back, leaves the groups th
     const char* const online = "/sys/devices/system/cpu/online";
     const perf_test::cpu host({.paranoid = 0, .files = {{online, "0\n"}}});
     const auto set_online = [online](const char* cpus) {
-        REQUIRE(mm::detail::os::write_file(online, cpus) == 0);
+        const mm::detail::os::open_file file(online, O_WRONLY | O_TRUNC);
+        REQUIRE(mm::detail::os::write_all(file.number(), cpus) == 0);
     };
     const mm::event_list events{mm::page_faults};
     const mm::group machine(events, {.covers = mm::whole_machine});

@@ -1,24 +1,14 @@
 #pragma once
 
-// How a test is being run: what its environment asks for, and what its checks know of each other. A run is
-// one process, or a runner and the processes that it forks for its cases.
-#include <missmeter/budget.hpp>
+// What the checks of a test run know of their environment, and of each other. A run is one process, or a
+// runner and the processes that it forks for its cases.
 #include <missmeter/detail/base/os/files.hpp>
-#include <missmeter/detail/base/os/output.hpp>
-#include <missmeter/detail/base/os/process.hpp>
 #include <missmeter/detail/base/text.hpp>
-#include <missmeter/detail/check/test_run.hpp>
 
-#include <cerrno>
-#include <charconv>
-#include <cstdlib>
 #include <map>
 
 namespace missmeter::detail {
 MISSMETER_DETAIL_BEGIN_COLD
-
-template <class Value>
-using own_map = std::map<own_string, Value, std::less<>, own_allocator<std::pair<const own_string, Value>>>;
 
 // Absent unless the whole text is digits.
 inline std::optional<std::uint64_t> whole_number_in(std::string_view text) noexcept {
@@ -29,6 +19,18 @@ inline std::optional<std::uint64_t> whole_number_in(std::string_view text) noexc
     return value;
 }
 
+constexpr bool is_letter_or_digit(char each) noexcept {
+    return (each >= '0' && each <= '9') || (each >= 'a' && each <= 'z') || (each >= 'A' && each <= 'Z');
+}
+
+// A hash in hex that is the same in every run.
+inline own_string id_of(std::string_view identity) {
+    std::uint64_t hash = 0xcbf29ce484222325U;  // FNV-1a
+    for (const char each : identity) hash = (hash ^ static_cast<unsigned char>(each)) * 0x100000001b3U;
+    char text[16];
+    return {text, std::to_chars(text, text + sizeof text, hash, 16).ptr};
+}
+
 // Empty if the variable is not set.
 inline std::string_view value_of(const char* variable) noexcept {
     const char* const value = std::getenv(variable);
@@ -37,38 +39,26 @@ inline std::string_view value_of(const char* variable) noexcept {
 
 // What the environment asks of every check.
 struct budget_switches {
-    bool skip_unmeasured = false;
-    bool never_skip = false;
-    bool skip_not_comparable = false;
-    bool report_slack = false;
-    bool explain = false;
-    bool record = false;
-    bool prune = false;
-    own_string mistake{};  // names a variable that is neither on nor off
-
     // A hardware program of missmeter_add_test skips under CTest, even in the tests that discovery adds.
-    static budget_switches from_environment([[maybe_unused]] bool is_hardware_test) {
-        budget_switches set;
-        constexpr const char* skip = "MISSMETER_SKIP_UNMEASURED";
-        set.skip_unmeasured = set.read(skip);
+    explicit budget_switches([[maybe_unused]] bool is_hardware_test) {
 #if MISSMETER_DETAIL_LINUX
-        if (is_hardware_test && value_of(skip).empty()) set.skip_unmeasured = os::started_by_ctest();
+        if (is_hardware_test && value_of(skip).empty()) skip_unmeasured = os::started_by_ctest();
 #endif
-        set.never_skip = set.read("MISSMETER_NEVER_SKIP");
-        set.skip_not_comparable = set.read("MISSMETER_SKIP_NOT_COMPARABLE");
-        set.report_slack = set.read("MISSMETER_REPORT_SLACK");
-        set.explain = set.read("MISSMETER_EXPLAIN");
-        constexpr const char* update = "MISSMETER_UPDATE_BASELINES";
-        constexpr std::string_view prune_word = "prune";
-        const std::string_view word = trimmed(value_of(update));
-        set.prune =
-            std::equal(word.begin(), word.end(), prune_word.begin(), prune_word.end(),
-                       [](char typed, char lower) { return typed == lower || typed == lower - 'a' + 'A'; });
-        set.record = set.prune || set.read(update, ", or prune");
-        return set;
     }
 
+    own_string mistake;  // names a variable that is neither on nor off
+    bool skip_unmeasured = read(skip);
+    bool never_skip = read("MISSMETER_NEVER_SKIP");
+    bool skip_not_comparable = read("MISSMETER_SKIP_NOT_COMPARABLE");
+    bool report_slack = read("MISSMETER_REPORT_SLACK");
+    bool explain = read("MISSMETER_EXPLAIN");
+    bool prune = folded_name(value_of(update)).text() == "prune";
+    bool record = prune || read(update, ", or prune");
+
   private:
+    static constexpr const char* skip = "MISSMETER_SKIP_UNMEASURED";
+    static constexpr const char* update = "MISSMETER_UPDATE_BASELINES";
+
     bool read(const char* variable, const char* other_values = "") {
         const os::switch_state state = os::read_switch(variable);
         if (state == os::switch_state::mistaken)
@@ -77,178 +67,98 @@ struct budget_switches {
     }
 };
 
-#if MISSMETER_DETAIL_LINUX
+struct text_and_number {
+    own_string text;
+    std::size_t number = 0;
+};
 
-inline own_string absolute(std::string_view path) {
-    if (path.empty() || path.starts_with('/')) return own_string(path);
-    return joined({os::working_directory(), "/", path});
-}
+// This one type serves the checks as every set and map, since each further one is slow to compile.
+struct text_map : std::map<own_string, text_and_number, std::less<std::string_view>,
+                           own_allocator<std::pair<const own_string, text_and_number>>> {
+    struct range {
+        const_iterator first, last;
+
+        const_iterator begin() const noexcept { return first; }
+        const_iterator end() const noexcept { return last; }
+    };
+
+    range starting_with(const own_string& start) const {
+        range found{lower_bound(start), {}};
+        for (found.last = found.first; found.last != end() && found.last->first.starts_with(start);)
+            ++found.last;
+        return found;
+    }
+    // The text of the first key that has this start, or null.
+    const own_string* first_with(const own_string& start) const {
+        const auto found = lower_bound(start);
+        return found != end() && found->first.starts_with(start) ? &found->second.text : nullptr;
+    }
+    // Returns the map's own copy of the key.
+    std::string_view add(own_string key) { return try_emplace(std::move(key)).first->first; }
+};
+
+#if MISSMETER_DETAIL_LINUX
 
 // Who claimed each key first, and how often it was claimed. Processes can share this through a log, which
 // holds each key and owner with a null after it. A record with no key is a message to the runner.
 class claims {
   public:
-    struct claim {
-        own_string first_owner;
-        unsigned times = 0;
-    };
+    claims() = default;
+    // The log is open for appending.
+    explicit claims(os::open_file log) noexcept : error(log ? 0 : errno), log_(std::move(log)) {}
 
-    // The descriptor is that of the log, open for appending.
-    void share_through(int descriptor) noexcept {
-        log_ = descriptor;
-        inode_ = os::inode_of(log_);
-    }
-    int descriptor() const noexcept { return log_; }
+    int error = 0;  // the errno of the first failure to use the log
 
-    const claim& add(std::string_view key, std::string_view owner = {}) {
-        // A test may have closed the descriptor, and opened a file of its own.
-        if (log_ >= 0 && os::inode_of(log_) != inode_) note(EBADF);
-        if (log_ >= 0 && error_ == 0) {
-            const os::file_lock lock(log_);
-            read_news();
-            const own_string record = joined({key, null, owner, null});
-            note(os::write_all(log_, record));
-            read_so_far_ += record.size();
-        }
+    bool is_shared() const noexcept { return bool{log_}; }
+
+    // Returns the first owner, and the number of claims.
+    const text_and_number& add(std::string_view key, std::string_view owner = {}) {
+        exchange(joined({key, '\0', owner, '\0'}));
         return remember(key, owner);
+    }
+    // A process that is forked after this has none of the log left to read.
+    const text_map& all() {
+        exchange({});
+        return all_;
     }
 
     void post(std::string_view message) { add({}, message); }
     // In the order of their posting, each with a null after it.
     own_string take_messages() {
-        catch_up();
+        exchange({});
         return std::exchange(messages_, {});
     }
 
-    // A process that is forked after this has none of the log left to read.
-    void catch_up() {
-        if (log_ < 0 || error_ != 0) return;
-        const os::file_lock lock(log_);
-        read_news();
-    }
-
-    // The rest of each key that has this start, in order.
-    own_vector<std::string_view> keys_after(std::string_view start) {
-        catch_up();
-        own_vector<std::string_view> found;
-        for (auto at = all_.lower_bound(start); at != all_.end() && at->first.starts_with(start); ++at)
-            found.push_back(std::string_view(at->first).substr(start.size()));
-        return found;
-    }
-    bool has(std::string_view start) { return !keys_after(start).empty(); }
-
-    // The errno of the first failure to use the log, or 0.
-    int error() const noexcept { return error_; }
-    void note(int error) noexcept {
-        if (error_ == 0) error_ = error;
-    }
-
   private:
-    static constexpr std::string_view null{"\0", 1};
-
-    void read_news() {
+    // Reads what other processes have added to the log, and adds the record.
+    void exchange(std::string_view record) {
+        // A test may have closed the descriptor, and opened a file of its own.
+        if (log_ && error == 0 && os::inode_of(log_) != inode_) error = EBADF;
+        if (!log_ || error != 0) return;
         own_string news;
-        note(os::read_rest(log_, read_so_far_, SIZE_MAX, news));
-        read_so_far_ += news.size();
+        os::set_lock(log_, F_WRLCK);
+        error = os::read_rest(log_.number(), read_so_far_, SIZE_MAX, news);
+        if (error == 0 && !record.empty()) error = os::write_all(log_.number(), record);
+        os::set_lock(log_, F_UNLCK);
+        read_so_far_ += news.size() + record.size();
         for (std::string_view rest = news; !rest.empty();) {
             const std::string_view key = take_until(rest, '\0');
             remember(key, take_until(rest, '\0'));
         }
     }
 
-    const claim& remember(std::string_view key, std::string_view owner) {
-        if (key.empty()) append(messages_, {owner, null});
-        claim& found = all_[own_string(key)];
-        if (found.times++ == 0) found.first_owner = owner;
+    const text_and_number& remember(std::string_view key, std::string_view owner) {
+        if (key.empty()) append(messages_, {owner, '\0'});
+        text_and_number& found = all_[key];
+        if (found.number++ == 0) found.text = owner;
         return found;
     }
 
-    own_map<claim> all_;
-    own_string messages_;
-    int log_ = -1;
-    std::uint64_t inode_ = 0;
+    os::open_file log_;
+    std::uint64_t inode_ = log_ ? os::inode_of(log_) : 0;
     std::size_t read_so_far_ = 0;
-    int error_ = 0;
-};
-
-class run_state {
-  public:
-    // The starts of the keys in the log.
-    static constexpr const char* a_baseline_was_left = "left";
-    static constexpr const char* checked = "checked ";    // then what identifies a check
-    static constexpr const char* counted = "counted ";    // then an entry's key, its file and a pass's count
-    static constexpr const char* recorded = "recorded ";  // then an entry's key, its test and its file
-    // The starts of the messages.
-    static constexpr std::string_view summary_row = "row ";
-    static constexpr std::string_view baseline_line = "line ";  // then the line or nothing, and its file
-
-    bool cases_share_process = false;
-    bool in_case_process = false;  // which leaves the writing of files to the runner
-
-    // For a runner. A second run of its framework may use the names of the first again.
-    void begin() {
-        if (log_.descriptor() >= 0) {
-            os::close_inherited_file(log_.descriptor());
-            log_ = {};
-        }
-        log_.share_through(os::make_inherited_file());
-        if (log_.descriptor() < 0) log_.note(errno);
-        parent_ = os::identity_of_parent();
-    }
-
-    // The process that started the test, such as ctest.
-    own_string parent() const { return parent_.empty() ? os::identity_of_parent() : parent_; }
-
-    // Those that may change what a case does, each followed by a null. A framework's do not.
-    own_string arguments() const { return log_.descriptor() >= 0 ? own_string() : os::program_arguments(); }
-
-    std::string_view test_at(const call_site& site) {
-        if (*site.test != '\0') return site.test;
-        if (program_.empty()) program_ = os::program_path();
-        return std::string_view(program_).substr(program_.rfind('/') + 1);
-    }
-
-    claims& log() noexcept { return log_; }
-
-  private:
-    claims log_;
-    own_string program_;
-    own_string parent_;
-};
-
-// The claims of all the tests in one run of ctest, in a file that missmeter_add_test names.
-class ctest_claims {
-  public:
-    static std::string_view path() noexcept { return value_of("MISSMETER_DETAIL_CLAIMS"); }
-
-    // Returns the first test to make the claim. Outside ctest, that is the test itself.
-    own_string add(const run_state& run, std::string_view key, std::string_view test) {
-        if (path().empty()) return own_string(test);
-        catch_up(run);
-        return log_.add(joined({run_, key}), test).first_owner;
-    }
-
-    void catch_up(const run_state& run) {
-        if (run_.empty() && !path().empty()) join(run);
-        log_.catch_up();
-    }
-
-  private:
-    // Empties a file that an earlier run left.
-    void join(const run_state& run) {
-        run_ = joined({run.parent(), " "});
-        file_ = os::open_file(own_string(path()), O_RDWR | O_CREAT | O_APPEND);
-        if (!file_) return;
-        log_.share_through(file_.number());
-        const os::file_lock lock(file_.number());
-        own_string text;
-        log_.note(os::read_rest(file_.number(), 0, SIZE_MAX, text));
-        if (!text.starts_with(run_)) log_.note(os::make_empty(file_.number()));
-    }
-
-    own_string run_;  // begins each key
-    os::open_file file_;
-    claims log_;
+    text_map all_;
+    own_string messages_;
 };
 
 #endif

@@ -4,9 +4,6 @@
 #include <missmeter/budget.hpp>
 #include <missmeter/detail/base/os/far_memory.hpp>
 #include <missmeter/detail/check/baseline_check.hpp>
-#include <missmeter/detail/check/judge.hpp>
-#include <missmeter/detail/check/session.hpp>
-#include <missmeter/detail/check/summary.hpp>
 #include <missmeter/detail/check/test_run.hpp>
 
 #include <mutex>
@@ -16,57 +13,43 @@ namespace missmeter {
 MISSMETER_DETAIL_BEGIN_COLD
 namespace detail {
 
-inline void judge_limits(const budget_data& limits, judgement& all) {
-    // A mistake in a budget for the other engine must not wait for a machine that has it.
-    const count measured = all.applies(limits) ? all.measured[limits.counted] : count{};
-    finding found = judge(limits, measured);
-    if (!all.applies(limits) && found.result != outcome::invalid) return;
-
-    if (all.repeats_cause(measured, found.result)) found.why = "the same";
-    const own_string account = wording::account_of(limits, measured, found);
-    all.add_row({.event = name_with_mode(limits.counted),
-                 .measured = measured,
-                 .reference = deciding_limit(limits, found),
-                 .limit = wording::statement_of(limits),
-                 .result = found.result,
-                 .word = wording::name_of(found)},
-                account);
-    if (found.result != outcome::passed) return;
-    if (found.straddles) add_paragraph(all.remarks, account);
-    if (all.switches.report_slack) add_paragraph(all.remarks, wording::slack_in(limits, measured));
-}
-
+// How and where the reading was taken.
 inline void add_circumstances(judgement& all) {
-    add_paragraph(all.text, wording::circumstances_of(all.measured, all.result == outcome::failed));
     const procedure& run = data_of(all.measured).run;
+    const source& from = data_of(all.measured).from;
+    const bool simulated = all.measured.simulated();
+    all.note(joined({"source: ", description_of(from)}));
+    if (all.engine != engine_kind::none) {
+        append(all.text, {"\nregion: ", threads_covered_by(from)});
+        if (run.runs != 0) append(all.text, {run.start == start::cold ? ", cold" : ", warm", " start, "});
+        if (run.runs != 0) all.text += run.runs == 1 ? "one run" : joined({run.runs, " runs"});
+        if (run.passes > 1) append(all.text, {" in each of ", run.passes, " passes"});
+        if (run.nothing_warmed)
+            all.note(joined({"nothing warmed: ", cause(reasons::nothing_warmed).own_text()}));
+        if (all.result == outcome::failed && !simulated && run.runs == 1)
+            all.note("note: one run on hardware can be noise. With .repeats, the median decides.");
+    }
     const count llc_lines = all.measured[llc_misses];
     if (is_large_copy(run, llc_lines)) {
-        const own_string note = joined({"kernel copy: ", cause(reasons::kernel_copy).own_text(),
-                                        "\n  They copied ", run.copied_by_kernel, " bytes."});
-        add_paragraph(all.text, note);
-        add_paragraph(all.remarks, note);
+        all.note(joined({"kernel copy: ", cause(reasons::kernel_copy).own_text(), "\n  They copied ",
+                         run.copied_by_kernel, " bytes."}),
+                 true);
     }
-    if (!suggests_first_touch(run.page_faults, llc_lines)) return;
-    const own_string note = joined({"first touch: ", cause(reasons::first_touch).own_text(), "\n  It took ",
-                                    run.page_faults, " page faults."});
-    add_paragraph(all.text, note);
     // On hardware, unwritten pages all share one page of zeros, so the pass itself is in doubt.
-    if (!all.measured.simulated()) add_paragraph(all.remarks, note);
-}
-
-// A fault of the check as a whole. It gets a row, as the summary must not show only the check's passes.
-inline void add_fault(outcome result, std::string_view text, judgement& all) {
-    all.add_row({.result = result, .word = result == outcome::invalid ? "invalid" : "unmeasured"}, text);
+    if (suggests_first_touch(run.page_faults, llc_lines)) {
+        all.note(joined({"first touch: ", cause(reasons::first_touch).own_text(), "\n  It took ",
+                         run.page_faults, " page faults."}),
+                 !simulated);
+    }
 }
 
 inline void explain_failure(const judgement& all) {
     if (all.site.explain == nullptr || !all.measured.simulated()) return;
-    const judged_count* const grown = grown_in(all);
-    if (grown != nullptr) {
+    if (all.grown != nullptr) {
         return os::print(stdout, {"missmeter: what grew since the baseline \"",
-                                  escaped(grown->baseline->name), "\" was recorded:\n", grown->grew});
+                                  escaped(all.grown->baseline->name), "\" was recorded:\n", all.grown->grew});
     }
-    for (const judged_count& each : all.comparisons) {
+    for (const judged_count& each : all.rows) {
         if (each.result == outcome::failed && each.decides)
             return os::print(stdout, {"missmeter: ", all.site.explain(all.measured, each.measured.event())});
     }
@@ -88,29 +71,26 @@ MISSMETER_DETAIL_INLINE verdict check_at(const call_site& site, const reading& r
     judgement all{site, result};
     for (const budget& each : budgets) {
         const budget_data& asked = data_of(each);
-        (asked.stored.judge != nullptr ? asked.stored.judge : judge_limits)(asked, all);
+        asked.stored.judge != nullptr ? asked.stored.judge(asked, all) : limit_check(asked, all).run();
     }
     if (budgets.empty()) {
-        add_fault(outcome::invalid, "invalid check: it has no budget.", all);
+        all.add_fault(outcome::invalid, "invalid check: it has no budget.");
     } else if (all.text.empty()) {
-        add_fault(outcome::misused,
-                  "unmeasured: every budget here is for the other engine.\n"
-                  "  Add one for this engine, or make the check depend on reading::simulated().",
-                  all);
+        all.add_fault(outcome::misused,
+                      "unmeasured: every budget here is for the other engine.\n"
+                      "  Add one for this engine, or make the check depend on reading::simulated().");
     }
     add_circumstances(all);
-    if (!all.switches.mistake.empty()) add_fault(outcome::invalid, all.switches.mistake, all);
+    if (!all.switches.mistake.empty()) all.add_fault(outcome::invalid, all.switches.mistake);
 #if MISSMETER_DETAIL_LINUX
     session::turn().state.finish_check(all);
 #endif
 
     // What the model cannot measure is better fixed than skipped.
     if (all.result == outcome::unmeasured && !all.skipped() && !result.simulated()) {
-        add_paragraph(
-            all.text,
-            all.switches.never_skip
-                ? "MISSMETER_NEVER_SKIP is set, so an unmeasured budget fails."
-                : "An unmeasured budget fails. To skip it instead, set MISSMETER_SKIP_UNMEASURED=1.");
+        all.note(all.switches.never_skip
+                     ? "MISSMETER_NEVER_SKIP is set, so an unmeasured budget fails."
+                     : "An unmeasured budget fails. To skip it instead, set MISSMETER_SKIP_UNMEASURED=1.");
     }
     if (all.result != outcome::passed && !all.skipped()) annotate(all);
     if (all.switches.explain) explain_failure(all);
@@ -122,22 +102,25 @@ MISSMETER_DETAIL_INLINE verdict check_at(const call_site& site, const reading& r
 
 MISSMETER_DETAIL_INLINE std::uint64_t stored_iterations(std::string_view name, const call_site& site) {
     const session::turn turn;
-    const own_string path = baseline_path(site, turn.state.run);
+    const own_string path = baseline_path(site, turn.state);
     if (path.empty()) return 0;
-    baseline_file& file = baseline_store::of(turn.state).file_at(path);
-    return file.refresh().empty() ? iterations_in(file.contents(), name) : 0;
+    baseline_file& file = baseline_store::only().file_at(turn.state, path);
+    return file.refresh().empty() ? iterations_in(file, name) : 0;
 }
 
-MISSMETER_DETAIL_INLINE void begin_test_run() { session::turn().state.run.begin(); }
-MISSMETER_DETAIL_INLINE void note_case_process() { session::turn().state.run.in_case_process = true; }
-MISSMETER_DETAIL_INLINE void note_shared_process() { session::turn().state.run.cases_share_process = true; }
-MISSMETER_DETAIL_INLINE void fail_test_run(std::string_view fault) { session::turn().state.complain(fault); }
-
-MISSMETER_DETAIL_INLINE void take_over_checks() {
+// A second run of the framework may use the names of the first again.
+MISSMETER_DETAIL_INLINE void begin_test_run() {
     const session::turn turn;
-    // The runner writes what its cases recorded, though it may have made no check itself.
-    baseline_store::of(turn.state);
-    turn.state.take_over();
+    turn.state.log = {};
+    turn.state.log = claims(os::make_inherited_file());
+    turn.state.parent = os::identity_of_parent();
+}
+
+MISSMETER_DETAIL_INLINE void note_case_process() { session::turn().state.in_case_process = true; }
+MISSMETER_DETAIL_INLINE void note_shared_process() { session::turn().state.cases_share_process = true; }
+MISSMETER_DETAIL_INLINE void fail_test_run(std::string_view fault) { session::turn().state.complain(fault); }
+MISSMETER_DETAIL_INLINE void take_over_checks() {
+    session::turn().state.take_over(baseline_store::take_over);
 }
 
 MISSMETER_DETAIL_INLINE void end_test_run(bool every_case_ran_and_passed) {
@@ -154,8 +137,7 @@ MISSMETER_DETAIL_INLINE budget within_baseline(std::string_view name, baseline_o
 #if MISSMETER_DETAIL_LINUX
     const detail::session::turn turn;
     // One byte too many is enough to refuse the name.
-    name = detail::baseline_store::of(turn.state)
-               .lasting_copy(name.substr(0, detail::baseline_format::longest_name + 1));
+    name = detail::baseline_store::only().names.add(name.substr(0, detail::longest_baseline_name + 1));
 #else
     name = {};
 #endif

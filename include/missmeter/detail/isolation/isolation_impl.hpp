@@ -11,9 +11,9 @@
 
 #include <iostream>
 #include <list>
-#include <set>
 
 namespace missmeter::detail::isolation {
+MISSMETER_DETAIL_BEGIN_COLD
 
 struct process_state {
     role part = role::runner;
@@ -25,7 +25,7 @@ struct process_state {
     std::size_t cases_to_pass = 0;
     std::size_t times_settled = 0;         // for the present case
     std::list<os::case_process> children;  // for the present case and the next ones; in a child, itself alone
-    std::set<std::string, std::less<>> lasting_texts;
+    text_map lasting_texts;
     std::optional<own_string> calls;  // not yet sent; absent in a process that sends none
     pthread_mutex_t calls_mutex{};
 };
@@ -83,14 +83,13 @@ MISSMETER_DETAIL_INLINE bool forks_cases() {
 }
 
 inline int leave_case_process(int status) {
-    if (os::write_exit_report != nullptr) os::write_exit_report();
     send_calls(true);
     return state().case_ended ? 0 : status;
 }
 
 // Returns how it ended, if that was badly.
-inline std::string remove_first_child() {
-    std::string ending = state().children.front().wait();
+inline own_string remove_first_child() {
+    own_string ending = state().children.front().wait();
     state().children.pop_front();
     return ending;
 }
@@ -127,7 +126,7 @@ MISSMETER_DETAIL_INLINE role enter_case() {
 
 MISSMETER_DETAIL_INLINE std::string replay_case(std::string_view name) {
     const os::case_process& child = state().children.front();
-    std::string calls;
+    own_string calls;
     for (std::size_t size = 0; child.receive(&size, sizeof size);) {
         calls.resize(size);
         if (size == 0 || !child.receive(calls.data(), size)) break;
@@ -136,13 +135,13 @@ MISSMETER_DETAIL_INLINE std::string replay_case(std::string_view name) {
         flush_output();
         if (state().jobs == 1) child.send("!");
     }
-    std::string mishap = remove_first_child();
+    own_string mishap = remove_first_child();
     if (!std::exchange(state().case_ended, false) && mishap.empty()) mishap = "exited before its end";
     take_over_checks();
     if (mishap.empty()) return mishap;
     // This fails the run even if the case was allowed to fail, as it would have ended a single process.
     fail_test_run(joined({"the case \"", escaped(name), "\" ", mishap}));
-    return "the case " + mishap;
+    return joined({"the case ", mishap});
 }
 
 MISSMETER_DETAIL_INLINE void end_case() {
@@ -158,8 +157,8 @@ MISSMETER_DETAIL_INLINE void end_run(bool whole, std::initializer_list<std::stri
     if (state().part != role::runner) std::_Exit(0);
     // After a run that stops early, the cases that have begun get to clean up.
     while (!state().children.empty()) remove_first_child();
-    const own_string arguments = '\0' + os::program_arguments();
-    for (const std::string_view each : options) whole &= arguments.find('\0' + own_string(each)) == each.npos;
+    const own_string arguments = joined({'\0', os::program_arguments()});
+    for (const std::string_view each : options) whole &= arguments.find(joined({'\0', each})) == each.npos;
     take_over_checks();
     end_test_run(whole);
     state().in_run = false;
@@ -173,6 +172,12 @@ MISSMETER_DETAIL_INLINE void settle_memory() noexcept {
     if (marks.uncounted_slots.end == 0) marks.uncounted_slots = os::program_offset_table();
     os::start_fresh_heap(marks.heap);
 }
+
+MISSMETER_DETAIL_INLINE const char* lasting_copy(std::string_view text) {
+    return state().lasting_texts.add(text).data();
+}
+
+MISSMETER_DETAIL_END_COLD
 
 // An assertion may stand in a region, which is not to count this. Returns whether the queue is full.
 MISSMETER_DETAIL_EDGE inline bool add_to_queue(std::initializer_list<std::string_view> pieces) noexcept {
@@ -200,10 +205,6 @@ MISSMETER_DETAIL_INLINE void send_calls(bool no_more) noexcept {
     // A process that the case has left running may keep the socket open, so a size of 0 marks the end.
     if (no_more) self.send(piece_for(std::size_t{0}));
     if (no_more) state().calls.reset();
-}
-
-MISSMETER_DETAIL_INLINE const char* lasting_copy(std::string_view text) {
-    return state().lasting_texts.emplace(text).first->c_str();
 }
 
 }  // namespace missmeter::detail::isolation

@@ -1,20 +1,19 @@
 #pragma once
 
 #include <missmeter/detail/base/os/address_space.hpp>
+#include <missmeter/detail/base/os/output.hpp>
 #include <missmeter/detail/base/os/proc.hpp>
+#include <missmeter/detail/base/text.hpp>
 
 #include <sys/prctl.h>
-#include <sys/socket.h>
-#include <sys/wait.h>
 #ifdef __GLIBC__
 #include <malloc.h>
 #include <stdio_ext.h>
 #endif
 
-#include <csignal>
-
 // Forks a process for a test case, and gives it a fresh heap.
 namespace missmeter::detail::os {
+MISSMETER_DETAIL_BEGIN_COLD
 
 inline bool is_being_debugged() noexcept {
     if (trusted_variable("LD_PRELOAD").find("vgpreload") != std::string_view::npos) return true;  // Valgrind
@@ -41,20 +40,18 @@ class case_process {
         int ends[2] = {-1, -1};
         if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0) id_ = ::fork();
         error_ = errno;
-        socket_ = ends[id_ == 0 ? 1 : 0];
+        socket_ = open_file(ends[id_ == 0 ? 1 : 0]);
         ::close(ends[id_ == 0 ? 0 : 1]);
         if (id_ != 0) return;
         ::prctl(PR_SET_PDEATHSIG, SIGKILL);
         id_ = ::getpid();
     }
-    case_process(const case_process&) = delete;
-    ~case_process() { ::close(socket_); }
 
     bool is_this_process() const noexcept { return id_ == ::getpid(); }
 
     void send(std::string_view bytes) const noexcept {
         while (!bytes.empty()) {
-            const ssize_t sent = ::send(socket_, bytes.data(), bytes.size(), MSG_NOSIGNAL);
+            const ssize_t sent = ::send(socket_.number(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
             if (sent < 0 && errno != EINTR) return;
             bytes.remove_prefix(sent < 0 ? 0 : static_cast<std::size_t>(sent));
         }
@@ -63,7 +60,7 @@ class case_process {
     // Returns false if the other process ends before it has sent that much.
     bool receive(void* bytes, std::size_t size) const noexcept {
         for (std::size_t done = 0; done < size;) {
-            const ssize_t more = ::recv(socket_, static_cast<char*>(bytes) + done, size - done, 0);
+            const ssize_t more = ::recv(socket_.number(), static_cast<char*>(bytes) + done, size - done, 0);
             if (more == 0 || (more < 0 && errno != EINTR)) return false;
             done += more < 0 ? 0 : static_cast<std::size_t>(more);
         }
@@ -71,43 +68,36 @@ class case_process {
     }
 
     // Waits for the child. Returns nothing after an exit with 0, or if the program reaps its children itself.
-    std::string wait() const {
-        if (id_ < 0) return std::string("could not be started: ") + std::strerror(error_);
-        ::shutdown(socket_, SHUT_RDWR);
+    own_string wait() const {
+        if (id_ < 0) return joined({"could not be started: ", std::strerror(error_)});
+        ::shutdown(socket_.number(), SHUT_RDWR);
         int status = 0;
-        while (::waitpid(id_, &status, 0) < 0 && errno == EINTR) continue;
-        if (WIFSIGNALED(status)) return "was killed by signal " + std::to_string(WTERMSIG(status));
-        return status == 0 ? "" : "exited with status " + std::to_string(WEXITSTATUS(status));
+        retried([&] { return ::waitpid(id_, &status, 0); });
+        if (WIFSIGNALED(status)) return joined({"was killed by signal ", WTERMSIG(status)});
+        return text_if(status != 0, {"exited with status ", WEXITSTATUS(status)});
     }
 
   private:
     pid_t id_ = -1;
-    int socket_ = -1;
+    open_file socket_;
     int error_ = 0;
 };
 
 [[gnu::weakref("__gcov_exit")]] static void write_gcc_coverage();
 [[gnu::weakref("__llvm_profile_write_file")]] static int write_clang_coverage();
 
-// A program that is built for coverage would write its counts in one of the handlers that a child skips.
-inline void write_coverage() noexcept {
-    if (write_gcc_coverage != nullptr) write_gcc_coverage();
-    if (write_clang_coverage != nullptr) write_clang_coverage();
-}
-
 // Makes exit stop once it has run the handlers and destructors that are registered after this call. The
 // earlier ones are the parent's. Last(status) gives the status to exit with.
 template <int (*Last)(int)>
 void exit_without_parents_handlers() noexcept {
     constexpr auto stop = [](int status, void*) {
-        write_coverage();
+        // These would write their counts and their report in handlers that are skipped.
+        if (write_gcc_coverage != nullptr) write_gcc_coverage();
+        if (write_clang_coverage != nullptr) write_clang_coverage();
+        if (write_exit_report != nullptr) write_exit_report();
         ::_exit(Last(status));
     };
-#ifdef __GLIBC__
-    ::on_exit(stop, nullptr);
-#else
-    std::atexit([] { decltype(stop){}(1, nullptr); });
-#endif
+    if (!on_exit_with_status(stop)) std::atexit([] { decltype(stop){}(1, nullptr); });
 }
 
 // The rest makes glibc's malloc forget its history. Every free block is allocated and kept, so that later
@@ -184,4 +174,5 @@ inline void start_fresh_heap(std::uint64_t /*origin*/) noexcept {}
 
 #endif
 
+MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter::detail::os

@@ -9,49 +9,55 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
-#include <unistd.h>
 #if __has_include(<sys/single_threaded.h>)
 #include <sys/single_threaded.h>
 #endif
 
 #include <array>
 #include <charconv>
-#include <cstdio>
-#include <cstdlib>
 
 // Reads /sys and /proc. Nothing here allocates or can be cancelled, so it may interrupt any code.
 namespace missmeter::detail::os {
 MISSMETER_DETAIL_BEGIN_COLD
 
-// A file or directory that is open for reading. It converts to false, with errno set, if it is not.
-class input_file {
+// Owns a descriptor. It converts to false, with errno set, if the file could not be opened.
+class open_file {
   public:
-    explicit input_file(const char* path, long flags = 0) noexcept
-        : number_(::syscall(SYS_openat, long{AT_FDCWD}, path, flags | O_RDONLY | O_CLOEXEC)) {}
-    input_file(const input_file&) = delete;
-    input_file& operator=(const input_file&) = delete;
-    ~input_file() {
-        if (number_ >= 0) ::syscall(SYS_close, number_);
+    explicit open_file(int descriptor = -1) noexcept : number_(descriptor) {}
+    explicit open_file(const char* path, long flags = O_RDONLY) noexcept
+        : number_(static_cast<int>(::syscall(SYS_openat, long{AT_FDCWD}, path, flags | O_CLOEXEC, 0666L))) {}
+    open_file(open_file&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
+    open_file& operator=(open_file&& other) noexcept {
+        std::swap(number_, other.number_);
+        return *this;
     }
+    ~open_file() { close(); }
 
     explicit operator bool() const noexcept { return number_ >= 0; }
-    long number() const noexcept { return number_; }
+    int number() const noexcept { return number_; }
+    bool close() noexcept {
+        return number_ >= 0 && ::syscall(SYS_close, long{std::exchange(number_, -1)}) == 0;
+    }
 
     // Returns the number of bytes read, which is 0 at the end, or -1.
     long read(char* buffer, std::size_t size) const noexcept {
-        return number_ >= 0 ? ::syscall(SYS_read, number_, buffer, size) : -1;
+        return number_ >= 0 ? ::syscall(SYS_read, long{number_}, buffer, size) : -1;
     }
 
   private:
-    long number_;
+    int number_;
 };
 
-// A path of up to three pieces, without allocation.
+// A path of up to three pieces, without allocation. It is empty if they do not fit.
 class path {
   public:
-    path(const char* first, const char* second = "", const char* third = "") noexcept {
-        if (std::snprintf(text_, sizeof text_, "%s%s%s", first, second, third) >= int{sizeof text_})
+    path(const char* first, std::string_view second = "", const char* third = "") noexcept {
+        const int middle = static_cast<int>(second.size());
+        if (std::snprintf(text_, sizeof text_, "%s%.*s%s", first, middle, second.data(), third) >= 256)
             text_[0] = '\0';
+    }
+    path(const char* first, int second, const char* third) noexcept {
+        std::snprintf(text_, sizeof text_, "%s%d%s", first, second, third);
     }
     const char* c_str() const noexcept { return text_; }
 
@@ -64,12 +70,11 @@ template <std::size_t Size>
 class file_start {
   public:
     explicit file_start(const path& where) noexcept {
-        const long size = input_file(where.c_str()).read(text_, Size - 1);
-        readable_ = size >= 0;
-        text_[readable_ ? size : 0] = '\0';
+        size_ = open_file(where.c_str()).read(text_, Size - 1);
+        text_[std::max(size_, 0L)] = '\0';
     }
 
-    explicit operator bool() const noexcept { return readable_; }
+    explicit operator bool() const noexcept { return size_ >= 0; }
     const char* c_str() const noexcept { return text_; }
     std::string_view text() const noexcept { return text_; }
 
@@ -83,14 +88,13 @@ class file_start {
     // The rest of the first line that holds `key`; empty if there is none.
     std::string_view value_after(std::string_view key) const noexcept {
         const std::size_t found = text().find(key);
-        if (found == std::string_view::npos) return {};
-        const std::string_view rest = text().substr(found + key.size());
+        const std::string_view rest = found != key.npos ? text().substr(found + key.size()) : "";
         return rest.substr(0, rest.find('\n'));
     }
 
   private:
     char text_[Size];
-    bool readable_ = false;
+    long size_;
 };
 
 // A page holds all of any sysfs attribute. Most are one short line, and need less of the stack.
@@ -109,7 +113,8 @@ class directory {
         for (;;) {
             if (at_ >= size_) {
                 at_ = 0;
-                size_ = file_ ? ::syscall(SYS_getdents64, file_.number(), entries_, sizeof entries_) : 0;
+                size_ =
+                    file_ ? ::syscall(SYS_getdents64, long{file_.number()}, entries_, sizeof entries_) : 0;
                 if (size_ <= 0) return nullptr;
             }
             const char* const entry = entries_ + at_;
@@ -121,7 +126,7 @@ class directory {
     }
 
   private:
-    input_file file_;
+    open_file file_;
     long at_ = 0;
     long size_ = 0;
     alignas(8) char entries_[1024];
@@ -148,7 +153,7 @@ void for_each_cpu_in(const char* list, Visit&& visit) {
 // empty.
 template <class Visit>
 bool for_each_block(const char* path, Visit&& visit) {
-    const input_file file(path);
+    const open_file file(path);
     char block[1024];
     bool any = false;
     for (long size = 0; (size = file.read(block, sizeof block)) > 0; any = true)
@@ -215,7 +220,7 @@ inline std::optional<mapping> mapping_at(std::uint64_t address) noexcept {
         std::uint64_t rights = 0, rest[7] = {};
     } query{sizeof query, 0, address};
     const bool answered =
-        ::syscall(SYS_ioctl, input_file("/proc/self/maps").number(), procmap_query, &query) == 0;
+        ::syscall(SYS_ioctl, long{open_file("/proc/self/maps").number()}, procmap_query, &query) == 0;
     const auto has = [&query](unsigned bit) { return (query.rights >> bit & 1U) != 0; };
     mapping found{query.range, has(0), has(1), has(2), has(3), false};
     const bool known = answered || for_each_mapping([&](const mapping& each) {
@@ -240,13 +245,8 @@ bool for_each_thread(Visit&& visit) noexcept {
 
 // The only child process that the calling thread has started, or 0.
 inline task_id only_child() noexcept {
-    task_id child = 0;
-    int count = 0;
-    for_each_piece("/proc/thread-self/children", ' ', [&](std::string_view number) {
-        std::from_chars(number.data(), number.data() + number.size(), child);
-        ++count;
-    });
-    return count == 1 ? child : 0;
+    const one_line_file list("/proc/thread-self/children");  // a space follows each
+    return list.text().find(' ') == list.text().rfind(' ') ? static_cast<task_id>(list.number_or(0)) : 0;
 }
 
 // Returns 0 once the thread has ended.
@@ -254,21 +254,18 @@ inline std::uint64_t cpu_nanoseconds_of_thread(task_id thread) noexcept {
     return nanoseconds_on(static_cast<clockid_t>(~static_cast<unsigned>(thread) << 3U | 6U));
 }
 
-inline std::uint64_t stat_field_of_thread(task_id thread, int position) noexcept {
-    char id[16] = {};
-    std::to_chars(id, id + sizeof id - 1, thread);
-    return stat_field({"/proc/self/task/", id, "/stat"}, position);
-}
 // Whether the thread has left user mode for good. One that was just joined may still be busy in the kernel.
 inline bool is_exiting(task_id thread) noexcept {
     constexpr int flags = 9;
     constexpr unsigned exiting = 4;  // PF_EXITING
-    return (stat_field_of_thread(thread, flags) & exiting) != 0 || cpu_nanoseconds_of_thread(thread) == 0;
+    return (stat_field({"/proc/self/task/", thread, "/stat"}, flags) & exiting) != 0 ||
+           cpu_nanoseconds_of_thread(thread) == 0;
 }
+
 // Whether the thread is known to wait for something other than a CPU.
 inline bool is_asleep(task_id thread) noexcept {
     constexpr int wait_channel = 35;
-    return stat_field_of_thread(thread, wait_channel) != 0;
+    return stat_field({"/proc/self/task/", thread, "/stat"}, wait_channel) != 0;
 }
 
 // What pthread_setname_np sets, with a null at the end.
@@ -283,9 +280,7 @@ inline thread_name name_of_calling_thread() noexcept {
 
 // Empty once the thread has ended.
 inline thread_name name_of_thread(task_id thread) noexcept {
-    char id[16] = {};
-    std::to_chars(id, id + sizeof id - 1, thread);
-    const one_line_file line({"/proc/self/task/", id, "/comm"});
+    const one_line_file line({"/proc/self/task/", thread, "/comm"});
     thread_name name{};
     line.text().substr(0, line.text().rfind('\n')).copy(name.data(), name.size() - 1);
     return name;
@@ -337,14 +332,6 @@ inline std::optional<task_id> other_end_of(int socket) noexcept {
     return credentials.pid != ::getpid() ? std::optional(credentials.pid) : std::nullopt;
 }
 
-// Where one version of control groups keeps a group's memory limit and use.
-struct memory_controller {
-    const char* key;  // in /proc/self/cgroup
-    const char* root;
-    const char* limit_file;
-    const char* anonymous_key;  // in memory.stat; the page cache is reclaimable, so it is not counted
-};
-
 // Returns 0 if the file has no such line.
 inline std::uint64_t number_after(const path& where, std::string_view key) noexcept {
     const small_file file(where);
@@ -352,29 +339,25 @@ inline std::uint64_t number_after(const path& where, std::string_view key) noexc
     return value.empty() ? 0 : std::strtoull(value.data(), nullptr, 10);
 }
 
-// Returns the least memory left in the process's cgroup or any ancestor, but at most `room`.
-inline std::uint64_t room_under(const memory_controller& controller, std::uint64_t room) noexcept {
-    char group[200] = {};
-    const std::size_t length =
-        small_file("/proc/self/cgroup").value_after(controller.key).copy(group, sizeof group - 2);
-    group[length] = '/';
-    while (char* const slash = std::strrchr(group, '/')) {
-        *slash = '\0';
-        const std::uint64_t limit = number_after({controller.root, group, controller.limit_file}, "");
-        const std::uint64_t used =
-            number_after({controller.root, group, "/memory.stat"}, controller.anonymous_key);
-        const std::uint64_t left = limit > used ? limit - used : 0;
-        if (limit != 0) room = std::min(room, left);
-    }
-    return room;
-}
-
 // Returns half of the bytes that the machine and the cgroups have free, to stay clear of the OOM killer.
 inline std::uint64_t memory_to_spare() noexcept {
+    // For each version of cgroups: its key in /proc/self/cgroup, its root, the file of a group's limit, and
+    // the key of its use in memory.stat. The page cache is reclaimable, so that is not counted.
+    constexpr const char* versions[][4] = {
+        {"0::", "/sys/fs/cgroup", "/memory.max", "anon "},
+        {":memory:", "/sys/fs/cgroup/memory", "/memory.limit_in_bytes", "total_rss "}};
     const std::uint64_t available = number_after("/proc/meminfo", "MemAvailable:") * 1024;
     std::uint64_t room = available != 0 ? available : UINT64_MAX;
-    room = room_under({"0::", "/sys/fs/cgroup", "/memory.max", "anon "}, room);
-    room = room_under({":memory:", "/sys/fs/cgroup/memory", "/memory.limit_in_bytes", "total_rss "}, room);
+    const small_file groups("/proc/self/cgroup");
+    for (const auto& [key, root, limit_file, use] : versions) {
+        // The process's group, and then each ancestor.
+        for (std::string_view group = groups.value_after(key);; group = group.substr(0, group.rfind('/'))) {
+            if (const std::uint64_t limit = number_after({root, group, limit_file}, ""))
+                room =
+                    std::min(room, limit - std::min(limit, number_after({root, group, "/memory.stat"}, use)));
+            if (group.find('/') == group.npos) break;
+        }
+    }
     return room / 2;
 }
 

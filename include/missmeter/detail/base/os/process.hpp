@@ -35,13 +35,21 @@ class errno_keeper {
   public:
     errno_keeper() = default;
     errno_keeper(const errno_keeper&) = delete;
-    errno_keeper& operator=(const errno_keeper&) = delete;
     ~errno_keeper() { errno = kept_; }
 
   private:
     int kept_ = errno;
 };
 
+// Returns call(), which makes a system call, and is repeated for as long as a signal interrupts that.
+template <class Call>
+auto retried(const Call& call) noexcept {
+    for (;;) {
+        if (const auto result = call(); result >= 0 || errno != EINTR) return result;
+    }
+}
+
+inline long process_id() noexcept { return ::getpid(); }
 inline std::int32_t thread_id() noexcept { return static_cast<std::int32_t>(::syscall(SYS_gettid)); }
 
 inline std::uint64_t nanoseconds_on(clockid_t clock) noexcept {
@@ -67,17 +75,35 @@ inline long long descriptor_limit() noexcept {
 }
 
 // The CPUs that the calling thread may run on; all of them if the kernel will not say.
-class affinity {
+struct affinity {
+    cpu_set_t cpus{};
+    bool known = ::sched_getaffinity(0, sizeof cpus, &cpus) == 0;
+
+    bool allows(int cpu) const noexcept { return !known || CPU_ISSET(static_cast<std::size_t>(cpu), &cpus); }
+};
+
+// Pins the calling thread to one CPU for its own lifetime. It converts to false if the kernel refuses.
+class pinned_to {
   public:
-    affinity() noexcept : known_(::sched_getaffinity(0, sizeof cpus_, &cpus_) == 0) {}
-    bool allows(int cpu) const noexcept {
-        return !known_ || CPU_ISSET(static_cast<std::size_t>(cpu), &cpus_);
+    explicit pinned_to(int cpu) noexcept {
+        cpu_set_t only{};
+        CPU_SET(static_cast<std::size_t>(cpu), &only);
+        pinned_ = before_.known && ::sched_setaffinity(0, sizeof only, &only) == 0;
+    }
+    pinned_to(const pinned_to&) = delete;
+    ~pinned_to() {
+        if (pinned_) ::sched_setaffinity(0, sizeof before_.cpus, &before_.cpus);
     }
 
+    explicit operator bool() const noexcept { return pinned_; }
+
   private:
-    cpu_set_t cpus_{};
-    bool known_;
+    affinity before_;
+    bool pinned_;
 };
+
+// Returns 0 if the kernel will not say.
+inline int current_cpu() noexcept { return std::max(::sched_getcpu(), 0); }
 
 inline void yield() noexcept { ::sched_yield(); }
 
@@ -105,10 +131,7 @@ inline void unmap(const volatile void* memory, std::size_t size) noexcept {
 
 // What the CPU says of itself. Each function returns zeros on the other architecture.
 struct cpuid_registers {
-    std::uint32_t eax = 0;
-    std::uint32_t ebx = 0;
-    std::uint32_t ecx = 0;
-    std::uint32_t edx = 0;
+    std::uint32_t eax = 0, ebx = 0, ecx = 0, edx = 0;
 };
 
 inline cpuid_registers cpuid([[maybe_unused]] std::uint32_t leaf) noexcept {
@@ -149,40 +172,11 @@ inline std::uint64_t midr() noexcept {
     return value;
 }
 
-// Returns 0 if the kernel will not say.
-inline int current_cpu() noexcept {
-    const int cpu = ::sched_getcpu();
-    return cpu < 0 ? 0 : cpu;
-}
-
-// Pins the calling thread to one CPU for its own lifetime. It converts to false if the kernel refuses.
-class pinned_to {
-  public:
-    explicit pinned_to(int cpu) noexcept {
-        cpu_set_t only{};
-        CPU_SET(static_cast<std::size_t>(cpu), &only);
-        pinned_ = ::sched_getaffinity(0, sizeof before_, &before_) == 0 &&
-                  ::sched_setaffinity(0, sizeof only, &only) == 0;
-    }
-    pinned_to(const pinned_to&) = delete;
-    pinned_to& operator=(const pinned_to&) = delete;
-    ~pinned_to() {
-        if (pinned_) ::sched_setaffinity(0, sizeof before_, &before_);
-    }
-
-    explicit operator bool() const noexcept { return pinned_; }
-
-  private:
-    cpu_set_t before_{};
-    bool pinned_;
-};
-
 // std::lock_guard, without the compile time of <mutex>. A mutex of zeros is unlocked.
 class mutex_lock {
   public:
     explicit mutex_lock(pthread_mutex_t& mutex) noexcept : mutex_(mutex) { ::pthread_mutex_lock(&mutex_); }
     mutex_lock(const mutex_lock&) = delete;
-    mutex_lock& operator=(const mutex_lock&) = delete;
     ~mutex_lock() { ::pthread_mutex_unlock(&mutex_); }
 
   private:
@@ -195,7 +189,6 @@ class no_cancellation {
   public:
     no_cancellation() noexcept { ::pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before_); }
     no_cancellation(const no_cancellation&) = delete;
-    no_cancellation& operator=(const no_cancellation&) = delete;
     ~no_cancellation() { ::pthread_setcancelstate(before_, &before_); }
 
   private:
@@ -217,7 +210,17 @@ void copy_working_directory(char (&name)[Size]) noexcept {
     name[end] = '\0';
 }
 
-inline long process_id() noexcept { return ::getpid(); }
+inline bool is_terminal(std::FILE* file) noexcept { return ::isatty(::fileno(file)) == 1; }
+
+// Ends the process without its remaining exit handlers.
+[[noreturn]] inline void exit_as_failed() noexcept {
+    std::fflush(nullptr);
+    ::_exit(1);
+}
+
+#else
+
+inline bool is_terminal(std::FILE* /*file*/) noexcept { return false; }
 
 #endif
 
@@ -240,19 +243,11 @@ inline switch_state read_switch(const char* variable) noexcept {
     return off ? switch_state::off : switch_state::mistaken;
 }
 
-inline bool is_terminal([[maybe_unused]] std::FILE* file) noexcept {
-#if MISSMETER_DETAIL_LINUX
-    return ::isatty(::fileno(file)) == 1;
-#else
-    return false;
-#endif
-}
-
 // Runs work that allocates about `need` bytes at most. Returns false if there was no memory for it. A trial
 // allocation comes first, because a failed allocation is fatal without exceptions, and in a program whose
 // new-handler aborts.
 template <class Work>
-[[nodiscard]] bool run_if_memory_allows(std::size_t need, Work work) noexcept {
+bool run_if_memory_allows(std::size_t need, Work work) noexcept {
     void* volatile const room = std::malloc(need);  // a compiler may assume that an unused malloc succeeds
     const bool enough = room != nullptr;
     std::free(room);
