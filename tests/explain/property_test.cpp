@@ -127,7 +127,7 @@ mm::detail::region_profile analysed(const std::vector<traced_access>& trace, con
     namespace sim = mm::detail::sim;
     const mm::detail::buffer_map buffers({});
     const mm::explain_options options{.model = shape, .curve = true, .find_data = false};
-    mm::detail::on_model::analysis seen(options, buffers, nullptr, {}, 1);
+    mm::detail::on_model::analysis seen({options.model, false, options.curve, buffers.all(), nullptr, {}}, 1);
     support::bare_model model(shape);
     model->observe(&seen);
     std::vector<sim::packed_access> accesses;
@@ -263,6 +263,6 @@ TEST_CASE("an address belongs to the smallest buffer that holds it") {
         std::shuffle(buffers.begin(), buffers.end(), random);
         const mm::detail::buffer_map map(buffers);
         for (std::size_t address = 0; address < owners.size(); ++address)
-            CHECK(map.data[map.at(address).buffer].name == owners[address]);
+            CHECK(map.data[mm::detail::buffer_map::at(map.all(), address).buffer].name == owners[address]);
     }
 }

@@ -4,6 +4,7 @@
 #include "helpers.hpp"
 #include "problems.hpp"
 
+#include <csetjmp>
 #include <thread>
 
 using namespace explain_test;
@@ -17,8 +18,9 @@ mm::explanation with_sharing(std::uint64_t second_bytes) {
     const mm::explain_options options{.buffers = {{"all", reinterpret_cast<void*>(0x1000), mm::kib(1)},
                                                   {"hits\x1b", reinterpret_cast<void*>(0x1030), {32}}}};
     mm::detail::region_profile profile = profile_without_sites(options);
+    const mm::detail::buffer_map buffers(options.buffers);
     const mm::detail::region_profile::site by{{reinterpret_cast<std::uintptr_t>(&bump)},
-                                              mm::detail::buffer_map(options.buffers).at(0x1040).buffer};
+                                              mm::detail::buffer_map::at(buffers.all(), 0x1040).buffer};
     profile.sharing = {contention{true,
                                   3,
                                   2000,
@@ -27,7 +29,7 @@ mm::explanation with_sharing(std::uint64_t second_bytes) {
                                    {1, true, 0xf0, 400, by},
                                    {1, false, 0xff, 1000, by},
                                    {2, false, second_bytes, 70, by}}}};
-    return mm::detail::explanation_of(profile, options, mm::detail::buffer_map(options.buffers));
+    return mm::detail::explanation_of(profile, options, buffers);
 }
 
 alignas(64) std::uint64_t counters[2048];
@@ -195,6 +197,25 @@ TEST_CASE("false sharing has its cache line, buffer, bytes and source lines") {
     CHECK_FALSE(mentions(text, "thread 1 read"));
     CHECK_FALSE(mentions(text, "true sharing"));
     CHECK(mentions(with_single_spaces(mm::to_json(found)), "\"first\": 8,\n \"last\": 15\n"));
+}
+
+TEST_CASE("threads can start after longjmp has left an explanation of all threads") {
+    CHECK(core_test::holds_in_child([] {
+        static std::jmp_buf back;
+        const auto leave = []() __attribute__((noinline)) {
+            static_cast<void>(mm::explain({.buffers = {{"counters", counters}}, .covers = mm::all_threads},
+                                          [] { std::longjmp(back, 1); }));
+        };
+        const auto go_on = []() __attribute__((noinline)) {
+            char over_its_frames[200'000];
+            std::memset(over_its_frames, 0x55, sizeof over_its_frames);
+            mm::keep(over_its_frames);
+            on_new_threads(2, [](std::size_t i) { bump(&counters[i], 5000); });
+        };
+        if (setjmp(back) == 0) leave();
+        go_on();
+        return true;
+    }));
 }
 
 TEST_CASE("sharing that was not looked for is absent, and not 0") {

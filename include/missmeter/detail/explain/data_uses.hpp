@@ -18,7 +18,7 @@ MISSMETER_DETAIL_HOT inline bool uses_bytes(sim::packed_access access) noexcept 
 class data_uses {
   public:
     // Without a map, it knows only the named buffers.
-    data_uses(sim::arena& memory, data_map* map, const buffer_map& buffers, os::task_id thread) noexcept
+    data_uses(sim::arena& memory, data_map* map, buffer_map::stretches buffers, os::task_id thread) noexcept
         : memory_(memory), map_(map), buffers_(buffers), thread_(thread), calls_(memory) {}
 
     // For each whole batch, before its parts are asked about. Returns false if the model can skip it.
@@ -55,13 +55,13 @@ class data_uses {
 
     // The number of the data of an access of the latest batch.
     MISSMETER_DETAIL_HOT word owner_of(const sim::line_accesses& part, word at) const noexcept {
-        const word named = buffers_.at(part.accesses[at] >> sim::address_shift).buffer;
+        const word named = buffer_map::at(buffers_, part.accesses[at] >> sim::address_shift).buffer;
         if (named != buffer_map::elsewhere || map_ == nullptr) return named;
         return found_->owners[place_of(part, at)];
     }
     // The start of its block, or 0 if it has none. It is arbitrary for a stack.
     word origin_of(const sim::line_accesses& part, word at) const noexcept {
-        const buffer_map::stretch& named = buffers_.at(part.accesses[at] >> sim::address_shift);
+        const buffer_map::stretch& named = buffer_map::at(buffers_, part.accesses[at] >> sim::address_shift);
         if (named.buffer != buffer_map::elsewhere || map_ == nullptr) return named.origin;
         return found_->origins[place_of(part, at)];
     }
@@ -109,7 +109,8 @@ class data_uses {
         per_access& found = *found_;
         const sim::packed_access* const accesses = whole.accesses;
         // A named buffer may lie on the stack.
-        const word stack_begin = stack_.begin, stack_size = !buffers_.empty() ? 0 : stack_.end - stack_.begin;
+        const word stack_begin = stack_.begin,
+                   stack_size = buffers_.size() > 1 ? 0 : stack_.end - stack_.begin;
         const std::uint32_t stack_datum = stack_datum_;
         word kept = 0;
         for (word at = 0, end = whole.count; at != end; ++at) {
@@ -169,7 +170,7 @@ class data_uses {
         found_->origins[at] = below.start;
         if (!notes_uses || !uses_bytes(access)) return false;
 
-        const buffer_map::stretch& named = buffers_.at(address);
+        const buffer_map::stretch& named = buffer_map::at(buffers_, address);
         const data_map::block owner =
             named.buffer != buffer_map::elsewhere
                 ? data_map::block{named.origin, named.size, static_cast<std::uint32_t>(named.buffer)}
@@ -316,7 +317,7 @@ class data_uses {
 
     sim::arena& memory_;
     data_map* map_;
-    const buffer_map& buffers_;
+    buffer_map::stretches buffers_;
     os::task_id thread_;
     os::address_range stack_;
     std::uint32_t stack_datum_ = 0;

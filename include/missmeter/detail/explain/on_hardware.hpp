@@ -65,7 +65,8 @@ inline void add_samples(region_profile& profile, const perf::overflow_log& log, 
         std::vector<std::uint64_t> stack{each.code};
         if (!each.stack) ++unrecorded;
         if (each.stack && !stacks.follow(each.code, *each.stack, stack)) ++broken;
-        ++samples[{std::move(stack), each.data != 0 ? buffers.at(each.data).buffer : buffer_map::no_address}];
+        const std::size_t buffer = buffer_map::at(buffers.all(), each.data).buffer;
+        ++samples[{std::move(stack), each.data != 0 ? buffer : buffer_map::no_address}];
     }
     for (const auto& [where, number] : samples)
         profile.sites.push_back({where.first, where.second, site_figures::of_samples(number)});

@@ -33,31 +33,32 @@ namespace on_model {
 // A miss_log that also finds the kinds of misses, their data, the patterns of stalls, and reuse or sharing.
 class analysis final : public sim::miss_log {
   public:
-    // The map may be null.
-    MISSMETER_DETAIL_COLD analysis(const explain_options& options, const buffer_map& buffers, data_map* map,
-                                   const sim::selection& chosen, os::task_id thread) noexcept
-        : options_(options),
-          buffers_(buffers),
-          map_(map),
-          chosen_(chosen),
-          id_(thread),
-          data_(memory, map, buffers, thread),
-          misses_(*this, options.model, data_, chosen),
-          stalls_(memory, misses_, options.model.core) {
-        if (options.covers == all_threads) {
-            uses_.emplace(memory, sites, data_, options.model.line_size.value);
-        } else if (options.curve) {
+    // Nothing here may refer to the stack, as the analysis goes on if longjmp leaves mm::explain.
+    struct settings {
+        cache_model shape;
+        bool finds_sharing;
+        bool finds_curve;
+        buffer_map::stretches buffers;
+        data_map* map;          // may be null
+        sim::selection chosen;  // empty if it is a headline event
+    };
+
+    MISSMETER_DETAIL_COLD analysis(const settings& how, os::task_id thread) noexcept
+        : how_(how), id_(thread) {
+        if (how.finds_sharing) {
+            uses_.emplace(memory, sites, data_, how.shape.line_size.value);
+        } else if (how.finds_curve) {
             reuses_.emplace(memory);
         }
     }
 
     observer* for_thread(os::task_id thread) noexcept override {
-        return adopt(os::make_far<analysis>(options_, buffers_, map_, chosen_, thread));
+        return adopt(os::make_far<analysis>(how_, thread));
     }
     // Followed threads are recorded in full anyway.
     bool wants_calls_only() const noexcept override { return !uses_ && data_.skips_accesses(); }
     bool preview(const sim::access_batch& whole) noexcept override {
-        return map_ == nullptr || data_.preview(whole);
+        return how_.map == nullptr || data_.preview(whole);
     }
 
     MISSMETER_DETAIL_OPTIMISED void see(const sim::line_accesses& part) noexcept override {
@@ -66,7 +67,7 @@ class analysis final : public sim::miss_log {
         if (memory.exhausted()) return;
         stalls_.see(part);
         count_blocks(part);
-        for (word i = 0; chosen_.stage == sim::mispredicted && i != part.batch.fetch_count; ++i) {
+        for (word i = 0; how_.chosen.stage == sim::mispredicted && i != part.batch.fetch_count; ++i) {
             const sim::fetch& block = part.batch.fetches[i];
             if (block.threading && part.skips_threading) continue;
             if (part.block_timings[i].mispredicted)
@@ -79,7 +80,7 @@ class analysis final : public sim::miss_log {
     }
     void see_code_event(sim::stage counted, const sim::fetch& block, word address,
                         const sim::call_node* calls) noexcept override {
-        if (counted != chosen_.stage) return;
+        if (counted != how_.chosen.stage) return;
         if (sim::site* const by = sites.find(block, address, calls, buffer_map::no_address))
             by->add(chosen_column, 1);
     }
@@ -97,14 +98,11 @@ class analysis final : public sim::miss_log {
     analysis* next() const noexcept { return static_cast<analysis*>(next_thread); }
     void find_sharing(region_profile& profile);
 
-    const explain_options& options_;
-    const buffer_map& buffers_;
-    data_map* map_;
-    sim::selection chosen_;  // empty if it is a headline event
+    const settings how_;
     os::task_id id_;
-    data_uses data_;
-    classifier misses_;
-    stall_profile stalls_;
+    data_uses data_{memory, how_.map, how_.buffers, id_};
+    classifier misses_{*this, how_.shape, data_, how_.chosen};
+    stall_profile stalls_{memory, misses_, how_.shape.core};
     std::optional<reuse_distances> reuses_;
     std::optional<line_uses> uses_;
     sim::fetch previous_{};
@@ -154,7 +152,7 @@ inline void add_remainder(region_profile& profile, const site_figures& attribute
 }
 
 inline void analysis::conclude(region_profile& profile) {
-    const cache_model& shape = options_.model;
+    const cache_model& shape = how_.shape;
     std::pair<word, word> touched;
     site_figures sum;
     for (analysis* each = this; each != nullptr; each = each->next()) {
@@ -170,7 +168,7 @@ inline void analysis::conclude(region_profile& profile) {
                 profile.sites.back().address_from = copy_of(*site->address_from).stack;
         }
     }
-    if (map_ != nullptr) map_->name_data(profile.totals);
+    if (how_.map != nullptr) how_.map->name_data(profile.totals);
     if (!is_whole() || data_.exhausted()) return add_remainder(profile, sum);
 
     // The instructions get the cycles that their accesses have left.
@@ -180,7 +178,7 @@ inline void analysis::conclude(region_profile& profile) {
         profile.sites.back().stack[0] = address;
     };
     if (const count all = profile.totals[cycles]; !all.absent())
-        divide_blocks(*this, all.at_least() - sum.events[cycles_column].count(), chosen_.stage, add);
+        divide_blocks(*this, all.at_least() - sum.events[cycles_column].count(), how_.chosen.stage, add);
     if (uses_) {
         profile.no_curve = reasons::curve_of_threads;
         return find_sharing(profile);
@@ -235,7 +233,9 @@ region_profile profile_of(const Region& region, const explain_options& options, 
         if (map) map->now = warmed ? warming : finds_blocks ? allocating : measuring;
         const sim::selection counted =
             modelled != nullptr ? sim::select(*modelled, options.model) : sim::selection{};
-        seen.reset(os::make_far<analysis>(options, buffers, map.get(), counted, os::thread_id()));
+        const analysis::settings wanted{
+            options.model, options.covers == all_threads, options.curve, buffers.all(), map.get(), counted};
+        seen.reset(os::make_far<analysis>(wanted, os::thread_id()));
     }
     if (seen) counters.observe(*seen);
 

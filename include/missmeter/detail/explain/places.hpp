@@ -66,9 +66,13 @@ class buffer_map {
         }
     }
 
-    MISSMETER_DETAIL_HOT const stretch& at(std::uint64_t address) const noexcept {
-        const stretch* found = stretches_.data();
-        for (std::size_t left = stretches_.size(); left > 1; left -= left / 2)
+    // These lie on the heap, and so outlast a longjmp that leaves the map behind.
+    using stretches = std::span<const stretch>;
+    stretches all() const noexcept { return stretches_; }
+
+    MISSMETER_DETAIL_HOT static const stretch& at(stretches among, std::uint64_t address) noexcept {
+        const stretch* found = among.data();
+        for (std::size_t left = among.size(); left > 1; left -= left / 2)
             found += found[left / 2].start <= address ? left / 2 : 0;
         return *found;
     }
