@@ -166,9 +166,13 @@ TEST_CASE("a line that one set of threads after another contends for counts once
     const auto thrice = [](std::size_t count, const thread_work& work) {
         for (int round = 0; round < 3; ++round) on_new_threads(count, work);
     };
-    const mm::explanation found = on_two_threads([](std::size_t i) { bump(&counters[i], 500); }, thrice);
-    CHECK(found.falsely_shared_lines() == 1U);
-    CHECK(mentions(sharing_in(found), "(counters+0): up to 1,500 transfers"));
+    // The second time, there is a thread that is never joined.
+    for (int time = 0; time < 2; ++time) {
+        const mm::explanation found = on_two_threads([](std::size_t i) { bump(&counters[i], 500); }, thrice);
+        CHECK(found.falsely_shared_lines() == 1U);
+        CHECK(mentions(sharing_in(found), "(counters+0): up to 1,500 transfers"));
+        on_two_threads([](std::size_t /*thread*/) {}, on_openmp_threads);
+    }
 }
 
 TEST_CASE("each thread has its own counts, which add up to the lines'") {

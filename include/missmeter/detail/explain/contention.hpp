@@ -208,15 +208,34 @@ class contention_finder {
             }
         }
         for (const bool is_false : {false, true}) {
-            clash worst;
+            std::vector<clash> rest;
             for (const auto& [threads, both] : pairs) {
                 // Padding would not help if the threads also share bytes, more than now and then.
                 if (is_false != (both.second.transfers > 4 * both.first.transfers)) continue;
                 const clash& found = is_false ? both.second : both.first;
-                if (found.transfers > worst.transfers) worst = found;
+                if (found.transfers != 0) rest.push_back(found);
             }
-            if (worst.transfers != 0) add(line, worst, is_false);
+            // The worst stands for all that may have come at its time. The others add to it.
+            while (!rest.empty()) {
+                clash worst;
+                for (const clash& each : rest) worst = each.transfers > worst.transfers ? each : worst;
+                add(line, worst, is_false);
+                std::erase_if(rest, [&](const clash& each) { return !are_apart(each, worst); });
+            }
         }
+    }
+    // Whether a thread that is only in one clash came wholly before or after one that is only in the other.
+    bool are_apart(const clash& a, const clash& b) const noexcept {
+        const auto is_in = [](const use& by, const clash& both) {
+            return by.thread == both.writes[0].thread || by.thread == both.others[0].thread;
+        };
+        for (const use* const ours : {&busiest(a.writes), &busiest(a.others)}) {
+            for (const use* const theirs : {&busiest(b.writes), &busiest(b.others)}) {
+                if (is_in(*ours, b) || is_in(*theirs, a)) continue;
+                if (precedes(ours->phase, theirs->phase) || precedes(theirs->phase, ours->phase)) return true;
+            }
+        }
+        return false;
     }
 
     // By the thread of `by`, in its round.
