@@ -213,9 +213,11 @@ class alignas(64) engine {
         static_cast<void>(leave_slowly(start, counted));
     }
 
+    MISSMETER_DETAIL_END_COLD
+
     // The time comes first, so that it holds none of the bookkeeping.
-    const reason* conclude_call(const mark& start, const kernel_snapshot* end,
-                                differences& counted) noexcept {
+    [[gnu::noinline]] const reason* conclude_call(const mark& start, const kernel_snapshot* end,
+                                                  differences& counted) noexcept {
         std::memset(counted, 0, blank().size() * sizeof *counted);
         clock_.store_time_since(start.time, counted);
         group_.note_counts(end);
@@ -229,8 +231,6 @@ class alignas(64) engine {
             if (each.counters->is_paused()) kernel_group_list().claim(*each.counters);
         }
     }
-
-    MISSMETER_DETAIL_END_COLD
 
     // Touches the stack that a region's end will use, so that its page faults are not counted in the region.
     [[gnu::noinline]] static void touch_stack() noexcept {

@@ -161,9 +161,8 @@ class direct_reader {
     std::uint64_t forbidden_[max_group_counters] = {};
 };
 
-MISSMETER_DETAIL_BEGIN_COLD
-
-inline coverage coverage_between(const kernel_snapshot& start, const kernel_snapshot& end) noexcept {
+[[gnu::noinline]] inline coverage coverage_between(const kernel_snapshot& start,
+                                                   const kernel_snapshot& end) noexcept {
     if (start.failed() || end.failed()) return {count_state::absent, (start.failed() ? start : end).failure};
     const bool timed = start.timed != 0 && end.timed != 0;
     const nanoseconds whole = timed ? gap_between(end.totals.enabled, start.totals.enabled) : 0;
@@ -213,8 +212,6 @@ inline coverage coverage_of_alternatives(const coverage* each, std::size_t count
     if (adds_up) sum.whole = 0;
     return sum;
 }
-
-MISSMETER_DETAIL_END_COLD
 
 // A set of counters that run together or not at all. Once started it is never reset or toggled for a region.
 // It is only paused when another set on its thread needs the PMU.

@@ -127,6 +127,8 @@ inline void release(kernel_group* set) noexcept {
     }
 }
 
+MISSMETER_DETAIL_END_COLD
+
 inline constexpr std::size_t max_parts = 1 + max_core_types;
 
 // A group has a part for its software events, and one for each core type.
@@ -152,8 +154,6 @@ struct group_part {
                last_counter::known != counter_health::alive;
     }
 };
-
-MISSMETER_DETAIL_END_COLD
 
 // All that a group has opened, and the snapshots of it. A region begins with the parts in order and ends with
 // them in reverse, so that the system call for software events stays outside the hardware bracket.
@@ -201,6 +201,30 @@ class open_group {
         if (follows_migrations()) note_whether_a_part_ran(end, later);
     }
 
+    [[gnu::noinline]] void note_counts(const kernel_snapshot* now) const noexcept {
+        for (std::size_t i = first_core_part; i < parts.size(); ++i)
+            proof::note_counts(*parts[i].counters, now[i]);
+    }
+
+    // Brings the evidence of the blank reading's sums up to date. Returns the least that is known of a part.
+    [[gnu::noinline]] event_health weigh_sums() const noexcept {
+        event_health worst = event_health::alive;
+        for (std::size_t event = 0; event < blank.size(); ++event) {
+            sum_evidence* const evidence = counts_of(blank)[event].evidence;
+            for (std::size_t core = 0; evidence != nullptr && core < core_parts(); ++core) {
+                const group_part& part = parts[first_core_part + core];
+                const event_health health = part.health_of(part.members[event]);
+                const auto bit = static_cast<std::uint8_t>(single_bit(core));
+                if (health == event_health::alive && evidence != &never_proven)
+                    evidence->proven.fetch_or(bit);
+                // The fast path would not notice a first count. It serves only groups on one core type.
+                if (core_parts() == 1 || part.has_silent_part(event)) evidence->used.fetch_or(bit);
+                worst = std::min(worst, health);
+            }
+        }
+        return worst;
+    }
+
     MISSMETER_DETAIL_BEGIN_COLD
 
     open_group() noexcept {}  // NOLINT(modernize-use-equals-default): that would zero the blank reading
@@ -208,11 +232,6 @@ class open_group {
     open_group& operator=(const open_group&) = delete;
     ~open_group() {
         for (const group_part& each : parts) release(each.counters);
-    }
-
-    void note_counts(const kernel_snapshot* now) const noexcept {
-        for (std::size_t i = first_core_part; i < parts.size(); ++i)
-            proof::note_counts(*parts[i].counters, now[i]);
     }
 
     // Whether every counter behind an event has been seen to count in this process.
@@ -244,40 +263,7 @@ class open_group {
         }
     }
 
-    // Brings the evidence of the blank reading's sums up to date. Returns the least that is known of a part.
-    event_health weigh_sums() const noexcept {
-        event_health worst = event_health::alive;
-        for (std::size_t event = 0; event < blank.size(); ++event) {
-            sum_evidence* const evidence = counts_of(blank)[event].evidence;
-            for (std::size_t core = 0; evidence != nullptr && core < core_parts(); ++core) {
-                const group_part& part = parts[first_core_part + core];
-                const event_health health = part.health_of(part.members[event]);
-                const auto bit = static_cast<std::uint8_t>(single_bit(core));
-                if (health == event_health::alive && evidence != &never_proven)
-                    evidence->proven.fetch_or(bit);
-                // The fast path would not notice a first count. It serves only groups on one core type.
-                if (core_parts() == 1 || part.has_silent_part(event)) evidence->used.fetch_or(bit);
-                worst = std::min(worst, health);
-            }
-        }
-        return worst;
-    }
-
   private:
-    // Notes whether some core part lost no time between its last snapshot and `now`, or else until `again`.
-    void note_whether_a_part_ran(kernel_snapshot* now, kernel_snapshot* again) noexcept {
-        bool ran = false;
-        for (const bool read_again : {false, true}) {
-            if (ran) break;
-            for (std::size_t i = first_core_part; i < parts.size(); ++i) {
-                if (read_again) take(i, again[i], false, false);
-                const nanoseconds lost = (read_again ? again : now)[i].lost;
-                ran = std::exchange(last_lost_[i], lost) == lost || ran;
-            }
-        }
-        now[first_core_part].some_part_ran = ran;
-    }
-
     // For a set that follows other threads or CPUs. Any thread may call it.
     void take_all_places(const kernel_group& first, kernel_snapshot& sum) noexcept {
         first.read_totals(sum);
@@ -305,6 +291,20 @@ class open_group {
     bool is_direct(std::size_t part) const noexcept { return part == first_core_part && reads_directly(); }
     bool follows_migrations() const noexcept { return core_parts() > 1 && !watches_others(); }
 
+    // Notes whether some core part lost no time between its last snapshot and `now`, or else until `again`.
+    [[gnu::noinline]] void note_whether_a_part_ran(kernel_snapshot* now, kernel_snapshot* again) noexcept {
+        bool ran = false;
+        for (const bool read_again : {false, true}) {
+            if (ran) break;
+            for (std::size_t i = first_core_part; i < parts.size(); ++i) {
+                if (read_again) take(i, again[i], false, false);
+                const nanoseconds lost = (read_again ? again : now)[i].lost;
+                ran = std::exchange(last_lost_[i], lost) == lost || ran;
+            }
+        }
+        now[first_core_part].some_part_ran = ran;
+    }
+
     [[gnu::noinline]] void take(std::size_t part, kernel_snapshot& now, bool timed,
                                 bool by_system_call) noexcept {
         kernel_group& counters = *parts[part].counters;
@@ -320,12 +320,11 @@ class open_group {
     nanoseconds last_lost_[max_parts] = {};
 };
 
-MISSMETER_DETAIL_BEGIN_COLD
-
 // What a group counted between two snapshots of its parts.
 class region_counts {
   public:
-    region_counts(const open_group& group, const kernel_snapshot* start, const kernel_snapshot* end) noexcept
+    [[gnu::noinline]] region_counts(const open_group& group, const kernel_snapshot* start,
+                                    const kernel_snapshot* end) noexcept
         : group_(group), start_(start), end_(end) {
         for (std::size_t i = 0; i < group.parts.size(); ++i) {
             parts_[i] = coverage_between(start[i], end[i]);
@@ -431,5 +430,4 @@ class region_counts {
     coverage cores_;  // of the core parts together
 };
 
-MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter::detail::perf

@@ -61,6 +61,8 @@ inline counter_health health(const machine& host) noexcept {
 
 }  // namespace last_counter
 
+MISSMETER_DETAIL_END_COLD
+
 enum class event_health : std::uint8_t {
     untested,
     idle,   // it stayed at 0 in the probe, which need not raise it
@@ -92,7 +94,7 @@ inline std::uint64_t key_of(const counter_spec& counter, std::uint64_t key = 0) 
 }
 
 // Null if there is none, or no room for one. A full table only forgets proof.
-inline record* record_of(std::uint64_t key, bool create) noexcept {
+[[gnu::noinline]] inline record* record_of(std::uint64_t key, bool create) noexcept {
     for (std::size_t step = 0; step < capacity; ++step) {
         record& each = records[(key + step) % capacity];
         std::uint64_t held = each.key.load();
@@ -108,14 +110,14 @@ inline event_health health_of(const counter_spec& counter) noexcept {
 }
 
 // The least that is known of any of these members.
-inline event_health worst_of(const counter_list& members, unsigned chosen) noexcept {
+[[gnu::noinline]] inline event_health worst_of(const counter_list& members, unsigned chosen) noexcept {
     event_health worst = event_health::alive;
     for (; chosen != 0; chosen &= chosen - 1)
         worst = std::min(worst, health_of(members[static_cast<std::size_t>(std::countr_zero(chosen))]));
     return worst;
 }
 
-inline void note(const counter_spec& counter, event_health found) noexcept {
+[[gnu::noinline]] inline void note(const counter_spec& counter, event_health found) noexcept {
     if (record* const known = record_of(key_of(counter), true)) raise_to(known->health, found);
 }
 
@@ -130,6 +132,8 @@ inline void note_counts(kernel_group& set, const kernel_snapshot& now) noexcept 
 }
 
 }  // namespace proof
+
+MISSMETER_DETAIL_BEGIN_COLD
 
 // Memory to miss in; null if there is none. A few huge pages would leave the TLBs as they were.
 inline volatile unsigned char* map_small_pages(std::size_t size) noexcept {
