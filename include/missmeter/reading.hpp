@@ -6,7 +6,6 @@
 #include <missmeter/detail/base/cause.hpp>
 #include <missmeter/detail/base/numbers.hpp>
 
-#include <array>
 #include <atomic>
 #include <compare>
 #include <cstdio>
@@ -35,34 +34,6 @@ using source_key = std::uint32_t;
 // A key of 0 goes with any.
 [[nodiscard]] constexpr bool comparable(source_key a, source_key b) noexcept {
     return a == b || a == 0 || b == 0;
-}
-
-// In the order of the fields.
-[[nodiscard]] constexpr std::array<std::uint64_t, 20> figures_of(const core_model& core) noexcept {
-    const auto& [a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r, s, t] = core;
-    return {a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r.value, s, t};
-}
-
-[[nodiscard]] inline source_key key_of(const source& from) noexcept {
-    if (from.engine == engine_kind::none) return 0;
-    std::uint64_t hash = static_cast<std::uint64_t>(from.engine);
-    const auto mix = [&hash](std::uint64_t value) {
-        hash = (hash ^ value) * 0x9e3779b97f4a7c15U;
-        hash ^= hash >> 29U;
-    };
-    if (from.engine == engine_kind::simulated) {
-        const cache_model& m = from.model;
-        for (const cache_level& level : {m.l1d, m.l2, m.llc, m.l1i}) mix(level.size.value), mix(level.ways);
-        for (const tlb_level& level : {m.l1_dtlb, m.l2_tlb}) mix(level.entries), mix(level.ways);
-        mix(m.line_size.value);
-        mix(m.page_size.value);
-        mix(m.prefetch ? 1 : 0);
-        for (const std::uint64_t each : figures_of(m.core)) mix(each);
-    }
-    for (const char* cpu : from.cpus) {
-        for (; cpu != nullptr && *cpu != '\0'; ++cpu) mix(static_cast<unsigned char>(*cpu));
-    }
-    return static_cast<source_key>(hash >> 32U) | 1U;
 }
 
 }  // namespace detail
@@ -382,10 +353,32 @@ struct procedure {
     std::uint64_t copied_by_kernel = 0;  // bytes, likewise; a group's own readings on the model have it too
 };
 
-// Each thread's part of a reading. The values are never freed, so that a reading needs no destructor.
-struct thread_split {
-    const std::uint64_t* values = nullptr;  // a row for each thread: its id, then a value for each count
+// A reading's counts, and a row for each thread that has a part in them: its id, then a value for each count.
+// A reading has no destructor, which a model would count. So the rows lie in the room that the counts leave,
+// and only if they do not fit there, in memory that is never freed.
+struct count_table : bounded_vector<count, max_events> {
+    MISSMETER_DETAIL_HOT count_table() noexcept {}  // NOLINT(modernize-use-equals-default): as for its base
+    count_table(const count_table& other) noexcept : bounded_vector() { *this = other; }
+    count_table& operator=(const count_table& other) noexcept {
+        if (this == &other) return *this;
+        bounded_vector::operator=(other);
+        threads = other.threads;
+        far_rows = other.far_rows;
+        if (threads != 0 && has_room_for_rows()) std::copy_n(other.rows(), words(), own_rows());
+        return *this;
+    }
+
+    std::size_t words() const noexcept { return threads * (1 + size()); }
+    bool has_room_for_rows() const noexcept {
+        return words() * sizeof(std::uint64_t) <= (max_events - size()) * sizeof(count);
+    }
+    std::uint64_t* own_rows() noexcept { return reinterpret_cast<std::uint64_t*>(end()); }
+    const std::uint64_t* rows() const noexcept {
+        return far_rows != nullptr ? far_rows : reinterpret_cast<const std::uint64_t*>(end());
+    }
+
     std::size_t threads = 0;
+    const std::uint64_t* far_rows = nullptr;
 };
 
 struct reading_data {
@@ -393,21 +386,31 @@ struct reading_data {
     privilege group_mode = privilege::user;
     const reason* unlisted = &reasons::never_measured;  // why any other event is absent
     procedure run;
-    thread_split split;
     // With MISSMETER_EXPLAIN, the model's serial number for where the misses were.
     std::uint32_t miss_log = 0;
-    bounded_vector<count, max_events> counts;
+    count_table counts;
 
-    [[nodiscard]] bool lists_all_events() const noexcept {
+    MISSMETER_DETAIL_HOT std::size_t size() const noexcept { return counts.size(); }
+    MISSMETER_DETAIL_HOT count_data& operator[](std::size_t i) noexcept { return data_of(counts[i]); }
+    MISSMETER_DETAIL_HOT const count_data& operator[](std::size_t i) const noexcept {
+        return data_of(counts[i]);
+    }
+
+    bool lists_all_events() const noexcept {
         return !counts.empty() && !cause(*unlisted).is(reasons::too_many_events);
     }
 
     // counts.size() if the event is not here. In a user-mode group, e and e.user() are the same event.
-    [[nodiscard]] std::size_t index_of(const event& wanted) const noexcept {
+    [[gnu::noinline]] std::size_t index_of(const event& wanted) const noexcept {
         const auto resolved = [this](const event& e) { return with_mode(e, mode_within(e, group_mode)); };
         std::size_t index = 0;
         while (index < counts.size() && resolved(counts[index].event()) != resolved(wanted)) ++index;
         return index;
+    }
+    // The same, but that the event's other name will do.
+    std::size_t find(const event& wanted) const noexcept {
+        const std::size_t index = index_of(wanted);
+        return index < size() ? index : index_of(event{synonym_of(data_of(wanted))});
     }
 };
 
@@ -446,13 +449,13 @@ class reading {
 
     // On the model, with all_threads: each thread's part. The calling thread is 0, and the others follow in
     // the order that they were started. There are none for any other reading, or for a median.
-    [[nodiscard]] std::size_t threads() const noexcept { return data_.split.threads; }
+    [[nodiscard]] std::size_t threads() const noexcept { return data_.counts.threads; }
     [[nodiscard]] reading thread(std::size_t number) const noexcept;
 
     // The counts, in the order that their events were asked for.
-    [[nodiscard]] const count* begin() const noexcept { return data_.counts.begin(); }
-    [[nodiscard]] const count* end() const noexcept { return data_.counts.end(); }
-    [[nodiscard]] std::size_t size() const noexcept { return data_.counts.size(); }
+    [[nodiscard]] MISSMETER_DETAIL_HOT const count* begin() const noexcept { return data_.counts.begin(); }
+    [[nodiscard]] MISSMETER_DETAIL_HOT const count* end() const noexcept { return data_.counts.end(); }
+    [[nodiscard]] MISSMETER_DETAIL_HOT std::size_t size() const noexcept { return data_.counts.size(); }
 
   private:
     friend detail::access;

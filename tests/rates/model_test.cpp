@@ -6,6 +6,7 @@
 
 #include <doctest/doctest.h>
 
+#include <thread>
 #include <vector>
 
 namespace {
@@ -87,4 +88,23 @@ TEST_CASE("a monitor on the model has counts but no rates, and none of its own a
     CHECK(says(mm::detail::text_of(busy), "SIMULATED"));
     CHECK_FALSE(says(mm::detail::text_of(busy), "/s"));
     CHECK(says(mm::monitor({mm::llc_misses}, {.covers = mm::each_cpu}).why(), "threads only"));
+}
+
+TEST_CASE("laps keep their threads' parts to themselves, unless the counts leave no room") {
+    mm::event_list crowded{mm::l1d_misses};
+    for (std::uint64_t code = 1; crowded.size() < mm::detail::max_events; ++code)
+        crowded.push_back(mm::raw(code));
+    for (const mm::event_list& events : {mm::event_list{mm::l1d_misses}, crowded}) {
+        arrays data;
+        mm::monitor watch(events, {.covers = mm::all_threads});
+        std::thread([&data] { data.copy(); }).join();
+        mm::interval latest = watch.lap();
+        const mm::reading kept = latest.counts();
+        latest = watch.lap();
+
+        REQUIRE(kept.threads() == 2);
+        CHECK(kept.thread(1)[mm::l1d_misses] >= 2 * array_bytes / 64);
+        CHECK(kept.thread(0)[mm::l1d_misses] + kept.thread(1)[mm::l1d_misses] == kept[mm::l1d_misses]);
+        CHECK((mm::detail::data_of(kept).counts.far_rows == nullptr) == (events.size() == 1));
+    }
 }

@@ -93,7 +93,7 @@ TEST_CASE("a few page faults in many calls are not taken for first touch") {
         mm::reading shape = hardware({{mm::page_faults, 0}});
         edit(shape, mm::page_faults).planned = true;
         mm::detail::tally_slot& slot =
-            *mm::detail::data_of(sums)->slot_for(mm::detail::group_id::none, shape);
+            *mm::detail::data_of(sums)->slot_for(mm::detail::group_id::none, mm::detail::data_of(shape));
         for (int call = 0; call < calls; ++call) slot.sums.add_call({call < 63 ? 1U : 0U}, 1);
         return occurrences(printed(sums), "first touch");
     };

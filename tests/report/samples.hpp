@@ -101,7 +101,7 @@ inline mm::tally probes() {
     detail::tally_store& store = *detail::data_of(sums);
     mm::reading shape = hardware({{mm::l1d_misses, 0}, {mm::instructions, 0}});
     for (const mm::count& each : shape) edit(shape, each.event()).planned = true;
-    detail::tally_slot& slot = *store.slot_for(detail::group_id::none, shape);
+    detail::tally_slot& slot = *store.slot_for(detail::group_id::none, detail::data_of(shape));
     for (const std::uint64_t misses : {10U, 20U, 30U}) {
         const detail::differences counted = {misses, 1'000};
         slot.sums.add_call(counted, 10);

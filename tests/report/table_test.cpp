@@ -209,7 +209,8 @@ TEST_CASE("instructions a cycle and the branch-miss ratio appear where their par
 TEST_CASE("a reading that is split between threads shows each") {
     mm::reading r = simulated({{mm::l1d_misses, 900}, {mm::llc_misses, 30}});
     const std::uint64_t split[] = {71, 100, 30, 72, 800, 0};
-    detail::data_of(r).split = {split, 2};
+    detail::data_of(r).counts.far_rows = split;
+    detail::data_of(r).counts.threads = 2;
     CHECK(line_of(printed(r), "l1d_misses ").starts_with("l1d_misses 900"));
     CHECK(line_of(printed(r), "thread 0 ") == "thread 0 100 # 30 ########");
     CHECK(line_of(printed(r), "thread 1 ") == "thread 1 800 ######## 0");
@@ -218,7 +219,7 @@ TEST_CASE("a reading that is split between threads shows each") {
     CHECK(occurrences(mm::to_json(r), "\"value\": 800,") == 1);
     CHECK(occurrences(mm::to_csv(r), "\n") == 3);
 
-    detail::data_of(r).split.threads = 1;
+    detail::data_of(r).counts.threads = 1;
     CHECK(occurrences(printed(r), "thread 0") == 0);
 }
 

@@ -7,12 +7,42 @@
 #include <missmeter/detail/base/event_names.hpp>
 #include <missmeter/detail/base/text.hpp>
 
+#include <array>
+
 namespace missmeter {
 MISSMETER_DETAIL_BEGIN_COLD
 namespace detail {
 
 // The difference of each event between a region's ends. An engine may use the rest as scratch space.
 using differences = std::uint64_t[2 * max_events];
+
+// In the order of the fields.
+constexpr std::array<std::uint64_t, 20> figures_of(const core_model& core) noexcept {
+    const auto& [a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r, s, t] = core;
+    return {a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r.value, s, t};
+}
+
+inline source_key key_of(const source& from) noexcept {
+    if (from.engine == engine_kind::none) return 0;
+    std::uint64_t hash = static_cast<std::uint64_t>(from.engine);
+    const auto mix = [&hash](std::uint64_t value) {
+        hash = (hash ^ value) * 0x9e3779b97f4a7c15U;
+        hash ^= hash >> 29U;
+    };
+    if (from.engine == engine_kind::simulated) {
+        const cache_model& m = from.model;
+        for (const cache_level& level : {m.l1d, m.l2, m.llc, m.l1i}) mix(level.size.value), mix(level.ways);
+        for (const tlb_level& level : {m.l1_dtlb, m.l2_tlb}) mix(level.entries), mix(level.ways);
+        mix(m.line_size.value);
+        mix(m.page_size.value);
+        mix(m.prefetch ? 1 : 0);
+        for (const std::uint64_t each : figures_of(m.core)) mix(each);
+    }
+    for (const char* cpu : from.cpus) {
+        for (; cpu != nullptr && *cpu != '\0'; ++cpu) mix(static_cast<unsigned char>(*cpu));
+    }
+    return static_cast<source_key>(hash >> 32U) | 1U;
+}
 
 // Whether the model's count depends on its core_model.
 inline bool uses_core(const event& e) noexcept {
@@ -160,8 +190,7 @@ inline own_string threads_covered_by(const source& from) {
 // The same words for a report, which is on the program's heap.
 template <class Value>
 requires requires(const Value& value) { description_of(value); }
-std::string describe(const Value& value) { return std::string(description_of(value)); }
-inline std::string describe_threads(const source& from) { return std::string(threads_covered_by(from)); }
+std::string describe(const Value& value) { return description_of(value); }
 
 inline const char* dead_event_of(const caveat_set& caveats) noexcept {
     const char* const name = data_of(caveats).dead_event;
@@ -200,7 +229,8 @@ inline note note_of(const char* label, const cause& why) {
 
 // "llc_misses: not counted: ..."
 inline own_string about(const event& subject, const own_string& text) {
-    return data_of(subject).kind == event_kind::derived ? text : joined({to_string(subject), ": ", text});
+    return data_of(subject).kind == event_kind::derived ? text
+                                                        : joined({name_with_mode(subject), ": ", text});
 }
 
 // "narrowed; errata"
@@ -268,8 +298,7 @@ inline own_string why_of(const count& measured) {
     } else {
         add("partly counted", data.missing);
     }
-    if (text.empty() || data_of(data.counted).kind == event_kind::derived) return text;
-    return joined({name_with_mode(data.counted), ": ", text});
+    return text.empty() ? text : about(data.counted, text);
 }
 
 // The text of count::meaning().
@@ -403,22 +432,21 @@ MISSMETER_DETAIL_INLINE count count::joined_with(const count& other) const noexc
     return count{joined};
 }
 
-MISSMETER_DETAIL_INLINE std::string count::why() const { return std::string(detail::why_of(*this)); }
-MISSMETER_DETAIL_INLINE std::string count::meaning() const {
-    return std::string(detail::description_of(*this));
-}
+MISSMETER_DETAIL_INLINE std::string count::why() const { return detail::why_of(*this); }
+MISSMETER_DETAIL_INLINE std::string count::meaning() const { return detail::description_of(*this); }
 
 MISSMETER_DETAIL_INLINE std::string ratio::why() const {
-    return data_.missing ? detail::about(data_.subject, detail::note_of("no value", data_.missing).text) : "";
+    if (!data_.missing) return {};
+    return detail::about(data_.subject, detail::joined({"no value: ", data_.missing.own_text()}));
 }
 
 MISSMETER_DETAIL_INLINE reading reading::thread(std::size_t number) const noexcept {
     reading part;
     part.data_.unlisted = &detail::reasons::no_such_thread;
     if (number >= threads()) return part;
-    const std::uint64_t* value = data_.split.values + number * (1 + size());
+    const std::uint64_t* value = data_.counts.rows() + number * (1 + size());
     part = *this;
-    part.data_.split = {};
+    part.data_.counts.threads = 0;
     part.data_.run.faults_known = false;
     part.data_.run.page_faults = part.data_.run.copied_by_kernel = 0;
     part.data_.from.covers = this_thread;
@@ -431,21 +459,20 @@ MISSMETER_DETAIL_INLINE reading reading::thread(std::size_t number) const noexce
     return part;
 }
 
-MISSMETER_DETAIL_INLINE std::string reading::source() const { return describe(data_.from); }
-MISSMETER_DETAIL_INLINE std::string reading::covers() const { return describe_threads(data_.from); }
+MISSMETER_DETAIL_INLINE std::string reading::source() const { return description_of(data_.from); }
+MISSMETER_DETAIL_INLINE std::string reading::covers() const { return threads_covered_by(data_.from); }
 
 MISSMETER_DETAIL_END_COLD
 
 MISSMETER_DETAIL_INLINE count reading::operator[](const event& wanted) const noexcept {
-    std::size_t index = data_.index_of(wanted);
-    if (index == size()) index = data_.index_of(event{synonym_of(detail::data_of(wanted))});
-    if (index < size()) return data_.counts[index];
+    if (const std::size_t index = data_.find(wanted); index < size()) return data_.counts[index];
     return count{{.counted = wanted, .simulated = simulated(), .missing = *data_.unlisted}};
 }
 
 MISSMETER_DETAIL_INLINE bool reading::complete() const noexcept {
-    return data_.lists_all_events() &&
-           std::all_of(begin(), end(), [](const count& each) { return each.complete(); });
+    bool all = data_.lists_all_events();
+    for (const count& each : *this) all &= each.complete();
+    return all;
 }
 
 }  // namespace missmeter

@@ -65,7 +65,7 @@ struct published {
 };
 
 // For a figure that no other thread can see. Returns false if it goes below zero.
-[[nodiscard]] inline bool take_away(std::uint64_t& from, std::uint64_t amount) noexcept {
+inline bool take_away(std::uint64_t& from, std::uint64_t amount) noexcept {
     return std::exchange(from, from - amount) >= amount;
 }
 
@@ -147,6 +147,8 @@ struct call_totals {
 // One thread's call_totals, with their histograms. That thread writes, and any may read.
 class call_sums {
   public:
+    MISSMETER_DETAIL_BEGIN_COLD
+
     // calloc leaves the pages of unused buckets untouched.
     call_sums(std::size_t events, bool with_histograms) noexcept : live_{events} {
         if (!with_histograms) return;
@@ -156,6 +158,39 @@ class call_sums {
     call_sums(const call_sums&) = delete;
     call_sums& operator=(const call_sums&) = delete;
     ~call_sums() { std::free(buckets_); }
+
+    // Adds another thread's calls, of which `counted` is a consistent snapshot, as if this one had made them.
+    void add(const call_sums& other, const call_totals& counted) noexcept {
+        for_each_bucket(other, counted, [](published& ours, std::uint64_t theirs) { ours.add(theirs); });
+        live_.sequence.add(1);
+        live_.add(counted);
+        if (other.buckets_ == nullptr) live_.calls_outside_histograms.add(counted.calls());
+        live_.sequence.add(counted.sequence.value - 1);
+        note_shared_work(other.shared_work());
+    }
+
+    // Takes away an earlier copy of these sums. No other thread may see either. False if it is no such copy.
+    bool subtract(const call_sums& earlier) noexcept {
+        bool fits = take_away(live_.sequence.value, earlier.live_.sequence.value);
+        const auto take = [&](published& ours, std::uint64_t theirs) {
+            fits &= take_away(ours.value, theirs);
+        };
+        live_.for_each_sum(earlier.live_, take);
+        for_each_bucket(earlier, earlier.live_, take);
+        std::uint64_t min_bounds = 0;
+        std::uint64_t max_bounds = 0;
+        for (std::size_t i = 0; i < live_.size; ++i) {
+            const event_sums left = extremes_since(i, earlier.live_.of(i));
+            live_.events[i].set_extremes(left.min, left.max);
+            min_bounds |= std::uint64_t{left.min_is_a_bound} << i;
+            max_bounds |= std::uint64_t{left.max_is_a_bound} << i;
+        }
+        live_.min_bounds.set(min_bounds);
+        live_.max_bounds.set(max_bounds);
+        return fits;
+    }
+
+    MISSMETER_DETAIL_END_COLD
 
     // For before any other thread can see the sums.
     void shrink_to(std::size_t events) noexcept { live_.size = events; }
@@ -175,13 +210,14 @@ class call_sums {
     // events that it missed, as others had the counters, must be 0.
     void miss_events(event_set missed) noexcept { further_work_ |= missed; }
     void miss_child_call() noexcept { further_work_ |= for_a_gap; }
-    void add_child_call(const differences& counted) noexcept {
+    MISSMETER_DETAIL_HOT void add_child_call(const differences& counted) noexcept {
         further_work_ |= for_children;
-        for (std::size_t i = 0, size = live_.size; i < size; ++i) of_children_[i] += counted[i];
+        for_each_index<max_events>(
+            live_.size, [&](std::size_t i) __attribute__((always_inline)) { of_children_[i] += counted[i]; });
     }
     void forget_open_call() noexcept {
-        if ((further_work_ & for_children) != 0) std::fill_n(of_children_, live_.size, 0);
-        further_work_ &= for_histograms;
+        const std::uint64_t work = std::exchange(further_work_, further_work_ & for_histograms);
+        if ((work & for_children) != 0) std::memset(of_children_, 0, live_.size * sizeof of_children_[0]);
     }
 
     MISSMETER_DETAIL_HOT void add_call(const differences& counted, std::uint64_t items) noexcept {
@@ -202,37 +238,6 @@ class call_sums {
     // Keeps why others may have done part of a counted call's work, unless that is null.
     MISSMETER_DETAIL_HOT void note_shared_work(const reason* why) noexcept {
         if (why != nullptr) shared_work_.store(why, std::memory_order_release);
-    }
-
-    // Adds another thread's calls, of which `counted` is a consistent snapshot, as if this one had made them.
-    void add(const call_sums& other, const call_totals& counted) noexcept {
-        for_each_bucket(other, counted, [](published& ours, std::uint64_t theirs) { ours.add(theirs); });
-        live_.sequence.add(1);
-        live_.add(counted);
-        if (other.buckets_ == nullptr) live_.calls_outside_histograms.add(counted.calls());
-        live_.sequence.add(counted.sequence.value - 1);
-        note_shared_work(other.shared_work());
-    }
-
-    // Takes away an earlier copy of these sums. No other thread may see either. False if it is no such copy.
-    [[nodiscard]] bool subtract(const call_sums& earlier) noexcept {
-        bool fits = take_away(live_.sequence.value, earlier.live_.sequence.value);
-        const auto take = [&](published& ours, std::uint64_t theirs) {
-            fits &= take_away(ours.value, theirs);
-        };
-        live_.for_each_sum(earlier.live_, take);
-        for_each_bucket(earlier, earlier.live_, take);
-        std::uint64_t min_bounds = 0;
-        std::uint64_t max_bounds = 0;
-        for (std::size_t i = 0; i < live_.size; ++i) {
-            const event_sums left = extremes_since(i, earlier.live_.of(i));
-            live_.events[i].set_extremes(left.min, left.max);
-            min_bounds |= std::uint64_t{left.min_is_a_bound} << i;
-            max_bounds |= std::uint64_t{left.max_is_a_bound} << i;
-        }
-        live_.min_bounds.set(min_bounds);
-        live_.max_bounds.set(max_bounds);
-        return fits;
     }
 
     // Any thread may call the rest. Each of the live figures is true, but only a snapshot's agree.
@@ -266,16 +271,21 @@ class call_sums {
                                        bool has_new_extreme) noexcept {
         const std::uint64_t work = std::exchange(further_work_, further_work_ & for_histograms);
         const std::size_t size = live_.size;
-        for (std::size_t i = 0; (has_new_extreme || work % for_children != 0) && i < size; ++i) {
-            if (has_event(work, i)) {
-                live_.further[i].missed_calls.add(1);
-                live_.further[i].missed_items.add(items);
-            } else {
-                live_.events[i].widen(counted[i], counted[i]);
+        if (has_new_extreme || work % for_children != 0) [[unlikely]] {
+            for (std::size_t i = 0; i < size; ++i) {
+                if (has_event(work, i)) {
+                    live_.further[i].missed_calls.add(1);
+                    live_.further[i].missed_items.add(items);
+                } else {
+                    live_.events[i].widen(counted[i], counted[i]);
+                    if ((work & for_histograms) != 0) bucket(i, histogram::bucket_of(counted[i])).add(1);
+                }
             }
-        }
-        for (std::size_t i = 0; (work & for_histograms) != 0 && i < size; ++i) {
-            if (!has_event(work, i)) bucket(i, histogram::bucket_of(counted[i])).add(1);
+        } else if ((work & for_histograms) != 0) {  // the same, for the usual call
+            for_each_index<max_events>(
+                size, [&, all = buckets_ ](std::size_t i) __attribute__((always_inline)) {
+                    all[i * histogram::buckets + histogram::bucket_of(counted[i])].add(1);
+                });
         }
         for (std::size_t i = 0; (work & for_children) != 0 && i < size; ++i)
             live_.further[i].inner.add(std::exchange(of_children_[i], 0));
@@ -283,9 +293,11 @@ class call_sums {
         live_.sequence.add(1);
     }
 
+    MISSMETER_DETAIL_BEGIN_COLD
+
     // The writer may have been preempted in mid-update, and need this very CPU. False once it seems to be
     // gone.
-    [[nodiscard]] static bool wait_for_writer([[maybe_unused]] nanoseconds& deadline) noexcept {
+    static bool wait_for_writer([[maybe_unused]] nanoseconds& deadline) noexcept {
 #if MISSMETER_DETAIL_LINUX
         if (deadline == 0) deadline = os::monotonic_nanoseconds() + 2'000 * millisecond;
         os::yield();
@@ -328,6 +340,8 @@ class call_sums {
         return left.min == left.max ? event_sums{left.total, left.min, left.max} : left;
     }
 
+    MISSMETER_DETAIL_END_COLD
+
     std::uint64_t further_work_ = 0;  // that the open call needs, beyond its totals
     call_totals live_;
     published* buckets_ = nullptr;
@@ -352,7 +366,7 @@ struct uncounted_calls {
         if (const std::uint64_t more = other.calls) add(*other.why, other.items, more);
     }
     // As for call_sums.
-    [[nodiscard]] bool subtract(const uncounted_calls& earlier) noexcept {
+    bool subtract(const uncounted_calls& earlier) noexcept {
         return calls.fetch_sub(earlier.calls) >= earlier.calls &&
                items.fetch_sub(earlier.items) >= earlier.items;
     }

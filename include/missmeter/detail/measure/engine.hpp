@@ -34,7 +34,10 @@ class idle_engine {
     // Whether the calling thread may begin and end regions.
     static bool usable_here() noexcept { return false; }
     // It says which counts are planned, and why the others are not.
-    static reading blank() noexcept { return empty_reading(why); }
+    static const reading& blank() noexcept {
+        static const reading empty = empty_reading(why);
+        return empty;
+    }
     static read_path path() noexcept { return read_path::none; }
     static cause why_not_direct() noexcept { return why; }
 
@@ -48,9 +51,7 @@ class idle_engine {
     // A scope's cheaper begin and since. leave returns why the call was not counted completely, or else
     // null, having stored a difference for each count of blank() (0 for those that are not planned).
     static void enter(mark& /*start*/) noexcept {}
-    [[nodiscard]] static const reason* leave(const mark& /*start*/, differences& /*counted*/) noexcept {
-        return &why;
-    }
+    static const reason* leave(const mark& /*start*/, differences& /*counted*/) noexcept { return &why; }
     // After a call that was counted: why others may have done part of its work, or null.
     static const reason* shared_work() noexcept { return nullptr; }
 
@@ -96,12 +97,16 @@ MISSMETER_DETAIL_HOT inline auto& mark_in(Storage& start) noexcept {
     return *std::launder(reinterpret_cast<mark*>(&start));
 }
 
+MISSMETER_DETAIL_HOT inline void enter_call(engine& counters, engine::mark& start) noexcept {
+    if (!counters.try_to_enter(start)) [[unlikely]]
+        counters.enter(start);
+}
+
 // Ends the call of a scope or a region. Returns why it was not counted; or else null, and `sums` then await
 // it.
-[[nodiscard]] MISSMETER_DETAIL_HOT inline const reason* leave_call(engine& counters,
-                                                                   const engine::mark& start, bool in_turn,
-                                                                   call_sums& sums,
-                                                                   differences& counted) noexcept {
+MISSMETER_DETAIL_HOT inline const reason* leave_call(engine& counters, const engine::mark& start,
+                                                     bool in_turn, call_sums& sums,
+                                                     differences& counted) noexcept {
     const reason* const why =
         in_turn ? counters.leave_turn(start, sums, counted) : counters.leave(start, counted);
     if (why == nullptr) sums.note_shared_work(counters.shared_work());

@@ -34,13 +34,13 @@ class repeats {
             so_far = latest;
             if (runs_ > 1) values_ = new (std::nothrow) std::uint64_t[runs_ * run.size()];
         }
-        if (++so_far.run.runs > 1) so_far.split = {};
+        if (++so_far.run.runs > 1) so_far.counts.threads = 0;
         so_far.miss_log = latest.miss_log;
         so_far.run.page_faults = std::max(so_far.run.page_faults, latest.run.page_faults);
         so_far.run.copied_by_kernel = std::max(so_far.run.copied_by_kernel, latest.run.copied_by_kernel);
         for (std::size_t i = 0; i < run.size() && i < folded_.size() && values_ != nullptr; ++i) {
-            const count_data& seen = counts_of(run)[i];
-            count_data& best = counts_of(folded_)[i];
+            const count_data& seen = latest[i];
+            count_data& best = so_far[i];
             if (seen.complete()) {
                 values_[i * runs_ + complete_[i]++] = seen.value;
                 caveats_[i] |= seen.caveats;
@@ -159,8 +159,10 @@ inline reading refusal_by(const group_data& group, snapshot_data* restart = null
 }
 
 // This is apart from begin_scope_slowly, whose stack frame a reading would make large.
-inline tally_slot* slot_without_engine(const group_data& group, tally_store& store) noexcept {
-    return store.slot_for(group_id::none, refusal_by(group));
+MISSMETER_DETAIL_COLD inline tally_slot* slot_without_engine(const group_data& group,
+                                                             tally_store& store) noexcept {
+    const reading refusal = refusal_by(group);
+    return store.slot_for(group_id::none, data_of(refusal));
 }
 
 }  // namespace MISSMETER_DETAIL_BUILD
@@ -188,9 +190,10 @@ inline group_id turn_of(group_id group) noexcept { return group_id{~static_cast<
     if (call.store == nullptr) return;
     const group_id id = call.group->id;
     engine* const counters = engine_of(*call.group);
-    const reading* const in_turns = counters != nullptr ? counters->open_turns() : nullptr;
+    const reading* const in_turns =
+        counters != nullptr && counters->needs_turns() ? counters->open_turns() : nullptr;
     call.slot = counters != nullptr
-                    ? call.store->slot_for(id, in_turns != nullptr ? *in_turns : counters->blank())
+                    ? call.store->slot_for(id, data_of(in_turns != nullptr ? *in_turns : counters->blank()))
                     : slot_without_engine(*call.group, *call.store);
     if (call.slot == nullptr) return;
     if (!call.slot->sums.is_due(call.store->options.sample_every)) {
@@ -203,7 +206,7 @@ inline group_id turn_of(group_id group) noexcept { return group_id{~static_cast<
         if (call.store->options.sample_every == 1 && counters->usable_here())
             call.slot->short_cut.store(id, std::memory_order_relaxed);
         call.start.group = id;
-        counters->enter(mark_in(call.start.mark));
+        enter_call(*counters, mark_in(call.start.mark));
     }
 }
 
@@ -218,8 +221,7 @@ MISSMETER_DETAIL_INLINE void begin_scope(scope_data& call, const group_data& gro
         return begin_scope_slowly(call);
     call.slot = &store->first;
     call.start.group = id;
-    if (!counters->try_to_enter(mark_in(call.start.mark))) [[unlikely]]
-        counters->enter(mark_in(call.start.mark));
+    enter_call(*counters, mark_in(call.start.mark));
 }
 
 // For a call that the group's engine, if it has one by now, did not begin.
@@ -238,7 +240,6 @@ MISSMETER_DETAIL_INLINE void begin_scope(scope_data& call, const group_data& gro
 [[MISSMETER_DETAIL_OPAQUE]] inline const scope_data* leave_scope_slowly(const scope_data& call,
                                                                         differences& counted) noexcept {
     const bool in_turn = call.start.group != call.group->id;
-    if (in_turn && call.start.group != turn_of(call.group->id)) return end_unmeasured_scope(call), nullptr;
     const reason* const why =
         leave_call(*engine_of(*call.group), mark_in(call.start.mark), in_turn, call.slot->sums, counted);
     if (why != nullptr) call.store->uncounted.add(*why, call.items);
@@ -250,6 +251,8 @@ MISSMETER_DETAIL_INLINE void end_scope(scope_data& call) noexcept {
     const scope_data* ended = &call;
     if (call.start.group != call.group->id ||
         !engine_of(*call.group)->try_to_leave(mark_in(call.start.mark), counted)) [[unlikely]] {
+        if (call.start.group != call.group->id && call.start.group != turn_of(call.group->id))
+            return end_unmeasured_scope(call);
         ended = leave_scope_slowly(call, counted);
         if (ended == nullptr) return;
     }
@@ -328,9 +331,9 @@ MISSMETER_DETAIL_EDGE MISSMETER_DETAIL_INLINE reading group::lap(snapshot& start
 MISSMETER_DETAIL_INLINE group::operator bool() const noexcept {
     const detail::engine* const counters = engine_of(data_);
     if (counters == nullptr) return false;
-    const reading& blank = counters->blank();
-    return detail::data_of(blank).lists_all_events() &&
-           std::all_of(blank.begin(), blank.end(), detail::is_planned);
+    bool all = detail::data_of(counters->blank()).lists_all_events();
+    for (const count& each : counters->blank()) all &= detail::is_planned(each);
+    return all;
 }
 
 MISSMETER_DETAIL_INLINE bool group::counts(const event& e) const noexcept {
@@ -341,10 +344,10 @@ MISSMETER_DETAIL_INLINE bool group::counts(const event& e) const noexcept {
 MISSMETER_DETAIL_INLINE std::string group::why() const {
     const detail::engine* const counters = engine_of(data_);
     if (counters == nullptr) return detail::cause(why_no_engine(data_)).text();
-    const reading& blank = counters->blank();
-    const count* const gap = std::find_if_not(blank.begin(), blank.end(), detail::is_planned);
-    if (gap != blank.end()) return gap->why();
-    return *this ? std::string() : detail::cause(*detail::data_of(blank).unlisted).text();
+    for (const count& each : counters->blank()) {
+        if (!detail::is_planned(each)) return each.why();
+    }
+    return *this ? std::string() : detail::cause(*detail::data_of(counters->blank()).unlisted).text();
 }
 
 MISSMETER_DETAIL_INLINE read_path group::path() const noexcept {

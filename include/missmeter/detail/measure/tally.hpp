@@ -54,7 +54,7 @@ class tally_summary {
 
     // A null store is that of a moved-from tally.
     explicit tally_summary(const tally_store* store) noexcept : store_(store) {
-        data_of(shape_).unlisted = &reasons::no_calls;
+        shape_.unlisted = &reasons::no_calls;
         if (store == nullptr) return;
         calls = uncounted_calls = store->uncounted.calls;
         items = store->uncounted.items;
@@ -67,14 +67,14 @@ class tally_summary {
 
     // A reading of one field of each event's sums. With `is_lower_bound`, uncounted calls make it partial.
     reading pick(std::uint64_t event_sums::*field, bool is_lower_bound) const noexcept {
-        reading result = shape_;
-        for (const row* counted = rows; count_data & data : counts_of(result))
-            fill(data, *counted++, field, is_lower_bound);
+        reading result;
+        reading_data& picked = data_of(result) = shape_;
+        for (std::size_t i = 0; i < picked.size(); ++i) fill(picked[i], rows[i], field, is_lower_bound);
         return result;
     }
 
     row row_of(const event& e) const noexcept {
-        const std::size_t index = data_of(shape_).index_of(shape_[e].event());
+        const std::size_t index = shape_.find(e);
         return index < shape_.size() ? rows[index] : row{};
     }
 
@@ -109,8 +109,7 @@ class tally_summary {
     // A group that opened before the event was found dead has only its zeros to add to a stand-in.
     const reason* why_apart(const tally_slot& slot, const count_data& theirs,
                             const count_data* ours) const noexcept {
-        if (data_of(slot.shape).from.covers != data_of(shape_).from.covers)
-            return &reasons::different_threads;
+        if (slot.shape.from.covers != shape_.from.covers) return &reasons::different_threads;
         const bool alike =
             ours == nullptr || (ours->source == theirs.source &&
                                 ours->caveats.has(caveat::stand_in) == theirs.caveats.has(caveat::stand_in));
@@ -126,29 +125,28 @@ class tally_summary {
         if (!sums.consistent()) gap_ = reasons::interrupted_update;
         if (const reason* const shared = slot.sums.shared_work()) shared_work_ = shared;
 
-        if (reading_data& shape = data_of(shape_); shape.counts.empty()) {
-            shape = data_of(slot.shape);
-            shape.counts.truncate(0);
-            shape.from.thread = 0;  // a slot can pass from one thread to another
+        if (shape_.counts.empty()) {
+            shape_ = slot.shape;
+            shape_.counts.truncate(0);
+            shape_.from.thread = 0;  // a slot can pass from one thread to another
         }
         bool counts_anything = false;
         for (std::size_t i = 0; i < slot.shape.size() && sums.consistent(); ++i) {
             // A group may list one event twice, as e and as e.user().
-            if (data_of(slot.shape).index_of(counts_of(slot.shape)[i].counted) == i)
-                counts_anything |= add_event(slot, i, sums);
+            if (slot.shape.index_of(slot.shape[i].counted) == i) counts_anything |= add_event(slot, i, sums);
         }
         if (!counts_anything) uncounted_calls += sums.calls();
     }
 
     bool add_event(const tally_slot& slot, std::size_t column, const call_totals& sums) noexcept {
-        count_data theirs = counts_of(slot.shape)[column];
+        count_data theirs = slot.shape[column];
         // In a group with another default mode, the same name is another event.
-        if (const privilege mode = data_of(slot.shape).group_mode; mode != data_of(shape_).group_mode)
+        if (const privilege mode = slot.shape.group_mode; mode != shape_.group_mode)
             theirs.counted = with_mode(theirs.counted, mode_within(theirs.counted, mode));
-        const std::size_t index = data_of(shape_).index_of(theirs.counted);
-        if (index == shape_.size() && !data_of(shape_).counts.emplace_back(theirs)) return false;
+        const std::size_t index = shape_.index_of(theirs.counted);
+        if (index == shape_.size() && !shape_.counts.emplace_back(theirs)) return false;
 
-        count_data& ours = counts_of(shape_)[index];
+        count_data& ours = shape_[index];
         row& into = rows[index];
         if (!theirs.planned) into.gap = theirs.missing;
         if (!theirs.planned || sums.calls() == 0) return false;
@@ -194,13 +192,13 @@ class tally_summary {
 
     // Returns the number of calls in the buckets, or 0 if some counted call is in no histogram.
     std::uint64_t sum_histograms(const count_data& ours, std::uint64_t* buckets) const noexcept {
-        const event wanted = with_mode(ours.counted, mode_within(ours.counted, data_of(shape_).group_mode));
+        const event wanted = with_mode(ours.counted, mode_within(ours.counted, shape_.group_mode));
         std::uint64_t all = 0;
         bool has_every_call = true;
         store_->first.for_each([&](const tally_slot& slot) {
-            const std::size_t column = data_of(slot.shape).index_of(wanted);
+            const std::size_t column = slot.shape.index_of(wanted);
             if (column == slot.shape.size()) return;
-            const count_data& theirs = counts_of(slot.shape)[column];
+            const count_data& theirs = slot.shape[column];
             if (!theirs.planned || why_apart(slot, theirs, &ours) != nullptr) return;
             has_every_call &= slot.sums.histograms_hold_every_call();
             for (std::size_t i = 0; has_every_call && i < histogram::buckets; ++i) {
@@ -213,7 +211,7 @@ class tally_summary {
     }
 
     const tally_store* store_;
-    reading shape_;
+    reading_data shape_;
     const reason* shared_work_ = nullptr;
     cause gap_;  // why an event misses calls, when it has no cause of its own
 };

@@ -19,25 +19,27 @@ inline const void* calling_writer() noexcept {
 }
 
 // Whether two groups count the same things in the same order, so that their calls can be summed.
-[[gnu::noinline]] inline bool same_shape(const reading& a, const reading& b) noexcept {
-    const auto same = [](const count_data& x, const count_data& y) {
-        return x.counted == y.counted && x.planned == y.planned && x.mode == y.mode && x.source == y.source &&
+[[gnu::noinline]] inline bool same_shape(const reading_data& a, const reading_data& b) noexcept {
+    bool same = a.size() == b.size() && a.from.covers == b.from.covers;
+    for (std::size_t i = 0; same && i < a.size(); ++i) {
+        const count_data &x = a[i], &y = b[i];
+        same = x.counted == y.counted && x.planned == y.planned && x.mode == y.mode && x.source == y.source &&
                x.caveats.has(caveat::narrowed) == y.caveats.has(caveat::narrowed) &&
                x.shares[0].defined == y.shares[0].defined;
-    };
-    return a.size() == b.size() && data_of(a).from.covers == data_of(b).from.covers &&
-           std::equal(counts_of(a).begin(), counts_of(a).end(), counts_of(b).begin(), same);
+    }
+    return same;
 }
+
+MISSMETER_DETAIL_BEGIN_COLD
 
 // The calls that one thread has added to a tally from groups of one shape.
 struct alignas(64) tally_slot {
-    MISSMETER_DETAIL_COLD explicit tally_slot(bool with_histograms) noexcept
-        : sums(max_events, with_histograms) {}
-    MISSMETER_DETAIL_COLD ~tally_slot() {
+    explicit tally_slot(bool with_histograms) noexcept : sums(max_events, with_histograms) {}
+    ~tally_slot() {
         for (const tally_slot* branch : branches) delete branch;
     }
 
-    MISSMETER_DETAIL_COLD void give_to_calling_thread(const reading& blank) noexcept {
+    MISSMETER_DETAIL_COLD void give_to_calling_thread(const reading_data& blank) noexcept {
         shape = blank;
         sums.shrink_to(blank.size());
         writer = calling_writer();
@@ -59,7 +61,7 @@ struct alignas(64) tally_slot {
     // These have a line of their own, as other threads pass by to reach their slots.
     alignas(64) std::atomic<const void*> writer = nullptr;  // null until the shape is set
     std::atomic<tally_slot*> branches[2] = {};
-    reading shape;  // the groups' blank reading
+    reading_data shape;  // the groups' blank reading
 };
 
 // A tally's memory: a tree with a slot for each thread and group shape, so that scopes need no lock.
@@ -67,8 +69,10 @@ struct tally_store {
     explicit tally_store(const tally_options& asked) noexcept
         : first(asked.histogram), options{std::max(asked.sample_every, 1U), asked.histogram} {}
 
+    MISSMETER_DETAIL_END_COLD
+
     // The calling thread's slot for a group, or for none. Null if there is no memory.
-    [[gnu::noinline]] tally_slot* slot_for(group_id group, const reading& shape) noexcept {
+    MISSMETER_DETAIL_HOT tally_slot* slot_for(group_id group, const reading_data& shape) noexcept {
         if (!first_taken && !first_taken.exchange(true)) first.give_to_calling_thread(shape);
         const void* const writer = calling_writer();
         // Each bit picks a branch, so a thread passes few slots however many threads there are.
@@ -86,9 +90,11 @@ struct tally_store {
         return nullptr;
     }
 
+    MISSMETER_DETAIL_BEGIN_COLD
+
     // These two add calls that may still be running, as if this thread had made them. The first returns their
     // slot, or null if they had to be added as uncounted ones.
-    [[gnu::noinline]] tally_slot* absorb(const call_sums& from, const reading& shape) noexcept {
+    tally_slot* absorb(const call_sums& from, const reading_data& shape) noexcept {
         const call_totals counted = from.snapshot();
         if (tally_slot* const into = counted.consistent() ? slot_for(group_id::none, shape) : nullptr) {
             into->sums.add(from, counted);
@@ -105,7 +111,7 @@ struct tally_store {
     }
 
     // As for call_sums. This thread must have filled the store.
-    [[nodiscard]] bool subtract(const tally_store& earlier) noexcept {
+    bool subtract(const tally_store& earlier) noexcept {
         bool fits = uncounted.subtract(earlier.uncounted);
         earlier.first.for_each([&](const tally_slot& before) {
             tally_slot* const now = slot_for(group_id::none, before.shape);
@@ -121,7 +127,8 @@ struct tally_store {
 
   private:
     // Another thread may fill the branch first.
-    MISSMETER_DETAIL_COLD void grow(std::atomic<tally_slot*>& branch, const reading& shape) const noexcept {
+    MISSMETER_DETAIL_COLD void grow(std::atomic<tally_slot*>& branch,
+                                    const reading_data& shape) const noexcept {
         auto* const fresh = new (std::nothrow) tally_slot(options.histogram);
         if (fresh == nullptr) return;
         fresh->give_to_calling_thread(shape);
@@ -129,4 +136,5 @@ struct tally_store {
     }
 };
 
+MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter::detail

@@ -43,9 +43,10 @@ using identity_map = std::map<region_identity, std::size_t>;
 inline void set_self(region& whole) noexcept {
     const tally_summary sums(data_of(whole.inclusive));
     whole.self = sums.pick(&event_sums::total, true);
-    data_of(whole.self).from.thread = whole.thread;
-    for (std::size_t i = 0; i < whole.self.size(); ++i) {
-        count_data& self = counts_of(whole.self)[i];
+    reading_data& counts = data_of(whole.self);
+    counts.from.thread = whole.thread;
+    for (std::size_t i = 0; i < counts.size(); ++i) {
+        count_data& self = counts[i];
         if (self.missing.is(reasons::no_calls)) self.set_absent(reasons::still_open);
         if (!self.absent() && sums.calls_with_gaps != 0) self.set_absent(reasons::inner_call_unmeasured);
         if (!self.absent() && !take_away(self.value, sums.rows[i].inner))
@@ -54,7 +55,7 @@ inline void set_self(region& whole) noexcept {
 }
 
 // Takes an earlier state of the same regions from a copy of them. False if it is no such state.
-[[nodiscard]] inline bool subtract(std::vector<region>& level, const region_tree& earlier) {
+inline bool subtract(std::vector<region>& level, const region_tree& earlier) {
     const auto identity_of = [](int thread, const region& each) {
         return region_identity{thread, each.inclusive.name(), key_of(data_of(each.self).from)};
     };
@@ -187,7 +188,7 @@ class region_merger {
             tally_slot* const slot = store.absorb(node->sums, node->tree->shape);
             if (slot == nullptr || slot == std::exchange(known, slot)) continue;
             for (std::size_t i = 0; i < slot->shape.size(); ++i) {
-                if (has_event(alive, i)) counts_of(slot->shape)[i].set_caveat(caveat::unproven_zero, false);
+                if (has_event(alive, i)) slot->shape[i].set_caveat(caveat::unproven_zero, false);
             }
         }
         set_self(sum);

@@ -66,7 +66,7 @@ class region_registry {
     }
 
     // Takes a suitable tree that an exited thread has left, or else makes one. Null if there is no memory.
-    thread_tree* take_tree(const thread_tree::operations& drive, const reading& shape,
+    thread_tree* take_tree(const thread_tree::operations& drive, const reading_data& shape,
                            bool in_turns) noexcept {
         for (thread_tree* tree = trees_; tree != nullptr && spare_trees_ > 0; tree = tree->next_in_process) {
             if (tree->taken || !tree->process.is_this_process() || tree->drive.enter != drive.enter ||
@@ -157,7 +157,7 @@ MISSMETER_DETAIL_PER_MODULE inline thread_tree* open_tree(region_registry& regis
                                   reading(refused_reading(events, privilege::user, *settings.refusal))
                             : new (std::nothrow) reading(in_turns != nullptr ? *in_turns : counters->blank());
     thread_tree* const tree =
-        shape != nullptr ? registry.take_tree(drive, *shape, in_turns != nullptr) : nullptr;
+        shape != nullptr ? registry.take_tree(drive, data_of(*shape), in_turns != nullptr) : nullptr;
     delete shape;
     if (tree == nullptr) {
         delete counters;
@@ -250,7 +250,7 @@ class MISSMETER_DETAIL_PER_MODULE region_driver {
             if (tree.in_turns)
                 return engine_of(tree).enter_turn(mark_in(node.start), node.sums, node.depth == 1);
         }
-        engine_of(tree).enter(mark_in(node.start));
+        enter_call(engine_of(tree), mark_in(node.start));
     }
 
     MISSMETER_DETAIL_HOT static bool is_innermost(const region_call& call, const region_node& node) noexcept {
@@ -261,8 +261,7 @@ class MISSMETER_DETAIL_PER_MODULE region_driver {
     static void leave(const region_call& call, region_node& node) noexcept {
         if (!is_innermost(call, node)) [[unlikely]]
             return leave_out_of_order(call, node);
-        if (node.open_call == treatment::passed_over)
-            return node.tree->end_uncounted(node, node.refusal, call.items);
+        if (node.open_call == treatment::passed_over) return node.tree->pass_over(node, call.items);
         count(node, call.items);
     }
 
@@ -270,9 +269,13 @@ class MISSMETER_DETAIL_PER_MODULE region_driver {
     // part of the parent's total.
     [[gnu::noinline]] static void count(region_node& node, std::uint64_t items) noexcept {
         differences counted;
-        if (const reason* const why = leave_call(engine_of(*node.tree), mark_in(node.start),
-                                                 node.open_call == treatment::in_turn, node.sums, counted))
-            return node.tree->end_uncounted(node, why, items);
+        engine& counters = engine_of(*node.tree);
+        const bool in_turn = node.open_call == treatment::in_turn;
+        if (in_turn || !counters.try_to_leave(mark_in(node.start), counted)) {
+            if (const reason* const why =
+                    leave_call(counters, mark_in(node.start), in_turn, node.sums, counted))
+                return node.tree->refuse(node, *why, items);
+        }
         node.tree->close(node);
         if (node.depth > 1) node.parent->sums.add_child_call(counted);
         node.sums.add_call(counted, items);

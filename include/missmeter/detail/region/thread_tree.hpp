@@ -103,7 +103,7 @@ struct thread_tree {
         engine_kind kind;  // regions share a tree only if they can share an engine
     };
 
-    MISSMETER_DETAIL_COLD thread_tree(const operations& driver, const reading& blank,
+    MISSMETER_DETAIL_COLD thread_tree(const operations& driver, const reading_data& blank,
                                       bool takes_turns) noexcept
         : drive(driver), in_turns(takes_turns), shape(blank) {
         root.open = last_ticket;
@@ -134,11 +134,15 @@ struct thread_tree {
         innermost.parent->sums.miss_child_call();
         innermost.sums.forget_open_call();
     }
-    // The same for a call that has ended. Without a reason, sampling passed over it.
-    [[gnu::noinline]] void end_uncounted(region_node& innermost, const reason* why,
-                                         std::uint64_t items) noexcept {
+    // These two do the same for a call that has ended.
+    void pass_over(region_node& innermost, std::uint64_t items) noexcept {
+        if (innermost.refusal != nullptr) return refuse(innermost, *innermost.refusal, items);
+        innermost.sums.skip_call(items);
         abandon(innermost);
-        why != nullptr ? innermost.uncounted.add(*why, items) : innermost.sums.skip_call(items);
+    }
+    [[gnu::noinline]] void refuse(region_node& innermost, const reason& why, std::uint64_t items) noexcept {
+        innermost.uncounted.add(why, items);
+        abandon(innermost);
     }
     void abandon_down_to(const region_node& outer) noexcept {
         while (current != &outer) close_early(reasons::outlived_parent);
@@ -182,7 +186,7 @@ struct thread_tree {
             // A later call took turns with it on the thread, so the count would hold both.
             abandon_down_to(node);
             node.why_closed_early = &reasons::overlapped;  // for its own calls within it
-            return end_uncounted(node, &reasons::overlapped, call.items);
+            return refuse(node, reasons::overlapped, call.items);
         }
         const bool is_recursive = node.open_ticket() + folded == call.number;
         if (is_recursive) --node.open_recursive_calls;
@@ -231,8 +235,8 @@ struct thread_tree {
     thread_tree* next_on_thread = nullptr;
     thread_tree* next_in_process = nullptr;
     region_node root{{}, *this, nullptr, 0};
-    const reading shape;
-    const source_key source = key_of(data_of(shape).from);
+    const reading_data shape;
+    const source_key source = key_of(shape.from);
 
   private:
     MISSMETER_DETAIL_HOT region_node*& bucket_for(const region_node& outer, region_key key) noexcept {

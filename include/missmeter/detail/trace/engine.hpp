@@ -177,7 +177,7 @@ class group_models {
         const selection copied{bytes_copied, {true}};
         data_of(result).run.copied_by_kernel = copied.of(end.counted) - copied.of(start.of_threads.counted);
         if (start.serial != begins_) return result;
-        if (plan_.all_threads) data_of(result).split = threads_->split();
+        if (plan_.all_threads) threads_->split(data_of(result).counts);
         if (log_ != nullptr) {
             threads_->observe(nullptr, true);
             const os::process_lock locked;

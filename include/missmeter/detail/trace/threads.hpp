@@ -139,7 +139,7 @@ struct thread_registry {
     // The threads that have been created and are yet to register, and those that were quicker than that.
     os::far_vector<os::task_id> starting{}, early{};
     std::atomic<remapping_log*> remappings = nullptr;  // made by the first group over all threads
-    word* splits = nullptr;  // the values of every thread_split, which are never freed
+    word* splits = nullptr;  // the rows that were too many for their readings; never freed
     std::size_t split_values = 0;
 
     // A forked child has none of its parent's threads.
@@ -295,26 +295,32 @@ class thread_set {
             return true;
         });
     }
-    // The parts of the group's thread, and of each other that has worked since begin_parts, in the order of
-    // their starts. The result is empty if there is no memory, or once the process's splits fill 64 MiB.
-    thread_split split() const noexcept {
+    // Gives the counts a row for the group's thread, and for each other that has worked since begin_parts, in
+    // the order of their starts. There are none if they fit neither the reading nor the registry's 64 MiB.
+    void split(count_table& counts) const noexcept {
         constexpr std::size_t capacity = std::size_t{8} << 20U;
-        const std::size_t width = 1 + plan_.events;
         const os::process_lock locked;
-        if (registry_.splits == nullptr)
-            registry_.splits = static_cast<word*>(os::map_far(capacity * sizeof(word)));
-        if (registry_.splits == nullptr || threads_.size() * width > capacity - registry_.split_values)
-            return {};
-        word* const rows = registry_.splits + registry_.split_values;
-        std::size_t count = 0;
+        const auto has_row = [this](const thread_model* each) {
+            return each == &own_ || each->counted != each->at_begin;
+        };
+        for (const thread_model* const each : threads_) counts.threads += has_row(each) ? 1U : 0U;
+        word* row = counts.own_rows();
+        if (!counts.has_room_for_rows()) {
+            if (registry_.splits == nullptr)
+                registry_.splits = static_cast<word*>(os::map_far(capacity * sizeof(word)));
+            if (registry_.splits == nullptr || counts.words() > capacity - registry_.split_values) {
+                counts.threads = 0;
+                return;
+            }
+            counts.far_rows = row = registry_.splits + registry_.split_values;
+            registry_.split_values += counts.words();
+        }
         for (const thread_model* const each : threads_) {
-            if (each != &own_ && each->counted == each->at_begin) continue;
-            word* const row = rows + width * count++;
+            if (!has_row(each)) continue;
             row[0] = static_cast<word>(each->id);
             subtract(each->at_begin, each->counted, row + 1);
+            row += 1 + counts.size();
         }
-        registry_.split_values += width * count;
-        return {rows, count};
     }
 
     void empty_models() noexcept {
