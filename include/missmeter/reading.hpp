@@ -168,11 +168,6 @@ struct count_data {
         data_of(caveats).bits &= ~data_of(only).bits;
         if (applies) caveats |= which;
     }
-    // `dead_event` is null if the table's first choice is counted.
-    void set_stand_in_for(const char* dead_event) noexcept {
-        set_caveat(caveat::stand_in, dead_event != nullptr);
-        data_of(caveats).dead_event = dead_event;
-    }
     // `with` is null if the work was not shared.
     void set_shared_work(const reason* with) noexcept {
         set_caveat(caveat::shared_work, with != nullptr);

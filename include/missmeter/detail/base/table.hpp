@@ -1,15 +1,13 @@
 #pragma once
 
-// The forms that reports take: coloured text, aligned tables, and JSON.
+// Coloured text and aligned tables, for a terminal.
 #include <missmeter/detail/base/json.hpp>
 #include <missmeter/detail/base/os/process.hpp>
 #include <missmeter/detail/base/text.hpp>
 
-#include <concepts>
 #include <cstdio>
 #include <cstdlib>
 #include <ostream>
-#include <vector>
 
 #ifndef MISSMETER_DISABLE
 #include <iostream>
@@ -54,19 +52,6 @@ inline colour colour_of([[maybe_unused]] std::ostream& out) {
 
 }  // namespace MISSMETER_DETAIL_STREAMS
 
-enum class align : bool { left, right };
-
-struct cell {
-    own_string text{};
-    style look = style::plain;
-};
-
-// `share` is from 0 to 1. ASCII, because terminals disagree on the width of block characters.
-inline cell bar(double share, std::size_t width) {
-    const auto halves = static_cast<std::size_t>(2 * share * static_cast<double>(width));
-    return {own_string((halves + 1) / 2, '#'), style::bar};
-}
-
 inline constexpr std::size_t screen_width = 120;
 
 // Aligned columns under a row of headings. Every cell is made printable, so it may hold any text.
@@ -98,12 +83,6 @@ class text_table {
         left(heading, text).columns_[next_ - 1].shorten = shorten;
     }
 
-    void add_column(std::string_view heading, align side, const std::vector<cell>& cells) {
-        columns_.push_back({heading, side, {{heading, style::heading}}});
-        for (const cell& each : cells) columns_.back().cells.push_back(each);
-        rows_ = std::max(rows_, cells.size());
-    }
-
     std::size_t size() const noexcept { return rows_; }
 
     // Each line ends in a newline, and none in a space.
@@ -121,6 +100,11 @@ class text_table {
     static constexpr std::size_t widest_column = 160;
     static constexpr std::size_t narrowest_last_column = 12;
 
+    enum class align : bool { left, right };
+    struct cell {
+        own_string text{};
+        style look = style::plain;
+    };
     struct column {
         own_string heading;
         align side;
@@ -172,136 +156,6 @@ class text_table {
     }
 
     own_vector<column> columns_;
-    std::size_t next_ = 0;
-    std::size_t rows_ = 0;
-};
-
-// One value of a JSON member or a CSV field.
-class scalar {
-  public:
-    scalar() = default;  // null
-    scalar(bool value) : scalar(value ? "true" : "false", false) {}
-    template <std::integral T>
-    scalar(T value) : scalar(decimal(value), false) {}
-    scalar(double value) : scalar(is_finite(value) ? formatted_number(value) : "", false) {}
-    scalar(std::string_view text) : scalar(text, true) {}
-    scalar(const std::string& text) : scalar(text, true) {}
-    scalar(const own_string& text) : scalar(text, true) {}
-    scalar(const char* text) : scalar(text != nullptr ? text : "", text != nullptr) {}
-    template <class T>
-    scalar(const std::optional<T>& value) : scalar(value ? scalar(*value) : scalar()) {}
-
-    // A value that is JSON already; null if it is empty.
-    static scalar verbatim(std::string_view json) { return {json, false}; }
-
-    own_string json() const {
-        if (is_text_) return joined({"\"", escaped(text_, escaping::json), "\""});
-        return text_.empty() ? "null" : text_;
-    }
-    own_string csv() const { return is_text_ ? csv_field(text_) : own_string(text_); }
-
-  private:
-    scalar(std::string_view text, bool is_text) : text_(text), is_text_(is_text) {}
-
-    own_string text_;
-    bool is_text_ = false;
-};
-
-// JSON whose top level is an object. Inside an array, keys are ignored.
-class json_writer {
-  public:
-    json_writer() : json_writer(json_layout::indented) {}
-    explicit json_writer(json_layout layout) { open('{', '}', layout); }
-
-    void add(std::string_view key, const scalar& value) {
-        begin_member(key);
-        append(text_, {value.json()});
-    }
-    void open_object(const scalar& key = "", json_layout layout = json_layout::indented) {
-        begin_member(key);
-        open('{', '}', layout);
-    }
-    void open_array(std::string_view key, json_layout layout = json_layout::indented) {
-        begin_member(key);
-        open('[', ']', layout);
-    }
-    void close() {
-        const level closed = levels_.back();
-        levels_.pop_back();
-        if (!empty_ || closed.layout == json_layout::lines) add_space(closed.layout);
-        text_ += closed.closer;
-        empty_ = false;
-    }
-
-    // These close whatever is open. The first stays off the program's heap, and adds no newline.
-    const own_string& closed() {
-        while (!levels_.empty()) close();
-        return text_;
-    }
-    std::string finish() { return joined({closed(), "\n"}); }
-
-  private:
-    struct level {
-        char closer;
-        json_layout layout;
-    };
-
-    void open(char opener, char closer, json_layout layout) {
-        text_ += opener;
-        levels_.push_back({closer, layout});
-        empty_ = true;
-    }
-    void begin_member(const scalar& key) {
-        const level inside = levels_.back();
-        if (!std::exchange(empty_, false)) append(text_, {inside.layout == json_layout::tight ? ", " : ","});
-        add_space(inside.layout);
-        if (inside.closer == '}') append(text_, {key.json(), ": "});
-    }
-    void add_space(json_layout layout) {
-        if (layout != json_layout::tight) text_ += layout == json_layout::padded ? ' ' : '\n';
-        if (layout == json_layout::indented) text_.append(2 * levels_.size(), ' ');
-    }
-
-    own_string text_;
-    own_vector<level> levels_;
-    bool empty_ = true;
-};
-
-inline scalar only_if(bool known, const scalar& value) { return known ? value : scalar(); }
-
-// Fills a text_table a row at a time. Every row must give the same columns, in the same order.
-class row_writer {
-  public:
-    void start() noexcept {
-        ++rows_;
-        next_ = 0;
-    }
-    void add(std::string_view heading, align side, cell value) {
-        if (next_ == columns_.size()) columns_.push_back({own_string(heading), side, {}});
-        columns_[next_++].cells.push_back(std::move(value));
-    }
-    void left(std::string_view heading, std::string_view text) {
-        add(heading, align::left, {own_string(text)});
-    }
-    void right(std::string_view heading, std::string_view text) {
-        add(heading, align::right, {own_string(text)});
-    }
-
-    std::size_t size() const noexcept { return rows_; }
-    text_table finish() {
-        text_table table;
-        for (column& each : columns_) table.add_column(each.heading, each.side, std::move(each.cells));
-        return table;
-    }
-
-  private:
-    struct column {
-        own_string heading;
-        align side;
-        std::vector<cell> cells;
-    };
-
-    std::vector<column> columns_;
     std::size_t next_ = 0;
     std::size_t rows_ = 0;
 };
