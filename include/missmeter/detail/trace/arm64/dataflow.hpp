@@ -468,6 +468,10 @@ inline loop_step step_of(const instruction& i) noexcept {
     const auto bits_of = [](const register_set& all) { return loop_step::bits_of(all) & ~(word{1} << sp); };
     const word address = bits_of(flow.address),
                loads = loop_step::operand(address, static_cast<word>(i.offset));
+    if (i.access == access::load_and_store && (!i.has(29) || i.field(12, 4) == 8)) {  // cas, swp
+        return {i.has(29) ? kind::swaps : kind::compares_and_swaps, bits_of(flow.reads) | address,
+                bits_of(flow.writes), loads};
+    }
     if (flow.latency == latency_class::atomic || i.form == form::load_exclusive)
         return {kind::atomic, 0, 0, loads};
     const bool in_frame = (i.base == sp || i.base == frame_pointer) && i.index == no_register;
