@@ -439,7 +439,7 @@ class thread_set {
         if (!listed && os::may_have_other_threads()) note_gap(reasons::unlisted_threads);
     }
 
-    const model_plan& plan_;
+    const model_plan plan_;  // a copy, as longjmp may leave the frame of the group
     const address_layout& marks_;
     thread_registry& registry_;
     const os::owner process_ = os::owner::calling_thread();
