@@ -225,6 +225,8 @@ class perf_descriptor {
         return __builtin_expect(got >= 0, 1) ? got : read_again(buffer, size);
     }
 
+    bool is_ours() const noexcept { return number_ >= 0 && stands_for_the_event(number_); }
+
     MISSMETER_DETAIL_BEGIN_COLD
 
     perf_descriptor() = default;
@@ -251,7 +253,6 @@ class perf_descriptor {
         if (high >= 0) os::close(stands_for_the_event(high) ? std::exchange(number_, high) : high);
     }
 
-    bool is_ours() const noexcept { return number_ >= 0 && stands_for_the_event(number_); }
     // -1 before adopt(). The number is not checked, so use it only right after that.
     int number() const noexcept { return number_; }
 
@@ -264,19 +265,6 @@ class perf_descriptor {
     }
 
   private:
-    // Any other kind of file refuses PERF_EVENT_IOC_ID, and is not changed by it.
-    [[nodiscard]] static bool ask_id(int number, std::uint64_t& id) noexcept {
-        // The request is an int in musl and an unsigned long in glibc.
-        const auto ask = [&]<class Request>(int (*control)(int, Request, ...)) {
-            return control(number, static_cast<Request>(_IOR('$', 7, std::uint64_t*)), &id) == 0;
-        };
-        return ask(::ioctl);
-    }
-    bool stands_for_the_event(int number) const noexcept {
-        std::uint64_t id = 0;
-        return ask_id(number, id) && id == id_;
-    }
-
     // ECHILD lasts while a thread's inherited copy of the group is being built or torn down.
     long read_again(void* buffer, std::size_t size) const noexcept {
         long got = -1;
@@ -288,6 +276,20 @@ class perf_descriptor {
     }
 
     MISSMETER_DETAIL_END_COLD
+
+    // Any other kind of file refuses PERF_EVENT_IOC_ID, and is not changed by it.
+    [[nodiscard]] static bool ask_id(int number, std::uint64_t& id) noexcept {
+        // The request is an int in musl and an unsigned long in glibc.
+        const auto ask = [&]<class Request>(int (*control)(int, Request, ...)) {
+            return control(number, static_cast<Request>(_IOR('$', 7, std::uint64_t*)), &id) == 0;
+        };
+        return ask(::ioctl);
+    }
+    // This is not cold, as a region counts it when read() checks.
+    [[gnu::noinline]] bool stands_for_the_event(int number) const noexcept {
+        std::uint64_t id = 0;
+        return ask_id(number, id) && id == id_;
+    }
 
     // Asking for the id costs a system call, so a descriptor that has answered within the last 100
     // microseconds is trusted.
