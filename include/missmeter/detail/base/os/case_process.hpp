@@ -86,14 +86,18 @@ class case_process {
 [[gnu::weakref("__gcov_exit")]] static void write_gcc_coverage();
 [[gnu::weakref("__llvm_profile_write_file")]] static int write_clang_coverage();
 
+// A program that is built for coverage would write its counts in one of the handlers that a child skips.
+inline void write_coverage() noexcept {
+    if (write_gcc_coverage != nullptr) write_gcc_coverage();
+    if (write_clang_coverage != nullptr) write_clang_coverage();
+}
+
 // Makes exit stop once it has run the handlers and destructors that are registered after this call. The
 // earlier ones are the parent's. Last(status) gives the status to exit with.
 template <int (*Last)(int)>
 void exit_without_parents_handlers() noexcept {
     constexpr auto stop = [](int status, void*) {
-        // These would write their counts and their report in handlers that are skipped.
-        if (write_gcc_coverage != nullptr) write_gcc_coverage();
-        if (write_clang_coverage != nullptr) write_clang_coverage();
+        write_coverage();
         if (write_exit_report != nullptr) write_exit_report();
         ::_exit(Last(status));
     };
