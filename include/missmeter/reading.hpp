@@ -363,6 +363,12 @@ struct count_table : bounded_vector<count, max_events> {
         return *this;
     }
 
+    // The rows are found by the number of counts, so they cannot outlast a change of it.
+    void truncate(std::size_t most) noexcept {
+        if (most < size()) threads = 0;
+        bounded_vector::truncate(most);
+    }
+
     std::size_t words() const noexcept { return threads * (1 + size()); }
     bool has_room_for_rows() const noexcept {
         return words() * sizeof(std::uint64_t) <= (max_events - size()) * sizeof(count);

@@ -123,3 +123,16 @@ TEST_CASE("events past the limit are absent and say so, and the others count") {
     CHECK(cause_of(r[events[2]]) == "unsupported_event");
     CHECK(cause_of(r[events.back()]) == "too_many_events");
 }
+
+TEST_CASE("a reading that loses a count does not take that count's bytes for its threads' parts") {
+    mm::reading whole;
+    mm::detail::count_table& counts = mm::detail::data_of(whole).counts;
+    counts.push_back(complete(5));
+    counts.push_back(complete(9));
+    counts.threads = 1;
+    std::fill_n(counts.own_rows(), counts.words(), 5);
+    REQUIRE(mm::reading(whole).thread(0)[mm::llc_misses] == 5);
+    counts.truncate(1);
+    CHECK(whole[mm::llc_misses] == 5);
+    CHECK(whole.thread(0)[mm::llc_misses].absent());
+}
