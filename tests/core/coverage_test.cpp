@@ -1,4 +1,4 @@
-#include <missmeter/detail/perf/kernel_group.hpp>
+#include <missmeter/detail/perf/open_group.hpp>
 
 #include <core/helpers.hpp>
 
@@ -51,4 +51,20 @@ TEST_CASE("an outer part's extra time does not stand in for a loss at a region's
     CHECK((seen.state == state::partial && seen.whole == 0));
     const perf::coverage unbroken[] = {covering(120, 120), covering(0, 100)};
     CHECK(perf::coverage_of_alternatives(unbroken, 2, false).state == state::complete);
+}
+
+TEST_CASE("a counter that ran backwards on an idle core type is not taken from the other's count") {
+    perf::open_group group;
+    for (int core = 0; core < 2; ++core) {
+        auto* const set = new perf::kernel_group({}, mm::detail::os::owner::calling_thread());
+        group.parts.push_back({set, {1}});
+        if (set->add(perf::any_software_counter) != 0) return;  // any event will do, if one opens
+    }
+    perf::kernel_snapshot start[] = {read_at(50, 20), read_at(50, 20)};
+    perf::kernel_snapshot end[] = {read_at(150, 120), read_at(150, 20)};
+    end[0].totals.values[0] = 70;
+    start[1].totals.values[0] = 30;
+    mm::detail::count_data sum;
+    perf::region_counts(group, start, end).fill(sum, 0);
+    CHECK(sum.missing.is(mm::detail::reasons::ran_backwards));
 }

@@ -161,8 +161,7 @@ class direct_reader {
     std::uint64_t forbidden_[max_group_counters] = {};
 };
 
-[[gnu::noinline]] inline coverage coverage_between(const kernel_snapshot& start,
-                                                   const kernel_snapshot& end) noexcept {
+inline coverage coverage_between(const kernel_snapshot& start, const kernel_snapshot& end) noexcept {
     if (start.failed() || end.failed()) return {count_state::absent, (start.failed() ? start : end).failure};
     const bool timed = start.timed != 0 && end.timed != 0;
     const nanoseconds whole = timed ? gap_between(end.totals.enabled, start.totals.enabled) : 0;
@@ -270,6 +269,16 @@ class alignas(64) kernel_group {
         now.timed = 1;
     }
 
+    // How much of the time between two of its snapshots the set counted.
+    [[gnu::noinline]] coverage coverage_of(const kernel_snapshot& start,
+                                           const kernel_snapshot& end) const noexcept {
+        const std::size_t size = start.failed() || end.failed() ? 0 : members_.size();
+        std::uint64_t any = 0;
+        for (std::size_t i = 0; i < size; ++i) any |= end.totals.values[i] - start.totals.values[i];
+        return any < below_zero ? coverage_between(start, end)
+                                : coverage{count_state::absent, &reasons::ran_backwards};
+    }
+
     MISSMETER_DETAIL_HOT const counter_list& members() const noexcept { return members_; }
     MISSMETER_DETAIL_HOT const os::owner& owner() const noexcept { return owner_; }
     MISSMETER_DETAIL_HOT const os::perf_descriptor& leader() const noexcept { return descriptors_[0]; }
@@ -339,7 +348,7 @@ class alignas(64) kernel_group {
     // Takes `now`, and says how much of the time since `start` the set has run.
     coverage ran_since(const kernel_snapshot& start, kernel_snapshot& now) const noexcept {
         read_totals(now);
-        return coverage_between(start, now);
+        return coverage_of(start, now);
     }
     // Whether the kernel has the set on the PMU just now.
     bool is_running() const noexcept {

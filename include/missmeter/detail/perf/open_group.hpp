@@ -326,14 +326,8 @@ class region_counts {
     [[gnu::noinline]] region_counts(const open_group& group, const kernel_snapshot* start,
                                     const kernel_snapshot* end) noexcept
         : group_(group), start_(start), end_(end) {
-        for (std::size_t i = 0; i < group.parts.size(); ++i) {
-            parts_[i] = coverage_between(start[i], end[i]);
-            for (std::size_t m = 0; !parts_[i].absent() && m < group.parts[i].counters->members().size();
-                 ++m) {
-                if (end[i].totals.values[m] - start[i].totals.values[m] >= below_zero)
-                    parts_[i] = {count_state::absent, &reasons::ran_backwards};
-            }
-        }
+        for (std::size_t i = 0; i < group.parts.size(); ++i)
+            parts_[i] = group.parts[i].counters->coverage_of(start[i], end[i]);
         if (group.first_core_part != 0) software_ = parts_[0];
         if (group.core_parts() != 0) cores_ = coverage_of_cores();
     }
