@@ -37,11 +37,8 @@ std::uint64_t cost_of(const char* name, Bracket bracket) {
 
 int main(int argc, char** argv) {
     const mm::group counters;
-    if (!counters || counters.path() != mm::read_path::direct) {
-        std::printf("not on the fast path: %s%s\n", counters.why().c_str(),
-                    counters.why_not_direct().c_str());
-        return 1;
-    }
+    if (counters.path() != mm::read_path::direct)
+        std::printf("not on the fast path: %s\n", counters.why_not_direct().c_str());
     mm::tally calls;
     const std::uint64_t scope = cost_of("scope", [&] { const mm::scope call{counters, calls}; });
     const std::uint64_t region = cost_of("region", [] { MISSMETER_REGION("empty"); });

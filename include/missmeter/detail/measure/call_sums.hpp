@@ -87,6 +87,10 @@ struct call_totals {
         published spread;  // max - min, so that one comparison finds a new extreme on either side
 
         std::uint64_t max() const noexcept { return min.get() != UINT64_MAX ? min.get() + spread.get() : 0; }
+        // For the writer.
+        MISSMETER_DETAIL_HOT bool is_extreme(std::uint64_t value) const noexcept {
+            return spread.value < value - min.value;
+        }
         void set_extremes(std::uint64_t least, std::uint64_t most) noexcept {
             min.set(least);
             spread.set(most - std::min(least, most));
@@ -228,7 +232,7 @@ class call_sums {
             live_.size, [&](std::size_t i) __attribute__((always_inline)) {
                 const std::uint64_t value = counted[i];
                 live_.events[i].total.add(value);
-                work += live_.events[i].spread.value < value - live_.events[i].min.value ? 1U : 0U;
+                work += live_.events[i].is_extreme(value) ? 1U : 0U;
             });
         if (work != 0) [[unlikely]]
             return finish_call(counted, items, work != further_work_);
@@ -271,13 +275,13 @@ class call_sums {
                                        bool has_new_extreme) noexcept {
         const std::uint64_t work = std::exchange(further_work_, further_work_ & for_histograms);
         const std::size_t size = live_.size;
-        if (has_new_extreme || work % for_children != 0) [[unlikely]] {
+        if (has_new_extreme || work % for_children != 0) {
             for (std::size_t i = 0; i < size; ++i) {
                 if (has_event(work, i)) {
                     live_.further[i].missed_calls.add(1);
                     live_.further[i].missed_items.add(items);
                 } else {
-                    live_.events[i].widen(counted[i], counted[i]);
+                    if (live_.events[i].is_extreme(counted[i])) live_.events[i].widen(counted[i], counted[i]);
                     if ((work & for_histograms) != 0) bucket(i, histogram::bucket_of(counted[i])).add(1);
                 }
             }

@@ -206,7 +206,7 @@ inline group_id turn_of(group_id group) noexcept { return group_id{~static_cast<
         if (call.store->options.sample_every == 1 && counters->usable_here())
             call.slot->short_cut.store(id, std::memory_order_relaxed);
         call.start.group = id;
-        enter_call(*counters, mark_in(call.start.mark));
+        counters->enter(mark_in(call.start.mark));
     }
 }
 

@@ -191,10 +191,11 @@ class alignas(64) engine {
     // Scopes have a short path for the usual group: one part at most, on the calling thread, with no counter
     // in doubt. Only the slow path notes which parts of a sum have counted, so those must be decided first.
     void weigh_sums() noexcept {
-        worst_part_ = group_.weigh_sums();
+        findings_weighed_ = proof::findings.load();
+        const event_health worst_part = group_.weigh_sums();
         if (direct_reader_.exists() || system_call_reader_.exists()) return;
         if (group_.parts.empty() && clock_.in_use()) direct_reader_ = owner_;
-        if (only_ == nullptr || group_.watches_others() || worst_part_ < event_health::dead) return;
+        if (only_ == nullptr || group_.watches_others() || worst_part < event_health::dead) return;
         for (std::size_t event = 0; event < blank().size(); ++event) {
             if (group_.parts[0].is_doubted(event)) return;
         }
@@ -221,7 +222,7 @@ class alignas(64) engine {
         std::memset(counted, 0, blank().size() * sizeof *counted);
         clock_.store_time_since(start.time, counted);
         group_.note_counts(end);
-        if (worst_part_ != event_health::alive) weigh_sums();
+        if (findings_weighed_ != proof::findings.load()) weigh_sums();
         return region_counts(group_, start.parts, end).add_to(counted);
     }
 
@@ -306,7 +307,7 @@ class alignas(64) engine {
     os::owner system_call_reader_;
     os::owner owner_;
     wall_clock clock_;
-    event_health worst_part_ = event_health::alive;  // of the sums
+    std::uint64_t findings_weighed_ = 0;
 
   protected:
     // Takes the snapshots of `end`, or says why that may not be done.

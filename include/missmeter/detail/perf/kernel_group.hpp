@@ -252,6 +252,7 @@ class alignas(64) kernel_group {
         read_totals(now);
         if (now.failed() || (last_rewrite != 0 && now.totals.enabled <= last_rewrite)) return recover(now);
         if (demands_counters && !direct_.is_within_limits()) return now.fail(reasons::wrong_counter);
+        if (!is_paused_ && paused_ == 0) return;
         const nanoseconds paused = is_paused_ ? paused_until_now() : paused_;
         now.pauses = static_cast<std::uint32_t>(paused);
         now.lost += paused;

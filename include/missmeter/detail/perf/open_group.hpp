@@ -187,7 +187,7 @@ class open_group {
         const bool by_system_call = timed && timed_starts_ != 0 && !core_set().has_clock();
         if (by_system_call) --timed_starts_;
         for (std::size_t i = 0; i < parts.size(); ++i) take(i, start[i], timed, by_system_call);
-        if (follows_migrations()) note_whether_a_part_ran(start, start);
+        if (follows_migrations()) start[first_core_part].some_part_ran = some_part_runs(start, start);
     }
 
     void end(const kernel_snapshot* start, kernel_snapshot* end, bool timed) noexcept {
@@ -198,7 +198,13 @@ class open_group {
             if (end[i].timed == 0) take(i, end[i], true, !core_set().has_clock());
         }
         kernel_snapshot later[max_parts];
-        if (follows_migrations()) note_whether_a_part_ran(end, later);
+        if (follows_migrations()) end[first_core_part].some_part_ran = some_part_runs(end, later);
+    }
+
+    // Whether every counter behind an event has been seen to count in this process.
+    bool is_proven(const group_part& part, std::size_t event) const noexcept {
+        return has_bit(impossible, event) ||
+               (part.health_of(part.members[event]) == event_health::alive && !part.is_doubted(event));
     }
 
     [[gnu::noinline]] void note_counts(const kernel_snapshot* now) const noexcept {
@@ -206,8 +212,17 @@ class open_group {
             proof::note_counts(*parts[i].counters, now[i]);
     }
 
+    MISSMETER_DETAIL_BEGIN_COLD
+
+    open_group() noexcept {}  // NOLINT(modernize-use-equals-default): that would zero the blank reading
+    open_group(const open_group&) = delete;
+    open_group& operator=(const open_group&) = delete;
+    ~open_group() {
+        for (const group_part& each : parts) release(each.counters);
+    }
+
     // Brings the evidence of the blank reading's sums up to date. Returns the least that is known of a part.
-    [[gnu::noinline]] event_health weigh_sums() const noexcept {
+    event_health weigh_sums() const noexcept {
         event_health worst = event_health::alive;
         for (std::size_t event = 0; event < blank.size(); ++event) {
             sum_evidence* const evidence = counts_of(blank)[event].evidence;
@@ -223,21 +238,6 @@ class open_group {
             }
         }
         return worst;
-    }
-
-    MISSMETER_DETAIL_BEGIN_COLD
-
-    open_group() noexcept {}  // NOLINT(modernize-use-equals-default): that would zero the blank reading
-    open_group(const open_group&) = delete;
-    open_group& operator=(const open_group&) = delete;
-    ~open_group() {
-        for (const group_part& each : parts) release(each.counters);
-    }
-
-    // Whether every counter behind an event has been seen to count in this process.
-    bool is_proven(const group_part& part, std::size_t event) const noexcept {
-        return has_bit(impossible, event) ||
-               (part.health_of(part.members[event]) == event_health::alive && !part.is_doubted(event));
     }
 
     // For tallies, which know only the blank reading. Other threads may read that once the group is open.
@@ -280,6 +280,7 @@ class open_group {
             for (std::size_t i = 0; i < sum.totals.members; ++i)
                 sum.totals.values[i] += part.totals.values[i];
         }
+        if (covers().kind == target_kind::all_threads) return;
         // A CPU that comes online has no counters, even if it had some before.
         const std::uint64_t cpus = digest_of_online_cpus(covers());
         if (cpus != 0 && cpus != cpus_at_opening) cpus_changed_ = true;
@@ -291,18 +292,18 @@ class open_group {
     bool is_direct(std::size_t part) const noexcept { return part == first_core_part && reads_directly(); }
     bool follows_migrations() const noexcept { return core_parts() > 1 && !watches_others(); }
 
-    // Notes whether some core part lost no time between its last snapshot and `now`, or else until `again`.
-    [[gnu::noinline]] void note_whether_a_part_ran(kernel_snapshot* now, kernel_snapshot* again) noexcept {
+    // Whether some core part lost no time between its last snapshot and `now`.
+    bool some_part_ran_until(const kernel_snapshot* now) noexcept {
         bool ran = false;
-        for (const bool read_again : {false, true}) {
-            if (ran) break;
-            for (std::size_t i = first_core_part; i < parts.size(); ++i) {
-                if (read_again) take(i, again[i], false, false);
-                const nanoseconds lost = (read_again ? again : now)[i].lost;
-                ran = std::exchange(last_lost_[i], lost) == lost || ran;
-            }
-        }
-        now[first_core_part].some_part_ran = ran;
+        for (std::size_t i = first_core_part; i < parts.size(); ++i)
+            ran |= std::exchange(last_lost_[i], now[i].lost) == now[i].lost;
+        return ran;
+    }
+    // If none did, this reads them `again`.
+    [[gnu::noinline]] bool some_part_runs(const kernel_snapshot* now, kernel_snapshot* again) noexcept {
+        if (some_part_ran_until(now)) return true;
+        for (std::size_t i = first_core_part; i < parts.size(); ++i) take(i, again[i], false, false);
+        return some_part_ran_until(again);
     }
 
     [[gnu::noinline]] void take(std::size_t part, kernel_snapshot& now, bool timed,
@@ -358,29 +359,31 @@ class region_counts {
         if (seen.absent()) return result.set_absent(*seen.why);
 
         std::uint64_t sum = is_software ? value_of(0, event) : 0;
+        for (std::size_t i = first; !is_software && i < group_.parts.size(); ++i)
+            sum += result.shares[i - first].value = value_of(i, event);
+
         bool proven = true;
         bool narrowed = false;
-        const reason* too_low = nullptr;  // if the sum is not 0
+        const reason* too_low = nullptr;
         for (std::size_t i = first; !is_software && i < group_.parts.size(); ++i) {
             const group_part& part = group_.parts[i];
-            share& of_core = result.shares[i - first];
-            of_core.value = value_of(i, event);
-            sum += of_core.value;
-            if (seen.complete() && part.is_doubted(event)) too_low = &reasons::doubted_counter;
+            if (sum != 0 && seen.complete() && part.is_doubted(event)) too_low = &reasons::doubted_counter;
             if (!part_ran(i)) continue;
-            if (too_low == nullptr && result.evidence != nullptr && part.has_silent_part(event))
+            if (sum == 0) {
+                proven = proven && group_.is_proven(part, event);
+            } else if (too_low == nullptr && result.evidence != nullptr && part.has_silent_part(event)) {
                 too_low = &reasons::silent_part;
-            proven = proven && group_.is_proven(part, event);
-            narrowed =
-                narrowed || of_core.defined == nullptr || !has(of_core.defined->includes, traits::stores);
+            }
+            const definition* const defined = result.shares[i - first].defined;
+            narrowed = narrowed || defined == nullptr || !has(defined->includes, traits::stores);
         }
         // A core type that can count only loads narrows only the regions that ran on it.
         if (group_.core_parts() > 1 && !narrowed) result.set_caveat(caveat::narrowed, false);
         result.split_known = !is_software;
-        if (too_low != nullptr && sum != 0) return result.set_partial(sum, *too_low);
+        if (too_low != nullptr) return result.set_partial(sum, *too_low);
         if (seen.complete()) {
             result.set_complete(sum);
-            return result.set_caveat(caveat::unproven_zero, sum == 0 && !proven);
+            return result.set_caveat(caveat::unproven_zero, !proven);
         }
         result.set_partial(sum, *seen.why);
         result.covered = seen.covered;

@@ -81,6 +81,8 @@ struct record {
 
 inline constexpr std::size_t capacity = 512;
 MISSMETER_DETAIL_SHARED inline constinit record records[capacity] = {};
+// It rises after each finding, so that what was worked out from the records need not be worked out again.
+MISSMETER_DETAIL_SHARED inline constinit std::atomic<std::uint64_t> findings = 0;
 
 // Never 0. The privilege mode is left out: an event that counts in one mode is alive. A sum's key is made by
 // passing each part's key to the next.
@@ -119,15 +121,18 @@ inline event_health health_of(const counter_spec& counter) noexcept {
 
 [[gnu::noinline]] inline void note(const counter_spec& counter, event_health found) noexcept {
     if (record* const known = record_of(key_of(counter), true)) raise_to(known->health, found);
+    findings.fetch_add(1);
 }
 
 // Notes the members that have counted since their set opened.
 inline void note_counts(kernel_group& set, const kernel_snapshot& now) noexcept {
-    for (std::size_t i = 0; !now.failed() && i < set.members().size(); ++i) {
-        if (now.totals.values[i] == 0 || has_bit(set.counted.load(), i)) continue;
-        note(set.members()[i], event_health::alive);
+    const std::uint64_t silent = (single_bit(set.members().size()) - 1) & ~std::uint64_t{set.counted.load()};
+    for (std::uint64_t rest = now.failed() ? 0 : silent; rest != 0; rest &= rest - 1) {
+        const auto i = static_cast<std::size_t>(std::countr_zero(rest));
+        if (now.totals.values[i] == 0) continue;
         if (has_bit(set.on_doubted_counter, i)) last_counter::note(counter_health::alive);
         set.counted.fetch_or(1U << i);
+        note(set.members()[i], event_health::alive);
     }
 }
 
