@@ -26,7 +26,7 @@ bool is_pinned_down(subject watched, mm::detail::traits includes, const capaciti
     bool must_count = false;
     bool must_be_quiet = false;
     for (const test_loop which : all_loops) {
-        const auto expected = expectation(includes, which, room, true).of(watched);
+        const auto expected = expectation{includes, which, room, true}.of(watched);
         if (!expected) continue;
         must_count = must_count || expected->least >= 0.25;
         must_be_quiet = must_be_quiet || expected->most <= 0.05;
@@ -51,7 +51,7 @@ TEST_CASE("every recipe for a miss event, on every CPU, has a floor in one loop 
 
 TEST_CASE("a floor is half of the share that the caches cannot hold") {
     const auto floor_in = [](const capacities& room) {
-        return expectation(mm::detail::traits::loads, test_loop::beyond_llc, room, true)
+        return expectation{mm::detail::traits::loads, test_loop::beyond_llc, room, true}
             .of(subject::llc_fills)
             ->least;
     };

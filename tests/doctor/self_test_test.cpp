@@ -165,10 +165,9 @@ TEST_CASE("a part that only another core can raise may stay at 0") {
 TEST_CASE("a hypervisor is suspected only in a guest") {
     for (const bool guest : {false, true}) {
         for (const double seen : {0.0, 0.1}) {
-            core_result core{.in_a_guest = guest, .events = {{mm::llc_misses}}};
             event_result test{.tested = mm::llc_misses, .checks = {{test_loop::beyond_llc, {0.5, 16}, seen}}};
-            conclude(test, core);
-            CHECK(core_test::mentions(core.events[0].why.fix(), "hypervisor") == guest);
+            conclude(test, {.in_a_guest = guest});
+            CHECK(core_test::mentions(test.why.fix(), "hypervisor") == guest);
         }
     }
 }

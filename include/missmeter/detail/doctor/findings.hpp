@@ -1,13 +1,8 @@
 #pragma once
 
 #include <missmeter/doctor.hpp>
-#include <missmeter/detail/base/os/process.hpp>
-#include <missmeter/detail/base/text.hpp>
 #include <missmeter/detail/doctor/self_test.hpp>
-#include <missmeter/detail/events/machine.hpp>
 #include <missmeter/detail/events/planner.hpp>
-#include <missmeter/detail/perf/open_counter.hpp>
-#include <missmeter/detail/perf/survey.hpp>
 
 #include <array>
 
@@ -132,13 +127,6 @@ inline cause refusal_of(privilege mode, const perf::place& where, const machine&
     return error == 0 ? cause{} : perf::diagnose(error, counter, where, host);
 }
 
-// CAP_PERFMON, or CAP_SYS_ADMIN, which includes it.
-inline bool has_perfmon_capability() {
-    constexpr std::uint64_t either = std::uint64_t{1} << 38U | std::uint64_t{1} << 21U;
-    const std::string mask(os::small_file("/proc/self/status").value_after("CapEff:"));
-    return (std::strtoull(mask.c_str(), nullptr, 16) & either) != 0;
-}
-
 // The CPU, its PMUs, and what this process may do with them.
 inline host_findings examine_host() {
     host_findings found{.identity = ask_cpu().identity, .surveyed = survey_machine()};
@@ -152,9 +140,12 @@ inline host_findings examine_host() {
 
     if (const long long level = perf::paranoid_level(); level != perf::unknown_paranoid_level)
         found.paranoid = level;
-    found.has_perfmon = has_perfmon_capability();
-    found.has_seccomp_filter = os::thread_has_seccomp_filter() ||
-                               os::small_file("/proc/self/status").value_after("\nSeccomp:\t") == "2";
+    const os::small_file status("/proc/self/status");
+    // CAP_PERFMON, or CAP_SYS_ADMIN, which includes it.
+    constexpr std::uint64_t either = std::uint64_t{1} << 38U | std::uint64_t{1} << 21U;
+    const own_string capabilities = status.value_after("CapEff:");
+    found.has_perfmon = (std::strtoull(capabilities.c_str(), nullptr, 16) & either) != 0;
+    found.has_seccomp_filter = os::thread_has_seccomp_filter() || status.value_after("\nSeccomp:\t") == "2";
     const machine& host = found.surveyed;
     found.permissions = {
         {"user_mode", "user mode", refusal_of(privilege::user, {}, host)},

@@ -1,14 +1,7 @@
 #pragma once
 
-#include <missmeter/doctor.hpp>
-#include <missmeter/report.hpp>
-#include <missmeter/detail/base/event_names.hpp>
-#include <missmeter/detail/base/readings.hpp>
 #include <missmeter/detail/base/table.hpp>
-#include <missmeter/detail/base/text.hpp>
 #include <missmeter/detail/doctor/findings.hpp>
-#include <missmeter/detail/report/columns.hpp>
-#include <missmeter/detail/report/fields.hpp>
 
 // The doctor's findings as text and as JSON, and the definitions of doctor.hpp.
 namespace missmeter {
@@ -125,20 +118,15 @@ inline own_string definitions_of(const std::vector<event_finding>& events, const
     return out;
 }
 
-// "llc_misses in beyond_llc: 0.0010 for each access, outside 0.484 to 16.00"
-inline own_string text_of(const check& made, const event& tested) {
-    const own_string subject = joined({name_with_mode(tested), " in ", name_of(made.loop), ": "});
-    if (!made.seen) return subject + made.unseen.own_text();
-    return joined({subject, rounded(*made.seen), " for each access, ",
-                   made.result() == outcome::passed ? "within " : "outside ", rounded(made.expected.least),
-                   " to ", rounded(made.expected.most)});
-}
-
 // The bounds that an event broke, and its parts that stayed at 0.
 inline own_string remarks_on(const event_result& test) {
     own_string out;
-    for (const check& made : test.checks)
-        out += text_if(made.result() == outcome::failed, {"! ", text_of(made, test.tested), "\n"});
+    for (const check& made : test.checks) {
+        if (made.result() != outcome::failed) continue;
+        append(out, {"! ", name_with_mode(test.tested), " in ", name_of(made.loop), ": ", rounded(*made.seen),
+                     " for each access, outside ", rounded(made.expected.least), " to ",
+                     rounded(made.expected.most), "\n"});
+    }
     for (const sum_part& part : test.parts) {
         const bool off = part.needs == stimulus::prefetcher && test.result == outcome::passed;
         out +=
@@ -160,12 +148,14 @@ inline own_string text_of(const core_result& core, colour use) {
         table.row().left("Event", name_with_mode(test.tested));
         table.left("Result", causes.marked(name_of(test.result), test.why),
                    test.result == outcome::failed ? style::warning : style::plain);
-        for (const test_loop which : all_loops) {
-            const check* const made = test.check_in(which);
-            const bool failed = made != nullptr && made->result() == outcome::failed;
-            const own_string figure = made == nullptr ? "" : made->seen ? rounded(*made->seen) : "?";
+        // The checks are in the order of the loops.
+        for (auto made = test.checks.begin(); const test_loop which : all_loops) {
+            const bool has_check = made != test.checks.end() && made->loop == which;
+            const bool failed = has_check && made->result() == outcome::failed;
+            const own_string figure = !has_check ? "" : made->seen ? rounded(*made->seen) : "?";
             table.right(name_of(which), failed ? "! " + figure : figure,
                         failed ? style::warning : style::plain);
+            if (has_check) ++made;
         }
         remarks += remarks_on(test);
         ran = ran || !test.checks.empty();

@@ -1,8 +1,6 @@
 #pragma once
 
-#include <missmeter/event.hpp>
 #include <missmeter/reading.hpp>
-#include <missmeter/detail/base/numbers.hpp>
 #include <missmeter/detail/doctor/loops.hpp>
 #include <missmeter/detail/events/machine.hpp>
 #include <missmeter/detail/events/plan.hpp>
@@ -16,7 +14,6 @@ MISSMETER_DETAIL_BEGIN_COLD
 struct bounds {
     double least = 0;
     double most = 0;
-    friend constexpr bool operator==(const bounds&, const bounds&) = default;
 };
 
 enum class subject : std::uint8_t {
@@ -51,17 +48,13 @@ constexpr subject subject_of(const event& e) noexcept {
     return is_one_of(meaning::cycles) ? subject::cycles : subject::untested;
 }
 
-class expectation {
-  public:
-    // In a loop that was not optimised, the variables are accesses too. `adds_prefetches` is true of a sum
-    // that has a counter for a prefetcher.
-    constexpr expectation(traits includes, test_loop which, const capacities& room, bool optimised,
-                          bool adds_prefetches = false) noexcept
-        : includes_(includes),
-          loop_(which),
-          room_(room),
-          optimised_(optimised),
-          adds_prefetches_(adds_prefetches) {}
+// What an event must count in one loop.
+struct expectation {
+    traits includes;
+    test_loop loop;
+    capacities room;
+    bool optimised;                // otherwise the loop's variables are accesses too
+    bool adds_prefetches = false;  // the event is a sum that has a counter for a prefetcher
 
     // Returns no bounds where real CPUs differ too much for any to hold.
     constexpr std::optional<bounds> of(subject watched) const noexcept {
@@ -75,7 +68,7 @@ class expectation {
             case subject::l1_tlb_fills: return of_tlb(watched);
             case subject::accesses: return of_accesses();
             // The loop has about ten instructions, and each turn waits for a multiplication.
-            case subject::instructions: return only_in(test_loop::in_l1, {4, optimised_ ? 20.0 : 100.0});
+            case subject::instructions: return only_in(test_loop::in_l1, {4, optimised ? 20.0 : 100.0});
             case subject::cycles: return only_in(test_loop::in_l1, {1, 200});
             case subject::untested: break;
         }
@@ -93,25 +86,25 @@ class expectation {
     static constexpr double with_page_tables = 16;
 
     constexpr std::optional<bounds> only_in(test_loop which, bounds expected) const noexcept {
-        return loop_ == which ? std::optional{expected} : std::nullopt;
+        return loop == which ? std::optional{expected} : std::nullopt;
     }
 
     constexpr bool sees_the_accesses() const noexcept {
-        return has(includes_, loop_ == test_loop::stores_only ? traits::stores : traits::loads);
+        return has(includes, loop == test_loop::stores_only ? traits::stores : traits::loads);
     }
 
     // A random access hits with a chance of at most held / span. The floor is half of the remaining misses,
     // in case there is an unlisted cache. A retired access counts at most once.
     constexpr std::optional<bounds> missing(bytes held, double most) const noexcept {
-        const std::uint64_t span = pattern_of(loop_, room_).span().value;
-        if (2 * held.value > span + room_.page.value + room_.line.value) return {};
+        const std::uint64_t span = pattern_of(loop, room).span().value;
+        if (2 * held.value > span + room.page.value + room.line.value) return {};
         const double sure = 1 - static_cast<double>(held.value) / static_cast<double>(span);
-        return bounds{sure / 2, has(includes_, traits::retired) ? 1.25 : most};
+        return bounds{sure / 2, has(includes, traits::retired) ? 1.25 : most};
     }
 
     // A speculative event for loads may count the reads of a store's page walk.
     constexpr std::optional<bounds> of_other_kind() const noexcept {
-        if (loop_ == test_loop::stores_only && has(includes_, traits::speculative)) return {};
+        if (loop == test_loop::stores_only && has(includes, traits::speculative)) return {};
         return none;
     }
 
@@ -120,56 +113,50 @@ class expectation {
     // whether that prefetcher is on or off; its floor is halved again, for the others that it may leave out.
     constexpr std::optional<bounds> of_lines_in_order(subject watched) const noexcept {
         if (watched == subject::l1_fills)
-            return bounds{has(includes_, traits::prefetch) ? 0.5 : 0, with_prefetch};
-        if (!adds_prefetches_) return {};
+            return bounds{has(includes, traits::prefetch) ? 0.5 : 0, with_prefetch};
+        if (!adds_prefetches) return {};
         std::optional<bounds> expected =
-            missing(watched == subject::l2_fills ? room_.l2 : room_.all_caches, with_prefetch);
+            missing(watched == subject::l2_fills ? room.l2 : room.all_caches, with_prefetch);
         if (expected) expected->least /= 2;
         return expected;
     }
 
     constexpr std::optional<bounds> of_cache(subject watched) const noexcept {
-        switch (loop_) {
+        switch (loop) {
             case test_loop::in_l1: return none;
             case test_loop::in_l2:
-                if (watched == subject::l1_fills) return missing(room_.l1, with_prefetch);
+                if (watched == subject::l1_fills) return missing(room.l1, with_prefetch);
                 // Where the L2 is the last level, every L1 miss is a request to it.
                 return watched == subject::llc_requests ? std::nullopt : std::optional{few};
             case test_loop::loads_only:
             case test_loop::stream: return of_lines_in_order(watched);
             case test_loop::beyond_llc:
                 // Lines that earlier stores left dirty may leave now.
-                return sees_the_accesses() ? missing(room_.all_caches, with_page_tables) : std::nullopt;
+                return sees_the_accesses() ? missing(room.all_caches, with_page_tables) : std::nullopt;
             case test_loop::stores_only:
-                return sees_the_accesses() ? missing(room_.all_caches, with_page_tables) : of_other_kind();
+                return sees_the_accesses() ? missing(room.all_caches, with_page_tables) : of_other_kind();
             case test_loop::page_stride: break;
         }
         return {};
     }
 
     constexpr std::optional<bounds> of_tlb(subject watched) const noexcept {
-        if (loop_ == test_loop::in_l1) return none;
-        if (loop_ == test_loop::page_stride || loop_ == test_loop::stores_only)
-            return sees_the_accesses() ? missing(room_.tlb_reach, with_prefetch) : few;
+        if (loop == test_loop::in_l1) return none;
+        if (loop == test_loop::page_stride || loop == test_loop::stores_only)
+            return sees_the_accesses() ? missing(room.tlb_reach, with_prefetch) : few;
         if (watched != subject::walks) return {};
         // In loads_only each line misses the caches, but only each page the TLBs.
-        return loop_ == test_loop::in_l2 ? none : only_in(test_loop::loads_only, few);
+        return loop == test_loop::in_l2 ? none : only_in(test_loop::loads_only, few);
     }
 
     constexpr std::optional<bounds> of_accesses() const noexcept {
-        if (loop_ != test_loop::in_l1 && loop_ != test_loop::loads_only && loop_ != test_loop::stores_only)
+        if (loop != test_loop::in_l1 && loop != test_loop::loads_only && loop != test_loop::stores_only)
             return {};
-        if (!sees_the_accesses()) return optimised_ ? of_other_kind() : std::nullopt;
+        if (!sees_the_accesses()) return optimised ? of_other_kind() : std::nullopt;
         // An access that misses may be dispatched more than once.
-        const bool once = has(includes_, traits::retired) || loop_ == test_loop::in_l1;
-        return bounds{0.9, !optimised_ ? 50 : once ? 1.25 : with_page_tables};
+        const bool once = has(includes, traits::retired) || loop == test_loop::in_l1;
+        return bounds{0.9, !optimised ? 50 : once ? 1.25 : with_page_tables};
     }
-
-    traits includes_;
-    test_loop loop_;
-    capacities room_;
-    bool optimised_;
-    bool adds_prefetches_;
 };
 
 // One counter of an event that is a sum. It can be dead while the sum still counts.
@@ -236,7 +223,7 @@ inline std::optional<check> check_of(const count& counted, test_loop which, cons
                                      return part.needs == stimulus::prefetcher;
                                  });
     const auto expected =
-        expectation(includes, which, room, optimised, adds_prefetches).of(subject_of(counted.event()));
+        expectation{includes, which, room, optimised, adds_prefetches}.of(subject_of(counted.event()));
     if (!expected) return {};
     // A sum with a silent part is judged as it is, so that the test can name the part.
     if (!counted && !data.missing.is(reasons::silent_part)) return check{which, *expected, {}, data.missing};
@@ -249,39 +236,6 @@ struct event_result {
     std::vector<check> checks{};
     outcome result = outcome::untested;
     cause why{};  // empty exactly when it passed
-
-    const check* check_in(test_loop which) const noexcept {
-        const auto found =
-            std::find_if(checks.begin(), checks.end(), [&](const check& each) { return each.loop == which; });
-        return found != checks.end() ? &*found : nullptr;
-    }
-
-    // A dead counter meets every upper bound, so passing takes a lower one. `unbounded` says why it has none.
-    void conclude(const cause& unbounded, const reasons::shortfalls& too_little) noexcept {
-        bool has_floor = false;
-        bool alive = false;
-        bool too_low = false;
-        bool too_high = false;
-        cause gap;
-        for (const check& each : checks) {
-            has_floor = has_floor || (each.seen && each.expected.least > 0);
-            alive = alive || (each.seen && *each.seen > 0);
-            too_low = too_low || each.too_low();
-            too_high = too_high || each.too_high();
-            if (!each.seen) gap = each.unseen;
-        }
-        cause failure = too_low ? too_little.too_few : too_high ? reasons::counts_too_many : cause{};
-        for (const sum_part& part : parts) {
-            // A prefetcher that is off leaves its lines to the other parts, and the sum is still right.
-            const bool must_count =
-                part.needs == stimulus::loops ? has_floor : part.needs == stimulus::prefetcher && too_low;
-            if (must_count && !part.counted) gap = part.unseen;
-            if (must_count && part.counted == false) failure = cause(too_little.dead_part).with(part.name());
-        }
-        if (failure && !alive) failure = too_little.dead_counter;
-        why = failure ? failure : gap ? gap : has_floor ? cause{} : unbounded;
-        result = failure ? outcome::failed : why ? outcome::untested : outcome::passed;
-    }
 };
 
 // The self-test on one kind of core, or on the model.
@@ -292,6 +246,35 @@ struct core_result {
     bool in_a_guest = false;
     std::vector<event_result> events{};
 };
+
+// A dead counter meets every upper bound, so passing takes a lower one.
+inline void conclude(event_result& test, const core_result& core) noexcept {
+    bool has_floor = false, alive = false, too_low = false, too_high = false;
+    cause gap;
+    for (const check& each : test.checks) {
+        has_floor = has_floor || (each.seen && each.expected.least > 0);
+        alive = alive || (each.seen && *each.seen > 0);
+        too_low = too_low || each.too_low();
+        too_high = too_high || each.too_high();
+        if (!each.seen) gap = each.unseen;
+    }
+    const reasons::shortfalls& too_little = core.in_a_guest ? reasons::in_a_guest : reasons::on_bare_metal;
+    cause failure = too_low ? too_little.too_few : too_high ? reasons::counts_too_many : cause{};
+    for (const sum_part& part : test.parts) {
+        // A prefetcher that is off leaves its lines to the other parts, and the sum is still right.
+        const bool must_count =
+            part.needs == stimulus::loops ? has_floor : part.needs == stimulus::prefetcher && too_low;
+        if (must_count && !part.counted) gap = part.unseen;
+        if (must_count && part.counted == false) failure = cause(too_little.dead_part).with(part.name());
+    }
+    if (failure && !alive) failure = too_little.dead_counter;
+    const subject watched = subject_of(test.tested);
+    const bool of_tlb = watched == subject::walks || watched == subject::l1_tlb_fills;
+    const cause cramped = obstacle_to(of_tlb ? test_loop::page_stride : test_loop::beyond_llc, core.room);
+    const cause unbounded = cramped ? cramped : reasons::no_known_answer;
+    test.why = failure ? failure : gap ? gap : has_floor ? cause{} : unbounded;
+    test.result = failure ? outcome::failed : test.why ? outcome::untested : outcome::passed;
+}
 
 MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter::detail::doctor

@@ -3,12 +3,9 @@
 #include <missmeter/missmeter.hpp>
 #include <missmeter/detail/base/os/process.hpp>
 #include <missmeter/detail/doctor/judgement.hpp>
-#include <missmeter/detail/doctor/loops.hpp>
 #include <missmeter/detail/measure/group.hpp>
 #include <missmeter/detail/perf/open_counter.hpp>
 #include <missmeter/detail/perf/survey.hpp>
-
-#include <vector>
 
 // The self-test: runs the loops under the counters, on each kind of core.
 namespace missmeter::detail::doctor {
@@ -40,24 +37,6 @@ MISSMETER_DETAIL_EDGE reading median_run(engine& counters, Arena& memory, test_l
     return runs.result();
 }
 
-// Adds the checks of each event that this group counts.
-template <class Arena>
-void test_group(engine& counters, Arena& memory, const capacities& room, std::vector<event_result>& all) {
-    std::vector<event_result> tests;
-    for (const count& each : counters.blank()) {
-        if (is_planned(each)) tests.push_back({each.event(), parts_of(each)});
-    }
-    for (const test_loop which : all_loops) {
-        if (tests.empty() || obstacle_to(which, room)) continue;
-        const reading counted = median_run(counters, memory, which, room);
-        for (event_result& test : tests) {
-            if (const auto made = check_of(counted[test.tested], which, room, optimised_build))
-                test.checks.push_back(*made);
-        }
-    }
-    all.insert(all.end(), tests.begin(), tests.end());
-}
-
 // Counts a sum's parts apart, and runs loops until each has counted.
 template <class Arena>
 void test_parts(std::vector<sum_part>& parts, Arena& memory, const capacities& room) {
@@ -78,54 +57,50 @@ void test_parts(std::vector<sum_part>& parts, Arena& memory, const capacities& r
     }
 }
 
-inline void conclude(event_result& test, core_result& core) {
-    const subject watched = subject_of(test.tested);
-    const bool of_tlb = watched == subject::walks || watched == subject::l1_tlb_fills;
-    const cause cramped = obstacle_to(of_tlb ? test_loop::page_stride : test_loop::beyond_llc, core.room);
-    test.conclude(cramped ? cramped : reasons::no_known_answer,
-                  core.in_a_guest ? reasons::in_a_guest : reasons::on_bare_metal);
-    for (event_result& listed : core.events) {
-        if (listed.tested == test.tested) listed = test;
-    }
-}
-
 // Each event gets its full meaning, in as many groups as that takes. Memory is taken only if one opens.
 template <class Arena>
-void test_core(const event_list& events, const cache_model& model, core_result& core) {
+void test_core(core_result& core, const cache_model& model) {
     event_list rest;
-    for (const event& e : events) {
-        core.events.push_back({.tested = e, .why = reasons::no_known_answer});
-        if (subject_of(e) != subject::untested) rest.push_back(e);
+    for (const event_result& test : core.events) {
+        if (subject_of(test.tested) != subject::untested) rest.push_back(test.tested);
     }
     std::optional<Arena> memory;
-    std::vector<event_result> tests;
     for (std::size_t before = max_events + 1; !rest.empty() && rest.size() < before;) {
         engine counters({rest, privilege::user, narrowing::last_resort}, {.model = model});
         const reading blank = counters.blank();
-        bool any_open = false;
+        std::vector<event_result*> opened;
         for (event_result& test : core.events) {
             if (std::find(rest.begin(), rest.end(), test.tested) == rest.end()) continue;
-            const count opened = blank[test.tested];
-            test.why = is_planned(opened) ? cause{} : data_of(opened).missing;
-            any_open = any_open || is_planned(opened);
+            const count planned = blank[test.tested];
+            test.why = is_planned(planned) ? cause{} : data_of(planned).missing;
+            if (!test.why) opened.emplace_back(&test)->parts = parts_of(planned);
         }
-        if (any_open && !memory) {
+        if (!opened.empty() && !memory) {
             core.room.memory = memory.emplace(core.room.memory).size();
             memory->populate();
         }
-        if (any_open) test_group(counters, *memory, core.room, tests);
+        for (const test_loop which : all_loops) {
+            if (opened.empty() || obstacle_to(which, core.room)) continue;
+            const reading counted = median_run(counters, *memory, which, core.room);
+            for (event_result* const test : opened) {
+                if (const auto made = check_of(counted[test->tested], which, core.room, optimised_build))
+                    test->checks.push_back(*made);
+            }
+        }
         before = rest.size();
         rest = crowded_out(blank);
     }
-    for (event_result& test : tests) {
+    for (event_result& test : core.events) {
+        if (test.why) continue;
         test_parts(test.parts, *memory, core.room);
         conclude(test, core);
     }
 }
 
-inline core_result untested(core_result core, const event_list& events, const cause& why) {
-    for (const event& e : events) core.events.push_back({.tested = e, .why = why});
-    return core;
+inline std::vector<event_result> untested(const event_list& events, const cause& why) {
+    std::vector<event_result> tests;
+    for (const event& e : events) tests.push_back({.tested = e, .why = why});
+    return tests;
 }
 
 #if MISSMETER_DETAIL_COUNTS
@@ -143,8 +118,8 @@ inline int cpu_of(const core_type& kind) noexcept {
 template <class Arena = arena>
 std::vector<core_result> self_test(const event_list& events, const cache_model& model = {}) {
 #ifdef MISSMETER_SIMULATED
-    core_result modelled{.room = capacities_of(model)};
-    test_core<Arena>(events, model, modelled);
+    core_result modelled{.room = capacities_of(model), .events = untested(events, reasons::no_known_answer)};
+    test_core<Arena>(modelled, model);
     return {modelled};
 #else
     std::vector<core_result> cores;
@@ -152,14 +127,13 @@ std::vector<core_result> self_test(const event_list& events, const cache_model& 
     perf::drop_unreachable_core_types(host, {});
     for (const core_type& kind : host.core_types) {
         const int cpu = cpu_of(kind);
-        core_result core{kind.table->name, cpu, capacities_of(cpu, *kind.table), host.hypervisor != nullptr};
+        const os::pinned_to pinned(cpu);
         // On a uniform CPU, a migration only spoils one run.
-        if (const os::pinned_to pinned(cpu); pinned || host.core_types.size() == 1) {
-            test_core<Arena>(events, model, core);
-        } else {
-            core = untested(core, events, cause(reasons::cannot_pin).with(cpu));
-        }
-        cores.push_back(core);
+        const bool can_test = pinned || host.core_types.size() == 1;
+        const cause why = can_test ? reasons::no_known_answer : cause(reasons::cannot_pin).with(cpu);
+        cores.push_back({kind.table->name, cpu, capacities_of(cpu, *kind.table), host.hypervisor != nullptr,
+                         untested(events, why)});
+        if (can_test) test_core<Arena>(cores.back(), model);
     }
     return cores;
 #endif
@@ -168,7 +142,7 @@ std::vector<core_result> self_test(const event_list& events, const cache_model& 
 #else
 
 inline std::vector<core_result> self_test(const event_list& events, const cache_model& /*model*/ = {}) {
-    return {untested({"nothing"}, events, engine::why_not_direct())};
+    return {{.core = "nothing", .events = untested(events, engine::why_not_direct())}};
 }
 
 #endif
