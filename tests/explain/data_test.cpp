@@ -9,6 +9,7 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 #include <random>
 #include <thread>
@@ -368,6 +369,25 @@ TEST_CASE("a block that one thread has freed is still there for the late accesse
         map.end_block(map.number_of_block_at(start));
         CHECK((map[map.number_of_block_at(start)].datum == owner) == is_shared);
     }
+}
+
+TEST_CASE("a map of data that got no memory leaves the misses without an address") {
+    CHECK(core_test::holds_in_child([] {
+        const mm::explain_options options{.buffers = {{"table", data_code::table}}};
+        const mm::detail::buffer_map buffers(options.buffers);
+        mm::detail::region_profile profile = profile_without_sites(options);
+        profile.sites = {{{mm::detail::located_code::unattributed},
+                          mm::detail::buffer_map::no_address,
+                          mm::detail::site_figures::of_samples(7)}};
+        rlimit before{};
+        getrlimit(RLIMIT_AS, &before);
+        const rlimit none{0, before.rlim_max};
+        setrlimit(RLIMIT_AS, &none);
+        profile.data = std::make_shared<mm::detail::on_model::data_map>(buffers, false);
+        setrlimit(RLIMIT_AS, &before);
+        const mm::explanation found = mm::detail::explanation_of(profile, options, buffers);
+        return found.buffers().size() == 1 && named(found.data(), "(no address)")[mm::l1d_misses] == 7;
+    }));
 }
 
 TEST_CASE("sharing shows a writer, however busy the readers are") {

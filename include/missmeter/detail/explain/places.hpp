@@ -236,7 +236,9 @@ inline explanation explanation_of(region_profile profile, const explain_options&
     for (const contention& each : made.profile.sharing) {
         for (const line_use& use : each.uses) all->code.add(use.by.stack);
     }
-    const found_data found = of_model != nullptr ? *of_model : found_data{buffers.data};
+    // The model's list lacks even the named buffers if memory ran out at its start.
+    const bool has_list = of_model != nullptr && of_model->data.size() >= buffers.data.size();
+    const found_data found = has_list ? *of_model : found_data{buffers.data};
     for (const datum& each : found.data) {
         all->code.add(each.calls);
         for (const data_use* used = each.uses; used != nullptr; used = used->next) all->code.add(used->stack);
