@@ -79,10 +79,10 @@ class place_matcher {
         std::map<std::string, both<sorted_numbers>> groups;
         for (const std::size_t side : both_sides) {
             for (std::size_t place = 0; place < numbers[side].size(); ++place) {
+                if (numbers[side][place] != unmatched) continue;
                 change line = line_at(*sides_[side], place, false);
                 std::erase_if(line.text, is_space);
-                if (numbers[side][place] != unmatched || (by == likeness::text && line.text.empty()))
-                    continue;
+                if (by == likeness::text && line.text.empty()) continue;
                 const std::string key = joined({by != likeness::text ? function_key(line) : "", "\n",
                                                 by != likeness::function ? line.text : ""});
                 groups[key][side].emplace(line.line, place);

@@ -30,8 +30,10 @@ inline profile_builder stacks_of(const explanation_data& shown, std::span<const 
     profile_builder builder(shown.profile.totals, use);
     if (shown.stacks == nullptr) return builder;
     const code_map code = shown.stacks->code.with_runtime();
-    for (const region_profile::site& each : shown.stacks->sites)
-        builder.add(each.stack, code, counts_of(each.figures, columns));
+    for (const region_profile::site& each : shown.stacks->sites) {
+        const number_list counts = counts_of(each.figures, columns);
+        if (use != frames_for::flame_graph || counts[0] != 0) builder.add(each.stack, code, counts);
+    }
     if (use != frames_for::profile && !lost_samples(shown).empty())
         builder.made.stacks[{builder.place_of({}, {"(lost)"})}] = counts_of(lost_samples(shown), columns);
     return builder;
@@ -48,7 +50,7 @@ inline own_string folded_stacks(const explanation_data& shown) {
         // The format has no other place for a warning.
         own_string path = shown.profile.totals[shown.ranked_by].partial() ? "(partly counted)" : "";
         for (const std::uint64_t place : places) add_item(path, ";", frames[place]);
-        if (counts[0] != 0) weights[path] += counts[0];
+        weights[path] += counts[0];
     }
     own_string out;
     for (const auto& [path, weight] : weights) append(out, {path, " ", weight, "\n"});

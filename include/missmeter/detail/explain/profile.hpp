@@ -164,7 +164,7 @@ class profile_builder {
     void add(code_map::call_stack calls, const code_map& code, const number_list& counts) {
         number_list places;
         for (std::size_t i = calls.size(); i-- > 0;) {
-            for (const std::uint64_t place : places_in(code.at(calls[i]))) {
+            for (const std::uint64_t place : places_in(code, calls[i])) {
                 // A library's functions without names cannot be told apart, so they make one frame.
                 if (places.empty() || places.back() != place || made.places[place].has_symbol)
                     places.push_back(place);
@@ -189,12 +189,14 @@ class profile_builder {
 
   private:
     // The outermost first.
-    const number_list& places_in(const located_code& code) {
-        const auto [entry, is_new] = by_address_.try_emplace(code.address);
+    const number_list& places_in(const code_map& all, std::uint64_t address) {
+        const auto [entry, is_new] = by_address_.try_emplace(address);
         number_list& places = entry->second;
-        if (is_new && code.frames.empty()) places.push_back(place_of(code, {}));
+        if (!is_new) return places;
+        const located_code& code = all.at(address);
+        if (code.frames.empty()) places.push_back(place_of(code, {}));
         const std::size_t innermost = use_ == frames_for::flame_graph ? 0 : code.blamed;
-        for (std::size_t i = code.frames.size(); is_new && i-- > innermost;) {
+        for (std::size_t i = code.frames.size(); i-- > innermost;) {
             const source_frame& frame = code.frames[i];
             const bool is_between = i != innermost && i + 1 != code.frames.size();
             if (use_ == frames_for::profile && is_between && is_library_header(frame.file)) continue;
