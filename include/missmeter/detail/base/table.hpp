@@ -3,10 +3,7 @@
 // Coloured text and aligned tables, for a terminal.
 #include <missmeter/detail/base/json.hpp>
 #include <missmeter/detail/base/os/process.hpp>
-#include <missmeter/detail/base/text.hpp>
 
-#include <cstdio>
-#include <cstdlib>
 #include <ostream>
 
 #ifndef MISSMETER_DISABLE

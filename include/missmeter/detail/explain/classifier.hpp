@@ -2,16 +2,8 @@
 
 // Finds the kind of each miss on the model, and how much of each cache line was used.
 #include <missmeter/detail/explain/data_uses.hpp>
-#include <missmeter/detail/model/sites.hpp>
-
-#include <bit>
 
 namespace missmeter::detail::on_model {
-
-using sim::arena;
-using sim::site_table;
-using sim::sparse_table;
-using sim::word;
 
 // A fully associative LRU cache. A miss that it shares with the real one of its size is not a conflict. It
 // has no tags: each line keeps the number of its latest entry, and is cached while that still points back.

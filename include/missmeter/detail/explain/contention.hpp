@@ -2,12 +2,7 @@
 
 // Finds the cache lines that threads contend for. It goes by how often each thread used each byte, and never
 // by the order of their accesses, so scheduling makes no difference.
-#include <missmeter/explain.hpp>
 #include <missmeter/detail/explain/classifier.hpp>
-
-#include <bit>
-#include <map>
-#include <tuple>
 
 namespace missmeter::detail::on_model {
 

@@ -1,10 +1,8 @@
 #pragma once
 
 // mm::to_svg: miss-ratio curves as one picture.
-#include <missmeter/explain.hpp>
 #include <missmeter/detail/explain/text.hpp>
 
-#include <bit>
 #include <cmath>
 
 namespace missmeter::detail {

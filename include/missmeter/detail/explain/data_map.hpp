@@ -4,18 +4,15 @@
 // so nothing here uses the program's heap until the region is over.
 #include <missmeter/detail/explain/places.hpp>
 #include <missmeter/detail/model/sites.hpp>
-
-#include <missmeter/detail/base/os/programs.hpp>
 #include <missmeter/detail/trace/edge.hpp>
 
 #include <cxxabi.h>
 
 #include <atomic>
-#include <tuple>
 
 namespace missmeter::detail::on_model {
 
-using sim::word;
+using sim::arena, sim::site_table, sim::sparse_table, sim::word;
 
 // A number for each 8 bytes of the address space. It is a radix tree like a page table, in which an entry may
 // give one number to all that it spans. So a large range costs little more than a small one.

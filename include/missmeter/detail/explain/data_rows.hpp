@@ -5,7 +5,6 @@
 #include <missmeter/explain.hpp>
 #include <missmeter/detail/explain/symbolizer.hpp>
 
-#include <map>
 #include <numeric>
 
 namespace missmeter::detail {

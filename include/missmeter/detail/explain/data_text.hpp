@@ -2,11 +2,8 @@
 
 // The parts of an explanation's text that are about bytes: layouts, and the cache lines that threads contend
 // for.
-#include <missmeter/explain.hpp>
 #include <missmeter/detail/explain/places.hpp>
 #include <missmeter/detail/report/text.hpp>
-
-#include <map>
 
 namespace missmeter::detail {
 MISSMETER_DETAIL_BEGIN_COLD

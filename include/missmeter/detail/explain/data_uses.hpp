@@ -2,11 +2,8 @@
 
 // Follows one thread's allocations, finds the data of each of its accesses, and notes where in its block each
 // falls.
-#include <missmeter/detail/explain/data_map.hpp>
-
 #include <missmeter/detail/base/os/memory_calls.hpp>
-
-#include <bit>
+#include <missmeter/detail/explain/data_map.hpp>
 
 namespace missmeter::detail::on_model {
 

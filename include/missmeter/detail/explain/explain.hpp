@@ -1,9 +1,7 @@
 #pragma once
 
 // mm::explain itself: checks the options, and has the engine of this build profile the region.
-#include <missmeter/explain.hpp>
 #include <missmeter/detail/explain/hints.hpp>
-#include <missmeter/detail/explain/places.hpp>
 #include <missmeter/detail/measure/engine.hpp>
 
 #if MISSMETER_DETAIL_TRACES

@@ -1,7 +1,6 @@
 #pragma once
 
 // An explanation for other tools: callgrind, folded stacks, JSON and a profile.
-#include <missmeter/explain.hpp>
 #include <missmeter/detail/explain/comparison.hpp>
 #include <missmeter/detail/explain/text.hpp>
 

@@ -1,11 +1,7 @@
 #pragma once
 
 // From the figures of a place to its pattern, to what to try, and to the most that this could gain.
-#include <missmeter/explain.hpp>
 #include <missmeter/detail/explain/places.hpp>
-
-#include <functional>
-#include <map>
 
 namespace missmeter::detail {
 MISSMETER_DETAIL_BEGIN_COLD

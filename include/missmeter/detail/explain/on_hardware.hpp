@@ -1,7 +1,6 @@
 #pragma once
 
 // Profiles a region by sampling it.
-#include <missmeter/explain.hpp>
 #include <missmeter/detail/explain/places.hpp>
 #include <missmeter/detail/perf/sampling.hpp>
 #include <missmeter/detail/perf/trial_engine.hpp>

@@ -5,12 +5,8 @@
 #include <missmeter/detail/explain/contention.hpp>
 #include <missmeter/detail/explain/cycles.hpp>
 #include <missmeter/detail/explain/reuse_distances.hpp>
-
 #include <missmeter/detail/measure/engine.hpp>
 #include <missmeter/detail/trace/engine.hpp>
-
-#include <map>
-#include <memory>
 
 namespace missmeter::detail {
 

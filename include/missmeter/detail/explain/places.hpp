@@ -1,13 +1,11 @@
 #pragma once
 
 // From a profile to its hotspots: lines, functions and data, worst first, with their figures.
-#include <missmeter/explain.hpp>
 #include <missmeter/detail/base/readings.hpp>
 #include <missmeter/detail/explain/data_rows.hpp>
 
 #include <bit>
 #include <functional>
-#include <map>
 #include <tuple>
 
 namespace missmeter::detail {

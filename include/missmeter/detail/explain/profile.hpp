@@ -2,13 +2,10 @@
 
 // A profile: counts by call stack, with the stacks' source text. This makes one, writes it and reads it. A
 // check uses this too, so it includes nothing of explain but the symbolizer.
-#include <missmeter/reading.hpp>
 #include <missmeter/detail/base/json.hpp>
 #include <missmeter/detail/base/os/files.hpp>
 #include <missmeter/detail/base/readings.hpp>
 #include <missmeter/detail/explain/symbolizer.hpp>
-
-#include <map>
 
 namespace missmeter::detail {
 MISSMETER_DETAIL_BEGIN_COLD

@@ -3,14 +3,9 @@
 // The miss-ratio curve. A reuse distance is how many other lines were touched since an access's line last
 // was. A fully associative LRU cache hits just when it holds more lines than that, so one pass gives the
 // misses at every size.
-#include <missmeter/explain.hpp>
-#include <missmeter/detail/model/sites.hpp>
+#include <missmeter/detail/explain/data_map.hpp>
 
 namespace missmeter::detail::on_model {
-
-using sim::arena;
-using sim::sparse_table;
-using sim::word;
 
 class reuse_distances {
   public:

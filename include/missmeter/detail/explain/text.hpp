@@ -1,14 +1,8 @@
 #pragma once
 
 // An explanation as text for people.
-#include <missmeter/explain.hpp>
 #include <missmeter/detail/explain/data_text.hpp>
 #include <missmeter/detail/explain/hints.hpp>
-#include <missmeter/detail/explain/places.hpp>
-#include <missmeter/detail/report/text.hpp>
-
-#include <bit>
-#include <map>
 
 namespace missmeter::detail {
 MISSMETER_DETAIL_BEGIN_COLD

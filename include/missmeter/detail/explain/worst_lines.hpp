@@ -6,13 +6,8 @@
 
 #if MISSMETER_DETAIL_TRACES
 
-#include <missmeter/compare.hpp>
-#include <missmeter/detail/base/os/files.hpp>
-#include <missmeter/detail/base/os/programs.hpp>
-#include <missmeter/detail/base/table.hpp>
 #include <missmeter/detail/explain/block_divider.hpp>
 #include <missmeter/detail/explain/comparison.hpp>
-#include <missmeter/detail/explain/symbolizer.hpp>
 #include <missmeter/detail/trace/edge.hpp>
 
 namespace missmeter::detail {
@@ -100,8 +95,7 @@ inline profile_data profile_of(const logged_sites& sites, const reading& result)
     profile_builder builder(result);
     std::vector<std::size_t> columns;
     const auto add_column = [&](std::size_t column, const count& from) {
-        if (std::count(columns.begin(), columns.end(), column) != 0) return;
-        columns.push_back(column);
+        if (add_once(columns, column) != builder.made.events.size()) return;
         builder.made.events.push_back({name_of_column(column), !from.complete()});
         if (columns.size() == 1 || column == cycles_column) builder.made.ranked_by = name_of_column(column);
     };
@@ -129,20 +123,13 @@ inline std::string write_in_folder(std::string_view path, const std::string& tex
     return fault.empty() ? fault : fault + ".\n";
 }
 
-inline std::string keep_profile(const logged_sites& sites, const profile_request& asked) {
-    profile_data made = profile_of(sites, asked.measured);
-    made.recorded = asked.counts;
-    return write_in_folder(asked.path, profile_json(made));
-}
-
 // The text, a null, the line that grew or 0, a null, and that line's file. Only the first if there is no
 // comparison.
-inline std::string growth_in(const logged_sites& sites, const profile_request& asked, std::size_t column) {
+inline std::string growth_to(const profile& after, const profile_request& asked, std::size_t column) {
     const profile before = profile_from(read_profile(std::string(asked.path)));
     if (before && data_of(before)->recorded.find(asked.counts) == std::string::npos)
         return "the profile is of another recording than the baseline. Record again with "
                "MISSMETER_EXPLAIN=1.\n";
-    const profile after = profile_from(profile_of(sites, asked.measured));
     const comparison compared(compare_profiles(before, after, name_of_column(column)));
     const comparison_data& found = data_of(compared);
     if (!found.why.empty()) return text_of(found);
@@ -174,7 +161,10 @@ inline own_string text_from_log(const reading& result, const profile_request* as
     const auto work = [&] {
         const logged_sites sites(*log, result);
         if (asked == nullptr) return worst_lines_in(sites, column);
-        return asked->failed == nullptr ? keep_profile(sites, *asked) : growth_in(sites, *asked, column);
+        profile_data made = profile_of(sites, asked->measured);
+        if (asked->failed != nullptr) return growth_to(profile_from(std::move(made)), *asked, column);
+        made.recorded = asked->counts;
+        return write_in_folder(asked->path, profile_json(made));
     };
     return os::text_from_child(work).value_or("the process that finds the source lines failed.\n");
 }

@@ -1,7 +1,6 @@
 #pragma once
 
 // What tables of figures are made of: numbers in their own unit, and the remarks above and below them.
-#include <missmeter/event.hpp>
 #include <missmeter/detail/base/table.hpp>
 #include <missmeter/detail/report/result.hpp>
 

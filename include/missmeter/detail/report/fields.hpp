@@ -2,7 +2,6 @@
 
 // Results for other tools: JSON, CSV and folded stacks. Within a version of the schema, fields are only ever
 // added.
-#include <missmeter/report.hpp>
 #include <missmeter/detail/base/json.hpp>
 #include <missmeter/detail/report/result.hpp>
 

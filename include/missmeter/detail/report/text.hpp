@@ -1,7 +1,6 @@
 #pragma once
 
 // Results as tables for people, and the functions that print a report.
-#include <missmeter/report.hpp>
 #include <missmeter/detail/report/columns.hpp>
 #include <missmeter/detail/report/fields.hpp>
 
