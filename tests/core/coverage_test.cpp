@@ -54,11 +54,12 @@ TEST_CASE("an outer part's extra time does not stand in for a loss at a region's
 }
 
 TEST_CASE("a counter that ran backwards on an idle core type is not taken from the other's count") {
+    NEEDS_PERF_EVENTS();
     perf::open_group group;
     for (int core = 0; core < 2; ++core) {
         auto* const set = new perf::kernel_group({}, mm::detail::os::owner::calling_thread());
         group.parts.push_back({set, {1}});
-        if (set->add(perf::any_software_counter) != 0) return;  // any event will do, if one opens
+        REQUIRE(set->add(perf::any_software_counter) == 0);  // any event will do
     }
     perf::kernel_snapshot start[] = {read_at(50, 20), read_at(50, 20)};
     perf::kernel_snapshot end[] = {read_at(150, 120), read_at(150, 20)};
