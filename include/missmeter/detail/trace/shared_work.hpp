@@ -235,7 +235,7 @@ class shared_stack {
             if (last >= size + longest_access / sizeof(word)) return;
             for (word i = std::max(begin_, last - std::min(last, last - index_of(address)));
                  i <= last && i < size; ++i)
-                left -= std::exchange(copy_[i], now[i]) != now[i] ? 1 : 0;
+                left -= std::exchange(copy_[i], now[i]) != now[i] ? 1U : 0U;
         };
         // The tracer leaves out the store of a return address into the library.
         take_in(stack_pointer, stack_pointer);
