@@ -92,8 +92,7 @@ TEST_CASE("a monitor on the model has counts but no rates, and none of its own a
 
 TEST_CASE("laps keep their threads' parts to themselves, unless the counts leave no room") {
     mm::event_list crowded{mm::l1d_misses};
-    for (std::uint64_t code = 1; crowded.size() < mm::max_events; ++code)
-        crowded.push_back(mm::raw(code));
+    for (std::uint64_t code = 1; crowded.size() < mm::max_events; ++code) crowded.push_back(mm::raw(code));
     for (const mm::event_list& events : {mm::event_list{mm::l1d_misses}, crowded}) {
         arrays data;
         mm::monitor watch(events, {.covers = mm::all_threads});

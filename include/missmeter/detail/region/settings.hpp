@@ -66,19 +66,20 @@ struct region_settings {
         if (apart == os::switch_state::mistaken) complain_of("MISSMETER_REPORT_THREADS", os::switch_rule);
     }
 
-    // Takes "FORMAT", "FORMAT:DESTINATION", a path whose extension names the format, or "off".
+    // Takes "FORMAT", "FORMAT:DESTINATION" (or with "="), a path whose extension names the format, or "off".
     [[nodiscard]] bool read_report(std::string_view text) noexcept {
         text = trimmed(text);
         if (text.empty() || is_word(text, "off")) return true;
-        std::string_view destination = text;
-        format = format_named(take_until(destination, ':'));
-        destination = trimmed(destination);
+        const std::size_t separator = std::min(text.find_first_of(":="), text.size());
+        format = format_named(text.substr(0, separator));
+        std::string_view destination = trimmed(text.substr(std::min(separator + 1, text.size())));
         if (format == report_format::none) {
             // Only a format may stand before a colon.
             if (text.find(':') >= text.find('/')) format = format_named(text.substr(text.rfind('.') + 1));
             destination = text;
         }
-        if (format == report_format::none || text.ends_with(':') || text.size() >= sizeof path) return false;
+        if (format == report_format::none || separator + 1 == text.size() || text.size() >= sizeof path)
+            return false;
         // There is one report, so a second format is an error. "./csv" names a file.
         if (format_named(destination) != report_format::none) return false;
         to_standard_output = is_word(destination, "stdout") || destination == "-";
