@@ -29,6 +29,7 @@
 #endif
 
 #if !defined(MISSMETER_DETAIL_PART) || defined(MISSMETER_DETAIL_PART_EXPLAIN)
+#include <missmeter/explain.hpp>
 #include <missmeter/detail/explain/comparison.hpp>
 #include <missmeter/detail/explain/curve_chart.hpp>
 #include <missmeter/detail/explain/explain.hpp>
