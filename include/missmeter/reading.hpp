@@ -353,17 +353,21 @@ struct procedure {
 // and only if they do not fit there, in memory that is never freed.
 struct count_table : bounded_vector<count, max_events> {
     MISSMETER_DETAIL_HOT count_table() noexcept {}  // NOLINT(modernize-use-equals-default): as for its base
-    count_table(const count_table& other) noexcept : bounded_vector() { *this = other; }
+    count_table(const count_table& other) noexcept : bounded_vector(other) { copy_rows(other); }
     count_table& operator=(const count_table& other) noexcept {
         if (this == &other) return *this;
         bounded_vector::operator=(other);
+        copy_rows(other);
+        return *this;
+    }
+    void copy_rows(const count_table& other) noexcept {
         threads = other.threads;
         far_rows = other.far_rows;
         if (threads != 0 && has_room_for_rows()) std::copy_n(other.rows(), words(), own_rows());
-        return *this;
     }
 
     // The rows are found by the number of counts, so they cannot outlast a change of it.
+    // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): the base's would leave them
     void truncate(std::size_t most) noexcept {
         if (most < size()) threads = 0;
         bounded_vector::truncate(most);

@@ -51,7 +51,7 @@ struct shown_figure {
 
 template <class Number>
 shown_figure show(const std::optional<Number>& value, const event& of = event{event_data{}}) {
-    return value ? shown_figure{amount_text(*value, of), *value} : shown_figure{};
+    return value ? shown_figure{amount_text(*value, of), value} : shown_figure{};
 }
 inline shown_figure show(const count& n) {
     if (n.partial()) return {joined({">= ", amount_text(n.at_least(), n.event())})};

@@ -196,8 +196,8 @@ class decoder : instruction {
         if (is(0, 0x8e)) return extension() == 4;
         // Of this group, accept only xgetbv, xtest, serialize, rdpkru, rdtscp, clzero and rdpru. wrpkru could
         // lock us out.
-        return is(1, 0x01) &&
-               (prefix != prefix::none || std::memchr("\xd0\xd6\xe8\xee\xf9\xfc\xfd", modrm_, 7) == nullptr);
+        constexpr std::uint8_t accepted[] = {0xd0, 0xd6, 0xe8, 0xee, 0xf9, 0xfc, 0xfd};
+        return is(1, 0x01) && (prefix != prefix::none || !std::memchr(accepted, modrm_, sizeof accepted));
     }
 
     char operand_letter() const noexcept {
