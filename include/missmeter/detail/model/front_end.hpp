@@ -269,11 +269,12 @@ class repeat_filter {
         for (word first = 0; first != whole; first += block) {
             // Bit i of same[2] says that access i is to the line of the second before it.
             word same[distance + 1] = {};
-#pragma GCC unroll 16
-            for (word at = 0; at != block; at += 4) {
-                const word* const line = lines_ + distance + first + at;
+            // With the loops the other way round, GCC runs out of vector registers.
 #pragma GCC unroll 4
-                for (word back = 1; back <= distance; ++back) {
+            for (word back = 1; back <= distance; ++back) {
+#pragma GCC unroll 16
+                for (word at = 0; at != block; at += 4) {
+                    const word* const line = lines_ + distance + first + at;
                     const words equal =
                         *reinterpret_cast<const words*>(line) == *reinterpret_cast<const words*>(line - back);
                     same[back] |=
