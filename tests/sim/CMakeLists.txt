@@ -9,7 +9,9 @@ target_compile_options(sim_test PRIVATE -O1 -fnon-call-exceptions)
 
 set(guest_flags -DEMULATED -mbranch-protection=standard -fnon-call-exceptions)
 missmeter_guest_program(sim_guest_test SIMULATED SOURCES ${portable} FLAGS ${guest_flags})
-missmeter_guest_test("model: arm64 guest" PROGRAM sim_guest_test MEMORY 1024 ARGS --test-suite-exclude=large,disk)
+# The kernel has no part in the files that are left out, and qemu-user runs them faster.
+missmeter_guest_test("model: arm64 guest" PROGRAM sim_guest_test MEMORY 1024 ARGS --test-suite-exclude=large,disk
+                     --source-file-exclude=*closed_form_test.cpp,*fetch_test.cpp,*property_test.cpp)
 # The guest is a Neoverse N1, which lacks SVE, PAC and BTI.
 missmeter_emulated_test("model: qemu-user -cpu max" PROGRAM sim_guest_test CPU max,pauth-impdef=on
                         ARGS --test-suite-exclude=kernel,large,disk)

@@ -43,8 +43,9 @@ missmeter_emulated_test("translator: qemu-user -cpu neoverse-n1" PROGRAM trace_g
                         ARGS --test-suite-exclude=Armv9,MOPS)
 missmeter_emulated_test("translator: qemu-user -cpu max" PROGRAM trace_guest_test CPU max,pauth-impdef=on
                         ARGS --test-suite-exclude=MOPS)
+# The same emulator has run the random instructions above.
 missmeter_guest_test("translator: arm64 guest with SVE, PAC and BTI" PROGRAM trace_guest_test CPU max,pauth-impdef=on
-                     ARGS --test-suite-exclude=MOPS)
+                     ARGS --test-suite-exclude=MOPS --source-file-exclude=*sequences_test.cpp)
 
 set(MISSMETER_NEW_QEMU_USER "" CACHE FILEPATH "A qemu-aarch64 that has FEAT_MOPS, such as 10")
 if(MISSMETER_NEW_QEMU_USER)
