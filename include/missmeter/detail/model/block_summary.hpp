@@ -65,8 +65,6 @@ struct access_counts {
     void add(word record) noexcept { ++((record & store_bit) != 0 ? stores : loads); }
 };
 
-MISSMETER_DETAIL_BEGIN_COLD
-
 // The order of calls is begin, add for each instruction, and finish.
 class summariser {
   public:
@@ -307,5 +305,4 @@ class summariser {
     paths condition_;
 };
 
-MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter::detail::sim

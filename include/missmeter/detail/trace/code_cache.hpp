@@ -8,7 +8,6 @@
 
 // A thread's translated code, and what tells when the original may have changed.
 namespace missmeter::detail::sim::trace {
-MISSMETER_DETAIL_BEGIN_COLD
 
 // The translations, and the tables that find them. The cache grows a chunk at a time.
 //
@@ -379,5 +378,4 @@ class code_map {
     const patched_pages& patched_;
 };
 
-MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter::detail::sim::trace

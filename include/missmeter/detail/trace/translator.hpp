@@ -8,7 +8,6 @@
 
 // The parts of a translator and its trampolines that are the same for every instruction set.
 namespace missmeter::detail::sim::trace {
-MISSMETER_DETAIL_BEGIN_COLD
 
 struct trampoline_addresses {
     word attach;     // a function, whose caller goes on traced
@@ -312,7 +311,6 @@ struct call_frame {
 inline constexpr word call_frame_depth = 224;
 static_assert(call_frame_depth == sizeof(call_frame) + 128);
 
-MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter::detail::sim::trace
 
 // These enclose the stub. The linker keeps one copy of it, and .ifndef does so when LTO merges files.

@@ -58,8 +58,6 @@ struct threading_function {
 };
 extern "C" MISSMETER_DETAIL_PER_MODULE const threading_function missmeter_detail_threading_functions[];
 
-MISSMETER_DETAIL_BEGIN_COLD
-
 inline threading_role threading_role_at(word pc) noexcept {
     const threading_function* each = missmeter_detail_threading_functions;
     while (each->role != threading_role::none && (each->pc != pc || pc == 0)) ++each;
@@ -284,5 +282,4 @@ class waiting_loop {
     visited path_[longest_loop];
 };
 
-MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter::detail::sim::trace

@@ -5,7 +5,6 @@
 // The registers and the class of latency of each arm64 instruction. The tests check them against objdump.
 // There are no idioms: eor x0, x1, x1 must wait for x1, as programs order their loads that way.
 namespace missmeter::detail::sim::trace::arm64 {
-MISSMETER_DETAIL_BEGIN_COLD
 
 namespace operand_table {
 
@@ -481,5 +480,4 @@ inline loop_step step_of(const instruction& i) noexcept {
             i.reads() ? loads : 0};
 }
 
-MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter::detail::sim::trace::arm64

@@ -4,7 +4,6 @@
 
 // Decodes an arm64 instruction as far as its accesses, its registers and its branch.
 namespace missmeter::detail::sim::trace::arm64 {
-MISSMETER_DETAIL_BEGIN_COLD
 
 // General registers, as instructions number them. 31 is the stack pointer in an address, and otherwise zero.
 using reg = unsigned;
@@ -430,5 +429,4 @@ class decoder : instruction {
 
 inline instruction decode_at(word pc) noexcept { return decoder::decode(pc, read_at<std::uint32_t>(pc)); }
 
-MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter::detail::sim::trace::arm64

@@ -85,8 +85,6 @@ class expansion {
     word site_;
 };
 
-MISSMETER_DETAIL_BEGIN_COLD
-
 // Whether an instruction has the shape of the store that begins a restartable sequence.
 inline bool may_begin_sequence(const instruction& i) noexcept {
     return i.matches(0xfec00000, 0xf8000000) && i.access == access::store && i.base != sp &&
@@ -355,7 +353,6 @@ class translator : public basic_translator<translator, assembler, context, block
     bool skips_slot_ = false;  // the block is a PLT entry, whose load is not counted
 };
 
-MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter::detail::sim::trace::arm64
 
 #endif

@@ -5,7 +5,6 @@
 // The registers and the class of latency of each x86-64 instruction. The tests check the table against Zydis,
 // and against objdump where it is newer.
 namespace missmeter::detail::sim::trace::x86_64 {
-MISSMETER_DETAIL_BEGIN_COLD
 
 // A set of the opcodes of one map, written as "63 70-7f".
 struct opcode_set {
@@ -546,5 +545,4 @@ inline loop_step step_of(const instruction& i) noexcept {
             loop_step::bits_of(operand.all(operand.row.writes)) | (i.writes() ? slot : 0), loads};
 }
 
-MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter::detail::sim::trace::x86_64

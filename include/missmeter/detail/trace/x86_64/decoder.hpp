@@ -3,7 +3,6 @@
 #include <missmeter/detail/trace/x86_64/instruction.hpp>
 
 namespace missmeter::detail::sim::trace::x86_64 {
-MISSMETER_DETAIL_BEGIN_COLD
 
 // Finds an instruction's length, the memory that it names and where it goes next. It reads no byte past the
 // instruction's end. It refuses what it cannot describe, such as AMX, FP8, XOP, transactions and gs:,
@@ -350,5 +349,4 @@ class decoder : instruction {
 
 inline instruction decode_at(word pc) noexcept { return decoder::decode(pc); }
 
-MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter::detail::sim::trace::x86_64

@@ -4,7 +4,6 @@
 
 // A decoded x86-64 instruction, and the opcode tables that the decoder reads.
 namespace missmeter::detail::sim::trace::x86_64 {
-MISSMETER_DETAIL_BEGIN_COLD
 
 // General registers, as instructions number them. APX has 32.
 using reg = int;
@@ -279,5 +278,4 @@ static_assert([] {
     return true;
 }());
 
-MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter::detail::sim::trace::x86_64

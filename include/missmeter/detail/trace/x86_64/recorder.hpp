@@ -170,8 +170,6 @@ class expansion {
     word site_;
 };
 
-MISSMETER_DETAIL_BEGIN_COLD
-
 // The few instructions that generated code is made of. None of the named ones changes the flags.
 class assembler {
   public:
@@ -442,7 +440,6 @@ class recorder {
     std::int32_t pending_ = 0;  // bytes of records past the cursor
 };
 
-MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter::detail::sim::trace::x86_64
 
 #endif

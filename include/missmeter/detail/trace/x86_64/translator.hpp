@@ -7,7 +7,6 @@
 
 // Finds the end of a block of x86-64 code, and writes its translation.
 namespace missmeter::detail::sim::trace::x86_64 {
-MISSMETER_DETAIL_BEGIN_COLD
 
 // Whether an instruction has the shape of the store that begins a restartable sequence.
 inline bool may_begin_sequence(const instruction& i) noexcept {
@@ -280,7 +279,6 @@ class translator : public basic_translator<translator, assembler, context, block
     }
 };
 
-MISSMETER_DETAIL_END_COLD
 }  // namespace missmeter::detail::sim::trace::x86_64
 
 #endif
