@@ -17,6 +17,10 @@ missmeter_emulated_test("model: qemu-user -cpu max" PROGRAM sim_guest_test CPU m
                         ARGS --test-suite-exclude=kernel,large,disk)
 # Apart, as qemu-user is slow to fork once it has had so much memory.
 missmeter_emulated_test("model: qemu-user, large cases" PROGRAM sim_guest_test CPU neoverse-n1 ARGS --test-suite=large)
+# With this flag, each atomic operation is an inline loop of exclusive loads and stores.
+missmeter_guest_program(sim_exclusives_test SIMULATED SOURCES sharing_test.cpp FLAGS ${guest_flags} -mno-outline-atomics)
+missmeter_guest_test("model: arm64 guest, with exclusive loads and stores" PROGRAM sim_exclusives_test CPU cortex-a53
+                     MEMORY 1024)
 # The edges of the library rest on built-in functions whose meaning differs by compiler.
 missmeter_guest_program(sim_clang_guest_test SIMULATED HEADER_ONLY CLANG 19 SOURCES ${portable}
                         FLAGS ${guest_flags} -O1)

@@ -325,6 +325,14 @@ TEST_CASE("loops that only another thread can make go round cost no pass") {
         },
         [] { mm::keep(counter.exchange(0)); },
         [] {
+            int expected = taken = 1;
+            mm::keep(taken.compare_exchange_strong(expected, 0));
+        },
+        [] {
+            for (counter = 3; --counter != 0;) {
+            }
+        },
+        [] {
             for (int old = counter; !counter.compare_exchange_weak(old, old ^ 1);) old = counter;
         },
         [] {

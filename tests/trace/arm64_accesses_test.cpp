@@ -37,6 +37,7 @@ TEST_CASE("atomics, an exclusive pair and dc zva") {
     // An exclusive store may fail and be retried.
     CHECK(RECORDED("1: ldxp x14, x15, [x13]\n stxp w12, x15, x14, [x13]\n cbnz w12, 1b")
               .ends_with("L0+16 S0+16"));
+    CHECK(RECORDED("ldxr x14, [x13]\n clrex\n stxr w12, x14, [x13]") == "L0+8");
     CHECK(RECORDED("add x13, x13, #4096\n add x13, x13, #17\n dc zva, x13").starts_with("S4096+64"));
 }
 

@@ -209,6 +209,7 @@ struct loop_step {
     word reads = 0;
     word writes = 0;
     word loads = 0;  // not 0 if it reads memory, and the same for the same operand
+    word next = 0;   // if not 0, the instruction to follow in place of the next one
 };
 
 }  // namespace missmeter::detail::sim::trace

@@ -136,7 +136,7 @@ class waiting_loop {
 
     // Follows every path from `pc`, and returns whether one leads round a loop that waits.
     bool walk(word pc, std::size_t length) noexcept {
-        for (instruction i; length < longest_loop; pc = i.control == control::jump ? i.target() : i.next()) {
+        for (instruction i; length < longest_loop;) {
             for (std::size_t first = 0; first != length; ++first) {
                 if (path_[first].pc == pc) return waits({path_ + first, length - first});
             }
@@ -147,9 +147,10 @@ class waiting_loop {
                 step.does < kind::other || (allows_exchanges_ && step.does > kind::atomic);
             if (!may_be_in_loop || (i.is_indirect() && !i.calls())) return false;
             path_[length++] = {pc, step, i.control == control::conditional_jump};
+            pc = step.next != 0 ? step.next : i.control == control::jump ? i.target() : i.next();
             if (i.control != control::conditional_jump) continue;
             const bool if_taken = walk(i.target(), length);
-            return walk(i.next(), length) || if_taken;
+            return walk(pc, length) || if_taken;
         }
         return false;
     }
@@ -249,7 +250,6 @@ class waiting_loop {
             result = std::max(result, does);
             if (i.control == control::conditional_jump)
                 result = std::max(result, i.target() > pc ? function(i.target(), depth) : kind::other);
-            // arm64's helper for an exchange has one only on the path that is not taken.
             if (does >= kind::other || result == kind::other) return result;
             if (i.is_indirect() && !i.calls()) break;
         }

@@ -450,6 +450,42 @@ inline word slot_of_stub(const instruction& i) noexcept {
     return load.matches(0xffc003ff, 0xf9400211) ? i.target() + static_cast<word>(load.offset) : 0;
 }
 
+// Where the program goes on once this exclusive store has succeeded. To try a failed one again is no wait.
+inline word after_success_of(const instruction& store) noexcept {
+    const instruction test = decode_at(store.next());
+    if (!test.matches(0x7e00001f, 0x34000000 | store.rm())) return 0;  // cbz or cbnz on its status
+    return test.has(24) ? test.next() : test.target();
+}
+
+// An exclusive load stands for the whole atomic operation that it begins, as swp or cas would.
+inline loop_step operation_of(instruction i, loop_step load) noexcept {
+    using kind = loop_step::kind;
+    constexpr int longest_operation = 8;
+    word loaded = load.writes, written = load.writes;
+    bool compares = false;
+    for (int count = 0; count < longest_operation && i.control != control::jump; ++count) {
+        i = decode_at(i.next());
+        const bool stores = i.form == form::store_exclusive;
+        if (i.form == form::refused || (i.access != access::none && !stores) || i.calls() || i.is_indirect())
+            break;
+        const dataflow flow = dataflow_of(i);
+        const word reads = loop_step::bits_of(flow.reads), writes = loop_step::bits_of(flow.writes);
+        load.reads |= reads & ~written;
+        if (stores) {
+            load.does = (reads & loaded) != 0 ? kind::atomic
+                        : compares            ? kind::compares_and_swaps
+                                              : kind::swaps;
+            return load;
+        }
+        compares = compares || i.control == control::conditional_jump;
+        loaded = (reads & loaded) != 0 ? loaded | writes : loaded & ~writes;
+        written |= writes;
+    }
+    // The store may lie where the branch leads.
+    if (compares) load.does = kind::compares_and_swaps;
+    return load;
+}
+
 inline loop_step step_of(const instruction& i) noexcept {
     using kind = loop_step::kind;
     if (i.form == form::refused) return {};
@@ -471,8 +507,11 @@ inline loop_step step_of(const instruction& i) noexcept {
         return {i.has(29) ? kind::swaps : kind::compares_and_swaps, bits_of(flow.reads) | address,
                 bits_of(flow.writes), loads};
     }
-    if (flow.latency == latency_class::atomic || i.form == form::load_exclusive)
-        return {kind::atomic, 0, 0, loads};
+    if (i.form == form::load_exclusive)
+        return operation_of(i, {kind::atomic, address, bits_of(flow.writes), loads});
+    if (i.form == form::store_exclusive)
+        return {kind::computes, 0, bits_of(flow.writes), 0, after_success_of(i)};
+    if (flow.latency == latency_class::atomic) return {kind::atomic, 0, 0, loads};
     const bool in_frame = (i.base == sp || i.base == frame_pointer) && i.index == no_register;
     const word slot = in_frame ? loop_step::slot_at(i.offset) : 0;
     if (i.writes()) return {in_frame ? kind::computes : kind::other, bits_of(flow.reads), slot};

@@ -235,8 +235,20 @@ class translator : public basic_translator<translator, assembler, context, block
         } else if (i.control == control::next) {
             code_.put(i.bits);
         }
-        if (i.form == form::store_exclusive) made = record(i);
+        if (i.form == form::store_exclusive) made = record_if_stored(i);
         summarise(i, made);
+    }
+
+    // A failed exclusive store has stored nothing, and its retry must not look like a second round of a wait.
+    // A block that has a summary must always make the same records.
+    access_counts record_if_stored(const instruction& i) noexcept {
+        if (!block_.loops_within()) return record(i);
+        const word branch = code_.at();
+        code_.put(0);
+        const access_counts made = record(i);
+        const word over_record = 0x35000000 | (code_.at() - branch) / 4 << 5U | i.rm();  // cbnz
+        cache_.hot.patch(branch, static_cast<std::uint32_t>(over_record));
+        return made;
     }
 
     // When a thread moves to a CPU that copies memory in another way, the kernel steps back to the prologue.
